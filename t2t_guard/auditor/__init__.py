@@ -1,0 +1,1 @@
+"""Reads TFRecord files and reports bad ids and damage. Imports no framework."""

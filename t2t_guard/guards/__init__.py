@@ -1,0 +1,1 @@
+"""Checks on live tensors: one module per framework, none of which imports another."""

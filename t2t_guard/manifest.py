@@ -1,0 +1,82 @@
+"""The manifest: what guarded generation knew when it wrote a problem's shards. See docs/formats.md."""
+
+import hashlib
+import json
+from typing import Any, Dict, NamedTuple, Optional, Tuple
+
+FORMAT_VERSION = 1
+_PREFIX, _SUFFIX = "manifest.", ".json"
+
+
+class ManifestFeature(NamedTuple):
+    vocab_size: int
+    allow: Tuple[int, ...] = ()
+    vocab_file: Optional[str] = None  # None for class labels and bytes.
+
+
+class Manifest(NamedTuple):
+    """File names are relative to the manifest's folder; features are named as the records store them."""
+
+    problem: str  # The shards' prefix: Problem.dataset_filename().
+    features: Dict[str, ManifestFeature]
+    vocabularies: Dict[str, str]  # File name to vocabulary_hash().
+    shards: Dict[str, int]  # File name to record count.
+    exempt: Tuple[str, ...] = ()  # Stored integer features that the problem says are not ids.
+
+    def to_bytes(self) -> bytes:
+        document = {
+            "format_version": FORMAT_VERSION,
+            "problem": self.problem,
+            "features": {name: feature._asdict() for name, feature in self.features.items()},
+            "exempt": list(self.exempt),
+            "vocabularies": {name: {"sha256": digest} for name, digest in self.vocabularies.items()},
+            "shards": {name: {"records": records} for name, records in self.shards.items()},
+        }
+        return (json.dumps(document, indent=1, sort_keys=True) + "\n").encode()
+
+
+def manifest_name(problem: str) -> str:
+    """Training reads `<problem>-train*`, so the name must not begin with the problem's."""
+    return _PREFIX + problem + _SUFFIX
+
+
+def vocabulary_hash(content: bytes) -> str:
+    """Ignores what the encoders ignore, so that a checkout with CRLF is the same vocabulary."""
+    lines = content.replace(b"\r", b"")
+    return hashlib.sha256(lines if lines.endswith(b"\n") else lines + b"\n").hexdigest()
+
+
+def parse_manifest(content: bytes) -> Manifest:
+    """Raises ValueError, with the cause, for anything but a manifest that this release can read."""
+    try:
+        document = json.loads(content)  # From bytes, json detects a BOM and UTF-16.
+        version = _typed(document["format_version"], int)
+        if version > FORMAT_VERSION:
+            raise ValueError(f"format version {version} needs a newer t2t_guard")
+        return Manifest(
+            problem=_typed(document["problem"], str),
+            features={name: _feature(entry) for name, entry in document["features"].items()},
+            vocabularies={name: _typed(v["sha256"], str) for name, v in document["vocabularies"].items()},
+            shards={name: _typed(v["records"], int) for name, v in document["shards"].items()},
+            exempt=tuple(_typed(name, str) for name in document["exempt"]),
+        )
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ValueError(f"not valid JSON: {error}") from None
+    except KeyError as error:
+        raise ValueError(f"the key {error} is missing") from None
+    except (TypeError, AttributeError):
+        raise ValueError("its JSON is not laid out as a manifest") from None
+
+
+def _feature(entry: Dict[str, Any]) -> ManifestFeature:
+    vocab_size, vocab_file = _typed(entry["vocab_size"], int), entry["vocab_file"]
+    allow = tuple(_typed(value, int) for value in entry["allow"])
+    if vocab_size <= 0 or any(not -(2**63) <= value < 2**63 for value in (vocab_size, *allow)):
+        raise ValueError("a vocab_size or an allowed value is out of range")
+    return ManifestFeature(vocab_size, allow, None if vocab_file is None else _typed(vocab_file, str))
+
+
+def _typed(value: Any, expected: type) -> Any:
+    if type(value) is not expected:
+        raise ValueError(f"expected {expected.__name__}, found {value!r}")
+    return value

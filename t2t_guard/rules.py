@@ -1,0 +1,119 @@
+"""What a bad id is, and how it is worded. The auditor and every guard share this."""
+
+import operator
+import os
+from typing import Dict, Iterable, Mapping, Optional, Tuple, Union
+
+PREFIX = "t2t_guard: "
+PAD_ID = 0
+EOS_ID = 1
+IGNORE_INDEX = -100
+INT64_MAX = 2**63 - 1
+
+
+class IdRule:
+    """The ids that a feature may hold: `0 <= id < vocab_size`, or one of `allow`.
+
+        IdRule(31488)
+        IdRule(31488, allow=(-100,), source="tokenizer.json")
+
+    Args:
+        vocab_size: The number of rows in the table.
+        allow: Deliberate values outside that range, such as a label that the loss ignores.
+        source: Where the size came from, for messages.
+
+    Raises:
+        TypeError: A size or an allowed value is not an integer.
+        ValueError: The size is not positive, or a value does not fit in 64 bits.
+    """
+
+    __slots__ = ("_allow", "_source", "_vocab_size")
+
+    def __init__(self, vocab_size: int, allow: Iterable[int] = (), source: Optional[str] = None) -> None:
+        self._vocab_size = _int64(vocab_size, "vocab_size")
+        if self._vocab_size <= 0:
+            raise ValueError(f"{PREFIX}vocab_size must be positive, not {vocab_size}.")
+        if not isinstance(allow, Iterable):
+            raise TypeError(f"{PREFIX}allow takes several values: write allow=({allow!r},).")
+        self._allow = tuple(sorted({_int64(value, "an allowed value") for value in allow}))
+        self._source = source
+
+    @property
+    def vocab_size(self) -> int:
+        return self._vocab_size
+
+    @property
+    def allow(self) -> Tuple[int, ...]:
+        return self._allow
+
+    @property
+    def source(self) -> Optional[str]:
+        return self._source
+
+    def __reduce__(self) -> tuple:
+        return IdRule, (self._vocab_size, self._allow, self._source)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, IdRule) and self.__reduce__() == other.__reduce__()
+
+    def __hash__(self) -> int:
+        return hash(self.__reduce__())
+
+    def __repr__(self) -> str:
+        allow = f", allow={self._allow}" if self._allow else ""
+        source = f", source={self._source!r}" if self._source else ""
+        return f"IdRule({self._vocab_size}{allow}{source})"
+
+
+RuleKey = Union[str, int]  # A key in any dict of an element, or a position in a tuple.
+Rules = Mapping[RuleKey, Union[int, IdRule]]
+
+
+def _int64(value: int, what: str) -> int:
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{PREFIX}{what} must be an integer, not {value!r}.") from None
+    if not -INT64_MAX - 1 <= number <= INT64_MAX:
+        raise ValueError(f"{PREFIX}{what} must fit in 64 bits, and {number} does not.")
+    return number
+
+
+def as_rules(rules: Rules) -> Dict[RuleKey, IdRule]:
+    """Turns bare sizes into rules. No rules at all is an error, since such a guard checks nothing."""
+    if not isinstance(rules, Mapping):
+        raise TypeError(f'{PREFIX}rules must be a dict such as {{"inputs": 31488}}, not {rules!r}.')
+    if not rules:
+        raise ValueError(f"{PREFIX}no rules were given, so there is nothing to guard.")
+    return {key: rule if isinstance(rule, IdRule) else IdRule(rule) for key, rule in rules.items()}
+
+
+def is_bad(value: int, rule: IdRule) -> bool:
+    return not 0 <= value < rule.vocab_size and value not in rule.allow
+
+
+def guards_enabled() -> bool:
+    """False under T2T_GUARD=off."""
+    return os.environ.get("T2T_GUARD", "").strip().lower() != "off"
+
+
+def describe_range(vocab_size: Optional[int], allow: Iterable[int] = (), source: Optional[str] = None) -> str:
+    """`is not in [0, 31488) and is not the allowed -100 (source)`: all that follows the bad value."""
+    text = f"is not in [0, {'2^31' if vocab_size is None else vocab_size})"
+    allowed = " or ".join(map(str, allow))
+    if allowed:
+        text += f" and is not the allowed {allowed}"
+    return f"{text} ({source})" if source else text
+
+
+def describe_bad_id(name: RuleKey, position: Iterable[int], value: int, rule: IdRule) -> str:
+    """`inputs[3,4] = -1 is not in [0, 31488) (source).` A scalar has no brackets."""
+    index = ",".join(map(str, position))
+    where = f"{label(name)}[{index}]" if index else label(name)
+    return f"{where} = {value} {describe_range(rule.vocab_size, rule.allow, rule.source)}."
+
+
+def label(key: RuleKey) -> str:
+    return key if isinstance(key, str) else f"element[{key}]"
