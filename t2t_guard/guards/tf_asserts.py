@@ -1,0 +1,155 @@
+"""Rules as TensorFlow ops, on TensorFlow 1.15 and 2, eagerly and in graphs.
+
+Good data pays for a minimum and a maximum per tensor. Locating and wording a bad id sits in a branch
+that only bad data takes.
+"""
+
+import functools
+from typing import Any, NamedTuple, Sequence, Tuple
+
+import tensorflow.compat.v1 as tf
+
+from t2t_guard.rules import INT64_MAX, PREFIX, IdRule, describe_range
+
+
+class Watched(NamedTuple):
+    """A dense, ragged or sparse tensor of integers, the rule for it, and its name in messages."""
+
+    name: str
+    ids: Any
+    rule: IdRule
+
+
+class Breach(NamedTuple):
+    """Scalar tensors about one bad id."""
+
+    value: Any
+    vocab_size: Any
+    text: Any
+
+
+def guard_tensor(ids: Any, rule: IdRule, name: str, advice: str = "") -> Any:
+    """Returns `ids`, tied to a check that raises InvalidArgumentError. Use the result, or graphs prune it.
+
+    Args:
+        ids: A dense, ragged or sparse tensor of any integer dtype.
+        rule: The ids that it may hold.
+        name: What the message calls it.
+        advice: The next step, which ends the message.
+
+    Raises:
+        TypeError: `ids` does not hold integers.
+    """
+    return after(assert_valid([Watched(name, ids, rule)], advice), ids)
+
+
+def assert_valid(watched: Sequence[Watched], advice: str = "") -> Any:
+    """Returns a tensor whose evaluation fails on the first bad id. Hand it to `after`."""
+
+    def fail() -> Any:
+        breach = first_breach(watched)
+        return fail_on(breach, tf.strings.join([PREFIX, breach.text, f" {advice}" if advice else ""]))
+
+    with tf.name_scope("t2t_guard"):
+        return tf.cond(all_valid(watched), lambda: tf.constant(True), fail)
+
+
+def after(gate: Any, ids: Any) -> Any:
+    """`ids`, available only once `gate` has been evaluated."""
+    if tf.executing_eagerly():
+        return ids
+    with tf.control_dependencies([gate]):
+        values = tf.identity(_values(ids))
+    if isinstance(ids, tf.RaggedTensor):
+        return ids.with_flat_values(values)
+    if isinstance(ids, tf.SparseTensor):
+        if hasattr(ids, "with_values"):  # Keeps the static shape, which TensorFlow 2 stores apart.
+            return ids.with_values(values)
+        return tf.SparseTensor(ids.indices, values, ids.dense_shape)
+    return values
+
+
+def all_valid(watched: Sequence[Watched]) -> Any:
+    """A scalar: whether every id obeys its rule. An empty tensor's extremes pass both comparisons."""
+    verdicts = []
+    for one in watched:
+        ids = _comparable(one)
+        verdicts.append(tf.greater_equal(tf.reduce_min(ids), _int64(0)))
+        verdicts.append(tf.less(tf.reduce_max(ids), _int64(one.rule.vocab_size)))
+    return functools.reduce(tf.logical_and, verdicts)
+
+
+def first_breach(watched: Sequence[Watched]) -> Breach:
+    """Only to be evaluated where `all_valid` is false."""
+    columns = zip(*(_first_breach_if_any(one) for one in watched))
+    return Breach(*(tf.concat(list(column), 0)[0] for column in columns))
+
+
+def fail_on(breach: Breach, message: Any) -> Any:
+    """Returns a tensor whose evaluation raises InvalidArgumentError with `message`."""
+    if tf.executing_eagerly():
+        message = message.numpy().decode()  # A tensor would be printed as b'...'.
+    # Only these spellings take `data`. The default data is three elements, seldom the bad one.
+    checks = [
+        tf.debugging.assert_non_negative(breach.value, data=[message]),
+        tf.debugging.assert_less(breach.value, breach.vocab_size, data=[message]),
+    ]
+    with tf.control_dependencies([check for check in checks if check is not None]):
+        return tf.identity(tf.constant(False))
+
+
+def _values(ids: Any) -> Any:
+    if isinstance(ids, tf.RaggedTensor):
+        return ids.flat_values
+    return ids.values if isinstance(ids, tf.SparseTensor) else tf.convert_to_tensor(ids)
+
+
+def _int64(value: int) -> Any:
+    return tf.constant(value, tf.int64)
+
+
+def _comparable(one: Watched) -> Any:
+    """The ids in 64 bits, with allowed values turned to 0. Narrowing the bound instead would wrap it."""
+    values = _values(one.ids)
+    if not values.dtype.is_integer:
+        raise TypeError(f"{PREFIX}{one.name} holds {values.dtype.name} values, and ids must be integers.")
+    ids = tf.cast(values, tf.int64)
+    for allowed in one.rule.allow:
+        if allowed >= 0 or not values.dtype.is_unsigned:  # 2^64-1 must not pass as an allowed -1.
+            ids *= tf.cast(tf.not_equal(ids, _int64(allowed)), tf.int64)
+    return ids
+
+
+def _first_breach_if_any(one: Watched) -> Tuple[Any, Any, Any]:
+    """The fields of a Breach, as vectors of one element or none."""
+    rule = one.rule
+    ids = tf.reshape(_comparable(one), [-1])
+    index = tf.where(tf.logical_or(ids < 0, ids >= _int64(rule.vocab_size)))[:1, 0]
+    value = tf.gather(ids, index)
+    position = tf.strings.reduce_join(tf.as_string(_position(one.ids, index)), axis=1, separator=",")
+    brackets = tf.strings.regex_replace(position, "(.+)", r"[\1]")  # A scalar has none.
+    digits = _unsigned_digits(value) if _values(one.ids).dtype == tf.uint64 else tf.as_string(value)
+    valid_range = describe_range(rule.vocab_size, rule.allow, rule.source)
+    text = tf.strings.join([one.name, brackets, " = ", digits, f" {valid_range}."])
+    return value, tf.ones_like(value) * _int64(rule.vocab_size), text
+
+
+def _position(ids: Any, index: Any) -> Any:
+    """One row of coordinates for each index into the flattened values."""
+    if isinstance(ids, tf.SparseTensor):
+        return tf.gather(ids.indices, index)
+    shape = tf.shape(_values(ids), out_type=tf.int64)
+    position = index[:, None] // tf.cumprod(shape, exclusive=True, reverse=True) % shape
+    if isinstance(ids, tf.RaggedTensor):
+        for splits in reversed(ids.nested_row_splits):
+            starts, flat = tf.cast(splits, tf.int64), position[:, :1]
+            row = tf.reduce_sum(tf.cast(starts[None, 1:] <= flat, tf.int64), axis=1, keepdims=True)
+            position = tf.concat([row, flat - tf.gather(starts, row), position[:, 1:]], axis=1)
+    return position
+
+
+def _unsigned_digits(value: Any) -> Any:
+    """The decimal form of a uint64 held in an int64. TensorFlow 1.15 cannot print the former."""
+    tens = tf.bitwise.bitwise_and(tf.bitwise.right_shift(value, _int64(1)), _int64(INT64_MAX)) // 5
+    wrapped = tf.strings.join([tf.as_string(tens), tf.as_string(value - tens * 10)])
+    return tf.where(value < 0, wrapped, tf.as_string(value))
