@@ -1,0 +1,10 @@
+"""Vocabulary files: which one belongs to a feature, how many ids it has, and what they spell.
+
+See docs/vocabularies.md.
+"""
+
+from t2t_guard.vocab.matching import Match, find_vocabulary
+from t2t_guard.vocab.reading import read_vocabulary
+from t2t_guard.vocab.vocabulary import Vocabulary, byte_vocabulary
+
+__all__ = ["Match", "Vocabulary", "byte_vocabulary", "find_vocabulary", "read_vocabulary"]

@@ -1,0 +1,46 @@
+"""One file, read by itself. Its content picks the format."""
+
+import re
+from contextlib import contextmanager
+from typing import Iterator
+
+from t2t_guard import storage
+from t2t_guard.errors import AuditError
+from t2t_guard.vocab.json_formats import Document, load_json, parse_json
+from t2t_guard.vocab.line_formats import parse_lines
+from t2t_guard.vocab.sentencepiece_model import is_sentencepiece_model, parse_sentencepiece_model
+from t2t_guard.vocab.text import FormatError, decode_text
+from t2t_guard.vocab.vocabulary import Vocabulary
+
+MAX_FILE_BYTES = 128 * 2**20
+_JSON_OBJECT = re.compile(r'\s*\{\s*"[^\n]*?"[ \t]*:')
+
+
+@contextmanager
+def blaming(path: str) -> Iterator[None]:
+    """Turns a failure to read or parse into an AuditError that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise AuditError(f"cannot read the vocabulary {path}: {storage.describe(error)}") from None
+    except FormatError as error:
+        raise AuditError(f"cannot use {path} as a vocabulary: {error}") from None
+
+
+def read_file(path: str) -> Vocabulary:
+    name = storage.basename(path)
+    with blaming(path):
+        content = storage.read_bytes(path, MAX_FILE_BYTES)
+        if is_sentencepiece_model(content):
+            return parse_sentencepiece_model(content, name)
+        text = decode_text(content)
+        if name.lower().endswith(".json") or _JSON_OBJECT.match(text):
+            return parse_json(load_json(text), name)
+        if name.lower().endswith(".model"):
+            raise FormatError("it is not a SentencePiece model")
+        return parse_lines(text, name)
+
+
+def read_document(path: str) -> Document:
+    with blaming(path):
+        return load_json(decode_text(storage.read_bytes(path, MAX_FILE_BYTES)))

@@ -1,0 +1,128 @@
+"""Vocabularies in JSON: `tokenizer.json`, `vocab.json`, and a model's configuration."""
+
+import json
+from functools import partial
+from typing import Any, Collection, Dict, Iterable, Tuple
+
+from t2t_guard.rules import INT64_MAX
+from t2t_guard.vocab import spelling
+from t2t_guard.vocab.text import FormatError
+from t2t_guard.vocab.vocabulary import Speller, Tokens, Vocabulary
+
+Document = Dict[str, Any]
+
+_SIZE_KEYS = ("vocab_size", "decoder_vocab_size", "src_vocab_size", "tgt_vocab_size")
+_MODEL_PARTS = ("text_config", "encoder", "decoder")
+
+
+def load_json(text: str) -> Document:
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"it is not valid JSON ({error})") from None
+    if not isinstance(document, dict):
+        raise FormatError("its JSON is not an object")
+    return document
+
+
+def parse_json(document: Document, name: str) -> Vocabulary:
+    """The content decides, because `model` and `vocab_size` can be tokens and files get renamed."""
+    if _is_token_map(document):
+        ids = document.values()
+        return Vocabulary(max(ids) + 1, name, partial(_inverted, document), _speller_by_marks(document))
+    if isinstance(document.get("model"), dict) and "vocab" in document["model"]:
+        return _parse_tokenizer(document, name)
+    return Vocabulary(_table_size(document), name)
+
+
+def tokens_by_id(pairs: Iterable[Tuple[Any, Any]]) -> Tokens:
+    """Checks pairs of an id and its token that came from JSON."""
+    tokens = {}
+    for id_, token in pairs:
+        if type(id_) is not int or not 0 <= id_ < INT64_MAX or not isinstance(token, str):
+            raise FormatError(f"it gives the token {token!r:.40} the id {id_!r:.40}")
+        tokens[id_] = token
+    return tokens
+
+
+def added_tokens(tokenizer: Document) -> Tokens:
+    try:
+        return tokens_by_id((entry["id"], entry["content"]) for entry in tokenizer.get("added_tokens") or ())
+    except (KeyError, TypeError):
+        raise FormatError("its added_tokens are not a list of ids and contents") from None
+
+
+def _is_token_map(document: Document) -> bool:
+    """Ids mostly differ and leave few gaps, unlike word counts and a model's dimensions."""
+    if set(map(type, document.values())) != {int}:
+        return False
+    ids = set(document.values())
+    return len(ids) > max(1, 0.9 * len(document)) and min(ids) >= 0 and max(ids) < 2 * len(ids)
+
+
+def _inverted(ids: Dict[str, int]) -> Tokens:
+    return {id_: token for token, id_ in ids.items()}
+
+
+def _parse_tokenizer(tokenizer: Document, name: str) -> Vocabulary:
+    entries = tokenizer["model"]["vocab"]
+    if isinstance(entries, dict):
+        tokens = tokens_by_id(zip(entries.values(), entries))
+    elif isinstance(entries, list) and all(isinstance(entry, list) and entry for entry in entries):
+        tokens = tokens_by_id(enumerate(entry[0] for entry in entries))  # Unigram: [piece, score].
+    else:
+        raise FormatError("its model.vocab is neither a map of tokens to ids nor a list of scored pieces")
+    tokens.update(added_tokens(tokenizer))
+    if not tokens:
+        raise FormatError("it is a tokenizer that has no tokens yet")
+    return Vocabulary(max(tokens) + 1, name, tokens.copy, _speller_of_decoder(tokenizer.get("decoder")))
+
+
+def _speller_of_decoder(decoder: Any) -> Speller:
+    steps = decoder.get("decoders", [decoder]) if isinstance(decoder, dict) else []
+    for step in steps if isinstance(steps, list) else []:
+        kind = step.get("type") if isinstance(step, dict) else None
+        if kind == "ByteLevel":
+            return spelling.spell_byte_level
+        if kind in ("Metaspace", "ByteFallback", "Replace"):
+            return spelling.spell_pieces
+        if kind == "WordPiece":
+            return partial(spelling.spell_wordpieces, prefix=str(step.get("prefix", "##")))
+        if kind == "BPEDecoder":
+            return partial(spelling.spell_suffixed, suffix=str(step.get("suffix", "</w>")))
+        if kind == "Fuse":
+            return "".join
+    return " ".join
+
+
+def _speller_by_marks(tokens: Collection[str]) -> Speller:
+    """A vocab.json does not name its decoder, so the commonest mark in its tokens does."""
+    lines = "\n" + "\n".join(tokens) + "\n"
+    spellers: Dict[str, Speller] = {
+        "\n\u0120": spelling.spell_byte_level,
+        "\n" + spelling.SPACE_MARK: spelling.spell_pieces,
+        "\n##": spelling.spell_wordpieces,
+        "</w>\n": spelling.spell_suffixed,
+    }
+    mark = max(spellers, key=lines.count)
+    return spellers[mark] if mark in lines else " ".join
+
+
+def _table_size(config: Document) -> int:
+    parts = {"": config, **{f"{key}.": config.get(key) for key in _MODEL_PARTS}}
+    sizes = {
+        prefix + key: part[key]
+        for prefix, part in parts.items()
+        if isinstance(part, dict)
+        for key in _SIZE_KEYS
+        if part.get(key) is not None
+    }
+    if not sizes:
+        raise FormatError("it has no vocab_size, and is neither a tokenizer nor a map of tokens to ids")
+    for key, size in sizes.items():
+        if type(size) is not int or not 0 < size <= INT64_MAX:
+            raise FormatError(f"its {key} is {json.dumps(size):.40}, which is not a positive integer")
+    if len(set(sizes.values())) > 1:
+        listed = ", ".join(f"{key} is {size}" for key, size in sizes.items())
+        raise FormatError(f"it gives several sizes ({listed}); pass --vocab_size FEATURE=N for each feature")
+    return next(iter(sizes.values()))

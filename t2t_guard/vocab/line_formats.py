@@ -1,0 +1,87 @@
+"""Vocabularies with one token on each line: tensor2tensor's, BERT's and SentencePiece's `.vocab`."""
+
+import re
+from functools import partial
+from typing import List
+
+from t2t_guard.vocab.spelling import spell_pieces, spell_subwords, spell_wordpieces
+from t2t_guard.vocab.text import FormatError
+from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
+
+_SAMPLE_CHARACTERS = 4096
+_QUOTES = ("'", '"')
+_SCORE = re.compile(r"-?[0-9]+([.,][0-9]+)?(e[-+]?[0-9]+)?", re.IGNORECASE)
+_SEVERAL_FIELDS = re.compile(r"\S[ \t]+\S|\S[,;][0-9]+$")
+
+
+def parse_lines(text: str, name: str) -> Vocabulary:
+    """Lines end at a line feed alone, as in TensorFlow: U+2028 and form feeds can be tokens."""
+    if "\r" in text:
+        if text.count("\r") > 2 * text.count("\n") + 1:
+            raise FormatError("its lines end in a bare carriage return; save it with LF or CRLF")
+        text = text.replace("\r", "")
+    size = text.count("\n") + (not text.endswith("\n"))
+    sample = [line for line in text[:_SAMPLE_CHARACTERS].split("\n") if line.strip()]
+
+    if name.endswith(".tokens"):
+        return Vocabulary(size, name, partial(_plain_tokens, text))
+    if ".subwords" in name or _looks_like_subwords(sample):
+        return Vocabulary(size, name, partial(_subword_tokens, text), spell_subwords)
+    if _looks_like_scored_pieces(sample):
+        pieces = _scored_pieces(text)
+        return Vocabulary(len(pieces), name, pieces.copy, spell_pieces)
+    _reject_other_text(sample, size)
+    return Vocabulary(
+        size, name, partial(_plain_tokens, text), spell_wordpieces if "\n##" in text else " ".join
+    )
+
+
+def _lines(text: str) -> List[str]:
+    return (text[:-1] if text.endswith("\n") else text).split("\n")
+
+
+def _plain_tokens(text: str) -> Tokens:
+    return dict(enumerate(line.strip() for line in _lines(text)))
+
+
+def _subword_tokens(text: str) -> Tokens:
+    lines = map(str.rstrip, _lines(text))
+    return dict(enumerate(line[1:-1] if _is_quoted(line) else line for line in lines))
+
+
+def _is_quoted(line: str) -> bool:
+    return line.startswith(_QUOTES) and line.endswith(line[0])
+
+
+def _looks_like_subwords(sample: List[str]) -> bool:
+    first = [line.rstrip() for line in sample[:8]]
+    return "<pad>_" in first[:1] or (len(first) > 1 and all(map(_is_quoted, first)))
+
+
+def _looks_like_scored_pieces(sample: List[str]) -> bool:
+    """Reserved pieces score 0 and learned ones less, which sets scores apart from counts and ids."""
+    scores = [line.rpartition("\t")[2].strip() for line in sample[:-1] or sample if "\t" in line]
+    return 2 * len(scores) >= len(sample) > 0 and all(score == "0" or score[:1] == "-" for score in scores)
+
+
+def _scored_pieces(text: str) -> Tokens:
+    pieces = []
+    for number, line in enumerate(_lines(text), start=1):
+        if not line.strip():
+            continue
+        piece, tab, score = line.rstrip().rpartition("\t")
+        if not tab or not _SCORE.fullmatch(score):
+            raise FormatError(f"line {number:,} is not a piece, a tab and a score; pass the .model file")
+        pieces.append(piece or "\n")  # The piece that is a line feed is written unescaped.
+    return dict(enumerate(pieces))
+
+
+def _reject_other_text(sample: List[str], size: int) -> None:
+    """Any text has a number of lines, and that of a corpus or a table of counts is no bound."""
+    with_fields = [line for line in sample if _SEVERAL_FIELDS.search(line)]
+    if 2 * len(with_fields) > len(sample):
+        raise FormatError(
+            f"its lines hold several fields, such as {with_fields[0][:40]!r}, where one token is expected"
+        )
+    if size < 2:
+        raise FormatError("it has a single line, where one token per line is expected")

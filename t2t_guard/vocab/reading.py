@@ -1,0 +1,89 @@
+"""The vocabulary at a path, with a note where the files beside it suggest another size."""
+
+from typing import Optional, Sequence
+
+from t2t_guard import storage
+from t2t_guard.errors import AuditError
+from t2t_guard.vocab.additions import SENTENCEPIECE_NAMES, has_sentinels, with_additions
+from t2t_guard.vocab.files import read_file
+from t2t_guard.vocab.vocabulary import Vocabulary
+
+# Only files with these names are loaded together with their folder.
+_TOKENIZER_NAMES = ("tokenizer.json", "vocab.txt", "vocab.json", *SENTENCEPIECE_NAMES)
+_CONFIG_NAMES = ("config.json", "bert_config.json")
+_T5_RESERVED_PIECES = ["<pad>", "</s>", "<unk>"]
+
+
+def read_vocabulary(path: str) -> Vocabulary:
+    """Reads a vocabulary, a tokenizer or a model's configuration.
+
+    Raises:
+        AuditError: The file cannot be read, is something else, or leaves its size in doubt.
+    """
+    vocabulary, folder = read_file(path), storage.dirname(path)
+    added_by = ""
+    if not vocabulary.can_decode:
+        remark = _compare_with_tokenizer(vocabulary, folder)
+    elif vocabulary.source in _TOKENIZER_NAMES:
+        own_size = vocabulary.size
+        vocabulary, names = with_additions(vocabulary, folder)
+        if names:
+            added_by = f", counting {vocabulary.size - own_size:,} added by {' and '.join(names)}"
+        remark = _compare_with_table(vocabulary, folder) or _compare_with_tokenizer_json(vocabulary, folder)
+    else:
+        remark = None
+    remark = remark or _warn_of_sentinels(vocabulary)
+    if remark or added_by:
+        used = f"Used the {vocabulary.size:,} ids of {vocabulary.source}{added_by}"
+        vocabulary.note = f"{used}; {remark}." if remark else f"{used}."
+    return vocabulary
+
+
+def _compare_with_table(tokenizer: Vocabulary, folder: str) -> Optional[str]:
+    table = _first_readable(folder, _CONFIG_NAMES)
+    if table is None or table.size == tokenizer.size:
+        return None
+    if table.size > tokenizer.size:
+        return f"the model's table in {table.source} has {table.size:,} rows"
+    return (
+        f"the model's table in {table.source} has only {table.size:,} rows, and must be resized to hold them"
+    )
+
+
+def _compare_with_tokenizer(table: Vocabulary, folder: str) -> Optional[str]:
+    tokenizer = _first_readable(folder, _TOKENIZER_NAMES)
+    if tokenizer is None:
+        return None
+    try:
+        size = with_additions(tokenizer, folder)[0].size
+    except AuditError:
+        return None
+    return None if size == table.size else f"the tokenizer in {tokenizer.source} has {size:,}"
+
+
+def _compare_with_tokenizer_json(vocabulary: Vocabulary, folder: str) -> Optional[str]:
+    other = None if vocabulary.source == "tokenizer.json" else _first_readable(folder, ["tokenizer.json"])
+    if other is None or other.size == vocabulary.size:
+        return None
+    return f"tokenizer.json beside it has {other.size:,}"
+
+
+def _warn_of_sentinels(vocabulary: Vocabulary) -> Optional[str]:
+    """T5's own code and SeqIO add the sentinels at run time, and no file records it."""
+    if not vocabulary.source.endswith((".model", ".vocab")) or has_sentinels(vocabulary):
+        return None
+    if [vocabulary.tokens.get(id_) for id_ in range(3)] != _T5_RESERVED_PIECES:
+        return None
+    return f"if your code adds T5's 100 sentinels, pass --vocab_size {vocabulary.size + 100}"
+
+
+def _first_readable(folder: str, names: Sequence[str]) -> Optional[Vocabulary]:
+    """A file that is only compared with cannot change the size, so its faults stop nothing."""
+    for name in names:
+        path = storage.join(folder, name)
+        if storage.is_file(path):
+            try:
+                return read_file(path)
+            except AuditError:
+                continue
+    return None

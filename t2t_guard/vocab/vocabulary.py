@@ -1,0 +1,66 @@
+"""A vocabulary, whatever file it came from."""
+
+from typing import Callable, Dict, List, Optional, Sequence
+
+from t2t_guard.vocab.spelling import spell_bytes
+
+Tokens = Dict[int, str]
+Speller = Callable[[List[str]], str]
+
+
+class Vocabulary:
+    """The ids `0 <= id < size`, and the text that they stand for.
+
+    Args:
+        size: The highest id plus one.
+        source: The file's base name.
+        load_tokens: Gives the token of each id. It is called on first use, since a clean audit needs
+            only the size. None for a model's configuration, which has no tokens.
+        spell: Joins tokens into text.
+        note: One sentence, where another size could have been meant.
+    """
+
+    def __init__(
+        self,
+        size: int,
+        source: str,
+        load_tokens: Optional[Callable[[], Tokens]] = None,
+        spell: Speller = " ".join,
+        note: Optional[str] = None,
+    ) -> None:
+        self.size = size
+        self.source = source
+        self.note = note
+        self._load_tokens = load_tokens
+        self._spell = spell
+        self._tokens: Optional[Tokens] = None
+
+    @property
+    def can_decode(self) -> bool:
+        return self._load_tokens is not None
+
+    @property
+    def tokens(self) -> Tokens:
+        if self._tokens is None:
+            self._tokens = self._load_tokens() if self._load_tokens else {}
+        return self._tokens
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text, with reserved tokens shown and `<id 7>` for an id that has no token."""
+        tokens = self.tokens
+        text = self._spell([tokens.get(id_, f"<id {id_}>") for id_ in ids])
+        # An escape can spell a lone surrogate, which no stream could write.
+        return text.encode("utf-8", "replace").decode("utf-8")
+
+    def extended(self, added: Tokens) -> "Vocabulary":
+        tokens = {**self.tokens, **added}
+        return Vocabulary(max(self.size, max(added) + 1), self.source, tokens.copy, self._spell, self.note)
+
+    def __repr__(self) -> str:
+        return f"Vocabulary(size={self.size}, source={self.source!r})"
+
+
+def byte_vocabulary() -> Vocabulary:
+    """tensor2tensor's character-level encoder: two reserved ids, then the 256 bytes."""
+    tokens = dict(enumerate(["<pad>", "<EOS>", *map(chr, range(256))]))
+    return Vocabulary(len(tokens), "ByteTextEncoder", tokens.copy, spell_bytes)
