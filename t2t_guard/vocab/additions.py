@@ -4,7 +4,7 @@ The tokenizer of such a folder writes those ids into good data, so they count. T
 where they continue this file's numbering, since a folder can also hold another tokenizer's files.
 """
 
-from typing import Iterator, List, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Tuple
 
 from t2t_guard import storage
 from t2t_guard.errors import AuditError
@@ -24,17 +24,27 @@ SENTENCEPIECE_NAMES = (
 )
 
 
-def with_additions(base: Vocabulary, folder: str) -> Tuple[Vocabulary, List[str]]:
-    """The vocabulary with its added tokens, and the names of the files that added some."""
+class Additions(NamedTuple):
+    vocabulary: Vocabulary  # With the added tokens.
+    counted: List[str]  # The files that added some.
+    passed_over: Dict[str, int]  # The files whose higher ids do not fit, and the size that each implies.
+
+
+def find_additions(base: Vocabulary, folder: str) -> Additions:
     if base.source in SENTENCEPIECE_NAMES:
         _refuse_if_renumbered(base, folder)
-    vocabulary, names = base, []
+    vocabulary, counted, passed_over = base, [], {}
     for name, declared, added in _declarations(base, folder):
         new = {id_: token for id_, token in added.items() if id_ >= vocabulary.size}
-        if vocabulary.size in new and _mostly_agree(declared, vocabulary.tokens):
+        if not new:
+            continue
+        fills_the_range = 2 * len(new) >= max(new) + 1 - vocabulary.size
+        if fills_the_range and _mostly_agree(declared, vocabulary.tokens):
             vocabulary = vocabulary.extended(new)
-            names.append(name)
-    return vocabulary, list(dict.fromkeys(names))
+            counted.append(name)
+        else:
+            passed_over[name] = max(new) + 1
+    return Additions(vocabulary, counted, passed_over)
 
 
 def has_sentinels(vocabulary: Vocabulary) -> bool:
@@ -97,7 +107,7 @@ def _refuse_if_renumbered(pieces: Vocabulary, folder: str) -> None:
             return
         if 2 * len(set(pieces.tokens.values()).intersection(other.tokens.values())) > pieces.size:
             raise AuditError(
-                f"{storage.join(folder, pieces.source)} has {pieces.size:,} ids, but {name} beside it numbers "
-                f"the same pieces differently and has {other.size:,}; pass {name} if Transformers wrote the "
-                f"data, or --vocab_size {pieces.size} if SentencePiece did"
+                f"{storage.join(folder, pieces.source)} has {pieces.size:,} ids, but {name} beside it "
+                f"numbers the same pieces differently and has {other.size:,}; pass {name} if Transformers "
+                f"wrote the data, or --vocab_size {pieces.size} if SentencePiece did"
             )

@@ -39,6 +39,7 @@ _PROBLEMS_OF_VOCABULARY = {
     ),
     "vocab.languagemodel_en_wiki32k.32000.subwords": (
         "multi_nli_wiki_lm_shared_vocab",
+        "squad",  # As squad_concat_shared_vocab writes it; squad itself uses the default name.
         "stanford_nli_wiki_lm_shared_vocab",
         "summarize_cnn_dailymail_wiki_lm_shared_vocab",
     ),
@@ -93,10 +94,8 @@ _PROBLEMS_OF_VOCABULARY = {
 
 _INPUT_AND_TARGET_VOCABULARIES = {
     "parsing_english_ptb16k": ("wsj_source.vocab.512", "wsj_target.vocab.16384"),
-    "parsing_icelandic16k": (
-        "ice_source.tokens.vocab.16384",
-        None,
-    ),  # Its targets' table has 256 rows, whatever the file holds.
+    # Its targets' table has 256 rows, whatever their vocabulary holds.
+    "parsing_icelandic16k": ("ice_source.tokens.vocab.16384", None),
     "programming_desc2code_cpp": ("vocab.endefr.32768", "vocab.cpp.4096"),
     "programming_desc2code_py": ("vocab.endefr.32768", "vocab.py.4096"),
 }

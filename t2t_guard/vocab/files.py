@@ -36,7 +36,7 @@ def read_file(path: str) -> Vocabulary:
         text = decode_text(content)
         if name.lower().endswith(".json") or _JSON_OBJECT.match(text):
             return parse_json(load_json(text), name)
-        if name.lower().endswith(".model"):
+        if name.lower().endswith((".model", ".spm")):
             raise FormatError("it is not a SentencePiece model")
         return parse_lines(text, name)
 

@@ -2,16 +2,17 @@
 
 import json
 from functools import partial
-from typing import Any, Collection, Dict, Iterable, Tuple
+from typing import Any, Dict, Iterable, Tuple
 
 from t2t_guard.rules import INT64_MAX
 from t2t_guard.vocab import spelling
 from t2t_guard.vocab.text import FormatError
-from t2t_guard.vocab.vocabulary import Speller, Tokens, Vocabulary
+from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
 
 Document = Dict[str, Any]
 
 _SIZE_KEYS = ("vocab_size", "decoder_vocab_size", "src_vocab_size", "tgt_vocab_size")
+_MAX_CONFIG_KEYS = 1000
 _MODEL_PARTS = ("text_config", "encoder", "decoder")
 
 
@@ -27,11 +28,13 @@ def load_json(text: str) -> Document:
 
 def parse_json(document: Document, name: str) -> Vocabulary:
     """The content decides, because `model` and `vocab_size` can be tokens and files get renamed."""
-    if _is_token_map(document):
-        ids = document.values()
-        return Vocabulary(max(ids) + 1, name, partial(_inverted, document), _speller_by_marks(document))
+    if not name.endswith("config.json") and _is_token_map(document):
+        spell = spelling.infer_speller("\n".join(document))
+        return Vocabulary(max(document.values()) + 1, name, partial(_inverted, document), spell)
     if isinstance(document.get("model"), dict) and "vocab" in document["model"]:
         return _parse_tokenizer(document, name)
+    if len(document) > _MAX_CONFIG_KEYS:
+        raise FormatError("its values are not token ids: distinct integers that count up from about 0")
     return Vocabulary(_table_size(document), name)
 
 
@@ -78,7 +81,7 @@ def _parse_tokenizer(tokenizer: Document, name: str) -> Vocabulary:
     return Vocabulary(max(tokens) + 1, name, tokens.copy, _speller_of_decoder(tokenizer.get("decoder")))
 
 
-def _speller_of_decoder(decoder: Any) -> Speller:
+def _speller_of_decoder(decoder: Any) -> spelling.Speller:
     steps = decoder.get("decoders", [decoder]) if isinstance(decoder, dict) else []
     for step in steps if isinstance(steps, list) else []:
         kind = step.get("type") if isinstance(step, dict) else None
@@ -93,19 +96,6 @@ def _speller_of_decoder(decoder: Any) -> Speller:
         if kind == "Fuse":
             return "".join
     return " ".join
-
-
-def _speller_by_marks(tokens: Collection[str]) -> Speller:
-    """A vocab.json does not name its decoder, so the commonest mark in its tokens does."""
-    lines = "\n" + "\n".join(tokens) + "\n"
-    spellers: Dict[str, Speller] = {
-        "\n\u0120": spelling.spell_byte_level,
-        "\n" + spelling.SPACE_MARK: spelling.spell_pieces,
-        "\n##": spelling.spell_wordpieces,
-        "</w>\n": spelling.spell_suffixed,
-    }
-    mark = max(spellers, key=lines.count)
-    return spellers[mark] if mark in lines else " ".join
 
 
 def _table_size(config: Document) -> int:

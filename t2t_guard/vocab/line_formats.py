@@ -4,7 +4,7 @@ import re
 from functools import partial
 from typing import List
 
-from t2t_guard.vocab.spelling import spell_pieces, spell_subwords, spell_wordpieces
+from t2t_guard.vocab.spelling import infer_speller, spell_pieces, spell_subwords
 from t2t_guard.vocab.text import FormatError
 from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
 
@@ -17,7 +17,7 @@ _SEVERAL_FIELDS = re.compile(r"\S[ \t]+\S|\S[,;][0-9]+$")
 def parse_lines(text: str, name: str) -> Vocabulary:
     """Lines end at a line feed alone, as in TensorFlow: U+2028 and form feeds can be tokens."""
     if "\r" in text:
-        if text.count("\r") > 2 * text.count("\n") + 1:
+        if text.count("\r") > 2 * text.count("\n"):
             raise FormatError("its lines end in a bare carriage return; save it with LF or CRLF")
         text = text.replace("\r", "")
     size = text.count("\n") + (not text.endswith("\n"))
@@ -31,9 +31,7 @@ def parse_lines(text: str, name: str) -> Vocabulary:
         pieces = _scored_pieces(text)
         return Vocabulary(len(pieces), name, pieces.copy, spell_pieces)
     _reject_other_text(sample, size)
-    return Vocabulary(
-        size, name, partial(_plain_tokens, text), spell_wordpieces if "\n##" in text else " ".join
-    )
+    return Vocabulary(size, name, partial(_plain_tokens, text), infer_speller(text))
 
 
 def _lines(text: str) -> List[str]:

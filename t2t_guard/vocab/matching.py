@@ -1,14 +1,14 @@
 """Which file in a data_dir is a feature's vocabulary, judged by names alone."""
 
-import os
 import re
+from itertools import takewhile
 from typing import Collection, List, NamedTuple, Tuple
 
 from t2t_guard.vocab import builtin_problems
 
 _TEXT_FEATURES = ("inputs", "targets", "context")
 _DEFAULT_ENDING = r"\.([0-9]+\.subwords|tokens)"
-_LANGUAGE_ENDING = r"\.[0-9]+\.subwords\.(?!gz|xz)[a-z]{2}"
+_ONE_SIDE_ENDING = _DEFAULT_ENDING + r"\.([a-z]{2}|src|tgt|source|target|inputs|targets)"
 _VOCABULARY_ENDINGS = (".subwords", ".tokens", ".model", ".spm", "tokenizer.json")
 _CONFIG_NAMES = ("config.json", "bert_config.json")
 _SOMETHING_ELSE = re.compile(r"^manifest\.|^\.|-[0-9]+-of-[0-9]+|\.tf_?record|\.(gz|xz|zip|incomplete)$")
@@ -43,11 +43,11 @@ def _own_files(dataset: str, feature: str, candidates: List[str]) -> List[str]:
         return [name for name in candidates if pattern.fullmatch(name)]
 
     files = named(_DEFAULT_ENDING)
-    by_language = named(_LANGUAGE_ENDING)
+    one_sided = named(_ONE_SIDE_ENDING)
     if "enzh" in dataset.split("_"):
-        files += [name for name in by_language if name.endswith(".zh" if feature == "targets" else ".en")]
-    elif len(by_language) > 1:  # Only the problem's code says which language is the source.
-        files += by_language
+        files += [name for name in one_sided if name.endswith(".zh" if feature == "targets" else ".en")]
+    elif len(files + one_sided) > 1:  # Only the problem's code says which side reads which.
+        files += one_sided
     exception = builtin_problems.vocabulary_name(dataset, feature)
     return [*files, exception] if exception in candidates else files
 
@@ -55,5 +55,6 @@ def _own_files(dataset: str, feature: str, candidates: List[str]) -> List[str]:
 def _rank(dataset: str, name: str) -> Tuple[int, bool, bool]:
     """Names that share more of the dataset's come first, then whole tokenizers; configurations last."""
     stem = name[len("vocab.") :] if name.startswith("vocab.") else name
-    shared = os.path.commonprefix([re.split(r"[._]", dataset), re.split(r"[._]", stem)])
-    return -len(shared), name in _CONFIG_NAMES, not name.endswith("tokenizer.json")
+    word_pairs = zip(re.split(r"[._]", dataset), re.split(r"[._]", stem))
+    shared_words = list(takewhile(lambda pair: pair[0] == pair[1], word_pairs))
+    return -len(shared_words), name in _CONFIG_NAMES, not name.endswith("tokenizer.json")

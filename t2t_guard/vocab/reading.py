@@ -4,7 +4,7 @@ from typing import Optional, Sequence
 
 from t2t_guard import storage
 from t2t_guard.errors import AuditError
-from t2t_guard.vocab.additions import SENTENCEPIECE_NAMES, has_sentinels, with_additions
+from t2t_guard.vocab.additions import SENTENCEPIECE_NAMES, Additions, find_additions, has_sentinels
 from t2t_guard.vocab.files import read_file
 from t2t_guard.vocab.vocabulary import Vocabulary
 
@@ -21,21 +21,22 @@ def read_vocabulary(path: str) -> Vocabulary:
         AuditError: The file cannot be read, is something else, or leaves its size in doubt.
     """
     vocabulary, folder = read_file(path), storage.dirname(path)
-    added_by = ""
+    counting = ""
+    remarks = []
     if not vocabulary.can_decode:
-        remark = _compare_with_tokenizer(vocabulary, folder)
+        remarks.append(_compare_with_tokenizer(vocabulary, folder))
     elif vocabulary.source in _TOKENIZER_NAMES:
-        own_size = vocabulary.size
-        vocabulary, names = with_additions(vocabulary, folder)
-        if names:
-            added_by = f", counting {vocabulary.size - own_size:,} added by {' and '.join(names)}"
-        remark = _compare_with_table(vocabulary, folder) or _compare_with_tokenizer_json(vocabulary, folder)
-    else:
-        remark = None
-    remark = remark or _warn_of_sentinels(vocabulary)
-    if remark or added_by:
-        used = f"Used the {vocabulary.size:,} ids of {vocabulary.source}{added_by}"
-        vocabulary.note = f"{used}; {remark}." if remark else f"{used}."
+        additions = find_additions(vocabulary, folder)
+        if additions.counted:
+            count = additions.vocabulary.size - vocabulary.size
+            counting = f", counting {count:,} added by {' and '.join(additions.counted)}"
+        vocabulary = additions.vocabulary
+        remarks += [_compare_with_other_tokenizer(additions, folder), _compare_with_table(vocabulary, folder)]
+    if not counting:
+        remarks.append(_warn_of_sentinels(vocabulary))
+    if counting or any(remarks):
+        used = f"Used the {vocabulary.size:,} ids of {vocabulary.source}{counting}"
+        vocabulary.note = "; ".join(filter(None, [used, *remarks])) + "."
     return vocabulary
 
 
@@ -55,14 +56,20 @@ def _compare_with_tokenizer(table: Vocabulary, folder: str) -> Optional[str]:
     if tokenizer is None:
         return None
     try:
-        size = with_additions(tokenizer, folder)[0].size
+        size = find_additions(tokenizer, folder).vocabulary.size
     except AuditError:
         return None
     return None if size == table.size else f"the tokenizer in {tokenizer.source} has {size:,}"
 
 
-def _compare_with_tokenizer_json(vocabulary: Vocabulary, folder: str) -> Optional[str]:
-    other = None if vocabulary.source == "tokenizer.json" else _first_readable(folder, ["tokenizer.json"])
+def _compare_with_other_tokenizer(additions: Additions, folder: str) -> Optional[str]:
+    vocabulary = additions.vocabulary
+    for name, size in additions.passed_over.items():
+        if size > vocabulary.size:
+            return f"{name} beside it implies {size:,}, but does not continue this numbering"
+    if "tokenizer.json" in (vocabulary.source, *additions.counted):
+        return None
+    other = _first_readable(folder, ["tokenizer.json"])
     if other is None or other.size == vocabulary.size:
         return None
     return f"tokenizer.json beside it has {other.size:,}"

@@ -19,8 +19,7 @@ def is_sentencepiece_model(content: bytes) -> bool:
     """A model opens with a piece, which holds a short text and then a score."""
     if len(content) < 4 or content[0] != _PIECE_TAG or content[2] != _TEXT_TAG:
         return False
-    after_text = 4 + content[3]
-    return after_text >= len(content) or content[after_text] == _SCORE_TAG
+    return content.startswith(bytes([_SCORE_TAG]), 4 + content[3])
 
 
 def parse_sentencepiece_model(content: bytes, name: str) -> Vocabulary:

@@ -3,9 +3,11 @@
 import re
 import sys
 import unicodedata
-from typing import List
+from typing import Callable, Dict, List
 
-SPACE_MARK = "\u2581"
+Speller = Callable[[List[str]], str]
+
+_SPACE_MARK = "\u2581"
 _SUBWORD_ESCAPE = re.compile(r"\\(u|\\|[0-9]+;)")
 _NO_SUCH_CHARACTER = "\u3013"  # What tensor2tensor prints for an escape past the end of Unicode.
 _BYTE_PIECE = re.compile(r"<0x[0-9A-F]{2}>")
@@ -17,6 +19,19 @@ _BYTE_OF_CHARACTER = {
     chr(0x100 + _INVISIBLE_BYTES.index(byte) if byte in _INVISIBLE_BYTES else byte): byte
     for byte in range(256)
 }
+
+
+def infer_speller(tokens: str) -> Speller:
+    """For a file that does not name its tokenizer: the mark that many of its tokens, one per line, bear."""
+    spellers: Dict[str, Speller] = {
+        "\n\u0120": spell_byte_level,
+        "\n" + _SPACE_MARK: spell_pieces,
+        "\n##": spell_wordpieces,
+        "</w>\n": spell_suffixed,
+    }
+    lines = f"\n{tokens}\n"
+    count, mark = max((lines.count(mark), mark) for mark in spellers)
+    return spellers[mark] if 50 * count >= lines.count("\n") else " ".join
 
 
 def spell_bytes(tokens: List[str]) -> str:
@@ -59,7 +74,7 @@ def spell_pieces(tokens: List[str]) -> str:
         bytes.fromhex(token[3:5]) if _BYTE_PIECE.fullmatch(token) else _utf8(token) for token in tokens
     )
     text = encoded.decode("utf-8", "replace")
-    return (text[1:] if text.startswith(SPACE_MARK) else text).replace(SPACE_MARK, " ")
+    return (text[1:] if text.startswith(_SPACE_MARK) else text).replace(_SPACE_MARK, " ")
 
 
 def spell_byte_level(tokens: List[str]) -> str:

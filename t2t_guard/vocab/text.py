@@ -25,7 +25,8 @@ def decode_text(content: bytes) -> str:
     try:
         text = content.decode(encoding).lstrip("\ufeff")
     except UnicodeDecodeError as error:
-        _reject_binary(content[:4096].decode("latin-1"))
+        if encoding == "UTF-8":
+            _reject_binary(content[:4096].decode("latin-1"))
         line = content[: error.start].decode(encoding, "replace").count("\n") + 1
         raise FormatError(f"line {line:,} is not valid {encoding}; save the file as UTF-8") from None
     _reject_binary(text)

@@ -1,11 +1,10 @@
 """A vocabulary, whatever file it came from."""
 
-from typing import Callable, Dict, List, Optional, Sequence
+from typing import Callable, Dict, Optional, Sequence
 
-from t2t_guard.vocab.spelling import spell_bytes
+from t2t_guard.vocab.spelling import Speller, spell_bytes
 
 Tokens = Dict[int, str]
-Speller = Callable[[List[str]], str]
 
 
 class Vocabulary:
