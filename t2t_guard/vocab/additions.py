@@ -4,11 +4,11 @@ The tokenizer of such a folder writes those ids into good data, so they count. T
 where they continue this file's numbering, since a folder can also hold another tokenizer's files.
 """
 
-from typing import Dict, Iterator, List, NamedTuple, Tuple
+from typing import Dict, Iterator, List, NamedTuple
 
 from t2t_guard import storage
 from t2t_guard.errors import AuditError
-from t2t_guard.vocab.files import blaming, read_document, read_file
+from t2t_guard.vocab.files import blaming, read_document
 from t2t_guard.vocab.json_formats import Document, added_tokens, parse_json, tokens_by_id
 from t2t_guard.vocab.text import FormatError
 from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
@@ -22,62 +22,73 @@ SENTENCEPIECE_NAMES = (
     "source.spm",
     "target.spm",
 )
+_WHOLE_TOKENIZERS = ("tokenizer.json", "vocab.json")
 
 
 class Additions(NamedTuple):
     vocabulary: Vocabulary  # With the added tokens.
     counted: List[str]  # The files that added some.
-    passed_over: Dict[str, int]  # The files whose higher ids do not fit, and the size that each implies.
+    dissenting: Dict[str, int]  # The files that imply another size, and that size.
+
+
+class _Declaration(NamedTuple):
+    name: str
+    tokens: Tokens  # All that the file numbers.
+    added: Tokens
 
 
 def find_additions(base: Vocabulary, folder: str) -> Additions:
-    if base.source in SENTENCEPIECE_NAMES:
-        _refuse_if_renumbered(base, folder)
-    vocabulary, counted, passed_over = base, [], {}
-    for name, declared, added in _declarations(base, folder):
+    declarations = list(_declarations(base, folder))
+    vocabulary, counted = base, []
+    for name, tokens, added in declarations:
+        if base.source in SENTENCEPIECE_NAMES and name in _WHOLE_TOKENIZERS:
+            _refuse_if_renumbered(base, folder, name, tokens)
         new = {id_: token for id_, token in added.items() if id_ >= vocabulary.size}
-        if not new:
-            continue
-        fills_the_range = 2 * len(new) >= max(new) + 1 - vocabulary.size
-        if fills_the_range and _mostly_agree(declared, vocabulary.tokens):
+        fills_the_range = new and 2 * len(new) >= max(new) + 1 - vocabulary.size
+        if fills_the_range and _mostly_agree(tokens, vocabulary.tokens):
             vocabulary = vocabulary.extended(new)
             counted.append(name)
-        else:
-            passed_over[name] = max(new) + 1
-    return Additions(vocabulary, counted, passed_over)
+    implied = {name: max(tokens) + 1 for name, tokens, _ in declarations if tokens}
+    dissenting = {
+        name: size
+        for name, size in implied.items()
+        if size > vocabulary.size or (name == "tokenizer.json" and size < base.size)
+    }
+    return Additions(vocabulary, counted, dissenting)
 
 
 def has_sentinels(vocabulary: Vocabulary) -> bool:
-    return any(token.endswith("<extra_id_0>") for token in vocabulary.tokens.values())
+    return "<extra_id_0>" in "\n".join(vocabulary.tokens.values())
 
 
-def _declarations(base: Vocabulary, folder: str) -> Iterator[Tuple[str, Tokens, Tokens]]:
-    """A file's name, all the tokens that it numbers, and the added ones among them."""
-    for name in ("tokenizer.json", "tokenizer_config.json", "added_tokens.json"):
+def _declarations(base: Vocabulary, folder: str) -> Iterator[_Declaration]:
+    for name in (*_WHOLE_TOKENIZERS, "tokenizer_config.json", "added_tokens.json"):
+        if name == base.source or (name == "vocab.json" and base.source not in SENTENCEPIECE_NAMES):
+            continue
         path = storage.join(folder, name)
-        if name == base.source or not storage.is_file(path):
+        if not storage.is_file(path):
             continue
         document = read_document(path)
         with blaming(path):
             if name == "tokenizer.json":
                 added = added_tokens(document)
-                if added and max(added) >= base.size:
-                    yield name, parse_json(document, name).tokens, added
             elif name == "tokenizer_config.json":
                 added = {**_sentinels(document, base), **_configured_tokens(document)}
-                yield name, added, added
+            elif name == "added_tokens.json":
+                added = tokens_by_id(list(document.values()), list(document))
             else:
-                added = tokens_by_id(zip(document.values(), document))
-                yield name, added, added
+                added = {}
+            tokens = parse_json(document, name).tokens if name in _WHOLE_TOKENIZERS else added
+        yield _Declaration(name, tokens, added)
 
 
 def _configured_tokens(config: Document) -> Tokens:
     entries = config.get("added_tokens_decoder") or {}
     try:
-        pairs = [(int(id_), entry["content"]) for id_, entry in entries.items()]
-    except (AttributeError, KeyError, TypeError, ValueError):
+        ids, tokens = list(map(int, entries)), [entry["content"] for entry in entries.values()]
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
         raise FormatError("its added_tokens_decoder is not a map of ids to tokens") from None
-    return tokens_by_id(pairs)
+    return tokens_by_id(ids, tokens)
 
 
 def _sentinels(config: Document, base: Vocabulary) -> Tokens:
@@ -92,22 +103,18 @@ def _sentinels(config: Document, base: Vocabulary) -> Tokens:
 
 def _mostly_agree(first: Tokens, second: Tokens) -> bool:
     """Not wholly, because people rename unused tokens."""
-    shared = first.keys() & second.keys()
-    return 2 * sum(first[id_] == second[id_] for id_ in shared) >= len(shared)
+    agreements = [token == second[id_] for id_, token in first.items() if id_ in second]
+    return 2 * sum(agreements) >= len(agreements)
 
 
-def _refuse_if_renumbered(pieces: Vocabulary, folder: str) -> None:
+def _refuse_if_renumbered(pieces: Vocabulary, folder: str, name: str, tokens: Tokens) -> None:
     """XLM-R and Marian give the same pieces other ids. Only the user knows which wrote the data."""
-    for name in ("tokenizer.json", "vocab.json"):
-        path = storage.join(folder, name)
-        if not storage.is_file(path):
-            continue
-        other = read_file(path)
-        if other.size == pieces.size or _mostly_agree(other.tokens, pieces.tokens):
-            return
-        if 2 * len(set(pieces.tokens.values()).intersection(other.tokens.values())) > pieces.size:
-            raise AuditError(
-                f"{storage.join(folder, pieces.source)} has {pieces.size:,} ids, but {name} beside it "
-                f"numbers the same pieces differently and has {other.size:,}; pass {name} if Transformers "
-                f"wrote the data, or --vocab_size {pieces.size} if SentencePiece did"
-            )
+    size = max(tokens, default=-1) + 1
+    if size == pieces.size or _mostly_agree(tokens, pieces.tokens):
+        return
+    if 2 * len(set(pieces.tokens.values()).intersection(tokens.values())) > pieces.size:
+        raise AuditError(
+            f"{storage.join(folder, pieces.source)} has {pieces.size:,} ids, but {name} beside it "
+            f"numbers the same pieces differently and has {size:,}; pass {name} if Transformers "
+            f"wrote the data, or --vocab_size {pieces.size} if SentencePiece did"
+        )

@@ -2,7 +2,7 @@
 
 import json
 from functools import partial
-from typing import Any, Dict, Iterable, Tuple
+from typing import Any, Dict, Sequence
 
 from t2t_guard.rules import INT64_MAX
 from t2t_guard.vocab import spelling
@@ -33,24 +33,26 @@ def parse_json(document: Document, name: str) -> Vocabulary:
         return Vocabulary(max(document.values()) + 1, name, partial(_inverted, document), spell)
     if isinstance(document.get("model"), dict) and "vocab" in document["model"]:
         return _parse_tokenizer(document, name)
-    if len(document) > _MAX_CONFIG_KEYS:
+    if name.endswith("vocab.json") or len(document) > _MAX_CONFIG_KEYS:
+        tokens_by_id(list(document.values()), list(document))  # Names the entry at fault, if it is one.
         raise FormatError("its values are not token ids: distinct integers that count up from about 0")
     return Vocabulary(_table_size(document), name)
 
 
-def tokens_by_id(pairs: Iterable[Tuple[Any, Any]]) -> Tokens:
-    """Checks pairs of an id and its token that came from JSON."""
-    tokens = {}
-    for id_, token in pairs:
-        if type(id_) is not int or not 0 <= id_ < INT64_MAX or not isinstance(token, str):
-            raise FormatError(f"it gives the token {token!r:.40} the id {id_!r:.40}")
-        tokens[id_] = token
-    return tokens
+def tokens_by_id(ids: Sequence[Any], tokens: Sequence[Any]) -> Tokens:
+    """Pairs up ids and tokens that came from JSON, and checks them."""
+    well_typed = set(map(type, ids)) == {int} and set(map(type, tokens)) == {str}
+    if not (well_typed and min(ids) >= 0 and max(ids) < INT64_MAX):
+        for id_, token in zip(ids, tokens):
+            if type(id_) is not int or not 0 <= id_ < INT64_MAX or not isinstance(token, str):
+                raise FormatError(f"it gives the token {token!r:.40} the id {id_!r:.40}")
+    return dict(zip(ids, tokens))
 
 
 def added_tokens(tokenizer: Document) -> Tokens:
+    entries = tokenizer.get("added_tokens") or ()
     try:
-        return tokens_by_id((entry["id"], entry["content"]) for entry in tokenizer.get("added_tokens") or ())
+        return tokens_by_id([entry["id"] for entry in entries], [entry["content"] for entry in entries])
     except (KeyError, TypeError):
         raise FormatError("its added_tokens are not a list of ids and contents") from None
 
@@ -70,9 +72,11 @@ def _inverted(ids: Dict[str, int]) -> Tokens:
 def _parse_tokenizer(tokenizer: Document, name: str) -> Vocabulary:
     entries = tokenizer["model"]["vocab"]
     if isinstance(entries, dict):
-        tokens = tokens_by_id(zip(entries.values(), entries))
+        tokens = tokens_by_id(list(entries.values()), list(entries))
     elif isinstance(entries, list) and all(isinstance(entry, list) and entry for entry in entries):
-        tokens = tokens_by_id(enumerate(entry[0] for entry in entries))  # Unigram: [piece, score].
+        tokens = tokens_by_id(
+            range(len(entries)), [entry[0] for entry in entries]
+        )  # Unigram: [piece, score].
     else:
         raise FormatError("its model.vocab is neither a map of tokens to ids nor a list of scored pieces")
     tokens.update(added_tokens(tokenizer))

@@ -22,16 +22,21 @@ def parse_lines(text: str, name: str) -> Vocabulary:
         text = text.replace("\r", "")
     size = text.count("\n") + (not text.endswith("\n"))
     sample = [line for line in text[:_SAMPLE_CHARACTERS].split("\n") if line.strip()]
+    note = "it ends in blank lines, which count as ids" if _ends_blank(text) else None
 
     if name.endswith(".tokens"):
-        return Vocabulary(size, name, partial(_plain_tokens, text))
+        return Vocabulary(size, name, partial(_plain_tokens, text), note=note)
     if ".subwords" in name or _looks_like_subwords(sample):
-        return Vocabulary(size, name, partial(_subword_tokens, text), spell_subwords)
+        return Vocabulary(size, name, partial(_subword_tokens, text), spell_subwords, note)
     if _looks_like_scored_pieces(sample):
         pieces = _scored_pieces(text)
         return Vocabulary(len(pieces), name, pieces.copy, spell_pieces)
     _reject_other_text(sample, size)
-    return Vocabulary(size, name, partial(_plain_tokens, text), infer_speller(text))
+    return Vocabulary(size, name, partial(_plain_tokens, text), infer_speller(text), note)
+
+
+def _ends_blank(text: str) -> bool:
+    return not _lines(text[-_SAMPLE_CHARACTERS:])[-1].strip(" \t")
 
 
 def _lines(text: str) -> List[str]:

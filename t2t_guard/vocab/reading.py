@@ -22,7 +22,7 @@ def read_vocabulary(path: str) -> Vocabulary:
     """
     vocabulary, folder = read_file(path), storage.dirname(path)
     counting = ""
-    remarks = []
+    remarks = [vocabulary.note]
     if not vocabulary.can_decode:
         remarks.append(_compare_with_tokenizer(vocabulary, folder))
     elif vocabulary.source in _TOKENIZER_NAMES:
@@ -31,7 +31,7 @@ def read_vocabulary(path: str) -> Vocabulary:
             count = additions.vocabulary.size - vocabulary.size
             counting = f", counting {count:,} added by {' and '.join(additions.counted)}"
         vocabulary = additions.vocabulary
-        remarks += [_compare_with_other_tokenizer(additions, folder), _compare_with_table(vocabulary, folder)]
+        remarks += [_describe_dissent(additions), _compare_with_table(vocabulary, folder)]
     if not counting:
         remarks.append(_warn_of_sentinels(vocabulary))
     if counting or any(remarks):
@@ -62,17 +62,11 @@ def _compare_with_tokenizer(table: Vocabulary, folder: str) -> Optional[str]:
     return None if size == table.size else f"the tokenizer in {tokenizer.source} has {size:,}"
 
 
-def _compare_with_other_tokenizer(additions: Additions, folder: str) -> Optional[str]:
-    vocabulary = additions.vocabulary
-    for name, size in additions.passed_over.items():
-        if size > vocabulary.size:
-            return f"{name} beside it implies {size:,}, but does not continue this numbering"
-    if "tokenizer.json" in (vocabulary.source, *additions.counted):
+def _describe_dissent(additions: Additions) -> Optional[str]:
+    if not additions.dissenting:
         return None
-    other = _first_readable(folder, ["tokenizer.json"])
-    if other is None or other.size == vocabulary.size:
-        return None
-    return f"tokenizer.json beside it has {other.size:,}"
+    name, size = next(iter(additions.dissenting.items()))
+    return f"{name} beside it implies {size:,}, but not by adding to these"
 
 
 def _warn_of_sentinels(vocabulary: Vocabulary) -> Optional[str]:

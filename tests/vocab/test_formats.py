@@ -64,6 +64,13 @@ def test_a_blank_repeated_or_line_break_like_token_is_one_id(tmp_path, name, tok
     assert read(tmp_path, name, lines(["a", token, "b", token])).size == 4
 
 
+@pytest.mark.parametrize("name", ["vocab.p.tokens", "vocab.p.8.subwords", "vocab.txt"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "  "])
+def test_a_blank_last_line_counts_and_the_note_says_so(tmp_path, name, ending):
+    note = read(tmp_path, name, "a\nb\n" + ending).note
+    assert note == f"Used the 3 ids of {name}; it ends in blank lines, which count as ids."
+
+
 def test_blank_lines_are_not_pieces_in_a_sentencepiece_vocab(tmp_path):
     assert read(tmp_path, "m.vocab", TEXT_FORMS["m.vocab"] + "\n\n").size == 5
 
@@ -141,8 +148,9 @@ UNUSABLE = [
     ("vocab.json", '{"a": 0, "b"', "not valid JSON"),
     ("vocab.json", "[" * 100_000, "not valid JSON"),
     ("vocab.json", ["a", "b"], "not an object"),
-    ("vocab.json", {"the": 900, "of": 900, "a": 1}, "neither a tokenizer nor a map of tokens"),
-    ("vocab.json", {"vocab_size": 7, **{f"w{n}": 1 for n in range(2000)}}, "not token ids"),
+    ("vocab.json", {"the": 900, "of": 900, "a": 1}, "not token ids"),
+    ("vocab.json", {"a": 0, "b": 1, "c": "2"}, "the token 'c' the id '2'"),
+    ("counts.json", {"vocab_size": 7, **{f"w{n}": 1 for n in range(2000)}}, "not token ids"),
     ("added_tokens.json", {"<a>": 50257, "<b>": 50258}, "neither a tokenizer nor a map of tokens"),
     ("config.json", {"hidden_size": 64}, "no vocab_size"),
     ("config.json", {"vocab_size": "900"}, 'vocab_size is "900"'),

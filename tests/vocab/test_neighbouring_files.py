@@ -41,9 +41,10 @@ def test_a_file_with_a_name_of_its_own_ignores_its_neighbours(tmp_path):
 @pytest.mark.parametrize(
     ("neighbour", "content", "remark"),
     [
-        ("added_tokens.json", {"<new>": 30522}, "implies 30,523, but does not continue this numbering"),
-        ("tokenizer.json", tokenizer("vwxyz", added={"<new>": 5}), "implies 6, but does not continue"),
-        ("tokenizer.json", tokenizer([*TOKENS, "x", "y"]), "has 7"),
+        ("added_tokens.json", {"<new>": 30522}, "implies 30,523, but not by adding to these"),
+        ("tokenizer.json", tokenizer("vwxyz", added={"<new>": 5}), "implies 6"),
+        ("tokenizer.json", tokenizer([*TOKENS, "x", "y"]), "implies 7"),
+        ("tokenizer.json", tokenizer("xy"), "implies 2"),
     ],
 )
 def test_another_tokenizers_files_do_not_widen_the_bound(tmp_path, neighbour, content, remark):
@@ -69,6 +70,12 @@ def test_a_lone_t5_model_keeps_its_size_and_mentions_the_sentinels(tmp_path):
     vocabulary = read(tmp_path, "sentencepiece.model", BASES["spiece.model"])
     assert vocabulary.size == 5
     assert "if your code adds T5's 100 sentinels, pass --vocab_size 105" in vocabulary.note
+
+
+def test_pieces_that_a_token_map_beside_them_renumbers_are_refused(tmp_path):
+    write(tmp_path, "vocab.json", numbered(["▁other", *TOKENS]))
+    with pytest.raises(AuditError, match=r"has 6; pass vocab\.json if"):
+        read(tmp_path, "source.spm", BASES["spiece.model"])
 
 
 def test_pieces_that_the_tokenizer_beside_them_renumbers_are_refused(tmp_path):
