@@ -4,6 +4,7 @@ import importlib.util
 import os
 import random
 import re
+import sys
 
 import pytest
 
@@ -11,8 +12,8 @@ from t2t_guard.vocab import builtin_problems, byte_vocabulary, find_vocabulary, 
 from tests.support.shared import shared_data
 from tests.vocab.samples import subwords, write
 
-if importlib.util.find_spec("tensor2tensor") is None:
-    pytest.skip("tensor2tensor is not installed", allow_module_level=True)
+if sys.version_info >= (3, 8) or importlib.util.find_spec("tensor2tensor") is None:
+    pytest.skip("needs tensor2tensor on Python 3.7, where it imports unpatched", allow_module_level=True)
 os.environ.setdefault("NO_GCE_CHECK", "true")  # Or TensorFlow may ask whether it runs in Google's cloud.
 tf = pytest.importorskip("tensorflow")
 if not tf.__version__.startswith("1."):
@@ -104,11 +105,11 @@ def built_in(tmp_path_factory):
             continue
         problem = build_with_vocabularies(name, data_dir)
         for feature, encoder in problem.feature_encoders(str(data_dir)).items():
-            if feature not in TEXT_FEATURES or type(encoder) is text_encoder.TextEncoder:
+            if feature not in TEXT_FEATURES or type(encoder) in (type(None), text_encoder.TextEncoder):
                 continue
             key = (problem.dataset_filename(), feature)
             table = problem.get_hparams().vocab_size
-            sizes.setdefault(key, set()).add(table.get(feature, encoder.vocab_size))
+            sizes.setdefault(key, set()).add(table.get(feature, getattr(encoder, "vocab_size", None)))
             has_file = isinstance(encoder, (text_encoder.SubwordTextEncoder, text_encoder.TokenTextEncoder))
             if (has_file and encoder.vocab_size >= 300) or type(encoder) is text_encoder.ByteTextEncoder:
                 of_text.add(key)
