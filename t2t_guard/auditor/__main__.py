@@ -1,0 +1,5 @@
+import sys
+
+from t2t_guard.auditor.cli import main
+
+sys.exit(main())

@@ -1,0 +1,13 @@
+"""Guesses causes from the evidence of a whole dataset. docs/diagnosis.md lists them."""
+
+from typing import Iterator, Sequence
+
+from t2t_guard.auditor.diagnosis.files import diagnose_files
+from t2t_guard.auditor.diagnosis.ids import diagnose_ids
+from t2t_guard.auditor.report import Diagnosis, Finding
+from t2t_guard.auditor.tasks import DatasetResult
+
+
+def diagnose(result: DatasetResult, shard_findings: Sequence[Finding]) -> Iterator[Diagnosis]:
+    yield from diagnose_ids(result)
+    yield from diagnose_files(result, shard_findings)

@@ -1,0 +1,171 @@
+"""Checks what the user asked for, whether it came as flags or as keyword arguments."""
+
+import operator
+import os
+from typing import Any, Callable, Dict, Iterator, Mapping, NamedTuple, Optional, Set, Tuple, TypeVar
+
+from t2t_guard import storage
+from t2t_guard.errors import AuditError
+from t2t_guard.rules import INT64_MAX
+
+REPAIR_MODES = ("pad", "strip", "drop")
+
+T = TypeVar("T")
+Scope = Optional[str]  # A feature, or None for all id features.
+
+
+class Options(NamedTuple):
+    paths: Tuple[str, ...]
+    problem: Optional[str]
+    t2t_usr_dir: Optional[str]
+    load_problem: bool
+    vocab_sizes: Dict[Scope, int]
+    vocab_files: Dict[Scope, str]
+    features: Optional[Tuple[str, ...]]
+    allow: Dict[str, Tuple[int, ...]]
+    max_findings: int  # INT64_MAX for all.
+    workers: int
+    strict: bool
+    histograms: bool
+
+    @property
+    def features_with_bounds(self) -> Set[str]:
+        return {scope for scope in (*self.vocab_sizes, *self.vocab_files) if scope is not None}
+
+
+class RepairOptions(NamedTuple):
+    folder: str
+    mode: str
+    unknown_id: Optional[int]
+    force: bool
+
+
+def make_options(
+    paths: Any,
+    *,
+    problem: Optional[str] = None,
+    t2t_usr_dir: Any = None,
+    load_problem: bool = False,
+    vocab_size: Any = None,
+    vocab_file: Any = None,
+    features: Any = None,
+    allow: Any = None,
+    max_findings: int = 100,
+    workers: Optional[int] = None,
+    strict: bool = False,
+    histograms: bool = False,
+) -> Options:
+    if (t2t_usr_dir or load_problem) and not problem:
+        raise AuditError("--t2t_usr_dir and --load_problem need --problem NAME")
+    options = Options(
+        paths=tuple(as_path(path, "data_dir") for path in _each(paths)),
+        problem=problem,
+        t2t_usr_dir=as_path(t2t_usr_dir, "t2t_usr_dir") if t2t_usr_dir else None,
+        load_problem=bool(load_problem or t2t_usr_dir),
+        vocab_sizes=_by_scope(vocab_size, "vocab_size", lambda value: as_integer(value, "vocab_size", 1)),
+        vocab_files=_by_scope(vocab_file, "vocab_file", lambda value: as_path(value, "vocab_file")),
+        features=None if features is None else _feature_list(features),
+        allow=_allowed_values(allow),
+        max_findings=as_integer(max_findings, "max_findings", 0) or INT64_MAX,
+        workers=_core_count() if workers is None else as_integer(workers, "workers", 1),
+        strict=bool(strict),
+        histograms=histograms,
+    )
+    if not options.paths:
+        raise AuditError("nothing to audit: pass --data_dir DIR, or files")
+    left_out = options.features and sorted(options.features_with_bounds - set(options.features))
+    if left_out:
+        raise AuditError(f"a bound is given for {left_out[0]}, which --features leaves out")
+    return options
+
+
+def make_repair_options(
+    folder: Any, mode: Optional[str], unknown_id: Any, force: bool
+) -> Optional[RepairOptions]:
+    if folder is None:
+        if mode is not None or unknown_id is not None or force:
+            raise AuditError("--repair_mode, --unknown_id and --force need --repair_dir")
+        return None
+    if mode not in (None, *REPAIR_MODES):
+        raise AuditError(f"--repair_mode is one of {', '.join(REPAIR_MODES)}, not {mode!r}")
+    if mode == "drop" and unknown_id is not None:
+        raise AuditError("--repair_mode drop mends nothing, so it takes no --unknown_id")
+    if unknown_id is not None:
+        unknown_id = as_integer(unknown_id, "unknown_id", 0)
+    return RepairOptions(as_path(folder, "repair_dir"), mode or "pad", unknown_id, bool(force))
+
+
+def as_path(value: Any, name: str) -> str:
+    if not isinstance(value, (str, bytes, os.PathLike)) or not os.fspath(value) or "\0" in os.fsdecode(value):
+        raise AuditError(f"--{name} takes a path, not {value!r}")
+    return os.path.expanduser(os.fsdecode(value))
+
+
+def as_integer(value: Any, name: str, minimum: int = -INT64_MAX - 1) -> int:
+    try:
+        number = int(value) if isinstance(value, str) else operator.index(value)
+    except (TypeError, ValueError):
+        number = None
+    if number is None or isinstance(value, bool):
+        raise AuditError(f"--{name} takes a whole number, not {value!r}")
+    if not minimum <= number <= INT64_MAX:
+        raise AuditError(f"--{name} must be at least {minimum} and fit in 64 bits, not {number}")
+    return number
+
+
+def _core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _each(value: Any) -> Tuple[Any, ...]:
+    if isinstance(value, (list, tuple, set, frozenset, range)):
+        return tuple(value)
+    return () if value is None else (value,)
+
+
+def _scoped(values: Any, name: str) -> Iterator[Tuple[Scope, Any]]:
+    """From a value, `"FEATURE=VALUE"`, a dict by feature, or a list of those."""
+    for value in _each(values):
+        if isinstance(value, Mapping):
+            yield from ((_feature(key, name), item) for key, item in value.items())
+        elif isinstance(value, str) and "=" in value and not _is_whole_path(value, name):
+            feature, _, item = value.partition("=") if name == "vocab_file" else value.rpartition("=")
+            yield _feature(feature, name), item
+        else:
+            yield None, value
+
+
+def _is_whole_path(value: str, name: str) -> bool:
+    return name == "vocab_file" and (storage.is_url(value) or os.path.exists(os.path.expanduser(value)))
+
+
+def _feature(feature: Any, name: str) -> str:
+    if not isinstance(feature, str) or not feature:
+        raise AuditError(f"--{name} needs a feature's name, not {feature!r}")
+    return feature
+
+
+def _by_scope(values: Any, name: str, convert: Callable[[Any], T]) -> Dict[Scope, T]:
+    by_scope: Dict[Scope, T] = {}
+    for scope, text in _scoped(values, name):
+        value = convert(text)
+        if by_scope.setdefault(scope, value) != value:
+            target = "all features" if scope is None else scope
+            raise AuditError(f"--{name} is given twice for {target}: {by_scope[scope]} and {value}")
+    return by_scope
+
+
+def _feature_list(features: Any) -> Tuple[str, ...]:
+    names = [name.strip() for name in features.split(",")] if isinstance(features, str) else _each(features)
+    if not names:
+        raise AuditError("--features needs at least one name")
+    return tuple(dict.fromkeys(_feature(name, "features") for name in names))
+
+
+def _allowed_values(allow: Any) -> Dict[str, Tuple[int, ...]]:
+    allowed: Dict[str, Tuple[int, ...]] = {}
+    for feature, values in _scoped(allow, "allow"):
+        if feature is None:
+            raise AuditError(f"--allow takes FEATURE=VALUE, such as targets=-1, not {values!r}")
+        allowed[feature] = (*allowed.get(feature, ()), *(as_integer(v, "allow") for v in _each(values)))
+    return allowed

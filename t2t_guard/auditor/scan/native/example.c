@@ -1,0 +1,91 @@
+/* The walk through an Example or a SequenceExample. */
+#include "ids.h"
+
+typedef struct {
+    bool value_first, stray_bytes, unknown_fields, has_lists, has_entries;
+} oddities;
+
+HOT void add_present(scanner *s, feature *f, span value) {
+    f->serial = s->serial;
+    f->duplicate = NO_FAULT;
+    f->bad_id_kinds = 0;
+    f->value = value;
+    s->present[s->present_count++] = f;
+}
+
+/* Values are judged only after the walk, because the last entry of a name wins. */
+static fault collect_entries(scanner *s, span map, bool in_lists, oddities *odd) {
+    while (!span_empty(map)) {
+        span name, value;
+        if (!take_entry(&map, &name, &value, &odd->value_first, &s->long_length)) return BAD_ENTRY;
+        odd->has_entries = true;
+        odd->has_lists |= in_lists;
+        feature *f = scanner_feature(s, name, in_lists);
+        if (!f) continue;
+        if (f->serial != s->serial) {
+            add_present(s, f, value);
+            continue;
+        }
+        bool had_kind = !span_empty(f->value) || f->duplicate == AMBIGUOUS_DUPLICATE;
+        f->duplicate = had_kind && span_empty(value) && !in_lists ? AMBIGUOUS_DUPLICATE : DUPLICATE;
+        f->value = value;
+    }
+    return NO_FAULT;
+}
+
+static fault collect_features(scanner *s, span payload, oddities *odd) {
+    while (!span_empty(payload)) {
+        const uint8_t *start = payload.at;
+        uint64_t tag;
+        span body = {NULL, NULL};
+        if (!take_varint(&payload, &tag)) return NOT_EXAMPLE;
+        tag &= UINT32_MAX;
+        bool is_map = tag == TAG_1 || tag == TAG_2;
+        if (is_map && payload.at - start > 1) return HIDDEN_FEATURES;
+        body_status status = skip_value(&payload, tag, &body, &s->long_length);
+        if (status == BODY_NO_LENGTH || (is_map && status == BODY_OVERRUNS)) return NOT_EXAMPLE;
+        if (is_map) {
+            fault fault = collect_entries(s, body, tag == TAG_2, odd);
+            if (fault != NO_FAULT) return odd->unknown_fields && !odd->has_entries ? NOT_EXAMPLE : fault;
+        } else {
+            odd->unknown_fields = true;
+            odd->stray_bytes |= status == BODY_OVERRUNS || tag < 8;
+        }
+    }
+    if (odd->unknown_fields && !odd->has_entries) return NOT_EXAMPLE;
+    return odd->value_first && odd->has_lists ? BAD_ENTRY : NO_FAULT;
+}
+
+static void check_feature(scanner *s, feature *f) {
+    if (f->duplicate != NO_FAULT) report(s, f, f->duplicate);
+    if (!f->name_is_utf8) report(s, f, BAD_NAME);
+    list l = open_value(f, &s->long_length);
+    if (l.fault != NO_FAULT) report(s, f, l.fault);
+    if (l.kind == INTEGERS) {
+        if (!f->in_lists && !l.tagged && check_run_quickly(s, f, l.values)) return;
+        fault fault = check_ids(s, f, l);
+        if (fault != NO_FAULT) report(s, f, fault == BAD_VARINT && !f->is_id ? BAD_OTHER_VARINT : fault);
+    } else if (l.kind == FLOATS) {
+        f->float_records++;
+        if (f->is_id) report(s, f, FLOAT_IDS);
+    } else if (l.kind == BYTES) {
+        f->bytes_records++;
+        if (f->rule.bytes_are_wrong) report(s, f, BYTES_AMONG_IDS);
+    }
+}
+
+void check_example(scanner *s, span payload) {
+    oddities odd = {false, false, false, false, false};
+    s->present_count = 0;
+    s->long_length = false;
+    fault fault = collect_features(s, payload, &odd);
+    if (fault != NO_FAULT) {
+        report(s, NULL, fault);
+        return;
+    }
+    for (size_t i = 0; i < s->present_count; i++) check_feature(s, s->present[i]);
+    if (!odd.has_entries) report(s, NULL, EMPTY_RECORD);
+    if (odd.value_first) report(s, NULL, VALUE_FIRST);
+    if (s->long_length) report(s, NULL, LONG_LENGTH);
+    if (odd.stray_bytes) report(s, NULL, STRAY_BYTES);
+}

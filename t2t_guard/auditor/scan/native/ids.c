@@ -1,0 +1,148 @@
+#include "ids.h"
+
+/* Histograms reach this many bounds out. One wild id must not squeeze the rest into a single bin. */
+enum { HISTOGRAM_REACH = 4 };
+
+static void update_window(feature *f) {
+    int64_t low = f->min < 0 ? 0 : f->min, high = f->max < WINDOW_MAX ? f->max : WINDOW_MAX;
+    if (f->is_id && high >= f->rule.bound) high = f->rule.bound - 1;
+    if (low > high) return; /* It was empty before too: a window only grows. */
+    f->window.low = (int32_t)low;
+    f->window.high = (int32_t)high;
+    for (int i = 0; i < 3; i++) {
+        f->window.low_digits[i] = (uint32_t)(low >> 7 * i & 0x7f) * 0x01010101u;
+        f->window.high_digits[i] = (uint32_t)(high >> 7 * i & 0x7f) * 0x01010101u;
+    }
+}
+
+static void add_to_histogram(histogram *h, int64_t value) {
+    for (; value >> h->shift >= HISTOGRAM_BINS; h->shift++) {
+        for (int i = 0; i < HISTOGRAM_BINS; i++) {
+            h->bins[i] = i < HISTOGRAM_BINS / 2 ? h->bins[2 * i] + h->bins[2 * i + 1] : 0;
+        }
+    }
+    h->bins[value >> h->shift]++;
+}
+
+static void gather_histograms(feature *f, list values) {
+    histograms *h = f->histograms;
+    add_to_histogram(&h->lengths, f->layout.length);
+    for (int64_t id; next_id(&values, &id);) {
+        if (id >= 0 && id < f->rule.bound) add_to_histogram(&h->good, id);
+        else if (!is_bad_id(&f->rule, id)) continue;
+        else if (id < 0) h->negative++;
+        else if (id / HISTOGRAM_REACH < f->rule.bound) add_to_histogram(&h->past_bound, id);
+        else h->far_past_bound++;
+    }
+}
+
+static void add_context(event *e, const feature *f) {
+    bool ignored;
+    list values = open_value(f, &ignored);
+    e->context_start = e->position > CONTEXT_RADIUS ? e->position - CONTEXT_RADIUS : 0;
+    for (int64_t position = 0, id; position <= e->position + CONTEXT_RADIUS && next_id(&values, &id); position++) {
+        if (position >= e->context_start) e->context[e->context_size++] = id;
+    }
+}
+
+/* `count` bad ids of one value, from `position` on. The first of each kind is reported. */
+HOT void note_bad_ids(scanner *s, feature *f, group g, int64_t position, int64_t id, int64_t count) {
+    evidence *seen = &f->evidence[g];
+    seen->records += seen->last_serial != s->serial;
+    seen->last_serial = s->serial;
+    seen->ids += count;
+    seen->low = id < seen->low ? id : seen->low;
+    seen->high = id > seen->high ? id : seen->high;
+
+    kind kind = g <= END_MINUS_100 ? KIND_LEAK : g <= OTHER_NEGATIVE ? KIND_NEGATIVE : KIND_TOO_LARGE;
+    if (f->bad_id_kinds >> kind & 1) return;
+    f->bad_id_kinds |= 1u << kind;
+    event *e = report(s, f, (fault)(16 * kind));
+    if (!e) return;
+    e->position = position;
+    e->value = id;
+    add_context(e, f);
+}
+
+HOT group group_of(int64_t id, bool at_an_end) {
+    if (id >= 0) return id <= INT32_MAX ? PAST_BOUND : PAST_INT32;
+    if (id == -1) return at_an_end ? END_MINUS_1 : INNER_MINUS_1;
+    if (id == IGNORE_INDEX) return at_an_end ? END_MINUS_100 : INNER_MINUS_100;
+    return OTHER_NEGATIVE;
+}
+
+fault check_ids(scanner *s, feature *f, list values) {
+    int64_t min = f->min, max = f->max, id = 0, run_id = 0;
+    bool any_bad = false;
+    layout l = {0, 0, 0, 0};
+    list cursor = values;
+    for (; next_id(&cursor, &id); l.length++) {
+        min = id < min ? id : min;
+        max = id > max ? id : max;
+        if (!f->is_id || !is_bad_id(&f->rule, id)) continue;
+        any_bad = true;
+        if (id != -1 && id != IGNORE_INDEX) continue;
+        if (id != run_id || l.trail_end != l.length) l.trail_start = l.length;
+        run_id = id;
+        l.trail_end = l.length + 1;
+        if (l.trail_start == 0) l.lead = l.trail_end;
+    }
+    if (cursor.kind == NO_KIND) return cursor.fault;
+    /* So far the "trail" is only the last run. */
+    if (l.trail_end != l.length - (id == EOS_ID) || l.trail_start == 0) l.trail_start = l.trail_end = 0;
+
+    count_sequence(f, l.length);
+    f->layout = l;
+    if (min != f->min || max != f->max) {
+        f->min = min;
+        f->max = max;
+        update_window(f);
+    }
+    if (f->histograms) gather_histograms(f, values);
+    for (int64_t position = 0; any_bad && next_id(&values, &id); position++) {
+        if (is_bad_id(&f->rule, id)) note_bad_ids(s, f, group_of(id, is_padding(&l, position)), position, id, 1);
+    }
+    return NO_FAULT;
+}
+
+/* -1 or -100 if these ten bytes spell it; else 0. */
+HOT int64_t padding_at(const uint8_t *at) {
+    if (load64(at + 2) != 0x01ffffffffffffffull || at[1] != 0xff) return 0;
+    return at[0] == 0xff ? -1 : at[0] == 0x9c ? IGNORE_INDEX : 0;
+}
+
+bool check_padded_run(scanner *s, feature *f, span run) {
+    if (f->histograms) return false;
+    int64_t lead = 0, trail = 0, lead_id = 0, trail_id = 0, final_eos = 0;
+    if (span_size(run) >= MAX_VARINT_BYTES && (lead_id = padding_at(run.at)) != 0) {
+        for (; span_size(run) >= MAX_VARINT_BYTES && padding_at(run.at) == lead_id; lead++) {
+            run.at += MAX_VARINT_BYTES;
+        }
+    }
+    if (span_size(run) > MAX_VARINT_BYTES) {
+        /* A negative id also ends in the byte 1, but after a continued byte. */
+        final_eos = run.end[-1] == EOS_ID && run.end[-2] < 0x80 && f->window.high >= EOS_ID;
+        run.end -= final_eos;
+        trail_id = padding_at(run.end - MAX_VARINT_BYTES);
+        for (; trail_id && span_size(run) >= MAX_VARINT_BYTES && padding_at(run.end - MAX_VARINT_BYTES) == trail_id;
+             trail++) {
+            run.end -= MAX_VARINT_BYTES;
+        }
+    }
+    ptrdiff_t between = count_familiar(s, f, run);
+    if (between < 0 || lead_id < f->min || trail_id < f->min) return false;
+
+    int64_t trail_start = lead + between;
+    f->layout = (layout){trail_start + trail + final_eos, 0, 0, 0};
+    count_sequence(f, f->layout.length);
+    if (lead && f->is_id && is_bad_id(&f->rule, lead_id)) {
+        f->layout.lead = lead;
+        note_bad_ids(s, f, group_of(lead_id, true), 0, lead_id, lead);
+    }
+    if (trail && f->is_id && is_bad_id(&f->rule, trail_id)) {
+        f->layout.trail_start = trail_start;
+        f->layout.trail_end = trail_start + trail;
+        note_bad_ids(s, f, group_of(trail_id, true), trail_start, trail_id, trail);
+    }
+    return true;
+}

@@ -1,0 +1,32 @@
+/* The portable kernel, and the choice among kernels. */
+#include "kernel.h"
+
+#include "crc32c.h"
+
+static ptrdiff_t count_within(const uint8_t *run, size_t size, const id_window *window) {
+    uint32_t value = 0, shift = 0, outside = 0;
+    uint32_t low = (uint32_t)window->low, width = (uint32_t)(window->high - window->low);
+    ptrdiff_t count = 0;
+    /* Free of branches: the lengths of real varints cannot be predicted. */
+    for (size_t i = 0; i < size; i++) {
+        uint32_t more = run[i] >> 7, keep = 0 - more;
+        value |= (uint32_t)(run[i] & 0x7f) << shift;
+        outside |= (~keep & (value - low > width)) | (shift > 14);
+        count += 1 - (ptrdiff_t)more;
+        value &= keep;
+        shift = (shift + 7) & keep & 31;
+    }
+    return outside ? -1 : count;
+}
+
+static const kernel portable = {"portable", crc32c_portable, count_within};
+static const kernel *available[2];
+
+void kernels_init(void) {
+    crc32c_init();
+    const kernel *vector = kernel_avx2() ? kernel_avx2() : kernel_neon();
+    available[0] = vector ? vector : &portable;
+    available[1] = vector ? &portable : NULL;
+}
+
+const kernel *kernel_at(size_t index) { return index < 2 ? available[index] : NULL; }

@@ -1,0 +1,140 @@
+/* A scanner's memory: its features, found by name, and its buffers. */
+#include "scanner.h"
+
+#include <stdlib.h>
+
+scanner *scanner_new(options options, size_t rule_count) {
+    scanner *s = calloc(1, sizeof *s);
+    if (!s) return NULL;
+    size_t capacity = 2 * rule_count + MAX_OTHER_FEATURES;
+    s->options = options;
+    s->features = malloc(capacity * sizeof *s->features);
+    s->present = malloc(capacity * sizeof *s->present);
+    if (s->features && s->present) return s;
+    scanner_free(s);
+    return NULL;
+}
+
+void scanner_free(scanner *s) {
+    if (!s) return;
+    for (size_t i = 0; i < s->feature_count; i++) {
+        free(s->features[i]->rule.allowed);
+        free(s->features[i]->histograms);
+        free(s->features[i]);
+    }
+    free(s->features);
+    free(s->present);
+    free(s->events.bytes);
+    free(s->kept.bytes);
+    free(s->dropped.bytes);
+    free(s->changes.bytes);
+    free(s);
+}
+
+static bool is_utf8(span text) {
+    static const uint32_t smallest[] = {0, 0x80, 0x800, 0x10000};
+    while (!span_empty(text)) {
+        uint32_t code = *text.at++;
+        if (code < 0x80) continue;
+        if (code < 0xc0 || code >= 0xf8) return false;
+        size_t more = code >= 0xf0 ? 3 : code >= 0xe0 ? 2 : 1;
+        if (span_size(text) < more) return false;
+        code &= 0x3fu >> more;
+        for (size_t i = 0; i < more; i++) {
+            if ((*text.at & 0xc0) != 0x80) return false;
+            code = code << 6 | (*text.at++ & 0x3f);
+        }
+        if (code < smallest[more] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return false;
+    }
+    return true;
+}
+
+static feature **bucket_of(scanner *s, span name) {
+    uint32_t hash = 2166136261u; /* FNV-1a */
+    while (!span_empty(name)) hash = (hash ^ *name.at++) * 16777619u;
+    return &s->buckets[hash % NAME_BUCKETS];
+}
+
+static feature *add_feature(scanner *s, span name, bool in_lists) {
+    feature *f = calloc(1, sizeof *f + span_size(name));
+    if (!f) {
+        s->out_of_memory = true;
+        return NULL;
+    }
+    f->name = (uint8_t *)(f + 1);
+    f->name_size = span_size(name);
+    memcpy(f->name, name.at, f->name_size);
+    f->name_is_utf8 = is_utf8(name);
+    f->in_lists = in_lists;
+    f->min = f->min_length = INT64_MAX;
+    f->max = INT64_MIN;
+    f->window.low = 1;
+    for (int g = 0; g < GROUPS; g++) {
+        f->evidence[g].low = INT64_MAX;
+        f->evidence[g].high = INT64_MIN;
+    }
+    feature **bucket = bucket_of(s, name);
+    f->next_in_bucket = *bucket;
+    f->index = s->feature_count;
+    *bucket = s->features[s->feature_count++] = f;
+    return f;
+}
+
+void scanner_add_rule(scanner *s, span name, rule rule) {
+    for (int in_lists = 0; in_lists < 2; in_lists++) {
+        feature *f = add_feature(s, name, in_lists);
+        if (!f) return;
+        s->ruled_count++;
+        f->is_id = true;
+        f->rule = rule;
+        f->rule.allowed = malloc((rule.allowed_count + 1) * sizeof *rule.allowed);
+        if (s->options.want_histograms) f->histograms = calloc(1, sizeof *f->histograms);
+        if (!f->rule.allowed || (s->options.want_histograms && !f->histograms)) {
+            s->out_of_memory = true;
+            return;
+        }
+        for (size_t i = 0; i < rule.allowed_count; i++) f->rule.allowed[i] = rule.allowed[i];
+    }
+}
+
+feature *scanner_feature(scanner *s, span name, bool in_lists) {
+    size_t size = span_size(name);
+    for (feature *f = *bucket_of(s, name); f; f = f->next_in_bucket) {
+        if (f->name_size == size && f->in_lists == in_lists && !memcmp(f->name, name.at, size)) return f;
+    }
+    if (size <= MAX_NAME_BYTES && s->feature_count - s->ruled_count < MAX_OTHER_FEATURES) {
+        return add_feature(s, name, in_lists);
+    }
+    s->features_overflowed = true;
+    return NULL;
+}
+
+uint8_t *buffer_reserve(scanner *s, buffer *b, size_t size) {
+    if (!b->bytes || b->capacity - b->size < size) {
+        size_t capacity = b->size + b->size / 2 + size + 4096;
+        uint8_t *bytes = realloc(b->bytes, capacity);
+        if (!bytes) {
+            s->out_of_memory = true;
+            return NULL;
+        }
+        b->bytes = bytes;
+        b->capacity = capacity;
+    }
+    return b->bytes + b->size;
+}
+
+void buffer_append(scanner *s, buffer *b, const void *bytes, size_t size) {
+    uint8_t *room = buffer_reserve(s, b, size);
+    if (!room) return;
+    memcpy(room, bytes, size);
+    b->size += size;
+}
+
+event *keep_event(scanner *s, const feature *f, fault fault) {
+    event *e = (event *)buffer_reserve(s, &s->events, sizeof *e);
+    if (!e) return NULL;
+    s->events.size += sizeof *e;
+    *(fault / 16 == KIND_UNUSUAL ? &s->warnings_kept : &s->errors_kept) += 1;
+    *e = (event){.record = s->record, .offset = s->offset, .feature = f, .fault = fault};
+    return e;
+}

@@ -1,0 +1,159 @@
+/* The scanner counts and locates. Words and policy are Python's; ../results.py mirrors these numbers. */
+#ifndef T2T_SCANNER_H
+#define T2T_SCANNER_H
+
+#include "kernel.h"
+
+enum { HEADER_BYTES = 12, FOOTER_BYTES = 4 };
+enum { PAD_ID = 0, EOS_ID = 1, IGNORE_INDEX = -100 };
+/* Features without a rule are tracked up to these limits, so that memory stays bounded. */
+enum { MAX_OTHER_FEATURES = 4096, MAX_NAME_BYTES = 1024 };
+enum { CONTEXT_RADIUS = 6, HISTOGRAM_BINS = 128, NAME_BUCKETS = 512, EXPECTED_FEATURES = 16 };
+
+typedef enum { KIND_LEAK, KIND_NEGATIVE, KIND_TOO_LARGE, KIND_UNPARSABLE, KIND_WRONG, KIND_UNUSUAL, KINDS } kind;
+enum { ID_KINDS = KIND_TOO_LARGE + 1, ERROR_KINDS = (1 << KIND_UNUSUAL) - 1 };
+
+/* A fault's kind is its number divided by 16. */
+typedef enum {
+    NO_FAULT = -1,
+    PADDING_LEAK = 16 * KIND_LEAK,
+    NEGATIVE_ID = 16 * KIND_NEGATIVE,
+    ID_TOO_LARGE = 16 * KIND_TOO_LARGE,
+    NOT_EXAMPLE = 16 * KIND_UNPARSABLE, BAD_ENTRY, HIDDEN_FEATURES, BAD_LIST, BAD_VARINT, BAD_LENGTH, LOST_VALUES,
+    AMBIGUOUS_DUPLICATE,
+    FLOAT_IDS = 16 * KIND_WRONG, BYTES_AMONG_IDS, MIXED_STEPS,
+    EMPTY_RECORD = 16 * KIND_UNUSUAL, VALUE_FIRST, LONG_LENGTH, STRAY_BYTES, DUPLICATE, BAD_NAME, BAD_OTHER_VARINT
+} fault;
+
+/* Bad ids, sorted as finely as the diagnosis needs. */
+typedef enum {
+    END_MINUS_1, END_MINUS_100, INNER_MINUS_1, INNER_MINUS_100, OTHER_NEGATIVE, PAST_BOUND, PAST_INT32, GROUPS
+} group;
+
+typedef struct {
+    int64_t records, ids, low, high;
+    int64_t last_serial;
+} evidence;
+
+/* Bin i counts the values whose `value >> shift` is i. The shift grows to fit them. */
+typedef struct {
+    int shift;
+    int64_t bins[HISTOGRAM_BINS];
+} histogram;
+
+typedef struct {
+    histogram lengths, good, past_bound;
+    int64_t negative, far_past_bound;
+} histograms;
+
+typedef struct {
+    int64_t bound;
+    int64_t *allowed;
+    size_t allowed_count;
+    bool bytes_are_wrong, may_mend;
+} rule;
+
+/* One sequence's padding runs: [0, lead) and [trail_start, trail_end). Allowed values are not padding. */
+typedef struct {
+    int64_t length, lead, trail_start, trail_end;
+} layout;
+
+typedef struct feature {
+    /* Counted over all records. */
+    id_window window; /* Ids in here are good, and change neither min nor max. */
+    int64_t records, ids, min_length, max_length, min, max;
+    /* In the current record. */
+    int64_t serial;
+    span value;
+    fault duplicate;
+    unsigned bad_id_kinds;
+    layout layout;
+    /* Fixed. */
+    uint8_t *name;
+    size_t name_size;
+    bool in_lists; /* Of a SequenceExample. */
+    bool name_is_utf8, is_id;
+    rule rule;
+    size_t index;
+    struct feature *next_in_bucket;
+    /* Seldom touched. */
+    int64_t bytes_records, float_records;
+    evidence evidence[GROUPS];
+    histograms *histograms;
+} feature;
+
+typedef struct {
+    int64_t record, offset, position, value, context_start;
+    const feature *feature; /* NULL for a fault of the whole record. */
+    fault fault;
+    int context_size;
+    int64_t context[2 * CONTEXT_RADIUS + 1];
+} event;
+
+typedef struct {
+    uint8_t *bytes;
+    size_t size, capacity;
+} buffer;
+
+typedef enum { MEND_OFF, MEND_DROP, MEND_PAD, MEND_STRIP } mend_mode;
+
+typedef struct {
+    const kernel *kernel;
+    int64_t max_events; /* For errors, and again for warnings. */
+    bool want_histograms;
+    mend_mode mend;
+    int64_t unknown_id; /* What a repair maps bad ids to; negative for nothing. */
+} options;
+
+typedef struct {
+    options options;
+    bool out_of_memory, features_overflowed;
+
+    feature **features, **present; /* All that were met; those of the current record. */
+    size_t feature_count, ruled_count, present_count;
+    feature *buckets[NAME_BUCKETS], *expected[EXPECTED_FEATURES];
+
+    int64_t serial, record, offset; /* Of the current record. */
+    unsigned record_kinds;
+    bool long_length;
+    const uint8_t *readable_end;
+
+    int64_t counts[KINDS], bad_records, errors_kept, warnings_kept;
+    buffer events;
+    buffer kept, dropped, changes; /* A repair's output. */
+} scanner;
+
+/* scanner.c */
+scanner *scanner_new(options options, size_t rule_count);
+void scanner_free(scanner *s);
+/* At most rule_count times, with distinct names, before any scan. `rule.allowed` is copied. */
+void scanner_add_rule(scanner *s, span name, rule rule);
+/* NULL when past the limits on features. */
+feature *scanner_feature(scanner *s, span name, bool in_lists);
+/* Room for `size` more bytes, which the caller then counts; NULL when memory runs out. */
+uint8_t *buffer_reserve(scanner *s, buffer *b, size_t size);
+void buffer_append(scanner *s, buffer *b, const void *bytes, size_t size);
+event *keep_event(scanner *s, const feature *f, fault fault);
+
+/* Counts a fault. Returns its event, to be filled in, if it is among those kept. */
+HOT event *report(scanner *s, const feature *f, fault fault) {
+    s->record_kinds |= 1u << (fault / 16);
+    int64_t kept = fault / 16 == KIND_UNUSUAL ? s->warnings_kept : s->errors_kept;
+    return kept < s->options.max_events ? keep_event(s, f, fault) : NULL;
+}
+
+/* framing.c */
+uint32_t masked_crc32c(const kernel *k, const uint8_t *data, size_t size);
+/* Checks whole, intact records that start before `stop`. Returns the bytes used, and advances
+   s->record and s->offset, which the caller sets. */
+size_t scan_records(scanner *s, const uint8_t *data, size_t size, size_t stop);
+/* Where the first valid header of a record under 4 GiB starts; -1 if there is none. */
+ptrdiff_t find_header(const kernel *k, const uint8_t *data, size_t size);
+
+/* example.c */
+void check_example(scanner *s, span payload);
+
+/* mend.c */
+void keep_mend_or_drop(scanner *s, span record);
+
+#endif
