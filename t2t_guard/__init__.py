@@ -5,6 +5,21 @@ imports no framework and patches nothing.
 """
 
 import importlib
+from typing import TYPE_CHECKING, List
+
+if TYPE_CHECKING:
+    from t2t_guard.auditor.api import audit as audit
+    from t2t_guard.auditor.beam import AuditRecords as AuditRecords
+    from t2t_guard.errors import AuditError as AuditError
+    from t2t_guard.errors import BadIdError as BadIdError
+    from t2t_guard.guards.collate import guard_collate as guard_collate
+    from t2t_guard.guards.dgl_guard import check_node_ids as check_node_ids
+    from t2t_guard.guards.dgl_guard import guard_sampler as guard_sampler
+    from t2t_guard.guards.embeddings import guard_embeddings as guard_embeddings
+    from t2t_guard.guards.tf_data import token_guard as token_guard
+    from t2t_guard.rules import IdRule as IdRule
+    from t2t_guard.t2t.compat import prepare_t2t as prepare_t2t
+    from t2t_guard.t2t.mixin import TokenGuardMixin as TokenGuardMixin
 
 __version__ = "0.1.0"
 
@@ -33,5 +48,5 @@ def __getattr__(name: str) -> object:
     return value
 
 
-def __dir__() -> "list[str]":
+def __dir__() -> List[str]:
     return [*__all__, "__version__"]

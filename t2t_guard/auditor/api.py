@@ -53,9 +53,7 @@ def audit(
     Raises:
         AuditError: The audit could not run.
     """
-    json, html = (
-        None if path is None else as_path(path, name) for path, name in ((json, "json"), (html, "html"))
-    )
+    json, html = (None if path is None else as_path(path, name) for path, name in ((json, "json"), (html, "html")))
     options = make_options(
         data_dir,
         problem=problem,

@@ -40,9 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     flag("problem", "NAME", "only this problem's shards")
     group = parser.add_argument_group("bounds (by default from a manifest, or a vocabulary found by name)")
     flag("vocab_size", "[FEATURE=]N", "ids must be below N; repeatable", action="append")
-    flag(
-        "vocab_file", "[FEATURE=]PATH", "a vocabulary, tokenizer or model config; repeatable", action="append"
-    )
+    flag("vocab_file", "[FEATURE=]PATH", "a vocabulary, tokenizer or model config; repeatable", action="append")
     flag("features", "A,B", "exactly these are the id features")
     flag("allow", "FEATURE=VALUE", "a deliberate value, such as targets=-1; repeatable", action="append")
     flag("load_problem", None, "ask the registered --problem; imports tensor2tensor")
@@ -96,9 +94,7 @@ def _run(argv: Optional[Sequence[str]]) -> int:
     rules = {name: getattr(args, name) for name in _RULE_FLAGS}
     if args.show is not None:
         if args.json or args.html or args.repair_dir or args.runner:
-            raise AuditError(
-                "--show prints one record, and takes no --json, --html, --repair_dir or --runner"
-            )
+            raise AuditError("--show prints one record, and takes no --json, --html, --repair_dir or --runner")
         from t2t_guard.auditor.show import show_record
 
         return show_record(args.show, paths, rules, sys.stdout)

@@ -34,7 +34,7 @@ def conclude(plan: Plan, outcomes: Sequence[Outcome], vocabularies: Optional[Voc
     """`outcomes` are those of all rounds, in any order."""
     vocabularies = vocabularies or Vocabularies()
     results = gather(plan, outcomes)
-    _require_named_features(plan.options, results)
+    require_named_features(plan.options, results)
     by_dataset = [list(check_shards(result)) for result in results]
     shard_findings = [finding for findings in by_dataset for finding in findings]
     scans = [scan for result in results for _, scan in result.scans]
@@ -45,9 +45,7 @@ def conclude(plan: Plan, outcomes: Sequence[Outcome], vocabularies: Optional[Voc
     has_errors |= any(finding.severity == "error" for finding in shard_findings)
     is_faulty = has_errors or (plan.options.strict and bool(counts))
     records = sum(scan.records for scan in scans)
-    files = sorted(
-        (_file_summary(shard) for result in results for shard in result.shards), key=lambda f: f.path
-    )
+    files = sorted((_file_summary(shard) for result in results for shard in result.shards), key=lambda f: f.path)
     return Report(
         status="faulty" if is_faulty else "incomplete" if unchecked else "clean",
         scanner="+".join(sorted({outcome.scanner for outcome in outcomes})),
@@ -57,15 +55,13 @@ def conclude(plan: Plan, outcomes: Sequence[Outcome], vocabularies: Optional[Voc
         files=tuple(files),
         features=tuple(feature for result in results for feature in _feature_summaries(result)),
         findings=_listed(_candidates(results, shard_findings, vocabularies), plan.options.max_findings),
-        diagnoses=tuple(
-            d for result, findings in zip(results, by_dataset) for d in diagnose(result, findings)
-        ),
+        diagnoses=tuple(d for result, findings in zip(results, by_dataset) for d in diagnose(result, findings)),
         unchecked=unchecked,
         notes=tuple(dict.fromkeys(note for result in results for note in find_notes(result))),
     )
 
 
-def _require_named_features(options: Options, results: Sequence[DatasetResult]) -> None:
+def require_named_features(options: Options, results: Sequence[DatasetResult]) -> None:
     present = {feature_name(name) for result in results for name in result.features}
     named = {*options.features_with_bounds, *(options.features or ()), *options.allow}
     all_were_read = not any(shard.failure for result in results for shard in result.shards)
@@ -79,9 +75,7 @@ def _counts(scans: Sequence[FileScan], shard_findings: Sequence[Finding]) -> Dic
     for scan in scans:
         counts.update(dict(zip(RECORD_KINDS, scan.tally.counts)))
         of_records = Counter({harm.kind: 1 for harm in scan.harms})
-        of_records["corrupt_record"] = sum(
-            n for harm, n in scan.harms.items() if harm.kind == "corrupt_record"
-        )
+        of_records["corrupt_record"] = sum(n for harm, n in scan.harms.items() if harm.kind == "corrupt_record")
         counts.update(of_records)
     return {kind: count for kind, count in sorted(counts.items()) if count}
 
@@ -90,9 +84,7 @@ def _file_summary(result: ShardResult) -> FileSummary:
     shard, scan, _ = result
     if not scan:
         return FileSummary(shard.path, None, None, None)
-    return FileSummary(
-        shard.path, scan.records, scan.compression, scan.tally.bad_records + scan.corrupt_records
-    )
+    return FileSummary(shard.path, scan.records, scan.compression, scan.tally.bad_records + scan.corrupt_records)
 
 
 def _feature_summaries(result: DatasetResult) -> Iterator[FeatureSummary]:
@@ -125,9 +117,7 @@ def _candidates(
                 word = partial(_event_finding, shard.path, event, result.plan, vocabularies)
                 yield _Candidate(not event.fault.is_error, (shard.path, event.offset), word)
             for damage in scan.damage:
-                yield _Candidate(
-                    False, (shard.path, damage.offset), partial(_damage_finding, shard.path, damage, scan)
-                )
+                yield _Candidate(False, (shard.path, damage.offset), partial(_damage_finding, shard.path, damage, scan))
 
 
 def _listed(candidates: Iterator[_Candidate], limit: int) -> Tuple[Finding, ...]:
@@ -158,6 +148,4 @@ def _event_finding(path: str, event: Event, plan: DatasetPlan, vocabularies: Voc
 
 
 def _damage_finding(path: str, damage: Damage, scan: FileScan) -> Finding:
-    return Finding(
-        damage.harm.kind, "error", path, damage.record, damage.offset, message=damage_message(damage, scan)
-    )
+    return Finding(damage.harm.kind, "error", path, damage.record, damage.offset, message=damage_message(damage, scan))

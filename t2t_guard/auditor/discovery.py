@@ -175,9 +175,7 @@ def _with_unique_labels(datasets: List[Dataset]) -> Iterator[Dataset]:
         seen[dataset.label] += 1
     for dataset in datasets:
         is_unique = seen[dataset.label] == 1
-        yield (
-            dataset if is_unique else dataset._replace(label=storage.join(dataset.folder.path, dataset.name))
-        )
+        yield (dataset if is_unique else dataset._replace(label=storage.join(dataset.folder.path, dataset.name)))
 
 
 def _nothing_found(paths: Tuple[str, ...], problem: Optional[str], search: _Search) -> str:

@@ -15,9 +15,7 @@ from t2t_guard.manifest import manifest_name
 
 def find_gaps(result: DatasetResult) -> Iterator[Unchecked]:
     label, bounds = result.plan.dataset.label, result.plan.bounds
-    id_features = {
-        feature_name(n): stats for n, stats in result.features.items() if feature_name(n) in bounds
-    }
+    id_features = {feature_name(n): stats for n, stats in result.features.items() if feature_name(n) in bounds}
     has_ids = any(stats.ids for stats in id_features.values())
     for shard, scan, failure in result.shards:
         reason = f"cannot be read: {failure}" if failure else scan and _gap_in_file(scan)
@@ -39,9 +37,7 @@ def find_gaps(result: DatasetResult) -> Iterator[Unchecked]:
         yield Unchecked(
             file=result.scans[0][0].path,
             reason=f"{label} has no id feature" + (" that holds any ids" if id_features else ""),
-            flag=flag("vocab_size", f"{integers[0] if len(integers) == 1 else 'FEATURE'}=N")
-            if integers
-            else None,
+            flag=flag("vocab_size", f"{integers[0] if len(integers) == 1 else 'FEATURE'}=N") if integers else None,
         )
 
 
@@ -51,9 +47,7 @@ def is_checked(stats: FeatureStats, size: Optional[int]) -> bool:
 
 def _gap_in_file(scan: FileScan) -> Optional[str]:
     if scan.oversized_records:
-        return (
-            f"has {plural(scan.oversized_records, 'record')} over the limit of {MAX_RECORD_BYTES >> 20} MiB"
-        )
+        return f"has {plural(scan.oversized_records, 'record')} over the limit of {MAX_RECORD_BYTES >> 20} MiB"
     if scan.abandoned:
         return f"was not read to its end, after {MAX_INFLATED_JUNK >> 20} MiB without a record"
     return None
@@ -65,8 +59,7 @@ def _has_parsed_records(scan: FileScan) -> bool:
 
 def _holds_ids(scan: FileScan, result: DatasetResult) -> bool:
     return any(
-        stats.records and feature_name(name) in result.plan.bounds
-        for name, stats in scan.tally.features.items()
+        stats.records and feature_name(name) in result.plan.bounds for name, stats in scan.tally.features.items()
     )
 
 
@@ -87,9 +80,7 @@ def find_notes(result: DatasetResult) -> Iterator[str]:
             yield f"{name} is missing or unreadable, so it was not compared with {manifest}."
     strays = find_strays(dataset.shards)
     others = [
-        s
-        for s in dataset.shards
-        if storage.basename(s.path) not in plan.manifest.shards and s.path not in strays
+        s for s in dataset.shards if storage.basename(s.path) not in plan.manifest.shards and s.path not in strays
     ]
     if others:
         yield f"{manifest} does not vouch for {plural(len(others), 'shard')}, such as {storage.basename(others[0].path)}."

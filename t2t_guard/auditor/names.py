@@ -12,9 +12,7 @@ _SPLITS = ("train", "dev", "test")
 _NUMBERED = re.compile(r"(?P<stem>.*)-(?P<index>[0-9]{5,})-of-(?P<total>[0-9]{5,})(?P<suffix>.*)", re.S)
 _T2T_STEM = re.compile(rf"(?P<problem>.+?)(?P<unshuffled>-unshuffled)?-(?:{'|'.join(_SPLITS)})", re.S)
 _RECORD_EXTENSION = re.compile(r"\.tf_?record.*|\.(gz|zlib|z|records?|tfr|tfrec)$", re.S)
-_BACKUP = re.compile(
-    r"(\.(bak|backup|old|orig|te?mp|part|partial|save)[0-9]*|~|\([0-9]+\)|[ ._-]copy[ 0-9]*)$", re.I
-)
+_BACKUP = re.compile(r"(\.(bak|backup|old|orig|te?mp|part|partial|save)[0-9]*|~|\([0-9]+\)|[ ._-]copy[ 0-9]*)$", re.I)
 # These are often named like shards: checksums, record indexes, and sharded checkpoints.
 _BYSTANDER = re.compile(
     r"\.(crc|crc32c?|md5|sha[0-9]+|md5sum|sha[0-9]+sum|idx|index|tfindex|safetensors|bin|pt|pth)$"
@@ -51,9 +49,7 @@ def is_companion(name: str) -> bool:
 
 
 def is_named_like_shard(name: str) -> bool:
-    return (
-        bool(_NUMBERED.fullmatch(name)) or ".tfrecord" in name or ".tf_record" in name or name[:5] == "part-"
-    )
+    return bool(_NUMBERED.fullmatch(name)) or ".tfrecord" in name or ".tf_record" in name or name[:5] == "part-"
 
 
 def problem_of(name: str) -> Optional[str]:
@@ -64,9 +60,7 @@ def problem_of(name: str) -> Optional[str]:
 
 def parse_name(name: str, problems: Collection[str]) -> ShardName:
     """`problems` are those known in the file's folder: training reads all that begins like their shards."""
-    leftover = (
-        "an unfinished file" if name.endswith(".incomplete") else "a backup" if _BACKUP.search(name) else None
-    )
+    leftover = "an unfinished file" if name.endswith(".incomplete") else "a backup" if _BACKUP.search(name) else None
     numbered = _NUMBERED.fullmatch(name)
     t2t = numbered and _T2T_STEM.fullmatch(numbered["stem"])
     if numbered and t2t:

@@ -79,9 +79,7 @@ def make_options(
     return options
 
 
-def make_repair_options(
-    folder: Any, mode: Optional[str], unknown_id: Any, force: bool
-) -> Optional[RepairOptions]:
+def make_repair_options(folder: Any, mode: Optional[str], unknown_id: Any, force: bool) -> Optional[RepairOptions]:
     if folder is None:
         if mode is not None or unknown_id is not None or force:
             raise AuditError("--repair_mode, --unknown_id and --force need --repair_dir")

@@ -37,10 +37,7 @@ def check_destination(path: Optional[str], flag: str, plan: Plan, repair_dir: Op
 
 
 def _holds_records(path: str) -> bool:
-    return (
-        os.access(path, os.R_OK)
-        and payload_length(inflated_head(storage.read_head(path, HEAD_BYTES))) is not None
-    )
+    return os.access(path, os.R_OK) and payload_length(inflated_head(storage.read_head(path, HEAD_BYTES))) is not None
 
 
 def write_text(path: str, text: str) -> None:

@@ -45,9 +45,7 @@ class DatasetPlan(NamedTuple):
                 mixed.add(name)
             if name == "targets" and name in bounds and bounds[name].by_name and feature.max_length == 1:
                 gap = "it always holds one id, like a class label, so the vocabulary does not vouch for it"
-                bounds[name] = Bound(
-                    allow=bounds[name].allow, gap=gap, remedy=flag("vocab_size", "targets=N")
-                )
+                bounds[name] = Bound(allow=bounds[name].allow, gap=gap, remedy=flag("vocab_size", "targets=N"))
         return self._replace(bounds=bounds, mixed_kinds=frozenset(mixed))
 
 
@@ -82,18 +80,14 @@ def _load_problem(options: Options) -> Any:
     except OSError:
         discover(options.paths, None)  # A glob; or else this names the cause before TensorFlow is imported.
         is_folder = False
-    return load_problem(
-        str(options.problem), path if is_folder else storage.dirname(path), options.t2t_usr_dir
-    )
+    return load_problem(str(options.problem), path if is_folder else storage.dirname(path), options.t2t_usr_dir)
 
 
 def _plan_dataset(dataset: Dataset, options: Options, loaded: Any, vocabularies: Vocabularies) -> DatasetPlan:
     manifest = _read_manifest(dataset)
     finder = BoundFinder(dataset, options, loaded, manifest, vocabularies)
     hashes = (
-        {name: _hash(storage.join(dataset.folder.path, name)) for name in manifest.vocabularies}
-        if manifest
-        else {}
+        {name: _hash(storage.join(dataset.folder.path, name)) for name in manifest.vocabularies} if manifest else {}
     )
     is_t2t_problem = bool(options.problem or manifest) or finder.has_own_vocabulary()
     return DatasetPlan(dataset, finder.bounds(), is_t2t_problem, manifest, hashes)

@@ -18,9 +18,7 @@ def check_shards(result: DatasetResult) -> Iterator[Finding]:
     for shard_result in result.shards:
         shard, scan = shard_result.shard, shard_result.scan
         if shard.path in strays:
-            yield _warning(
-                "stray_file", shard.path, f"This file is {strays[shard.path]}. {_who_reads(shard)}"
-            )
+            yield _warning("stray_file", shard.path, f"This file is {strays[shard.path]}. {_who_reads(shard)}")
         else:
             splits[shard.name.split].append(shard_result)
         if scan:
@@ -53,20 +51,24 @@ def _error(kind: str, path: str, message: str) -> Finding:
     return Finding(kind, "error", path, message=message)
 
 
-def is_read_by_training(shard: Shard) -> bool:
+def _is_read_by_training(shard: Shard) -> bool:
     return shard.name.is_t2t and not shard.name.split.startswith(f"{shard.name.dataset}-unshuffled-")
 
 
 def _who_reads(shard: Shard) -> str:
-    if is_read_by_training(shard):
+    if _is_read_by_training(shard):
         return f"Training would read it, since it matches {shard.name.split}*."
     if shard.name.is_t2t:
         return "Training would not read it."
     return f"Training would read it if its pattern is as wide as {shard.name.split}*."
 
 
+def has_wrong_compression(shard: Shard, scan: FileScan, is_t2t_problem: bool) -> bool:
+    return scan.compression != "none" and is_t2t_problem and _is_read_by_training(shard) and not scan.content
+
+
 def _check_compression(shard: Shard, scan: FileScan, is_t2t_problem: bool) -> Iterator[Finding]:
-    if scan.compression != "none" and is_t2t_problem and is_read_by_training(shard) and not scan.content:
+    if has_wrong_compression(shard, scan, is_t2t_problem):
         message = f"The shard is compressed with {scan.compression.upper()}, which tensor2tensor cannot read."
         yield _error("wrong_compression", shard.path, message)
     joined = f"The file is {scan.gzip_members:,} GZIP streams joined"
@@ -74,9 +76,7 @@ def _check_compression(shard: Shard, scan: FileScan, is_t2t_problem: bool) -> It
         message = f"{joined}, one of them empty. TensorFlow may silently stop there."
         yield _error("unusual_encoding", shard.path, message)
     elif scan.gzip_members > 1:
-        message = (
-            f"{joined}. TensorFlow 1.15 silently reads only the first, and later versions may stop early."
-        )
+        message = f"{joined}. TensorFlow 1.15 silently reads only the first, and later versions may stop early."
         yield _warning("unusual_encoding", shard.path, message)
 
 
@@ -84,9 +84,7 @@ def _check_emptiness(split: str, members: List[ShardResult]) -> Iterator[Finding
     empty = [m.shard for m in members if m.scan and not m.scan.records and not m.scan.harms]
     for shard in empty:
         if len(empty) == len(members):
-            yield _error(
-                "empty_shard", shard.path, f"The file holds no records, and nor does the rest of {split}."
-            )
+            yield _error("empty_shard", shard.path, f"The file holds no records, and nor does the rest of {split}.")
         else:
             yield _warning("empty_shard", shard.path, "The file holds no records.")
 
@@ -121,9 +119,7 @@ def _gap(numbers: List[int], total: int) -> Tuple[int, Optional[int]]:
 
 def changed_vocabularies(result: DatasetResult) -> List[str]:
     manifest, hashes = result.plan.manifest, result.plan.vocabulary_hashes
-    return [
-        name for name, now in hashes.items() if manifest and now not in (None, manifest.vocabularies[name])
-    ]
+    return [name for name, now in hashes.items() if manifest and now not in (None, manifest.vocabularies[name])]
 
 
 def _check_manifest(result: DatasetResult) -> Iterator[Finding]:
@@ -138,8 +134,6 @@ def _check_manifest(result: DatasetResult) -> Iterator[Finding]:
         path, scan = storage.join(dataset.folder.path, name), present.get(name)
         listed = f"{manifest_name(dataset.name)} lists {plural(written, 'record')}"
         if scan and scan.records != written:
-            yield _error(
-                "stale_data", path, f"The shard holds {plural(scan.records, 'record')}, but {listed}."
-            )
+            yield _error("stale_data", path, f"The shard holds {plural(scan.records, 'record')}, but {listed}.")
         elif name not in present and dataset.folder.is_whole:
             yield _error("stale_data", path, f"The shard is gone, but {listed}.")

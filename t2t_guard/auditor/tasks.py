@@ -68,9 +68,7 @@ def run_task(task: Task, listener: Optional[Listener] = None) -> Outcome:
         return Outcome(task, name, None, storage.describe(error))
 
 
-def next_tasks(
-    plan: Plan, outcomes: Sequence[Outcome], round_: int, part_bytes: Optional[int] = None
-) -> List[Task]:
+def next_tasks(plan: Plan, outcomes: Sequence[Outcome], round_: int, part_bytes: Optional[int] = None) -> List[Task]:
     """`outcomes` are those of all earlier rounds, in any order. `part_bytes` overrides the size of parts."""
     tasks = []
     results = gather(plan, outcomes) if round_ else None
@@ -120,12 +118,10 @@ def _parts(shard: Shard, part_bytes: Optional[int]) -> Sequence[Optional[Tuple[i
 
 
 def _verdicts_change(before: DatasetPlan, result: DatasetResult, plan: Plan) -> bool:
-    for name, bound in result.plan.bounds.items():
-        if bound.size != before.bounds[name].size:
-            if plan.options.histograms or result.features[stored_name(name)].high >= (
-                before.bounds[name].size or 0
-            ):
-                return True
+    for name, old in before.bounds.items():
+        lost_bound = old.size if result.plan.bounds[name].size is None else None
+        if lost_bound and (plan.options.histograms or result.features[stored_name(name)].high >= lost_bound):
+            return True
     return bool(result.plan.mixed_kinds)
 
 

@@ -24,9 +24,7 @@ class Printer:
     def __init__(self, stream: TextIO) -> None:
         is_terminal = stream.isatty()
         self._stream = stream
-        self._console = Console(
-            file=stream, force_terminal=is_terminal, width=None if is_terminal else _PIPE_WIDTH
-        )
+        self._console = Console(file=stream, force_terminal=is_terminal, width=None if is_terminal else _PIPE_WIDTH)
 
     def line(self, *parts: Any) -> None:
         """Each part is a string, or a string and its style."""
@@ -67,16 +65,12 @@ def print_report(report: Report, stream: TextIO, max_listed: Optional[int] = Non
         _print_findings(out, report, max_listed or _MAX_FINDINGS)
     notes = list(report.notes[:_MAX_NOTES])
     if report.scanner == FALLBACK and scanner_names() == [FALLBACK]:
-        notes.append(
-            "The C scanner was not built, so the slower Python one ran. Reinstall with a C compiler."
-        )
+        notes.append("The C scanner was not built, so the slower Python one ran. Reinstall with a C compiler.")
     if report.unchecked or notes:
         out.line()
     for gap in report.unchecked[:_MAX_GAPS]:
         where = f"{gap.file}: " if gap.file else ""
-        out.line(
-            ("Not checked: ", "yellow"), f"{where}{gap.reason}.", f" Pass {gap.flag}" if gap.flag else ""
-        )
+        out.line(("Not checked: ", "yellow"), f"{where}{gap.reason}.", f" Pass {gap.flag}" if gap.flag else "")
     _print_more(out, len(report.unchecked) - _MAX_GAPS, "gap")
     for note in notes:
         out.line(("Note: ", "bold"), note)
@@ -91,11 +85,7 @@ def verdict(report: Report) -> str:
     scope = f"{plural(report.records, 'record')} in {plural(len(report.files), 'file')}"
     counts = ", ".join(f"{count:,} {kind}" for kind, count in report.counts.items())
     if report.status == "faulty":
-        return (
-            f"{report.bad_records:,} bad of {scope} ({counts})."
-            if report.bad_records
-            else f"{counts}; {scope}."
-        )
+        return f"{report.bad_records:,} bad of {scope} ({counts})." if report.bad_records else f"{counts}; {scope}."
     warnings = f" Warnings: {counts}." if counts else ""
     if report.status == "clean":
         return f"{scope}, every id in range.{warnings}"
@@ -120,13 +110,9 @@ def _print_features(out: Printer, features: Sequence[FeatureSummary]) -> None:
     for f in shown:
         numbers = [f"{f.ids:,}", *("-" if n is None else str(n) for n in (f.min, f.max, f.vocab_size))]
         source = f.vocab_source if f.checked else "not checked" if f._is_id else "not an id feature"
-        rows.append(
-            ([f.dataset] * name_datasets + [f.name, *numbers, str(source)], "" if f._is_id else "dim")
-        )
+        rows.append(([f.dataset] * name_datasets + [f.name, *numbers, str(source)], "" if f._is_id else "dim"))
     numeric = [(heading, "right") for heading in ("ids", "min", "max", "bound")]
-    out.table(
-        [("dataset", "left")] * name_datasets + [("feature", "left"), *numeric, ("bound from", "left")], rows
-    )
+    out.table([("dataset", "left")] * name_datasets + [("feature", "left"), *numeric, ("bound from", "left")], rows)
     _print_more(out, len(features) - len(shown), "feature")
 
 
@@ -139,9 +125,7 @@ def _print_findings(out: Printer, report: Report, limit: int) -> None:
         if finding.context:
             out.line("  ", (finding.context, "dim"))
     if len(shown) < max(len(report.findings), sum(report.counts.values())):
-        out.line(
-            ("... and more: see --max_findings, --json and --html, or --show FILE:RECORD for one.", "dim")
-        )
+        out.line(("... and more: see --max_findings, --json and --html, or --show FILE:RECORD for one.", "dim"))
 
 
 @contextmanager

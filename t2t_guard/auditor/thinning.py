@@ -26,9 +26,7 @@ class Thinner:
         keep_errors = self._admit(outcome, True, errors + len(scan.damage))
         keep_warnings = self._admit(outcome, False, len(scan.tally.events) - errors)
         events = tuple(e for e in scan.tally.events if (keep_errors if e.fault.is_error else keep_warnings))
-        scan = scan._replace(
-            tally=scan.tally._replace(events=events), damage=scan.damage if keep_errors else ()
-        )
+        scan = scan._replace(tally=scan.tally._replace(events=events), damage=scan.damage if keep_errors else ())
         return outcome._replace(scan=scan)
 
     def _admit(self, outcome: Outcome, are_errors: bool, count: int) -> bool:

@@ -34,9 +34,7 @@ class Meter:
 
     def show(self) -> None:
         if self._on_progress:
-            self._on_progress(
-                self._stage, min(self._total, sum(list(self._done_by_thread.values()))), self._total
-            )
+            self._on_progress(self._stage, min(self._total, sum(list(self._done_by_thread.values()))), self._total)
 
 
 class MeteredListener(Listener):
@@ -48,9 +46,7 @@ class MeteredListener(Listener):
         self._position = max(self._position, file_position)
 
 
-def map_in_threads(
-    work: Callable[[Item], Result], items: Sequence[Item], workers: int, meter: Meter
-) -> List[Result]:
+def map_in_threads(work: Callable[[Item], Result], items: Sequence[Item], workers: int, meter: Meter) -> List[Result]:
     """The threads are daemons, unlike an executor's, so that a stalled read cannot hold up Ctrl-C."""
     results: List[Any] = [None] * len(items)
     errors: List[BaseException] = []

@@ -86,9 +86,7 @@ def diagnose_files(result: DatasetResult, shard_findings: Sequence[Finding]) -> 
         for cause in set(_causes_in(scan)):
             paths[cause].append(shard.path)
     damaged = {shard.path for shard, scan in result.scans if scan.harms}
-    vocabularies = {
-        storage.join(result.plan.dataset.folder.path, name) for name in changed_vocabularies(result)
-    }
+    vocabularies = {storage.join(result.plan.dataset.folder.path, name) for name in changed_vocabularies(result)}
     for finding in shard_findings:
         if finding.file in vocabularies:
             paths["vocabulary_changed"].append(finding.file)

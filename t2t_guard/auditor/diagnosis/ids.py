@@ -61,9 +61,7 @@ def _allow_hint(clues: List[_Clue]) -> str:
     if len(values) != 1 or any(clue.cause == "bad_cast" for clue in clues):
         return ""
     (value,) = values
-    flags = " ".join(
-        flag("allow", f"{feature}={value}") for feature in sorted({clue.feature for clue in clues})
-    )
+    flags = " ".join(flag("allow", f"{feature}={value}") for feature in sorted({clue.feature for clue in clues}))
     return f" If {value} is deliberate, pass {flags}"
 
 
@@ -110,18 +108,10 @@ class _FeatureClues:
 
     def _wild(self, seen: Evidence) -> _Clue:
         if seen.low in _CAST_VALUES and seen.high in _CAST_VALUES:
-            casts = " and ".join(
-                f"{value} ({_CAST_VALUES[value]})" for value in sorted({seen.low, seen.high})
-            )
+            casts = " and ".join(f"{value} ({_CAST_VALUES[value]})" for value in sorted({seen.low, seen.high}))
             return self._clue("bad_cast", seen, f"has {casts}")
-        if (
-            seen.low >= -(2**15)
-            and 0 <= seen.high + 2**16 < (self._bound or 0) <= 2**16
-            and self._stats.high < 2**15
-        ):
-            return self._clue(
-                "bad_cast", seen, f"has {_values(seen)} (ids of 32768 or more, wrapped as int16)"
-            )
+        if seen.low >= -(2**15) and 0 <= seen.high + 2**16 < (self._bound or 0) <= 2**16 and self._stats.high < 2**15:
+            return self._clue("bad_cast", seen, f"has {_values(seen)} (ids of 32768 or more, wrapped as int16)")
         return self._clue("unknown", seen, f"has {_values(seen)}")
 
     def _clue(self, cause: str, seen: Evidence, what: str, remark: str = "") -> _Clue:

@@ -9,7 +9,7 @@ from t2t_guard.auditor.scan.framing import payload_length
 HEAD_BYTES = 4096
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_RESERVED_FLAGS = 0xE0
-_WINDOW_BITS = {"gzip": 31, "zlib": 15}
+WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _INPUT_BYTES, _OUTPUT_BYTES = 128 * 2**10, 256 * 2**10
 
 
@@ -42,7 +42,7 @@ def inflated_head(head: bytes) -> bytes:
     if compression == "none":
         return head
     try:
-        return zlib.decompressobj(_WINDOW_BITS[compression]).decompress(head, 64)
+        return zlib.decompressobj(WINDOW_BITS[compression]).decompress(head, 64)
     except zlib.error:
         return b""
 
@@ -102,7 +102,7 @@ class Inflater:
 
     def _member(self, library: Any, pending: bytes) -> Generator[bytes, None, Optional[bytes]]:
         """Returns the bytes read past the member's end, or None if it is damaged."""
-        stream = library.decompressobj(_WINDOW_BITS[self._compression])
+        stream = library.decompressobj(WINDOW_BITS[self._compression])
         is_empty = True
         while not stream.eof:
             before = stream.copy() if library is zlib else None

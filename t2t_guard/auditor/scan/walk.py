@@ -103,9 +103,7 @@ class Walk:
             self._window.close()
 
     def _open(self, stream: Any, offset: int) -> None:
-        self._window = Window(
-            stream, offset, lambda: self._listener.on_progress(self._raw.tell()), self._chunk
-        )
+        self._window = Window(stream, offset, lambda: self._listener.on_progress(self._raw.tell()), self._chunk)
 
     def _scan_intact(self, stop: int) -> bool:
         """True at the end of the stream or at `stop`; False at an obstacle."""
@@ -240,11 +238,7 @@ class Walk:
         tally = Tally.from_plain(self._scanner.result())
         end = self._window.offset
         is_short_junk = end < HEADER_BYTES and Harm.TRAILING_BYTES in self._harms
-        if (
-            (self._began_with_junk or is_short_junk)
-            and not self._intact
-            and Harm.BAD_STREAM not in self._harms
-        ):
+        if (self._began_with_junk or is_short_junk) and not self._intact and Harm.BAD_STREAM not in self._harms:
             damage = (Damage(Harm.NOT_RECORDS, None, 0, end),)
             content = signatures.identify(self._head)
             return FileScan(compression, 0, 0, end, tally, damage, {Harm.NOT_RECORDS: 1}, content=content)

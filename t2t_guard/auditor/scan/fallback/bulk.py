@@ -26,9 +26,7 @@ class _Entries(NamedTuple):
     end: Array
 
 
-def count_ordinary(
-    block: bytes, offsets: List[int], feature_named: Callable[[bytes], Optional[Feature]]
-) -> Array:
+def count_ordinary(block: bytes, offsets: List[int], feature_named: Callable[[bytes], Optional[Feature]]) -> Array:
     """`offsets` holds each record's start, and the last one's end. Returns which records it counted."""
     data = np.frombuffer(block + bytes(_SLACK), np.uint8)
     bounds = np.array(offsets)

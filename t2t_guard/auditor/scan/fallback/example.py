@@ -154,9 +154,7 @@ def _ignored(rest: Reader, kind: int, inside_list: bool) -> Optional[Fault]:
         if body is not None and body.overran:
             return Fault.BAD_LENGTH
         if inside_list:
-            is_lost = tag == (TAG_FIXED32_1 if kind == FLOATS else TAG_VARINT_1) or (
-                tag == TAG_1 and bool(body)
-            )
+            is_lost = tag == (TAG_FIXED32_1 if kind == FLOATS else TAG_VARINT_1) or (tag == TAG_1 and bool(body))
         else:
             is_lost = tag in (BYTES, FLOATS, INTEGERS) and (tag != kind or bool(body))
         if is_lost:

@@ -30,11 +30,10 @@ class BadSequence(NamedTuple):
 Change = Tuple[int, int, int]  # What, the first position, how many ids.
 
 
-def mend_record(
-    payload: bytes, sequences: Dict[int, BadSequence], spec: ScanSpec
-) -> Tuple[bytes, List[Change]]:
+def mend_record(payload: bytes, sequences: Dict[int, BadSequence], spec: ScanSpec) -> Tuple[bytes, List[Change]]:
     """`sequences` is keyed by where each one's value starts in the payload."""
-    fields, changes = [], []
+    fields = []
+    changes: List[Change] = []
     for tag, body, where in top_level_fields(Reader(payload, 0, len(payload), set())):
         if body is None or tag not in (TAG_1, TAG_2):
             fields.append(payload[where])

@@ -1,0 +1,55 @@
+"""The repair log: a header, then one JSON object a line for each change. See docs/formats.md."""
+
+import json
+import threading
+from typing import Any, BinaryIO, Dict, Sequence
+
+from t2t_guard import __version__
+from t2t_guard.auditor.options import RepairOptions
+from t2t_guard.auditor.repair.jobs import ShardJob
+from t2t_guard.auditor.scan.results import RECORD_KINDS
+from t2t_guard.auditor.text import feature_name
+
+FORMAT_VERSION = 1
+
+
+def _line(entry: Dict[str, Any]) -> bytes:
+    return json.dumps(entry, separators=(",", ":")).encode() + b"\n"
+
+
+class RepairLog:
+    def __init__(self, stream: BinaryIO, sources: Sequence[str], repair: RepairOptions) -> None:
+        self._stream = stream
+        self._lock = threading.Lock()
+        settings = {"sources": list(sources), "mode": repair.mode, "unknown_id": repair.unknown_id}
+        self.write(_line({"format_version": FORMAT_VERSION, "t2t_guard": __version__, **settings}))
+
+    def add(self, action: str, file: str, **details: Any) -> None:
+        self.write(_line({"action": action, "file": file, **details}))
+
+    def write(self, lines: bytes) -> None:
+        with self._lock:
+            self._stream.write(lines)
+
+
+class ChangeLines(Dict[int, bytes]):
+    """Words a scanner's rows of changes (see native/mend.c), in bulk, since every record may have one."""
+
+    def __init__(self, job: ShardJob) -> None:
+        self._job = job
+
+    def __missing__(self, what: int) -> bytes:
+        job = self._job
+        if what < 0:
+            kinds = [kind for bit, kind in enumerate(RECORD_KINDS) if -what >> bit & 1]
+            entry = {"action": "drop", "file": job.name, "kinds": kinds, "quarantine": job.quarantine("records")}
+            numbers = b',"record":%d,"offset":%d,"bytes":%d}\n'
+        else:
+            action = "map_to_unknown" if what % 2 else job.spec.mend.name.lower()
+            entry = {"action": action, "file": job.name, "feature": feature_name(job.spec.rules[what // 2].name)}
+            numbers = b',"record":%d,"position":%d,"ids":%d}\n'
+        self[what] = _line(entry)[: -len(b"}\n")].replace(b"%", b"%%") + numbers
+        return self[what]
+
+    def format(self, whats: Sequence[int], numbers: Sequence[int]) -> bytes:
+        return b"".join(map(self.__getitem__, whats)) % tuple(numbers)
