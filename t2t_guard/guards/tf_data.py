@@ -8,13 +8,14 @@ import tensorflow.compat.v2 as tf2
 from tensorflow.python.ops import control_flow_util
 
 from t2t_guard.guards import tf_asserts, tf_drop
+from t2t_guard.guards.tf_policy import DEFAULT_MAX_DROP_SHARE, check_policy
 from t2t_guard.rules import PREFIX, IdRule, RuleKey, Rules, as_rules, guards_enabled, label
 
 _ADVICE = "Find the records with: t2t-audit --data_dir DIR"
 
 
 def token_guard(
-    rules: Rules, *, on_bad_id: str = "raise", max_drop_share: float = tf_drop.DEFAULT_MAX_DROP_SHARE
+    rules: Rules, *, on_bad_id: str = "raise", max_drop_share: float = DEFAULT_MAX_DROP_SHARE
 ) -> Callable[..., Any]:
     """Returns a function that passes good elements unchanged, for `Dataset.map` or `Dataset.apply`.
 
@@ -36,7 +37,7 @@ def token_guard(
         ValueError: When the function is applied: a rule names a feature that is not there.
         TypeError: When the function is applied: a feature with a rule does not hold integers.
     """
-    tf_drop.check_policy(on_bad_id, max_drop_share)
+    check_policy(on_bad_id, max_drop_share)
     id_rules = as_rules(rules)
 
     @tf.autograph.experimental.do_not_convert()

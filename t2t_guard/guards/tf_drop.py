@@ -1,29 +1,14 @@
 """The drop policy: leave out a dataset's bad elements, count them aloud, and raise past a share."""
 
-import numbers
 import sys
 from typing import Any, Callable, Sequence, Tuple
 
 import tensorflow.compat.v1 as tf
+from tensorflow.python.data.util import structure
 
 from t2t_guard.guards import tf_asserts
+from t2t_guard.guards.tf_policy import ALWAYS_LOGGED, SMALLEST_SAMPLE
 from t2t_guard.rules import PREFIX
-
-DEFAULT_MAX_DROP_SHARE = 0.01
-# Before the data ends, the share is taken of at least this many, or one early bad example would be 100%.
-_SMALLEST_SAMPLE = 10_000
-# Later drops are logged when their count doubles.
-_ALWAYS_LOGGED = 10
-
-_Optional = tf.data.experimental.Optional
-
-
-def check_policy(on_bad_id: str, max_drop_share: float) -> None:
-    if on_bad_id not in ("raise", "drop"):
-        raise ValueError(f'{PREFIX}on_bad_id must be "raise" or "drop", not {on_bad_id!r}.')
-    is_number = isinstance(max_drop_share, numbers.Real) and not isinstance(max_drop_share, bool)
-    if not is_number or not 0 <= max_drop_share < 1:
-        raise ValueError(f"{PREFIX}max_drop_share must be at least 0 and below 1, not {max_drop_share!r}.")
 
 
 def drop_bad_elements(
@@ -33,21 +18,22 @@ def drop_bad_elements(
     unconverted = tf.autograph.experimental.do_not_convert()
     spec = tf.data.experimental.get_structure(dataset)
 
-    # Each element travels with its breach. One empty element marks the end, where the total is judged.
+    # Each element travels boxed, beside its breach. An empty box marks the end, where the total is judged.
+    # The boxes are raw ops because TensorFlow 1.15 cannot concatenate datasets of Optionals.
     def judge(*parts: Any) -> Tuple[Any, ...]:
         element = parts if type(spec) is tuple else parts[0]
         watched = watch(element)
         valid = tf_asserts.all_valid(watched)
         breach = tf.cond(valid, _no_breach, lambda: tuple(tf_asserts.first_breach(watched)))
-        return _Optional.from_value(element), valid, tuple(_scalar(field) for field in breach)
+        box = tf.raw_ops.OptionalFromValue(components=structure.to_tensor_list(spec, element))
+        return box, valid, tuple(_scalar(field) for field in breach)
 
     def end_marker(_: Any) -> Tuple[Any, ...]:
-        empty = getattr(_Optional, "empty", None) or _Optional.none_from_structure
-        return empty(spec), tf.constant(True), _no_breach()
+        return tf.raw_ops.OptionalNone(), tf.constant(True), _no_breach()
 
     def count(state: Tuple[Any, ...], judged: Tuple[Any, ...]) -> Tuple[Any, ...]:
-        (seen, dropped, last_breach), (element, valid, breach) = state, judged
-        present = element.has_value()
+        (seen, dropped, last_breach), (box, valid, breach) = state, judged
+        present = tf.raw_ops.OptionalHasValue(optional=box)
         seen += tf.cast(present, tf.int64)
         dropped += tf.cast(~valid, tf.int64)
         last_breach = tuple(_scalar(tf.where(valid, old, new)) for old, new in zip(last_breach, breach))
@@ -56,15 +42,18 @@ def drop_bad_elements(
             lambda: _report(seen, dropped, ~present, tf_asserts.Breach(*last_breach), max_share, advice),
             lambda: tf.constant(True),
         )
-        return (seen, dropped, last_breach), (element, tf_asserts.after(reported, valid & present))
+        return (seen, dropped, last_breach), (box, tf_asserts.after(reported, valid & present))
+
+    def unbox(box: Any, _: Any) -> Any:
+        types, shapes = structure.get_flat_tensor_types(spec), structure.get_flat_tensor_shapes(spec)
+        tensors = tf.raw_ops.OptionalGetValue(optional=box, output_types=types, output_shapes=shapes)
+        return structure.from_tensor_list(spec, tensors)
 
     zero = tf.constant(0, tf.int64)
-    judged = dataset.map(unconverted(judge)).concatenate(
-        tf.data.Dataset.range(1).map(unconverted(end_marker))
-    )
+    end = tf.data.Dataset.range(1).map(unconverted(end_marker))
+    judged = dataset.map(unconverted(judge)).concatenate(end)
     counted = _scan(judged, (zero, zero, _no_breach()), unconverted(count))
-    kept = counted.filter(unconverted(lambda _, keep: keep))
-    return kept.map(unconverted(lambda element, _: element.get_value()))
+    return counted.filter(unconverted(lambda _, keep: keep)).map(unconverted(unbox))
 
 
 def _scan(dataset: Any, state: Any, step: Callable[..., Any]) -> Any:
@@ -97,8 +86,8 @@ def _report(seen: Any, dropped: Any, at_end: Any, last: tf_asserts.Breach, share
         reason = f", more than max_drop_share={share:g} allows. The last: "
         return tf_asserts.fail_on(last, tf.strings.join([tally, reason, last.text, f" {advice}"]))
 
-    sample = tf.where(at_end, seen, tf.maximum(seen, _SMALLEST_SAMPLE))
+    sample = tf.where(at_end, seen, tf.maximum(seen, SMALLEST_SAMPLE))
     too_many = dropped / sample > tf.constant(float(share), tf.float64)
     doubled = tf.equal(tf.bitwise.bitwise_and(dropped, dropped - 1), 0)
-    due = at_end | (dropped <= _ALWAYS_LOGGED) | doubled
+    due = at_end | (dropped <= ALWAYS_LOGGED) | doubled
     return tf.cond(too_many, fail, lambda: tf.cond(due, log, lambda: tf.constant(True)))

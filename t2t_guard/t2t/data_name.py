@@ -1,0 +1,44 @@
+"""Whose shards and vocabulary a guarded subclass reads."""
+
+from typing import Any, Optional
+
+from tensor2tensor.utils import registry
+
+from t2t_guard.t2t import hooks
+from t2t_guard.t2t.mixin import TokenGuardMixin
+
+# A class that defines one of these writes other records than its parent, or means other words by them.
+_CHANGES_THE_DATA = frozenset(
+    """
+    additional_reserved_tokens approx_vocab_size dataset_splits dev_length dev_size dev_text_filepaths
+    example_generator feature_encoders generate_data generate_encoded_samples generate_samples
+    generate_text_for_vocab generator get_or_create_vocab has_inputs inputs_prefix is_generate_per_split
+    max_chars_for_vocab max_samples_for_vocab max_subtoken_length num_symbols oov_token packed_length
+    packed_spacing sequence_length source_data_files targets_prefix train_length train_size
+    train_text_filepaths use_vocab_from_other_problem vocab_data_files vocab_filename vocab_type
+    """.split()
+)
+
+
+def shared_with_parent(problem: Any, stock_name: str) -> str:
+    """`stock_name`, with the problem's registered name replaced by that of the class that owns its data."""
+    own, inherited = getattr(problem, "name", None), _data_owner(type(problem))
+    # A parent that spells its name out, as those that share shards do, needs no help.
+    if own and inherited and (stock_name == own or stock_name.startswith(f"{own}-")):
+        return inherited + stock_name[len(own) :]
+    return stock_name
+
+
+def _data_owner(cls: type) -> Optional[str]:
+    parent = next((base for base in cls.__mro__[1:] if _is_registered(base)), None)
+    if parent is None:
+        return None
+    additions = [base for base in cls.__mro__ if base not in parent.__mro__]
+    if any(hooks.defines(base, attribute) for base in additions for attribute in _CHANGES_THE_DATA):
+        return None
+    return (_data_owner(parent) if issubclass(parent, TokenGuardMixin) else None) or vars(parent)["name"]
+
+
+def _is_registered(cls: type) -> bool:
+    name = vars(cls).get("name")
+    return isinstance(name, str) and registry.Registries.problems.get(name) is cls

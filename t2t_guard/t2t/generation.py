@@ -1,0 +1,206 @@
+"""The hook on `generate_data`: refuse a bad sample before it is written, and vouch for what was."""
+
+import contextlib
+import inspect
+import itertools
+import os
+import re
+from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Set, Tuple
+
+import tensorflow.compat.v1 as tf
+from tensor2tensor.data_generators import generator_utils
+
+from t2t_guard.errors import BadIdError
+from t2t_guard.rules import PREFIX
+from t2t_guard.t2t import bounds, messages, vouching
+from t2t_guard.t2t.patching import intercepted
+from t2t_guard.t2t.sample_judge import Sample, SampleJudge
+from t2t_guard.t2t.samples import SourceTracker
+from t2t_guard.t2t.state import name_of, state_of, subtasks
+
+_UNSHUFFLED = generator_utils.UNSHUFFLED_SUFFIX
+_INCOMPLETE = ".incomplete"
+
+
+def around_generate_data(problem: Any, generate_data: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    arguments = {**dict(zip(("data_dir", "tmp_dir", "task_id"), args)), **kwargs}
+    state = state_of(problem)
+    state.data_dir = os.fspath(arguments["data_dir"])
+    if subtasks(problem):  # Each is guarded, and has its own shards and manifest.
+        return generate_data(*args, **kwargs)
+    task_id = arguments.get("task_id")
+    run = _Run(problem, state.data_dir, is_one_task_of_many=task_id is not None and task_id >= 0)
+    try:
+        with run.watching():
+            result = generate_data(*args, **kwargs)
+        run.finish()
+    except BadIdError as error:
+        run.remove_shards()
+        raise BadIdError(
+            f"{error} This run's shards were removed. Mend the generator and run again."
+        ) from None
+    finally:
+        run.remove_unfinished_files()
+    return result
+
+
+class _Run:
+    """Shards go by their final path throughout, whatever suffix they have while being written."""
+
+    def __init__(self, problem: Any, data_dir: str, is_one_task_of_many: bool) -> None:
+        self._problem, self._data_dir, self._is_one_task_of_many = problem, data_dir, is_one_task_of_many
+        self._shard_name = re.compile(rf"{re.escape(problem.dataset_filename())}-(train|dev|test)")
+        self._source = SourceTracker()
+        self._stored: Optional[bounds.StoredRules] = None
+        self._before = self._listing()
+        self._started: Set[str] = set()
+        self._checked: Set[str] = set()
+        self._skipped: List[str] = []
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        problem = self._problem
+        with contextlib.ExitStack() as undo:
+            undo.enter_context(intercepted(generator_utils, "generate_files", self._write, all_threads=True))
+            if hasattr(problem, "generate_samples") and "generate_samples" not in vars(problem):
+                problem.generate_samples = self._source.watching(problem.generate_samples)
+                undo.callback(delattr, problem, "generate_samples")
+            yield
+
+    def finish(self) -> None:
+        written = self._written()
+        if self._skipped:
+            messages.warn(
+                f"tensor2tensor skipped generation because {self._skipped[0]!r} exists. The existing shards "
+                f"were not checked, and may predate the vocabulary. Check them with: "
+                f"{messages.audit_command(self._problem)}"
+            )
+        elif not written:
+            messages.warn(
+                f"problem {name_of(self._problem)} wrote no shards of its own, so none were checked."
+            )
+        if not written:
+            return
+        stored = self._rules()
+        judge = SampleJudge(self._problem, stored)
+        counts = {
+            os.path.basename(path): _count_records(path) if path in self._checked else _read_back(path, judge)
+            for path in written
+        }
+        vouching.record(self._data_dir, self._problem.dataset_filename(), stored, counts)
+
+    def remove_shards(self) -> None:
+        """A rerun would take a finished split as done."""
+        _remove({*self._started, *self._written()})
+
+    def remove_unfinished_files(self) -> None:
+        """Training's glob may match them."""
+        _remove(path + _INCOMPLETE for path in self._started)
+
+    def _write(self, generate_files: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        call = inspect.signature(generate_files).bind(*args, **kwargs)
+        paths = list(call.arguments["output_filenames"])
+        if not paths or not self._shard_name.match(os.path.basename(_final(paths[0]))):
+            return generate_files(*args, **kwargs)  # Another problem's shards, under other bounds.
+        existing = generator_utils.outputs_exist(paths)
+        if existing:
+            self._skipped.append(os.path.basename(existing))
+            return generate_files(*args, **kwargs)
+        self._started.update(paths)
+        samples = (sample for sample in call.arguments["generator"] if sample is not None)
+        wanted = itertools.islice(samples, call.arguments.get("max_cases") or None)
+        call.arguments["generator"] = self._judged(wanted, paths)
+        return generate_files(*call.args, **call.kwargs)
+
+    def _judged(self, samples: Iterator[Sample], paths: List[str]) -> Iterable[Sample]:
+        first = list(itertools.islice(samples, 1))  # Asking for it is what builds the vocabulary.
+        samples = itertools.chain(first, samples)
+        try:
+            stored = bounds.stored_rules(self._problem)
+        except (OSError, ValueError, tf.errors.NotFoundError):
+            yield from samples  # The vocabulary is written last. `finish` reads these shards back.
+            return
+        splits = sorted({self._shard_name.findall(os.path.basename(_final(path)))[0] for path in paths})
+        label = (
+            os.path.basename(_final(paths[0])) if self._is_one_task_of_many else " and ".join(splits[::-1])
+        )
+        self._announce(stored)
+        yield from SampleJudge(self._problem, stored).filter(samples, self._source, label)
+        self._checked.update(self._in_data_dir(path) for path in paths)
+        if self._stored is not None and self._stored.rules != stored.rules:
+            self._checked.clear()
+        self._stored = stored
+
+    def _rules(self) -> bounds.StoredRules:
+        stored = bounds.stored_rules(self._problem)
+        if self._stored is None or self._stored.rules != stored.rules:
+            self._checked.clear()  # They were checked against a vocabulary that has changed since.
+            self._announce(stored)
+        return stored
+
+    def _announce(self, stored: bounds.StoredRules) -> None:
+        if stored.rules:
+            messages.log_bounds(stored.rules)
+        elif bounds.rules_in_force(self._problem):
+            messages.warn_once(
+                f"problem {name_of(self._problem)} makes its ids after reading, so generation checks none."
+            )
+        else:
+            messages.report_nothing_to_guard(self._problem, "no feature holds ids")
+
+    def _written(self) -> List[str]:
+        """The finished shards of this run. Some problems write theirs without `generate_files`."""
+        changed = {path for path, stamp in self._listing().items() if self._before.get(path) != stamp}
+        if self._is_one_task_of_many:  # The others are writing to the same folder.
+            changed &= {self._in_data_dir(path) for path in self._started}
+        return sorted(changed)
+
+    def _listing(self) -> Dict[str, Tuple[int, int]]:
+        names = tf.io.gfile.listdir(self._data_dir) if tf.io.gfile.isdir(self._data_dir) else []
+        stamps = {}
+        for name in names:
+            if self._shard_name.match(name) and not name.endswith(_INCOMPLETE):
+                with contextlib.suppress(tf.errors.NotFoundError):
+                    stat = tf.io.gfile.stat(self._in_data_dir(name))
+                    if not stat.is_directory:
+                        stamps[self._in_data_dir(name)] = (
+                            stat.length,
+                            _modified(self._in_data_dir(name), stat),
+                        )
+        return stamps
+
+    def _in_data_dir(self, path: str) -> str:
+        return os.path.join(self._data_dir, os.path.basename(_final(path)))
+
+
+def _final(path: str) -> str:
+    return path.replace(_UNSHUFFLED, "")
+
+
+def _remove(paths: Iterable[str]) -> None:
+    for path in paths:
+        if tf.io.gfile.exists(path):
+            tf.io.gfile.remove(path)
+
+
+def _modified(path: str, stat: Any) -> int:
+    """TensorFlow rounds a local file's time to seconds."""
+    return os.stat(path).st_mtime_ns if os.path.exists(path) else stat.mtime_nsec
+
+
+def _count_records(path: str) -> int:
+    """Read from the file, because packing changes the count after the samples were seen."""
+    return sum(1 for _ in tf.io.tf_record_iterator(path))
+
+
+def _read_back(path: str, judge: SampleJudge) -> int:
+    count = 0
+    for count, record in enumerate(tf.io.tf_record_iterator(path), 1):
+        features = tf.train.Example.FromString(record).features.feature
+        kinds = {name: feature.WhichOneof("kind") for name, feature in features.items()}
+        fault = judge.fault_in(
+            {k: list(getattr(features[k], kind).value) for k, kind in kinds.items() if kind}
+        )
+        if fault:
+            raise BadIdError(f"{PREFIX}{fault.text} It is in record {count - 1} of {os.path.basename(path)}.")
+    return count

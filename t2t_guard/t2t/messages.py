@@ -1,0 +1,57 @@
+"""The log, and the sentences that several hooks share."""
+
+import functools
+import shlex
+from typing import Any, Dict
+
+import tensorflow.compat.v1 as tf
+
+from t2t_guard.rules import PREFIX, IdRule
+from t2t_guard.t2t.state import name_of, state_of, subtasks
+
+FIND_THE_RECORDS = "Find the records with: "
+
+
+def warn(text: str) -> None:
+    tf.get_logger().warning("%s%s", PREFIX, text)
+
+
+@functools.lru_cache(maxsize=None)
+def log_once(text: str) -> None:
+    """Training builds its pipeline anew for every evaluation, and on every host."""
+    tf.get_logger().info("%s%s", PREFIX, text)
+
+
+@functools.lru_cache(maxsize=None)
+def warn_once(text: str) -> None:
+    warn(text)
+
+
+def log_bounds(rules: Dict[str, IdRule]) -> None:
+    bounds = (
+        f"{feature} in [0, {rule.vocab_size}){''.join(f' or {value}' for value in rule.allow)} ({rule.source})"
+        for feature, rule in sorted(rules.items())
+    )
+    log_once(f"checking {'; '.join(bounds)}.")
+
+
+def report_nothing_to_guard(problem: Any, why: str) -> None:
+    """An error for an author who asked for the guard. The launcher and mixtures take any problem."""
+    text = f"problem {name_of(problem)} has nothing to guard: {why}."
+    if not state_of(problem).is_adopted:
+        raise ValueError(f"{PREFIX}{text} Override id_rules(), or remove TokenGuardMixin.")
+    warn_once(f"{text} It runs unchecked.")
+
+
+def audit_command(problem: Any) -> str:
+    command = f"t2t-audit --data_dir {_argument(state_of(problem).data_dir, 'DIR')}"
+    return (
+        command
+        if subtasks(problem)
+        else f"{command} --problem {_argument(problem.dataset_filename(), 'NAME')}"
+    )
+
+
+def _argument(text: Any, stand_in: str) -> str:
+    """TensorFlow puts a backslash before each quote in a message, which would undo shell quoting."""
+    return str(text) if text and shlex.quote(str(text)) == str(text) else stand_in

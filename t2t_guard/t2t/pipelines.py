@@ -1,0 +1,184 @@
+"""Hooks on the paths that build graphs: `dataset`, `input_fn` and `serving_input_fn`."""
+
+import contextlib
+from typing import Any, Callable, Dict, List, NamedTuple
+
+import tensorflow.compat.v1 as tf
+import tensorflow.compat.v2 as tf2
+from tensor2tensor.data_generators import generator_utils
+from tensor2tensor.utils import data_reader
+
+from t2t_guard.guards import tf_asserts, tf_drop
+from t2t_guard.rules import PREFIX, IdRule
+from t2t_guard.t2t import bounds, messages
+from t2t_guard.t2t.patching import intercepted
+from t2t_guard.t2t.state import name_of, state_of, subtasks
+
+Features = Dict[str, Any]
+_unconverted = tf.autograph.experimental.do_not_convert()
+
+
+class _Built(NamedTuple):
+    """What `dataset` returned, and what it would have returned unguarded."""
+
+    guarded: Any
+    unguarded: Any
+    rules: Dict[str, IdRule]
+
+
+def around_dataset(problem: Any, dataset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Checks the output, where `_rev`, `_copy` and preprocessing have all had their say."""
+    state = state_of(problem)
+    state.learn(kwargs.get("hparams"), kwargs.get("data_dir", args[1] if len(args) > 1 else None))
+
+    def check_before_packing(pack: Callable[..., Any], examples: Any, *args: Any, **kwargs: Any) -> Any:
+        return pack(_guard_examples(problem, examples).guarded, *args, **kwargs)  # It casts to int32.
+
+    with contextlib.ExitStack() as patches:
+        if not subtasks(problem):
+            patches.enter_context(intercepted(generator_utils, "pack_dataset", check_before_packing))
+        examples = dataset(*args, **kwargs)
+    built = _guard_examples(problem, examples, is_final=kwargs.get("preprocess", True))
+    if state.built_datasets is not None:
+        state.built_datasets.append(built)
+    return built.guarded
+
+
+def around_input_fn(problem: Any, input_fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Trades the check of each example for a check of each batch, wherever that misses nothing."""
+    datasets: List[_Built] = []
+    outputs = []
+
+    def batch(stock_batch: Callable[..., Any], dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        built = next((built for built in datasets if built.guarded is dataset), None)
+        if built is None:
+            return stock_batch(dataset, *args, **kwargs)
+        if problem.on_bad_id == "drop" or not built.rules:
+            outputs.append(stock_batch(dataset, *args, **kwargs))
+        else:
+            with _checking_batches(built.rules, _advice(problem)):
+                outputs.append(stock_batch(built.unguarded, *args, **kwargs))
+        return outputs[-1]
+
+    state = state_of(problem)
+    arguments = {**dict(zip(("mode", "hparams", "data_dir"), args)), **kwargs}
+    state.learn(arguments.get("hparams"), arguments.get("data_dir"))
+    state.built_datasets = datasets
+    try:
+        with intercepted(data_reader, "input_fn", batch):
+            result = input_fn(*args, **kwargs)
+    finally:
+        state.built_datasets = None
+    return result if any(result is output for output in outputs) else _guard_custom_input(problem, result)
+
+
+def around_serving_input_fn(
+    problem: Any, serving_input_fn: Callable[..., Any], hparams: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """Puts the check into the exported graph. A request cannot be dropped, so it always raises."""
+    state = state_of(problem)
+    state.learn(hparams, None)
+    state.problem_hparams = bounds.problem_hparams(problem)
+    rules = bounds.rules_in_force(problem)
+    if not rules:
+        messages.report_nothing_to_guard(problem, "no feature holds ids")
+    if problem.has_inputs:
+        rules.pop("targets", None)  # Clients send a dummy, which never reaches the model.
+    advice = "Encode the request with the vocabulary that the model was trained on."
+    checked = []
+
+    def check_before_cast(cast: Callable[..., Any], features: Features) -> Features:
+        checked.append(True)
+        return cast(check_features(features, rules, advice))
+
+    with intercepted(data_reader, "cast_ints_to_int32", check_before_cast):
+        receiver = serving_input_fn(hparams, *args, **kwargs)
+    if checked:
+        return receiver
+    return receiver._replace(features=check_features(receiver.features, rules, advice))
+
+
+def check_features(features: Features, rules: Dict[str, IdRule], advice: str) -> Features:
+    """Ties those of `features` that have a rule to one check."""
+    watched = _watch(features, rules)
+    if not watched:
+        return features
+    gate = tf_asserts.assert_valid(watched, advice)
+    return {**features, **{one.name: tf_asserts.after(gate, one.ids) for one in watched}}
+
+
+def _watch(features: Features, rules: Dict[str, IdRule]) -> List[tf_asserts.Watched]:
+    return [
+        tf_asserts.Watched(name, features[name], rule)
+        for name, rule in sorted(rules.items())
+        if name in features and features[name].dtype.is_integer
+    ]
+
+
+def _advice(problem: Any) -> str:
+    return messages.FIND_THE_RECORDS + messages.audit_command(problem)
+
+
+def _guard_examples(problem: Any, examples: Any, is_final: bool = False) -> _Built:
+    rules = _applicable_rules(problem, tf.data.get_output_types(examples), is_final)
+    if not rules:
+        return _Built(examples, examples, rules)
+    messages.log_bounds(rules)
+    advice = _advice(problem)
+    if problem.on_bad_id == "drop":
+        guarded = tf_drop.drop_bad_elements(
+            examples, lambda e: _watch(e, rules), problem.max_drop_share, advice
+        )
+    else:
+        guarded = examples.map(_unconverted(lambda example: check_features(example, rules, advice)))
+    return _Built(guarded, examples, rules)
+
+
+def _applicable_rules(problem: Any, dtypes: Dict[str, Any], is_final: bool) -> Dict[str, IdRule]:
+    """Hparams may name features that a mode lacks, which the model ignores too. An override may not."""
+    rules = bounds.rules_in_force(problem)
+    applicable = {name: rule for name, rule in rules.items() if name in dtypes and dtypes[name].is_integer}
+    idle = sorted(set(rules) - set(applicable))
+    if is_final and idle:
+        mistaken = sorted(set(idle) - set(bounds.rules_from_hparams(problem)))
+        if mistaken:
+            integers = sorted(name for name, dtype in dtypes.items() if dtype.is_integer)
+            raise ValueError(
+                f"{PREFIX}id_rules() of problem {name_of(problem)} names {mistaken}, "
+                f"but the integer features of its examples are {integers}."
+            )
+    if not applicable and (is_final or not rules):
+        why = f"its examples have no integer feature among {idle}" if idle else "no feature holds ids"
+        messages.report_nothing_to_guard(problem, why)
+    elif not applicable:
+        messages.warn_once(f"problem {name_of(problem)} has none of {idle} before preprocessing to check.")
+    return applicable
+
+
+@contextlib.contextmanager
+def _checking_batches(rules: Dict[str, IdRule], advice: str) -> Any:
+    """Moves the int32 cast, which turns 2^32+5 into 5, from each example to after each batch's check."""
+    cast = data_reader.cast_ints_to_int32
+
+    def check_and_cast(standardize: Callable[..., Any], batch: Features, *args: Any, **kwargs: Any) -> Any:
+        return standardize(cast(check_features(batch, rules, advice)), *args, **kwargs)
+
+    no_early_cast = intercepted(data_reader, "cast_ints_to_int32", lambda _, features: features)
+    with no_early_cast, intercepted(data_reader, "standardize_shapes", check_and_cast):
+        yield
+
+
+def _guard_custom_input(problem: Any, result: Any) -> Any:
+    """For an `input_fn` of the problem's own making: features or (features, labels), or a dataset of them."""
+    rules, advice = bounds.rules_in_force(problem), _advice(problem)
+
+    def check(features: Any, *labels: Any) -> Any:
+        if not isinstance(features, dict) or not _watch(features, rules):
+            messages.report_nothing_to_guard(problem, f"its input_fn yields none of {sorted(rules)}")
+        else:
+            features = check_features(features, rules, advice)
+        return (features, *labels) if labels else features
+
+    if isinstance(result, tf2.data.Dataset):
+        return result.map(_unconverted(check))
+    return check(*result) if isinstance(result, tuple) else check(result)

@@ -1,0 +1,75 @@
+"""Writes the manifest after guarded generation. Tasks that run side by side each add their shards."""
+
+import contextlib
+import os
+import uuid
+from typing import Dict, Iterator, Optional
+
+import tensorflow.compat.v1 as tf
+
+from t2t_guard.manifest import Manifest, ManifestFeature, manifest_name, parse_manifest, vocabulary_hash
+from t2t_guard.t2t import messages
+from t2t_guard.t2t.bounds import StoredRules
+
+
+def record(data_dir: str, dataset: str, stored: StoredRules, counts: Dict[str, int]) -> None:
+    names = {feature: _relative(path, data_dir) for feature, path in stored.vocab_files.items()}
+    manifest = Manifest(
+        problem=dataset,
+        features={
+            feature: ManifestFeature(rule.vocab_size, rule.allow, names.get(feature))
+            for feature, rule in stored.rules.items()
+        },
+        vocabularies={
+            names[feature]: vocabulary_hash(_read(path)) for feature, path in stored.vocab_files.items()
+        },
+        shards=counts,
+        exempt=stored.exempt,
+    )
+    path = os.path.join(data_dir, manifest_name(dataset))
+    with _locked(data_dir):
+        earlier = _earlier(path) or manifest
+        present = set(tf.io.gfile.listdir(data_dir))
+        kept = {name: n for name, n in earlier.shards.items() if name not in counts and name in present}
+        if kept and earlier.vocabularies != manifest.vocabularies:
+            # A new manifest would bury the only evidence that the older shards are stale.
+            messages.warn(
+                f"{min(kept)!r} was written with another vocabulary than this run's shards, so "
+                f"{manifest_name(dataset)} stays as it was. Delete all the shards and generate again."
+            )
+            return
+        scratch = os.path.join(data_dir, f".{uuid.uuid4().hex}.tmp")
+        with tf.io.gfile.GFile(scratch, "wb") as stream:
+            stream.write(manifest._replace(shards={**kept, **counts}).to_bytes())
+        tf.io.gfile.rename(scratch, path, overwrite=True)
+
+
+def _earlier(path: str) -> Optional[Manifest]:
+    try:
+        return parse_manifest(_read(path))
+    except (tf.errors.NotFoundError, ValueError):
+        return None
+
+
+def _read(path: str) -> bytes:
+    with tf.io.gfile.GFile(path, "rb") as stream:
+        return stream.read()
+
+
+def _relative(path: str, data_dir: str) -> str:
+    if "://" in path and not path.startswith(data_dir.rstrip("/") + "/"):
+        return path
+    return os.path.relpath(path, data_dir).replace(os.sep, "/")
+
+
+@contextlib.contextmanager
+def _locked(folder: str) -> Iterator[None]:
+    """Where there are no locks (Windows, object stores), a race can leave a shard out, never a wrong one in."""
+    with contextlib.ExitStack() as unlock:
+        with contextlib.suppress(ImportError, OSError):
+            import fcntl
+
+            descriptor = os.open(folder, os.O_RDONLY)
+            unlock.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield

@@ -1,0 +1,168 @@
+from tests.support.tf_stack import RELEASE, eager_mode, read, stops_with, tf  # isort: skip
+
+import collections
+
+import numpy as np
+import pytest
+
+from t2t_guard import IdRule, token_guard
+from t2t_guard.guards.tf_asserts import guard_tensor
+from t2t_guard.rules import describe_bad_id
+
+Dataset = tf.data.Dataset
+both_modes = pytest.mark.parametrize("eager", [False, True], ids=["graph", "eager"])
+
+
+def through(rules, make_element, eager=False):
+    return read(lambda: Dataset.from_tensors(make_element()).map(token_guard(rules)), eager)
+
+
+def sparse(values):
+    return tf.SparseTensor([[0, 1], [2, 3]], tf.constant(values, tf.int64), [3, 4])
+
+
+@both_modes
+def test_good_data_passes_unchanged_up_to_the_last_id(eager):
+    element = {"inputs": np.array([0, 9], np.int16), "weights": [-1.5], "text": "a"}
+    (passed,) = through({"inputs": 10}, lambda: element, eager)
+    assert np.asarray(passed["inputs"]).dtype == np.int16
+    assert np.asarray(passed["inputs"]).tolist() == [0, 9]
+    assert np.asarray(passed["weights"]).tolist() == [-1.5]
+
+
+@both_modes
+@pytest.mark.parametrize("bad", [-1, 10, 2**32 + 5, -(2**63)])
+def test_message_gives_the_bad_value_in_the_auditors_words(eager, bad):
+    rule = IdRule(10, source="vocab.txt")
+    with stops_with(describe_bad_id("inputs", [4], bad, rule), "Find the records with: t2t-audit"):
+        through({"inputs": rule}, lambda: {"inputs": np.array([1, 2, 3, 4, bad, -7], np.int64)}, eager)
+
+
+@pytest.mark.parametrize("bad, op", [(-1, "assert_non_negative"), (10, "assert_less/")])
+def test_the_ops_that_fail_are_the_two_stock_asserts(bad, op):
+    with stops_with(op):
+        through({0: 10}, lambda: [bad])
+
+
+@pytest.mark.parametrize(
+    "make_ids, where",
+    [
+        (lambda: 77, "ids = 77"),
+        (lambda: [[1, 2, 3], [4, 5, 77]], "ids[1,2] = 77"),
+        (lambda: np.reshape([1, 1, 77, 1], [2, 1, 1, 1, 1, 2]), "ids[1,0,0,0,0,0] = 77"),
+        (lambda: tf.ragged.constant([[1], [], [2, 77]]), "ids[2,1] = 77"),
+        (lambda: tf.ragged.constant([[[1]], [], [[], [3, 77]]]), "ids[2,1,1] = 77"),
+        (lambda: tf.ragged.constant([[[1, 1]], [[2, 2], [77, 3]]], ragged_rank=1), "ids[1,1,0] = 77"),
+        (lambda: sparse([1, 77]), "ids[2,3] = 77"),
+    ],
+)
+def test_position_has_one_index_per_dimension(make_ids, where):
+    with stops_with(where):
+        through({"ids": 10}, lambda: {"ids": make_ids()})
+
+
+def test_a_tensor_of_unknown_rank_is_located():
+    def dataset():
+        return Dataset.from_generator(lambda: iter([[[1], [77]]]), tf.int64).map(token_guard({0: 10}))
+
+    with stops_with("element[0][1,0] = 77"):
+        read(dataset)
+
+
+def test_good_ragged_sparse_and_empty_tensors_keep_their_structure_and_values():
+    def element():
+        return {"r": tf.ragged.constant([[1], [], [9]]), "s": sparse([0, 9]), "e": tf.zeros([0, 3], tf.int32)}
+
+    with tf.Graph().as_default():
+        dataset = Dataset.from_tensors(element())
+        assert dataset.map(token_guard(dict.fromkeys("rse", 10))).element_spec == dataset.element_spec
+    (passed,) = through(dict.fromkeys("rse", 10), element)
+    assert passed["r"].to_list() == [[1], [], [9]]
+    assert passed["s"].values.tolist() == [0, 9]
+    assert passed["e"].shape == (0, 3)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"])
+def test_every_integer_dtype_is_compared_in_64_bits(dtype):
+    top = np.iinfo(dtype).max
+    assert len(through({0: 2**32 + 1}, lambda: np.array([1, min(top, 2**32)], dtype))) == 1
+    with stops_with(f"[1] = {top} is not in [0, 100)"):
+        through({0: IdRule(100, allow=(-1,))}, lambda: np.array([1, top], dtype))
+
+
+def test_an_allowed_value_passes_and_its_neighbour_does_not():
+    rules = {"labels": IdRule(10, allow=(-100, 50))}
+    assert through(rules, lambda: {"labels": [-100, 50, 3]})[0]["labels"].tolist() == [-100, 50, 3]
+    with stops_with("labels[1] = -99 is not in [0, 10) and is not the allowed -100 or 50."):
+        through(rules, lambda: {"labels": [-100, -99]})
+
+
+def test_each_feature_has_its_own_bound():
+    with stops_with("targets[0] = 15 is not in [0, 10)"):
+        through({"inputs": 20, "targets": 10}, lambda: {"inputs": [15], "targets": [15]})
+
+
+def test_a_name_is_found_in_any_dict_and_an_integer_is_a_tuple_position():
+    rules = {"ids": 10, 1: 3}
+    assert len(through(rules, lambda: ({"text": {"ids": [9]}, "mask": [-5]}, [2], [-5]))) == 1
+    with stops_with("element[1][0] = 3"):
+        through(rules, lambda: ({"ids": [9]}, [3]))
+    with stops_with("ids[0] = 10"):
+        through(rules, lambda: ({"ids": [9]}, [2], {"ids": [10]}))
+
+
+def test_named_tuples_and_ordered_dicts_keep_their_type():
+    pair = collections.namedtuple("Pair", "ids extra")
+    (passed,) = through({"ids": 10}, lambda: pair([1], collections.OrderedDict(b=[-1], a=[-1])))
+    assert (passed.ids.tolist(), list(passed.extra)) == ([1], ["b", "a"])
+    with stops_with("ids[0] = 10"):
+        through({"ids": 10}, lambda: pair([10], [0]))
+
+
+def test_a_direct_eager_call_checks_plain_values_and_leaves_them_alone():
+    with eager_mode():
+        assert token_guard({"ids": 10})({"ids": [1, 2]}) == {"ids": [1, 2]}
+        with stops_with("ids[0,1] = -1 is not in [0, 10)."):
+            token_guard({"ids": 10})({"ids": np.array([[1, -1]])})
+
+
+def test_the_check_survives_a_graph_that_fetches_only_the_ids():
+    with tf.Graph().as_default(), tf.Session() as session:
+        ids = tf.placeholder(tf.int32)
+        checked = guard_tensor(ids, IdRule(10), "embedding", "Resize the table.")
+        assert session.run(checked, {ids: [9]}).tolist() == [9]
+        with stops_with("embedding[0] = 10 is not in [0, 10). Resize the table."):
+            session.run(checked, {ids: [10]})
+
+
+@pytest.mark.parametrize("key", ["target", 2])
+def test_a_rule_for_an_absent_feature_is_an_error_that_shows_the_element(key):
+    with pytest.raises(
+        ValueError, match=rf"rule for {key!r}, but the element is \({{'targets'}}, a tensor\)"
+    ):
+        through({key: 10}, lambda: ({"targets": [1]}, [1]))
+
+
+def test_a_rule_for_floats_is_an_error():
+    with pytest.raises(TypeError, match="ids holds float32 values"):
+        through({"ids": 10}, lambda: {"ids": [1.0]})
+
+
+def test_compiled_code_is_refused_because_its_asserts_never_fire():
+    def guard(ids):
+        return token_guard({0: 10})(ids)
+
+    with pytest.raises(ValueError, match="Put token_guard in the input pipeline"):
+        if RELEASE < (2, 0):
+            with tf.Graph().as_default():
+                tf.xla.experimental.compile(guard, [tf.placeholder(tf.int32, [1])])
+        else:
+            with eager_mode():
+                tf.function(guard, jit_compile=True)(tf.constant([-1]))
+
+
+@pytest.mark.parametrize("policy", ["raise", "drop"])
+def test_the_off_switch_lets_everything_through(monkeypatch, policy):
+    monkeypatch.setenv("T2T_GUARD", "off")
+    guard = token_guard({0: 10}, on_bad_id=policy)
+    assert read(lambda: Dataset.from_tensor_slices([-1, 3]).apply(guard)) == [-1, 3]
