@@ -1,0 +1,77 @@
+"""Finds bad ids in host memory: numpy arrays, PyTorch tensors and nested lists."""
+
+import sys
+from typing import Any, NamedTuple, Optional, Tuple
+
+import numpy as np
+
+from t2t_guard.rules import PREFIX
+
+
+class BadId(NamedTuple):
+    position: Tuple[int, ...]
+    value: int
+
+
+def is_torch_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")  # Without it, no tensor exists.
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def first_bad_id(ids: Any, name: str, size: int, allow: Tuple[int, ...] = ()) -> Optional[BadId]:
+    """The first id, in row order, that is neither in [0, size) nor allowed.
+
+    Lists may be ragged, and may hold arrays. Unlike a rule's, `size` may be 0, as a node count may.
+
+    Raises:
+        TypeError: `ids` holds something other than integers. The message calls it `name`.
+    """
+    if type(ids) is int:  # It may not fit in any dtype.
+        return None if 0 <= ids < size or ids in allow else BadId((), ids)
+    if isinstance(ids, (list, tuple, range)):
+        return _first_in_rows(ids, name, size, allow)
+    if is_torch_tensor(ids):
+        if ids.is_nested:
+            return _first_in_rows(ids.unbind(), name, size, allow)
+        if ids.numel() and "int" not in str(ids.dtype):  # numpy lacks some of the others.
+            raise _not_integers(name, ids.dtype)
+        ids = (ids.to_dense() if ids.is_sparse else ids).detach().cpu().numpy()
+    array = np.asarray(ids)
+    if array.dtype == object and array.ndim:
+        return _first_in_rows(array.tolist(), name, size, allow)
+    if not array.size:
+        return None
+    if array.dtype.kind not in "iu":
+        raise _not_integers(name, array.dtype if isinstance(ids, np.ndarray) else type(ids).__name__)
+    return _first_in_array(array, size, allow)
+
+
+def _first_in_rows(rows: Any, name: str, size: int, allow: Tuple[int, ...]) -> Optional[BadId]:
+    for index, row in enumerate(rows):
+        if type(row) is int and 0 <= row < size:
+            continue
+        bad = first_bad_id(row, name, size, allow)
+        if bad:
+            return BadId((index, *bad.position), bad.value)
+    return None
+
+
+def _first_in_array(array: Any, size: int, allow: Tuple[int, ...]) -> Optional[BadId]:
+    if int(array.min()) >= 0 and int(array.max()) < size:
+        return None
+    # Each limit is compared in the array's own dtype, and only if it fits: numpy 1 would go through floats.
+    limits, scalar = np.iinfo(array.dtype), array.dtype.type
+    bad = array < 0
+    if size <= limits.max:
+        bad |= array >= scalar(size)
+    for allowed in allow:
+        if limits.min <= allowed <= limits.max:
+            bad &= array != scalar(allowed)
+    if not bad.any():
+        return None
+    position = tuple(int(index) for index in np.unravel_index(np.argmax(bad), array.shape))
+    return BadId(position, int(array[position]))
+
+
+def _not_integers(name: str, kind: object) -> TypeError:
+    return TypeError(f"{PREFIX}{name} holds {kind} values, and ids must be integers.")

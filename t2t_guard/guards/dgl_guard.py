@@ -1,0 +1,145 @@
+"""Checks seeds before DGL samples from them. DGL does not, and a bad one kills the process."""
+
+import re
+import warnings
+from typing import Any, Callable, Mapping
+
+from t2t_guard.errors import BadIdError
+from t2t_guard.guards.arrays import first_bad_id, is_torch_tensor
+from t2t_guard.guards.frameworks import require
+from t2t_guard.rules import PREFIX, describe_range, guards_enabled
+
+_PINNED_MEMORY_FIXED_IN = (1, 0)
+
+
+def check_node_ids(graph: Any, ids: Any) -> Any:
+    """Returns `ids` unchanged if every one is a node of `graph`. Duplicates are fine.
+
+        check_node_ids(graph, torch.tensor([0, 2, 2]))
+        check_node_ids(graph, {"user": users, "item": items})
+
+    Args:
+        graph: A DGL graph.
+        ids: A tensor, numpy array or list; or, as a graph with several node types needs, a dict of them.
+
+    Raises:
+        BadIdError: An id is negative, or not below the number of nodes of its type.
+        TypeError: The ids are not integers, or a tensor's dtype is not the graph's.
+        ValueError: A node type is unknown, or is needed and not given.
+    """
+    dgl = require("dgl", "check_node_ids")
+    if guards_enabled():
+        _check_graph(graph)
+        _check_by_type(graph, ids, "node", graph.ntypes, graph.num_nodes)
+        _warn_of_pinned_memory(graph, dgl.__version__)
+    return ids
+
+
+def guard_sampler(sampler: Any) -> Any:
+    """Returns a sampler that checks each batch of seeds, then samples as `sampler` does.
+
+        dgl.dataloading.DataLoader(graph, seeds, guard_sampler(NeighborSampler([10, 10])))
+
+    Seeds are node ids, checked by `check_node_ids`. Those of an edge prediction sampler are checked as
+    edge ids, and those of ClusterGCNSampler as partitions. SAINTSampler ignores its own.
+
+    Raises:
+        TypeError: `sampler` has no `sample` method.
+    """
+    samplers = require("dgl", "guard_sampler").dataloading
+    if isinstance(sampler, type) or not callable(getattr(sampler, "sample", None)):
+        raise TypeError(
+            f"{PREFIX}guard_sampler takes a sampler such as NeighborSampler([10]), not {sampler!r}."
+        )
+    ignores_seeds = isinstance(sampler, getattr(samplers, "SAINTSampler", ()))
+    if ignores_seeds or isinstance(sampler, _GuardedSampler) or not guards_enabled():
+        return sampler
+    return _GuardedSampler(sampler)
+
+
+class _GuardedSampler:
+    """Stands in for a sampler, whose other attributes it reads and writes."""
+
+    def __init__(self, sampler: Any) -> None:
+        vars(self)["_sampler"] = sampler
+
+    # as_edge_prediction_sampler counts the named parameters, so exclude_eids must be one of them.
+    def sample(self, g: Any, indices: Any, exclude_eids: Any = None, **options: Any) -> Any:
+        self._check(g, indices)
+        excluded = () if exclude_eids is None else (exclude_eids,)
+        return self._sampler.sample(g, indices, *excluded, **options)
+
+    def sample_blocks(self, g: Any, seed_nodes: Any, *args: Any, **options: Any) -> Any:
+        self._check(g, seed_nodes)
+        return self._sampler.sample_blocks(g, seed_nodes, *args, **options)
+
+    def _check(self, graph: Any, seeds: Any) -> None:
+        if not guards_enabled():
+            return
+        dgl = require("dgl", "guard_sampler")
+        if isinstance(self._sampler, dgl.dataloading.EdgePredictionSampler):
+            _check_graph(graph)
+            _check_by_type(graph, seeds, "edge", graph.canonical_etypes, graph.num_edges)
+            _warn_of_pinned_memory(graph, dgl.__version__)
+        elif isinstance(self._sampler, dgl.dataloading.ClusterGCNSampler):
+            count = len(self._sampler.partition_offset) - 1
+            _check_range(seeds, count, "seeds", f"the sampler has {count} partitions", "partition")
+        else:
+            check_node_ids(graph, seeds)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_sampler" or name.startswith("__"):  # Copying and unpickling ask before it is set.
+            raise AttributeError(name)
+        return getattr(self._sampler, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._sampler, name, value)
+
+
+def _check_graph(graph: Any) -> None:
+    if not hasattr(graph, "ntypes"):
+        raise TypeError(f"{PREFIX}expected a DGL graph, not {type(graph).__name__}.")
+
+
+def _check_by_type(graph: Any, seeds: Any, noun: str, types: list, count_of: Callable[[Any], int]) -> None:
+    """Checks node or edge ids. `types` are the graph's types of that kind."""
+    keyed = isinstance(seeds, Mapping)
+    if not keyed and len(types) != 1:
+        raise ValueError(f"{PREFIX}the graph has the {noun} types {types}, so seeds must be a dict by type.")
+    for kind, ids in (seeds if keyed else {types[0]: seeds}).items():
+        if kind not in types and not (noun == "edge" and kind in graph.etypes):
+            raise ValueError(f"{PREFIX}the graph has no {noun} type {kind!r}. It has {types}.")
+        name = f"seeds[{kind!r}]" if keyed else "seeds"
+        count = count_of(kind)
+        # Range first: the cast that the dtype error suggests would wrap an id that is too large.
+        _check_range(ids, count, name, f"the graph has {count} {noun}s of type {kind!r}", noun)
+        if is_torch_tensor(ids) and ids.dtype != graph.idtype:  # DGL converts lists and arrays itself.
+            raise TypeError(
+                f"{PREFIX}{name} is {ids.dtype}, but the graph's ids are {graph.idtype}. "
+                f"Cast with {name}.to({graph.idtype})."
+            )
+
+
+def _check_range(ids: Any, count: int, name: str, source: str, noun: str) -> None:
+    bad = first_bad_id(ids, name, count)
+    if bad is None:
+        return
+    if bad.value < 0:
+        advice = "Filter out padding first: random_walk, for one, pads its traces with -1."
+    else:
+        advice = f"Ids count from 0 in each graph and each {noun} type. Map yours to this graph's."
+    index = f"[{','.join(map(str, bad.position))}]" if bad.position else ""
+    raise BadIdError(f"{PREFIX}{name}{index} = {bad.value} {describe_range(count, source=source)}.\n{advice}")
+
+
+def _warn_of_pinned_memory(graph: Any, dgl_version: str) -> None:
+    release = tuple(int(number) for number in re.findall(r"\d+", dgl_version)[:2])
+    if release < _PINNED_MEMORY_FIXED_IN and hasattr(graph, "is_pinned") and graph.is_pinned():
+        warnings.warn(
+            f"{PREFIX}the seeds are valid, but the graph is in pinned memory (use_uva=True), and DGL "
+            f"{dgl_version} hands its host pointers to the GPU. On Windows and on older GPUs that can end in "
+            "an illegal memory access. Move the graph to the GPU and pass use_uva=False, or upgrade "
+            "to DGL 1.0.",
+            RuntimeWarning,
+            stacklevel=3,
+        )

@@ -1,0 +1,136 @@
+"""guard_collate on numpy arrays and lists, which needs no framework."""
+
+import collections
+import dataclasses
+import importlib.util
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+from t2t_guard import BadIdError, IdRule, check_node_ids, guard_collate, guard_sampler
+from t2t_guard.rules import describe_bad_id, is_bad
+
+Pair = collections.namedtuple("Pair", "ids mask")
+
+
+@dataclasses.dataclass
+class Batch:
+    ids: object
+    mask: object
+
+
+def as_given(batch):
+    return batch
+
+
+def check(rules, batch):
+    return guard_collate(rules, as_given)(batch)
+
+
+@pytest.mark.parametrize(
+    "key, batch_of",
+    [
+        ("ids", lambda ids: {"text": ["a"], "ids": ids, "mask": np.array([99])}),
+        ("ids", lambda ids: collections.UserDict(ids=ids)),
+        ("ids", lambda ids: ({"net": {"ids": ids}}, np.array([99]))),
+        ("ids", lambda ids: [{"ids": [1]}, {"ids": ids}]),
+        ("ids", lambda ids: {"ids": {"left": [1], "right": ids}}),
+        ("ids", lambda ids: {"ids": ids.tolist()}),
+        ("ids", lambda ids: {"ids": list(ids)}),
+        ("ids", lambda ids: {"ids": ids.astype(object)}),
+        ("ids", lambda ids: Pair(ids, [99])),
+        ("ids", lambda ids: Batch(ids, [99])),
+        (0, lambda ids: Pair(ids, [99])),
+        (0, lambda ids: ids),
+        (1, lambda ids: ([99], ids)),
+        (1, lambda ids: [[99], {"inner": ids}]),
+    ],
+)
+def test_rule_finds_its_feature_and_no_other(key, batch_of):
+    good = batch_of(np.array([[0, 9], [1, 2]]))
+    assert check({key: 10}, good) is good
+    with pytest.raises(BadIdError, match=r"\[1,0\] = 10 is not in \[0, 10\)"):
+        check({key: 10}, batch_of(np.array([[0, 9], [10, -1]])))
+
+
+@settings(deadline=None)
+@given(
+    ids=arrays.arrays(
+        arrays.integer_dtypes() | arrays.unsigned_integer_dtypes(),
+        arrays.array_shapes(min_dims=0, min_side=0),
+    ),
+    size=st.sampled_from([1, 127, 128, 256, 2**31, 2**63 - 1]),
+    allow=st.sets(st.sampled_from([-100, -1, 1, 255, 2**63 - 1])),
+)
+def test_verdict_on_any_array_is_that_of_the_shared_rule(ids, size, allow):
+    rule = IdRule(size, allow)
+    bad = [(position, int(value)) for position, value in np.ndenumerate(ids) if is_bad(int(value), rule)]
+    for batch in ({"ids": ids}, {"ids": ids.tolist()}):
+        if bad:
+            with pytest.raises(BadIdError) as caught:
+                check({"ids": rule}, batch)
+            assert describe_bad_id("ids", *bad[0], rule) in str(caught.value)
+        else:
+            assert check({"ids": rule}, batch) is batch
+
+
+def test_ragged_list_is_checked_beyond_64_bits():
+    with pytest.raises(BadIdError, match=rf"ids\[2,1\] = {2**64 + 1} "):
+        check({"ids": 10}, {"ids": [[1, 2, 3], [], [4, 2**64 + 1]]})
+
+
+def test_batch_that_is_one_list_of_ids_is_checked_whole():
+    with pytest.raises(BadIdError, match=r"element\[0\]\[2\] = 10 "):
+        check({0: 10}, [1, 2, 10])
+
+
+@pytest.mark.parametrize("batch", [{"input_ids": [1]}, {"input_ids": [1], "inputs": None}])
+def test_rule_for_an_absent_feature_is_an_error(batch):
+    with pytest.raises(ValueError, match="rule for 'inputs', but the batch has 'input_ids'"):
+        check({"inputs": 10}, batch)
+
+
+@pytest.mark.parametrize("ids", [np.array([1.0]), np.array([True]), [1, 2.0], [1, None], ["1"], [True]])
+def test_feature_that_is_not_integers_is_an_error(ids):
+    with pytest.raises(TypeError, match=r"ids holds .* values, and ids must be integers"):
+        check({"ids": 10}, {"ids": ids})
+
+
+def test_mistaken_arguments_are_refused_at_once():
+    with pytest.raises(ValueError, match="no rules"):
+        guard_collate({}, as_given)
+    with pytest.raises(TypeError, match="collate_fn must be a function"):
+        guard_collate({"ids": 10}, 32)
+
+
+def test_guard_pickles():
+    collate = pickle.loads(pickle.dumps(guard_collate({0: IdRule(3, source="classes.txt")}, np.stack)))
+    with pytest.raises(BadIdError, match=r"\(classes.txt\)"):
+        collate([np.array(3)])
+
+
+def test_switch_turns_the_guard_off(monkeypatch):
+    earlier = guard_collate({0: 1}, as_given)
+    monkeypatch.setenv("T2T_GUARD", "off")
+    assert earlier([5]) == check({0: 1}, [5]) == [5]
+
+
+@pytest.mark.parametrize(
+    "package, call",
+    [
+        ("torch", lambda: guard_collate({"ids": 10})),
+        ("dgl", lambda: guard_sampler(None)),
+        ("dgl", lambda: check_node_ids(None, [0])),
+    ],
+)
+def test_missing_framework_gives_a_one_line_install_hint(package, call):
+    if importlib.util.find_spec(package):
+        pytest.skip(f"{package} is installed")
+    with pytest.raises(
+        ImportError, match=rf"\A.* needs {package}\. Install it with: pip install {package}.*\Z"
+    ):
+        call()

@@ -1,0 +1,18 @@
+"""Runs the `pycon` examples of a page under docs/."""
+
+import doctest
+import re
+
+from tests.support.shared import REPOSITORY
+
+
+def assert_page_runs_as_shown(name):
+    page = (REPOSITORY / "docs" / name).read_text("utf-8")
+    session = "\n".join(re.findall(r"```pycon\n(.*?)```", page, re.DOTALL))
+    examples = doctest.DocTestParser().get_doctest(session, {"__name__": "__main__"}, name, name, 0)
+    report = []
+    result = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS).run(
+        examples, out=report.append
+    )
+    assert result.attempted > 0
+    assert result.failed == 0, "".join(report)
