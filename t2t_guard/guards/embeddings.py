@@ -1,0 +1,63 @@
+"""`guard_embeddings`: picks the guard for a model's framework, and imports no other."""
+
+import sys
+from typing import Any
+
+from t2t_guard.guards.handle import GuardHandle
+from t2t_guard.guards.keras_classes import keras_backend, keras_base
+from t2t_guard.rules import PREFIX, guards_enabled
+
+
+def guard_embeddings(model: Any) -> GuardHandle:
+    """Checks the ids of every embedding lookup in a PyTorch or Keras model, before the lookup runs.
+
+        guard_embeddings(model)
+
+        with guard_embeddings(model):
+            model(batch)
+
+    A bad id raises BadIdError in PyTorch, and `tf.errors.InvalidArgumentError` in Keras. Tables that are
+    later resized, replaced or added are followed. On a GPU, each lookup waits for the device once.
+
+    Args:
+        model: A `torch.nn.Module`, or a Keras model or layer that runs on TensorFlow.
+
+    Returns:
+        A handle. Its `remove()` takes the guard off, as does the end of a `with` block.
+
+    Raises:
+        TypeError: `model` is neither.
+        ValueError: The guard would check nothing: the model has no table, XLA compiles it, or Keras runs
+            it on another backend.
+    """
+    if not guards_enabled():
+        return GuardHandle()
+    # Keras comes first, because on its PyTorch backend a layer is a Module too.
+    if keras_base(model, "Layer"):
+        _refuse_other_keras_backends(model)
+        from t2t_guard.guards import keras_embeddings
+
+        return keras_embeddings.guard(model)
+    if any(base.__module__ == "torch.nn.modules.module" for base in type(model).__mro__):
+        _refuse_pytorch_1()
+        from t2t_guard.guards import torch_embeddings
+
+        return torch_embeddings.guard(model)
+    raise TypeError(
+        f"{PREFIX}guard_embeddings takes a torch.nn.Module or a Keras model, not {type(model).__name__}."
+    )
+
+
+def _refuse_pytorch_1() -> None:
+    version = sys.modules["torch"].__version__
+    if version.startswith("1."):
+        raise ImportError(f"{PREFIX}guard_embeddings needs PyTorch 2, not {version}. guard_collate does not.")
+
+
+def _refuse_other_keras_backends(model: Any) -> None:
+    backend = keras_backend(model)
+    if backend != "tensorflow":
+        raise ValueError(
+            f"{PREFIX}guard_embeddings needs Keras's TensorFlow backend, not {backend}. "
+            "Check the input pipeline with token_guard or guard_collate."
+        )

@@ -1,0 +1,58 @@
+"""The TensorFlow ops that check one Keras Embedding layer's ids."""
+
+from typing import Any, Sequence
+
+import tensorflow.compat.v1 as tf
+from tensorflow.python.ops import control_flow_util
+
+from t2t_guard.guards import table_roles, tf_asserts
+from t2t_guard.rules import PREFIX, IdRule
+
+XLA_REFUSAL = (
+    f"{PREFIX}asserts never fire in code that XLA compiles, so guard_embeddings would check nothing. "
+    "Put token_guard in the input pipeline instead, or compile with jit_compile=False."
+)
+
+
+def guard_inputs(table: Any, inputs: Any) -> Any:
+    """Returns `inputs`, tied to a check against the layer's rows."""
+    if not tf.executing_eagerly() and control_flow_util.GraphOrParentsInXlaContext(tf.get_default_graph()):
+        raise ValueError(XLA_REFUSAL)
+    return tf_asserts.after(_assert_in_table(table, inputs), inputs)
+
+
+def guard_built_lookups(tables: Sequence[Any]) -> None:
+    """Guards lookups that are already in a TensorFlow 1 graph, which never calls its layers again."""
+    if tf.executing_eagerly():
+        return
+    lookups = [(table, lookup) for table in tables for lookup in _built_lookups(table)]
+    for table, _ in lookups:
+        if getattr(table.embeddings, "_keras_initialized", False):
+            raise ValueError(
+                f"{PREFIX}a session has already taken in the graph of {table.name}, and would ignore the "
+                "guard. Call guard_embeddings right after building the model, before loading its weights."
+            )
+    for table, lookup in lookups:
+        with lookup.graph.as_default():
+            lookup._add_control_input(_assert_in_table(table, lookup.inputs[1]).op)
+
+
+def _built_lookups(table: Any) -> list:
+    handle: Any = getattr(vars(table).get("embeddings"), "handle", None)
+    if not hasattr(handle, "op"):  # Not built, or built eagerly.
+        return []
+    return [op for op in handle.consumers() if op.type == "ResourceGather"]
+
+
+def _assert_in_table(table: Any, inputs: Any) -> Any:
+    # Keras takes ids of any dtype, floats by default. It casts them to 32 bits, which can wrap a bad one.
+    ids = (
+        inputs if getattr(getattr(inputs, "dtype", None), "is_integer", False) else tf.cast(inputs, tf.int64)
+    )
+    weight = vars(table).get("embeddings")  # tf.keras lets it be replaced. Keras 3 computes it.
+    rows = int(table.input_dim if weight is None else weight.shape[0])
+    role = table_roles.role_of(table.name, type(table).__name__)
+    rule = IdRule(rows, source=table_roles.describe_table(role, rows))
+    name = getattr(table, "path", None) or table.name
+    advice = f"If it is padding, pad with 0. Otherwise: {table_roles.advice_for(role)}"
+    return tf_asserts.assert_valid([tf_asserts.Watched(f"{name} input", ids, rule)], advice)

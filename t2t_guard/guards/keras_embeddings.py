@@ -1,0 +1,109 @@
+"""Guards the Embedding layers of a Keras 3 or tf.keras model.
+
+The check goes into Keras's own `Embedding.call`, and acts only on layers of a guarded model. There it
+sees the ids that a subclass really looks up, and it leaves nothing on a layer that saving would trip on.
+"""
+
+import functools
+import inspect
+import warnings
+import weakref
+from typing import Any, Iterable
+
+from t2t_guard.guards import keras_asserts
+from t2t_guard.guards.handle import GuardHandle
+from t2t_guard.guards.keras_classes import keras_base
+from t2t_guard.rules import PREFIX, guards_enabled
+
+_handles_by_model: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
+
+
+def guard(model: Any) -> GuardHandle:
+    tables = [layer for layer in _layers(model) if keras_base(layer, "Embedding")]
+    if not tables:
+        raise ValueError(
+            f"{PREFIX}{model.name} has no Embedding layer, so there is nothing to guard. If it makes its "
+            "layers in build(), build it first. token_guard checks the input pipeline of any model."
+        )
+    if getattr(model, "compiled", True) and getattr(model, "jit_compile", False):  # Else it can yet change.
+        raise ValueError(keras_asserts.XLA_REFUSAL)
+    keras_asserts.guard_built_lookups([table for table in tables if not _is_guarded(table)])
+    for table in tables:
+        _patch(keras_base(table, "Embedding"))
+        _warn_if_lookup_is_its_own(table)
+    _handles_by_model[model] = _handles_by_model.get(model, 0) + 1
+    _forget_traces(model)
+    return GuardHandle(functools.partial(_release, model))
+
+
+def _release(model: Any) -> None:
+    _handles_by_model[model] -= 1
+    if not _handles_by_model[model]:
+        del _handles_by_model[model]
+        _forget_traces(model)
+
+
+def _layers(model: Any) -> Iterable[Any]:
+    if hasattr(model, "_flatten_layers"):
+        return model._flatten_layers()
+    # TensorFlow 1.15 has no such method, and its `submodules` fails on a compiled model.
+    found, pending = {}, [model]
+    while pending:
+        layer = pending.pop()
+        if id(layer) not in found:
+            found[id(layer)] = layer
+            pending.extend(getattr(layer, "_layers", ()))
+    return [layer for layer in found.values() if keras_base(layer, "Layer")]
+
+
+def _is_guarded(table: Any) -> bool:
+    """Searches the models each time, and so finds layers that were added after the guard."""
+    return any(layer is table for model in list(_handles_by_model) for layer in _layers(model))
+
+
+def _forget_traces(model: Any) -> None:
+    """`fit`, `evaluate` and `predict` would go on running the graphs that they traced before."""
+    for layer in _layers(model):
+        for name in ("train_function", "test_function", "predict_function"):
+            if getattr(layer, name, None) is not None:
+                setattr(layer, name, None)
+        getattr(layer, "_distributed_function_cache", {}).clear()  # TensorFlow 1.15, when eager.
+
+
+@functools.lru_cache(maxsize=None)
+def _patch(embedding_class: Any) -> None:
+    plain_call = embedding_class.call
+
+    @functools.wraps(plain_call)
+    def call(self: Any, inputs: Any) -> Any:
+        return plain_call(self, _checked(self, inputs))
+
+    embedding_class.call = call
+    if not hasattr(embedding_class, "quantized_call"):
+        return
+    plain_quantized_call = embedding_class.quantized_call
+
+    @functools.wraps(plain_quantized_call)
+    def quantized_call(self: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        holds_ids = not kwargs.get("reverse")  # ReversibleEmbedding also maps vectors to logits.
+        return plain_quantized_call(self, _checked(self, inputs) if holds_ids else inputs, *args, **kwargs)
+
+    embedding_class.quantized_call = quantized_call
+
+
+def _checked(table: Any, inputs: Any) -> Any:
+    if not guards_enabled() or not _is_guarded(table):
+        return inputs
+    return keras_asserts.guard_inputs(table, inputs)
+
+
+def _warn_if_lookup_is_its_own(table: Any) -> None:
+    bases = type(table).__mro__
+    for subclass in bases[: bases.index(keras_base(table, "Embedding"))]:
+        code = getattr(inspect.unwrap(vars(subclass).get("call", object)), "__code__", None)
+        if code is not None and "call" not in code.co_names:
+            warnings.warn(
+                f"{PREFIX}{table.name} is not checked: {subclass.__name__}.call does not use Embedding.call. "
+                "Put token_guard in the input pipeline.",
+                stacklevel=4,
+            )

@@ -1,0 +1,398 @@
+import copy
+import inspect
+import io
+import pickle
+import subprocess
+import sys
+
+import pytest
+
+from t2t_guard import BadIdError, guard_embeddings
+from tests.support.doc_sessions import assert_page_runs_as_shown
+from tests.support.installed import import_or_skip
+
+torch = import_or_skip("torch")
+nn = torch.nn
+
+GOOD = torch.tensor([[0, 9, 3], [1, 1, 2]])
+BAD = torch.tensor([[0, 9, 3], [1, 10, 12]])
+
+
+class Chatbot(nn.Module):
+    def __init__(self, words=10):
+        super().__init__()
+        self.encoder = nn.ModuleDict(
+            {"embedding": nn.Embedding(words, 4), "gru": nn.GRU(4, 4, batch_first=True)}
+        )
+        self.decoder = nn.ModuleDict(
+            {"embedding": nn.Embedding(words, 4), "gru": nn.GRU(4, 4, batch_first=True)}
+        )
+        self.out = nn.Linear(4, words)
+
+    def forward(self, question, answer=GOOD):
+        _, state = self.encoder.gru(self.encoder.embedding(question))
+        return self.out(self.decoder.gru(self.decoder.embedding(answer), state)[0])
+
+
+class Shifted(nn.Embedding):
+    def forward(self, ids):
+        return super().forward(ids + 1)
+
+
+class Indexed(nn.Embedding):
+    def forward(self, ids):
+        return self.weight[ids]
+
+
+class Sliced(nn.Embedding):
+    def forward(self, ids):
+        return self.weight[ids, :2]
+
+
+class Selected(nn.Embedding):
+    def forward(self, ids):
+        return self.weight.index_select(0, ids.flatten())
+
+
+class Normalised(nn.Embedding):
+    def forward(self, ids):
+        return nn.functional.embedding(weight=self.weight / self.weight.norm(), input=ids)
+
+
+class Native(nn.Embedding):
+    def forward(self, ids):
+        return torch.embedding(self.weight, ids)
+
+
+class WithOverflow(nn.Embedding):
+    def __init__(self):
+        super().__init__(10, 4)
+        self.overflow = nn.Embedding(3, 4)
+
+    def forward(self, ids):
+        return super().forward(ids.clamp(max=9)) + self.overflow((ids - 10).clamp(min=0))
+
+
+def small_model(table=nn.Embedding):
+    return nn.Sequential(table(10, 4), nn.Linear(4, 2))
+
+
+def guarded(model):
+    guard_embeddings(model)
+    return model
+
+
+def assert_is_guarded(model):
+    with pytest.raises(BadIdError, match=r"= 10 is not in \[0, 10\)"):
+        model(BAD)
+
+
+def assert_is_unguarded(model):
+    with pytest.raises(IndexError, match="index out of range in self"):
+        model(BAD)
+
+
+def saved_and_loaded(model):
+    file = io.BytesIO()
+    torch.save(model, file)
+    file.seek(0)
+    return torch.load(file, weights_only=False)
+
+
+def test_chatbot_whose_vocabulary_outgrew_its_table_stops_in_the_forward_pass():
+    with pytest.raises(BadIdError) as caught:
+        guarded(Chatbot())(GOOD, BAD)
+    assert str(caught.value) == (
+        "t2t_guard: Chatbot.decoder.embedding input[1,1] = 10 is not in [0, 10) (the table has 10 rows).\n"
+        "These ids need 13 rows. Enlarge the table, or encode with the vocabulary that it was built for."
+    )
+
+
+@pytest.mark.parametrize("value", [-1, -100, -(2**63)])
+def test_negative_id_is_not_blamed_on_the_size_of_the_table(value):
+    with pytest.raises(BadIdError, match=rf"input\[1\] = {value} .*\nNo table has negative rows"):
+        guarded(nn.Embedding(10, 4, padding_idx=-1))(torch.tensor([3, value]))
+
+
+@pytest.mark.parametrize(
+    "ids, where",
+    [
+        (torch.tensor(10), "input = 10 "),
+        (BAD.int(), r"input\[1,1\] = 10 "),
+        (BAD.t(), r"input\[1,1\] = 10 "),
+        (torch.tensor([[[2**32 + 5]]]), r"input\[0,0,0\] = 4294967301 "),
+        (torch.nested.nested_tensor([GOOD[0], BAD[1, :2]], layout=torch.jagged), r"input\[1,1\] = 10 "),
+    ],
+    ids=["scalar", "int32", "transposed", "past 32 bits", "jagged"],
+)
+def test_bad_id_is_located_in_any_layout(ids, where):
+    with pytest.raises(BadIdError, match=where):
+        guarded(nn.Embedding(10, 4))(input=ids)
+
+
+def test_ids_without_values_pass():
+    assert guarded(nn.Embedding(10, 4))(GOOD[:0]).shape == (0, 3, 4)
+    assert guarded(nn.Embedding(10, 4, device="meta"))(BAD.to("meta")).shape == (2, 3, 4)
+
+
+def test_float_ids_get_pytorchs_own_error():
+    with pytest.raises(RuntimeError, match="scalar types"):
+        guarded(nn.Embedding(10, 4))(GOOD.float())
+
+
+def test_bag_checks_its_ids_and_not_its_offsets():
+    bag = guarded(nn.EmbeddingBag(3, 4))
+    assert bag(torch.ones(9, dtype=torch.long), torch.tensor([0, 8])).shape == (2, 4)
+    with pytest.raises(BadIdError, match=r"EmbeddingBag input\[1\] = 3 "):
+        bag(torch.tensor([1, 3]), offsets=torch.tensor([0]))
+
+
+@pytest.mark.parametrize("table", [Indexed, Sliced, Selected, Normalised, Native])
+def test_subclass_is_checked_however_it_looks_up(table):
+    model = table(10, 4)
+    expected = model(GOOD)
+    assert torch.equal(guarded(model)(GOOD), expected)
+    assert_is_guarded(model)
+
+
+def test_subclass_is_judged_by_the_ids_it_looks_up_and_not_by_its_arguments():
+    table = guarded(Shifted(10, 4))
+    assert torch.equal(table(torch.tensor(-1)), table.weight[0])
+    with pytest.raises(BadIdError, match="= 10 is not in"):
+        table(torch.tensor(9))
+
+
+def test_table_inside_a_table_has_its_own_bound_and_name():
+    table = guarded(WithOverflow())
+    assert table(torch.tensor([12])).shape == (1, 4)
+    with pytest.raises(BadIdError, match=r"WithOverflow.overflow input\[0\] = 3 is not in \[0, 3\)"):
+        table(torch.tensor([13]))
+
+
+def test_hook_that_mends_the_ids_runs_before_the_check():
+    table = guarded(nn.Embedding(10, 4))
+    table.register_forward_pre_hook(lambda _, args: args[0] % 10)
+    assert table(BAD).shape == (2, 3, 4)
+
+
+def test_direct_call_of_forward_is_checked():
+    assert_is_guarded(guarded(nn.Embedding(10, 4)).forward)
+
+
+@pytest.mark.parametrize(
+    "name, expected",
+    [
+        ("wte", "word table.*\n.*Enlarge"),
+        ("pos_emb", "position table.*\n.*truncate"),
+        ("wpe", "position table"),
+        ("tokenTypeEmbedding", "token-type table.*\n.*token_type_ids"),
+        ("posts", r"\(the table has"),
+    ],
+)
+def test_tables_are_told_apart_by_name(name, expected):
+    with pytest.raises(BadIdError, match=expected):
+        guarded(nn.ModuleDict({name: nn.Embedding(10, 4)}))[name](BAD)
+
+
+@pytest.mark.parametrize("model, lookups", [(Chatbot(), 2), (WithOverflow(), 2), (Indexed(10, 4), 1)])
+def test_each_lookup_reads_from_the_device_once(model, lookups):
+    reads = []
+
+    class Reads(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            if func.__name__ in ("tolist", "item", "cpu", "numpy", "__bool__", "__int__", "__index__"):
+                reads.append(func.__name__)
+            return func(*args, **(kwargs or {}))
+
+    guard_embeddings(model)
+    guard_embeddings(model)
+    with Reads():
+        model(GOOD)
+    assert len(reads) == lookups
+
+
+def test_outputs_gradients_and_state_are_unchanged():
+    plain = Chatbot()
+    model = guarded(copy.deepcopy(plain))
+    outputs = [each(GOOD) for each in (plain, model)]
+    for output in outputs:
+        output.square().sum().backward()
+    assert torch.equal(*outputs)
+    assert all(torch.equal(a.grad, b.grad) for a, b in zip(plain.parameters(), model.parameters()))
+    torch.testing.assert_close(model.state_dict(), plain.state_dict(), rtol=0, atol=0)
+    assert repr(model) == repr(plain)
+    assert inspect.signature(model.encoder.embedding.forward) == inspect.signature(
+        plain.encoder.embedding.forward
+    )
+
+
+def test_random_parametrization_draws_the_same_numbers():
+    table = nn.Embedding(10, 4)
+    nn.utils.parametrize.register_parametrization(table, "weight", nn.Dropout(0.5))
+    torch.manual_seed(0)
+    expected = table(GOOD)
+    torch.manual_seed(0)
+    assert torch.equal(guarded(table)(GOOD), expected)
+    assert_is_guarded(table)
+
+
+def test_resized_table_is_followed():
+    table = guarded(nn.Embedding(10, 4))
+    table.weight = nn.Parameter(torch.zeros(13, 4))
+    assert table(BAD).shape == (2, 3, 4)
+    table.weight.data = torch.zeros(5, 4)
+    with pytest.raises(BadIdError, match=r"= 9 is not in \[0, 5\)"):
+        table(GOOD)
+
+
+def test_replaced_table_is_followed_without_a_call_of_the_whole_model():
+    model = guarded(Chatbot(words=20))
+    model.encoder["embedding"] = nn.Embedding(10, 4)
+    model.added = small_model()
+    assert_is_guarded(model.encoder.embedding)
+    with pytest.raises(BadIdError, match=r"Chatbot\.added\.0 input"):
+        model.added(BAD)
+
+
+def test_other_models_are_left_alone():
+    with guard_embeddings(small_model()):
+        assert_is_unguarded(small_model())
+
+
+def test_removal_leaves_no_trace():
+    model = small_model()
+    before = [set(vars(module)) for module in model.modules()]
+    with guard_embeddings(model) as handle:
+        replaced, model[0] = model[0], nn.Embedding(10, 4)
+        assert_is_guarded(model)
+    handle.remove()
+    assert [set(vars(module)) for module in model.modules()] == before
+    assert_is_unguarded(replaced)
+    model[0] = nn.Embedding(10, 4)
+    assert_is_unguarded(model)
+
+
+@pytest.mark.parametrize("part", [lambda model: model, lambda model: model[0]], ids=["whole", "table"])
+def test_guard_stays_until_its_last_handle_is_removed(part):
+    model = small_model()
+    with guard_embeddings(model):
+        guard_embeddings(part(model)).remove()
+        assert_is_guarded(model)
+    assert_is_unguarded(model)
+
+
+def test_wrappers_of_other_libraries_survive_on_either_side_of_the_guard():
+    table = nn.Embedding(10, 4)
+    plain = table.forward
+    table.forward = lambda ids: plain(ids) * 2
+    with guard_embeddings(table):
+        inner = table.forward
+        table.forward = lambda ids: inner(ids) + 1
+        assert_is_guarded(table)
+    assert torch.equal(table(GOOD), plain(GOOD) * 2 + 1)
+    assert_is_unguarded(table)
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, saved_and_loaded, lambda m: pickle.loads(pickle.dumps(m))])
+def test_copy_has_its_own_weights_and_its_own_guard(clone):
+    model = small_model()
+    with guard_embeddings(model):
+        twin = clone(model)
+    nn.init.zeros_(twin[0].weight)
+    assert not twin[0](GOOD).any()
+    assert_is_guarded(twin)
+    twin[0] = nn.Embedding(10, 4)
+    assert_is_guarded(twin)
+    guard_embeddings(twin).remove()
+    assert_is_unguarded(twin)
+
+
+def test_shallow_copy_outlives_its_original():
+    twin = copy.copy(guarded(nn.Embedding(10, 4)))
+    assert twin(GOOD).shape == (2, 3, 4)
+    assert_is_guarded(twin)
+
+
+def test_data_parallel_replica_is_guarded_and_uses_its_own_weights():
+    replica = guarded(nn.Embedding(10, 4))._replicate_for_data_parallel()
+    replica.weight = torch.zeros(10, 4)
+    assert not replica(GOOD).any()
+    assert_is_guarded(replica)
+
+
+def test_per_sample_gradients_are_checked():
+    model = guarded(small_model())
+    gradient = torch.func.grad(lambda weights, ids: torch.func.functional_call(model, weights, ids).sum())
+    weights = dict(model.named_parameters())
+    per_sample = torch.vmap(lambda ids: gradient(weights, ids))
+    assert per_sample(GOOD)["0.weight"].shape == (2, 10, 4)
+    assert_is_guarded(per_sample)
+
+
+def test_compiled_model_trains_and_is_checked_in_one_graph():
+    plain = small_model()
+    model = guarded(copy.deepcopy(plain))
+    compiled = torch.compile(model, fullgraph=True)
+    plain(GOOD).sum().backward()
+    compiled(GOOD).sum().backward()
+    torch.testing.assert_close(model[0].weight.grad, plain[0].weight.grad)
+    assert_is_guarded(compiled)
+
+
+@pytest.mark.parametrize("table", [nn.Embedding, nn.EmbeddingBag, Indexed, Selected, Normalised, Native])
+def test_model_that_was_compiled_and_run_before_the_guard_is_checked(table):
+    torch.compiler.reset()
+    compiled = torch.compile(small_model(table), backend="aot_eager", fullgraph=True, dynamic=True)
+    expected = compiled(GOOD)
+    assert torch.equal(guarded(compiled)(GOOD), expected)
+    assert_is_guarded(compiled)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("record", [torch.jit.trace, lambda *args: torch.export.export(*args).module()])
+def test_recording_a_graph_for_use_elsewhere_warns_that_it_is_unchecked(record):
+    model = guarded(small_model())
+    with pytest.warns(UserWarning, match="graph does not check Sequential.0"):
+        recorded = record(model, (GOOD,))
+    assert torch.equal(recorded(GOOD), model(GOOD))
+
+
+def test_model_without_a_table_is_refused():
+    with pytest.raises(ValueError, match=r"Linear has no nn\.Embedding"):
+        guard_embeddings(nn.Linear(2, 2))
+
+
+def test_pytorch_1_is_refused_by_name(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", "1.13.1")
+    with pytest.raises(ImportError, match=r"needs PyTorch 2, not 1\.13\.1"):
+        guard_embeddings(small_model())
+
+
+def test_anything_but_a_model_is_refused():
+    with pytest.raises(TypeError, match="or a Keras model, not OrderedDict"):
+        guard_embeddings(small_model().state_dict())
+
+
+def test_switch_turns_off_new_and_existing_guards(monkeypatch):
+    earlier = guarded(small_model())
+    monkeypatch.setenv("T2T_GUARD", "off")
+    assert_is_unguarded(earlier)
+    with guard_embeddings(earlier), guard_embeddings(nn.Linear(2, 2)):
+        assert_is_unguarded(guarded(small_model()))
+
+
+def test_pickled_model_is_guarded_in_a_new_process_that_imports_no_other_framework():
+    script = (
+        "import pickle, sys, torch, t2t_guard\n"
+        "model = pickle.load(sys.stdin.buffer)\n"
+        "t2t_guard.guard_embeddings(torch.nn.Embedding(1, 1))\n"
+        "assert not {'tensorflow', 'keras', 'dgl', 'transformers'} & set(sys.modules)\n"
+        "model(torch.tensor([10]))"
+    )
+    model = pickle.dumps(guarded(small_model()))
+    result = subprocess.run([sys.executable, "-c", script], input=model, capture_output=True)
+    assert b"BadIdError: t2t_guard: Sequential.0 input[0] = 10" in result.stderr
+
+
+def test_pytorch_page_runs_as_shown():
+    assert_page_runs_as_shown("pytorch.md")
