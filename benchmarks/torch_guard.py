@@ -1,0 +1,117 @@
+"""Measures what guard_embeddings adds to a small Transformer's training step on the CPU.
+
+Steps of one model, with and without the guard, alternate in pairs of random order, and the figure is the
+median of the pairs' ratios. A load that comes and goes therefore hits both sides alike. Exits with 1 only
+if the whole 95% interval lies above the budget.
+"""
+
+import argparse
+import gc
+import math
+import platform
+import random
+import statistics
+import sys
+import time
+from typing import Callable, List, Tuple
+
+import torch
+from torch import nn
+
+from t2t_guard import guard_embeddings
+from t2t_guard.rules import guards_enabled
+
+BUDGET = 0.02
+VOCABULARY, WIDTH, LAYERS, BATCH, LENGTH = 1000, 64, 2, 8, 32
+
+
+class Translator(nn.Module):
+    """Four lookups per step: words and positions, for the source and for the target."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.words = nn.Embedding(VOCABULARY, WIDTH)
+        self.positions = nn.Embedding(LENGTH, WIDTH)
+        self.body = nn.Transformer(WIDTH, 4, LAYERS, LAYERS, 4 * WIDTH, dropout=0.0, batch_first=True)
+        self.logits = nn.Linear(WIDTH, VOCABULARY)
+
+    def embed(self, ids: torch.Tensor) -> torch.Tensor:
+        return self.words(ids) + self.positions(torch.arange(ids.shape[1]))
+
+    def forward(self, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+        mask = self.body.generate_square_subsequent_mask(target.shape[1])
+        return self.logits(self.body(self.embed(source), self.embed(target), tgt_mask=mask))
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def paired_times(model: nn.Module, work: Callable[[], object], pairs: int) -> List[Tuple[float, float]]:
+    """(plain, guarded) seconds. Putting the guard on and taking it off is not timed."""
+
+    def plain() -> float:
+        return seconds(work)
+
+    def guarded() -> float:
+        with guard_embeddings(model):
+            return seconds(work)
+
+    times = []
+    for _ in range(pairs):
+        taken = {side: side() for side in random.sample([plain, guarded], 2)}
+        times.append((taken[plain], taken[guarded]))
+    return times
+
+
+def median_with_interval(values: List[float]) -> Tuple[float, float, float]:
+    """The median and its 95% interval, from order statistics, which assume no distribution."""
+    ordered = sorted(values)
+    margin = max(0, math.floor(len(ordered) / 2 - 0.98 * math.sqrt(len(ordered))) - 1)
+    return statistics.median(ordered), ordered[margin], ordered[-1 - margin]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pairs", type=int, default=800, help="pairs of steps to time")
+    parser.add_argument("--threads", type=int, default=1, help="PyTorch's threads")
+    options = parser.parse_args()
+    if options.pairs < 10:
+        parser.error("--pairs must be at least 10")
+    if not guards_enabled():
+        parser.error("T2T_GUARD=off leaves nothing to measure")
+    torch.set_num_threads(options.threads)
+    torch.manual_seed(0)
+    random.seed(0)
+
+    model = Translator()
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-4)
+    source, target, labels = torch.randint(VOCABULARY, (3, BATCH, LENGTH))
+
+    def step() -> None:
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(source, target).flatten(0, 1), labels.flatten()).backward()
+        optimizer.step()
+
+    paired_times(model, step, 10)  # Warms up.
+    gc.freeze()
+    steps = paired_times(model, step, options.pairs)
+    lookups = paired_times(model.words, lambda: model.words(source), options.pairs)
+
+    overhead, low, high = median_with_interval([guarded / plain - 1 for plain, guarded in steps])
+    plain_ms, guarded_ms = (1e3 * statistics.median(side) for side in zip(*steps))
+    lookup_us = 1e6 * statistics.median(guarded - plain for plain, guarded in lookups)
+    verdict = "met" if high <= BUDGET else "missed" if low > BUDGET else "undecided, so raise --pairs"
+    print(f"PyTorch {torch.__version__}, {platform.machine()}, {options.threads} thread(s)")
+    print(f"Transformer: {LAYERS}+{LAYERS} layers, width {WIDTH}, batch {BATCH}x{LENGTH}, 4 lookups per step")
+    print(f"training step   plain {plain_ms:.2f} ms, guarded {guarded_ms:.2f} ms")
+    print(f"overhead        {overhead:+.2%} (95% interval {low:+.2%} to {high:+.2%}, {len(steps)} pairs)")
+    print(f"one lookup      {lookup_us:+.0f} us, timed alone")
+    print(f"budget of {BUDGET:.0%}    {verdict}")
+    return int(verdict == "missed")
+
+
+if __name__ == "__main__":
+    sys.exit(main())
