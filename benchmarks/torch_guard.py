@@ -44,9 +44,12 @@ class Translator(nn.Module):
 
 
 def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    # CPU time leaves out the turns of other processes. With more threads it would count their spinning.
+    has_cpu_clock = torch.get_num_threads() == 1 and sys.platform != "win32"  # Windows's is too coarse.
+    clock = time.process_time if has_cpu_clock else time.perf_counter
+    start = clock()
     work()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def paired_times(model: nn.Module, work: Callable[[], object], pairs: int) -> List[Tuple[float, float]]:
