@@ -3,53 +3,53 @@
 import errno
 import importlib
 import os
-import re
 from typing import Any, BinaryIO, List
 
 from t2t_guard.storage import local
 from t2t_guard.storage.entry import Entry, Kind
+from t2t_guard.storage.urls import is_url, parse_url
 
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.\-]+(::.*)?://")
-
-
-def is_url(path: str) -> bool:
-    return _URL.match(path) is not None
+_FILE_SCHEME = "file://"
 
 
-def _backend(path: str) -> Any:
-    return importlib.import_module("t2t_guard.storage.remote") if is_url(path) else local
+def _apply(verb: str, path: str) -> Any:
+    if path.startswith(_FILE_SCHEME):  # fsspec's own driver would wait on pipes, and loop on links.
+        return getattr(local, verb)(path[len(_FILE_SCHEME) :])
+    backend = importlib.import_module("t2t_guard.storage.remote") if is_url(path) else local
+    return getattr(backend, verb)(path)
 
 
 def join(folder: str, name: str) -> str:
-    if not is_url(folder):
-        return os.path.join(folder, name)
-    return folder + name if folder.endswith("/") else f"{folder}/{name}"
+    return str(parse_url(folder).child(name)) if is_url(folder) else os.path.join(folder, name)
 
 
 def dirname(path: str) -> str:
-    return path.rpartition("/")[0] if is_url(path) else os.path.dirname(path)
+    return str(parse_url(path).parent) if is_url(path) else os.path.dirname(path)
 
 
 def basename(path: str) -> str:
-    return path.rpartition("/")[2] if is_url(path) else os.path.basename(path)
+    return parse_url(path).name if is_url(path) else os.path.basename(path)
 
 
 def look_up(path: str) -> Entry:
     """Follows links. Raises FileNotFoundError if nothing has that name."""
-    return _backend(path).look_up(path)
+    return _apply("look_up", path)
 
 
 def list_folder(folder: str) -> List[Entry]:
-    return sorted(_backend(folder).list_folder(folder), key=lambda entry: entry.name)
+    return sorted(_apply("list_folder", folder), key=lambda entry: entry.name)
 
 
 def expand_glob(pattern: str) -> List[str]:
-    return sorted(_backend(pattern).expand_glob(pattern))
+    return sorted(_apply("expand_glob", pattern))
 
 
 def open_file(path: str) -> BinaryIO:
-    """A seekable stream whose reads come back short only at the file's end."""
-    return _backend(path).open_file(path)
+    """A seekable stream whose reads come back short only at the file's end.
+
+    Use it in a `with` block: leaving the block raises if a remote file changed while it was read.
+    """
+    return _apply("open_file", path)
 
 
 def is_file(path: str) -> bool:

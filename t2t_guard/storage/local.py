@@ -42,4 +42,4 @@ def open_file(path: str) -> BinaryIO:
     kind = look_up(path).kind
     if kind is not Kind.FILE:  # Opening a pipe would wait for a writer.
         raise OSError(errno.EINVAL, kind.value)
-    return cast(BinaryIO, open(path, "rb"))  # noqa: SIM115
+    return cast(BinaryIO, open(path, "rb"))

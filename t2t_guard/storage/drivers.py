@@ -1,0 +1,64 @@
+"""Finds the fsspec driver of a URL."""
+
+import errno
+import re
+from typing import Any, Dict, Tuple
+
+import fsspec
+
+from t2t_guard.storage.failures import Permanent
+from t2t_guard.storage.urls import without_secrets
+
+Info = Dict[str, Any]  # What a driver knows about a name.
+
+_PACKAGES = {
+    **dict.fromkeys(("s3", "s3a"), "s3fs"),
+    **dict.fromkeys(("gs", "gcs"), "gcsfs"),
+    **dict.fromkeys(("az", "abfs", "abfss"), "adlfs"),
+    **dict.fromkeys(("http", "https"), "aiohttp requests"),
+    **dict.fromkeys(("sftp", "ssh"), "paramiko"),
+    "hdfs": "pyarrow",
+    "hf": "huggingface_hub",
+}
+
+
+def connect(url: str) -> Tuple[Any, str]:
+    """The file system, and the URL's path in it."""
+    if without_secrets(url) != url:
+        raise Permanent(
+            errno.EINVAL,
+            "a password or signature in a URL would be copied into reports; "
+            "give it to the driver through the environment or fsspec's configuration",
+        )
+    for scheme in re.findall(r"(?:^|::)([\w+.-]+)(?=://)", url):
+        _require_driver(scheme)
+    return fsspec.core.url_to_fs(url)
+
+
+def fresh_info(filesystem: Any, path: str) -> Info:
+    filesystem.invalidate_cache()  # Drivers keep listings for ever, and answer from them.
+    try:
+        return filesystem.info(path)
+    except FileNotFoundError as error:
+        # The HTTP driver says "not found" for every failure.
+        if is_web(filesystem) and error.__cause__ and getattr(error.__cause__, "status", 0) not in (404, 410):
+            raise error.__cause__ from None
+        raise
+
+
+def is_web(filesystem: Any) -> bool:
+    return type(filesystem).__name__ == "HTTPFileSystem"
+
+
+def _require_driver(scheme: str) -> None:
+    try:
+        fsspec.get_filesystem_class(scheme)
+    except ValueError:
+        raise Permanent(errno.EPROTONOSUPPORT, f"fsspec has no driver for {scheme}://") from None
+    except ImportError as error:
+        hint = f"pip install {_PACKAGES[scheme]}" if scheme in _PACKAGES else str(error)
+        cause = error.__cause__
+        state = "is not installed"
+        if cause and not isinstance(cause, ModuleNotFoundError):
+            state = f"does not import ({cause})"
+        raise Permanent(errno.EPROTONOSUPPORT, f"the driver for {scheme}:// {state}: {hint}") from None

@@ -1,0 +1,54 @@
+"""The spelling of fsspec URLs, chained ones included: `zip://folder/name::s3://bucket/all.zip`."""
+
+import re
+from typing import NamedTuple
+
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.\-]+(::.*)?://")
+_PARTS = re.compile(r"(.*?://)(.*?)((?:::[a-z0-9]+)+://.*)?", re.S)
+# In git:// and github:// URLs, the same shape names a revision.
+_PASSWORD = re.compile(r"(?<!git)(?<!github)(://[^/:@\s]*:)[^/\s]+(?=@)")
+# AWS secret keys may hold a slash, which no other password in a URL can.
+_AWS_SECRET = re.compile(r"(s3[an]?://[^/:@\s]+:)[^@\s]+(?=@)")
+_SIGNATURE = re.compile(
+    r"""([?&](?:[\w.-]*(?:signature|token|secret|password|credential)|sig|(?:api[_-]?)?key)=)[^&\s'"]+""",
+    re.I,
+)
+
+
+class Url(NamedTuple):
+    scheme: str  # With its `://`.
+    path: str
+    container: str  # The rest of a chain, with its `::`.
+
+    def __str__(self) -> str:
+        return "".join(self)
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Url":
+        folder, slash, _ = self.path.rpartition("/")
+        return self._replace(path=folder or slash)
+
+    def child(self, name: str) -> "Url":
+        slash = "/" if self.path and not self.path.endswith("/") else ""
+        return self._replace(path=self.path + slash + name)
+
+
+def is_url(path: str) -> bool:
+    return _URL.match(path) is not None
+
+
+def parse_url(url: str) -> Url:
+    parts = _PARTS.fullmatch(url)
+    assert parts, "is_url() comes first"
+    return Url(*parts.groups(""))
+
+
+def without_secrets(text: str) -> str:
+    """Masks the passwords and signatures of any URLs in `text`."""
+    for secret in (_AWS_SECRET, _PASSWORD, _SIGNATURE):
+        text = secret.sub(r"\1***", text)
+    return text
