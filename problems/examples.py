@@ -8,9 +8,7 @@ from tensor2tensor.utils import registry
 
 from t2t_guard import TokenGuardMixin
 
-_WORDS = (
-    "amber brisk cedar delta ember fjord grove heron islet jetty kelp larch moss north otter pine".split()
-)
+_WORDS = ("amber", "brisk", "cedar", "delta", "ember", "fjord", "grove", "heron", "larch", "moss", "pine")
 _PADDED_LENGTH = 8
 
 

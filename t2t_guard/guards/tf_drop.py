@@ -73,9 +73,7 @@ def _no_breach() -> Tuple[Any, ...]:
 
 def _report(seen: Any, dropped: Any, at_end: Any, last: tf_asserts.Breach, share: float, advice: str) -> Any:
     """Logs the count or, past the share, raises."""
-    tally = tf.strings.join(
-        [PREFIX, "dropped ", tf.as_string(dropped), " of ", tf.as_string(seen), " examples"]
-    )
+    tally = tf.strings.join([PREFIX, "dropped ", tf.as_string(dropped), " of ", tf.as_string(seen), " examples"])
 
     def log() -> Any:
         when = tf.where(at_end, " in this pass", " so far")

@@ -35,9 +35,7 @@ def prepare_t2t() -> None:
     if _has_estimator():
         # Without this training exits 0, but half of the checkpoint's variables are misnamed.
         tf.disable_v2_behavior()
-        tf.get_logger().warning(
-            "%sturned TensorFlow 2 behaviour off, as tensor2tensor's models need.", PREFIX
-        )
+        tf.get_logger().warning("%sturned TensorFlow 2 behaviour off, as tensor2tensor's models need.", PREFIX)
         # A few modules and the stock scripts import plain `tensorflow` and expect TensorFlow 1's names.
         for name in ("logging", "app"):
             if not hasattr(tensorflow, name):

@@ -4,19 +4,21 @@ from typing import Any, Optional
 
 from tensor2tensor.utils import registry
 
-from t2t_guard.t2t import hooks
 from t2t_guard.t2t.mixin import TokenGuardMixin
+from t2t_guard.t2t.state import defines
 
 # A class that defines one of these writes other records than its parent, or means other words by them.
-_CHANGES_THE_DATA = frozenset(
-    """
-    additional_reserved_tokens approx_vocab_size dataset_splits dev_length dev_size dev_text_filepaths
-    example_generator feature_encoders generate_data generate_encoded_samples generate_samples
-    generate_text_for_vocab generator get_or_create_vocab has_inputs inputs_prefix is_generate_per_split
-    max_chars_for_vocab max_samples_for_vocab max_subtoken_length num_symbols oov_token packed_length
-    packed_spacing sequence_length source_data_files targets_prefix train_length train_size
-    train_text_filepaths use_vocab_from_other_problem vocab_data_files vocab_filename vocab_type
-    """.split()
+_CHANGES_THE_DATA = (
+    # Samples
+    *("generate_data", "generate_samples", "generate_encoded_samples", "generator", "example_generator"),
+    *("source_data_files", "train_text_filepaths", "dev_text_filepaths", "inputs_prefix", "targets_prefix"),
+    *("dataset_splits", "is_generate_per_split", "has_inputs", "train_size", "dev_size"),
+    # Packing and lengths
+    *("packed_length", "packed_spacing", "sequence_length", "train_length", "dev_length"),
+    # Vocabulary
+    *("vocab_type", "vocab_filename", "approx_vocab_size", "use_vocab_from_other_problem", "num_symbols"),
+    *("feature_encoders", "get_or_create_vocab", "generate_text_for_vocab", "vocab_data_files", "oov_token"),
+    *("additional_reserved_tokens", "max_samples_for_vocab", "max_chars_for_vocab", "max_subtoken_length"),
 )
 
 
@@ -34,7 +36,7 @@ def _data_owner(cls: type) -> Optional[str]:
     if parent is None:
         return None
     additions = [base for base in cls.__mro__ if base not in parent.__mro__]
-    if any(hooks.defines(base, attribute) for base in additions for attribute in _CHANGES_THE_DATA):
+    if any(defines(base, attribute) for base in additions for attribute in _CHANGES_THE_DATA):
         return None
     return (_data_owner(parent) if issubclass(parent, TokenGuardMixin) else None) or vars(parent)["name"]
 

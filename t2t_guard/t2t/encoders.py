@@ -14,9 +14,7 @@ from t2t_guard.t2t.samples import first_bad, quote
 from t2t_guard.t2t.state import state_of
 
 
-def around_feature_encoders(
-    problem: Any, feature_encoders: Callable[..., Any], *args: Any, **kwargs: Any
-) -> Any:
+def around_feature_encoders(problem: Any, feature_encoders: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     state_of(problem).learn(None, next(iter([*args, *kwargs.values()]), None))
     subwords = intercepted(text_encoder.SubwordTextEncoder, "_load_from_file", _note_path)
     with subwords, intercepted(text_encoder.TokenTextEncoder, "_init_vocab_from_file", _note_path):

@@ -36,9 +36,7 @@ def around_generate_data(problem: Any, generate_data: Callable[..., Any], *args:
         run.finish()
     except BadIdError as error:
         run.remove_shards()
-        raise BadIdError(
-            f"{error} This run's shards were removed. Mend the generator and run again."
-        ) from None
+        raise BadIdError(f"{error} This run's shards were removed. Mend the generator and run again.") from None
     finally:
         run.remove_unfinished_files()
     return result
@@ -61,7 +59,7 @@ class _Run:
     def watching(self) -> Iterator[None]:
         problem = self._problem
         with contextlib.ExitStack() as undo:
-            undo.enter_context(intercepted(generator_utils, "generate_files", self._write, all_threads=True))
+            undo.enter_context(intercepted(generator_utils, "generate_files", self._write))
             if hasattr(problem, "generate_samples") and "generate_samples" not in vars(problem):
                 problem.generate_samples = self._source.watching(problem.generate_samples)
                 undo.callback(delattr, problem, "generate_samples")
@@ -76,9 +74,7 @@ class _Run:
                 f"{messages.audit_command(self._problem)}"
             )
         elif not written:
-            messages.warn(
-                f"problem {name_of(self._problem)} wrote no shards of its own, so none were checked."
-            )
+            messages.warn(f"problem {name_of(self._problem)} wrote no shards of its own, so none were checked.")
         if not written:
             return
         stored = self._rules()
@@ -121,9 +117,7 @@ class _Run:
             yield from samples  # The vocabulary is written last. `finish` reads these shards back.
             return
         splits = sorted({self._shard_name.findall(os.path.basename(_final(path)))[0] for path in paths})
-        label = (
-            os.path.basename(_final(paths[0])) if self._is_one_task_of_many else " and ".join(splits[::-1])
-        )
+        label = os.path.basename(_final(paths[0])) if self._is_one_task_of_many else " and ".join(splits[::-1])
         self._announce(stored)
         yield from SampleJudge(self._problem, stored).filter(samples, self._source, label)
         self._checked.update(self._in_data_dir(path) for path in paths)
@@ -198,9 +192,7 @@ def _read_back(path: str, judge: SampleJudge) -> int:
     for count, record in enumerate(tf.io.tf_record_iterator(path), 1):
         features = tf.train.Example.FromString(record).features.feature
         kinds = {name: feature.WhichOneof("kind") for name, feature in features.items()}
-        fault = judge.fault_in(
-            {k: list(getattr(features[k], kind).value) for k, kind in kinds.items() if kind}
-        )
+        fault = judge.fault_in({k: list(getattr(features[k], kind).value) for k, kind in kinds.items() if kind})
         if fault:
             raise BadIdError(f"{PREFIX}{fault.text} It is in record {count - 1} of {os.path.basename(path)}.")
     return count

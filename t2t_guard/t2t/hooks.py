@@ -14,9 +14,7 @@ from t2t_guard.guards.tf_policy import check_policy
 from t2t_guard.rules import PREFIX, guards_enabled
 from t2t_guard.t2t import encoders, generation, pipelines
 from t2t_guard.t2t.mixin import TokenGuardMixin
-from t2t_guard.t2t.state import state_of, subtasks
-
-_INHERITS = "_token_guard_inherits"
+from t2t_guard.t2t.state import ONLY_A_HOOK, state_of, subtasks
 
 
 def _around_get_hparams(problem: Any, get_hparams: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -53,15 +51,10 @@ def install(cls: type) -> None:
         setattr(cls, name, _hooked(cls, name, around))
 
 
-def defines(cls: type, attribute: str) -> bool:
-    """Whether the class's author wrote `attribute`, as opposed to `install`."""
-    return attribute in vars(cls) and not getattr(vars(cls)[attribute], _INHERITS, False)
-
-
 def adopt(problem: Any) -> Any:
     """Guards an instance in place, under its own name."""
     if not isinstance(problem, TokenGuardMixin):
-        problem.__class__ = _guarded_class(type(problem))
+        problem.__class__ = _guarded_class(problem.__class__)
         state_of(problem).is_adopted = True
     return problem
 
@@ -88,7 +81,7 @@ def _hooked(cls: Any, name: str, around: Callable[..., Any]) -> Callable[..., An
         finally:
             running.discard(call)
 
-    setattr(method, _INHERITS, own is None)
+    setattr(method, ONLY_A_HOOK, own is None)
     return method
 
 

@@ -98,9 +98,7 @@ def _check_decoder_inputs(to_features: Callable[..., Any], example: Any, hparams
     rules = bounds.rules_in_force(hparams.problem)
     rule = rules.get("inputs" if "inputs" in hparams.problem_hparams.modality else "targets")
     advice = "It came from the decoder's input or its flags."
-    return pipelines.check_features(
-        to_features(example, hparams, *args), {"inputs": rule} if rule else {}, advice
-    )
+    return pipelines.check_features(to_features(example, hparams, *args), {"inputs": rule} if rule else {}, advice)
 
 
 def _guard_message(text: str) -> Optional[str]:
@@ -124,9 +122,7 @@ def _name_the_records(problem: Any) -> None:
             if finding.severity == "error" and finding.record is not None
         ]
     if not lines:
-        _say(
-            f"{PREFIX}the audit found no bad record, so the id is made after reading, as by preprocess_example."
-        )
+        _say(f"{PREFIX}the audit found no bad record, so preprocessing makes the id after reading.")
         return
     _say(f"{PREFIX}the audit found {count:,} bad record{'s' * (count != 1)}, starting with:")
     for line in lines[:_LISTED_RECORDS]:

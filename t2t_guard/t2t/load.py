@@ -73,9 +73,7 @@ def _find(name: str) -> Any:
     if base_name not in registry.Registries.problems:
         close = difflib.get_close_matches(base_name, registry.list_base_problems(), n=1)
         hint = f"Did you mean {close[0]}?" if close else "If it is your own, pass --t2t_usr_dir."
-        missing = (
-            f" These modules of tensor2tensor do not import here: {', '.join(failed)}." if failed else ""
-        )
+        missing = f" These modules of tensor2tensor do not import here: {', '.join(failed)}." if failed else ""
         raise AuditError(f"no problem named {name!r} is registered. {hint}{missing}")
     try:
         return registry.base_problem(base_name)(was_reversed=was_reversed, was_copy=was_copy)

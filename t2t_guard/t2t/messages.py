@@ -29,7 +29,7 @@ def warn_once(text: str) -> None:
 
 def log_bounds(rules: Dict[str, IdRule]) -> None:
     bounds = (
-        f"{feature} in [0, {rule.vocab_size}){''.join(f' or {value}' for value in rule.allow)} ({rule.source})"
+        " or ".join([f"{feature} in [0, {rule.vocab_size})", *map(str, rule.allow)]) + f" ({rule.source})"
         for feature, rule in sorted(rules.items())
     )
     log_once(f"checking {'; '.join(bounds)}.")
@@ -45,11 +45,7 @@ def report_nothing_to_guard(problem: Any, why: str) -> None:
 
 def audit_command(problem: Any) -> str:
     command = f"t2t-audit --data_dir {_argument(state_of(problem).data_dir, 'DIR')}"
-    return (
-        command
-        if subtasks(problem)
-        else f"{command} --problem {_argument(problem.dataset_filename(), 'NAME')}"
-    )
+    return command if subtasks(problem) else f"{command} --problem {_argument(problem.dataset_filename(), 'NAME')}"
 
 
 def _argument(text: Any, stand_in: str) -> str:

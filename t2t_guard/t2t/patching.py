@@ -9,9 +9,7 @@ _LOCK = threading.Lock()
 
 
 @contextlib.contextmanager
-def intercepted(
-    owner: Any, name: str, around: Callable[..., Any], all_threads: bool = False
-) -> Iterator[None]:
+def intercepted(owner: Any, name: str, around: Callable[..., Any], all_threads: bool = False) -> Iterator[None]:
     """Meanwhile, this thread's calls of `owner.name(...)` become `around(original, ...)`."""
     import tensorflow.compat.v1 as tf
 

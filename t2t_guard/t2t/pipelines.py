@@ -1,7 +1,8 @@
 """Hooks on the paths that build graphs: `dataset`, `input_fn` and `serving_input_fn`."""
 
 import contextlib
-from typing import Any, Callable, Dict, List, NamedTuple
+import threading
+from typing import Any, Callable, Dict, List
 
 import tensorflow.compat.v1 as tf
 import tensorflow.compat.v2 as tf2
@@ -12,18 +13,10 @@ from t2t_guard.guards import tf_asserts, tf_drop
 from t2t_guard.rules import PREFIX, IdRule
 from t2t_guard.t2t import bounds, messages
 from t2t_guard.t2t.patching import intercepted
-from t2t_guard.t2t.state import name_of, state_of, subtasks
+from t2t_guard.t2t.state import defines, name_of, state_of, subtasks
 
 Features = Dict[str, Any]
 _unconverted = tf.autograph.experimental.do_not_convert()
-
-
-class _Built(NamedTuple):
-    """What `dataset` returned, and what it would have returned unguarded."""
-
-    guarded: Any
-    unguarded: Any
-    rules: Dict[str, IdRule]
 
 
 def around_dataset(problem: Any, dataset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -32,44 +25,44 @@ def around_dataset(problem: Any, dataset: Callable[..., Any], *args: Any, **kwar
     state.learn(kwargs.get("hparams"), kwargs.get("data_dir", args[1] if len(args) > 1 else None))
 
     def check_before_packing(pack: Callable[..., Any], examples: Any, *args: Any, **kwargs: Any) -> Any:
-        return pack(_guard_examples(problem, examples).guarded, *args, **kwargs)  # It casts to int32.
+        rules = _applicable_rules(problem, examples, is_final=False)
+        return pack(_guard_examples(problem, examples, rules), *args, **kwargs)  # It casts to int32.
 
     with contextlib.ExitStack() as patches:
         if not subtasks(problem):
             patches.enter_context(intercepted(generator_utils, "pack_dataset", check_before_packing))
         examples = dataset(*args, **kwargs)
-    built = _guard_examples(problem, examples, is_final=kwargs.get("preprocess", True))
-    if state.built_datasets is not None:
-        state.built_datasets.append(built)
-    return built.guarded
+    rules = _applicable_rules(problem, examples, is_final=kwargs.get("preprocess", True))
+    if threading.get_ident() in state.batch_rules:
+        state.batch_rules[threading.get_ident()] = rules
+        return examples
+    return _guard_examples(problem, examples, rules)
 
 
 def around_input_fn(problem: Any, input_fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Trades the check of each example for a check of each batch, wherever that misses nothing."""
-    datasets: List[_Built] = []
-    outputs = []
+    """Trades the check of each example for a check of each batch, where that is known to miss nothing.
 
-    def batch(stock_batch: Callable[..., Any], dataset: Any, *args: Any, **kwargs: Any) -> Any:
-        built = next((built for built in datasets if built.guarded is dataset), None)
-        if built is None:
-            return stock_batch(dataset, *args, **kwargs)
-        if problem.on_bad_id == "drop" or not built.rules:
-            outputs.append(stock_batch(dataset, *args, **kwargs))
-        else:
-            with _checking_batches(built.rules, _advice(problem)):
-                outputs.append(stock_batch(built.unguarded, *args, **kwargs))
-        return outputs[-1]
-
-    state = state_of(problem)
+    The batch's check lives inside a stock map function. So it adds no op to the outer graph, whose
+    count of ops seeds every shuffle and initializer in TensorFlow 1.
+    """
+    state, thread = state_of(problem), threading.get_ident()
     arguments = {**dict(zip(("mode", "hparams", "data_dir"), args)), **kwargs}
     state.learn(arguments.get("hparams"), arguments.get("data_dir"))
-    state.built_datasets = datasets
+    if sum(defines(cls, "input_fn") for cls in type(problem).__mro__) > 1:
+        return _guard_custom_input(problem, input_fn(*args, **kwargs))
+    if problem.on_bad_id == "drop":
+        return input_fn(*args, **kwargs)
+
+    def batch(stock_batch: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        with _checking_batches(state.batch_rules[thread], _advice(problem)):
+            return stock_batch(*args, **kwargs)
+
+    state.batch_rules[thread] = {}
     try:
         with intercepted(data_reader, "input_fn", batch):
-            result = input_fn(*args, **kwargs)
+            return input_fn(*args, **kwargs)
     finally:
-        state.built_datasets = None
-    return result if any(result is output for output in outputs) else _guard_custom_input(problem, result)
+        del state.batch_rules[thread]
 
 
 def around_serving_input_fn(
@@ -119,24 +112,18 @@ def _advice(problem: Any) -> str:
     return messages.FIND_THE_RECORDS + messages.audit_command(problem)
 
 
-def _guard_examples(problem: Any, examples: Any, is_final: bool = False) -> _Built:
-    rules = _applicable_rules(problem, tf.data.get_output_types(examples), is_final)
+def _guard_examples(problem: Any, examples: Any, rules: Dict[str, IdRule]) -> Any:
     if not rules:
-        return _Built(examples, examples, rules)
-    messages.log_bounds(rules)
-    advice = _advice(problem)
+        return examples
+    advice, share = _advice(problem), problem.max_drop_share
     if problem.on_bad_id == "drop":
-        guarded = tf_drop.drop_bad_elements(
-            examples, lambda e: _watch(e, rules), problem.max_drop_share, advice
-        )
-    else:
-        guarded = examples.map(_unconverted(lambda example: check_features(example, rules, advice)))
-    return _Built(guarded, examples, rules)
+        return tf_drop.drop_bad_elements(examples, lambda example: _watch(example, rules), share, advice)
+    return examples.map(_unconverted(lambda example: check_features(example, rules, advice)))
 
 
-def _applicable_rules(problem: Any, dtypes: Dict[str, Any], is_final: bool) -> Dict[str, IdRule]:
+def _applicable_rules(problem: Any, examples: Any, is_final: bool) -> Dict[str, IdRule]:
     """Hparams may name features that a mode lacks, which the model ignores too. An override may not."""
-    rules = bounds.rules_in_force(problem)
+    rules, dtypes = bounds.rules_in_force(problem), tf.data.get_output_types(examples)
     applicable = {name: rule for name, rule in rules.items() if name in dtypes and dtypes[name].is_integer}
     idle = sorted(set(rules) - set(applicable))
     if is_final and idle:
@@ -152,6 +139,8 @@ def _applicable_rules(problem: Any, dtypes: Dict[str, Any], is_final: bool) -> D
         messages.report_nothing_to_guard(problem, why)
     elif not applicable:
         messages.warn_once(f"problem {name_of(problem)} has none of {idle} before preprocessing to check.")
+    else:
+        messages.log_bounds(applicable)
     return applicable
 
 

@@ -118,9 +118,7 @@ class SampleJudge:
         session = tf.Session(graph=graph, config=tf.ConfigProto(device_count={"GPU": 0}))
 
         def yields_only_good_ids(sample: Sample) -> bool:
-            session.run(
-                iterator.initializer, {record: generator_utils.to_example(sample).SerializeToString()}
-            )
+            session.run(iterator.initializer, {record: generator_utils.to_example(sample).SerializeToString()})
             for count in itertools.count():
                 try:
                     example = session.run(features)

@@ -5,6 +5,7 @@ import os
 from typing import Any, Dict, List, Optional, Set, Tuple
 
 _ATTRIBUTE = "_token_guard_state"
+ONLY_A_HOOK = "_token_guard_only_a_hook"  # Marks a method that wraps an inherited one.
 
 
 class State:
@@ -15,7 +16,7 @@ class State:
         self.running: Set[Tuple[int, str]] = set()  # The hooks that are being called, by thread.
         self.is_subtask = False
         self.is_adopted = False  # Guarded by the launcher or a mixture, not by its author.
-        self.built_datasets: Optional[List[Any]] = None  # Collected only within input_fn.
+        self.batch_rules: Dict[int, Any] = {}  # By thread: what dataset() leaves for input_fn to check.
 
     def learn(self, model_hparams: Any, data_dir: Any) -> None:
         """From any call that brings them, since some problems never build their own hparams."""
@@ -56,6 +57,11 @@ def pristine(problem: Any, forward: bool = False) -> Any:
     if attribute in vars(problem):
         setattr(twin, attribute, [pristine(task) for task in subtasks(problem)])
     return twin
+
+
+def defines(cls: type, attribute: str) -> bool:
+    """Whether the class's author wrote `attribute`, as opposed to the guard."""
+    return attribute in vars(cls) and not getattr(vars(cls)[attribute], ONLY_A_HOOK, False)
 
 
 def name_of(problem: Any) -> str:

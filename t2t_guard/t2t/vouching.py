@@ -20,9 +20,7 @@ def record(data_dir: str, dataset: str, stored: StoredRules, counts: Dict[str, i
             feature: ManifestFeature(rule.vocab_size, rule.allow, names.get(feature))
             for feature, rule in stored.rules.items()
         },
-        vocabularies={
-            names[feature]: vocabulary_hash(_read(path)) for feature, path in stored.vocab_files.items()
-        },
+        vocabularies={names[feature]: vocabulary_hash(_read(path)) for feature, path in stored.vocab_files.items()},
         shards=counts,
         exempt=stored.exempt,
     )
@@ -64,7 +62,7 @@ def _relative(path: str, data_dir: str) -> str:
 
 @contextlib.contextmanager
 def _locked(folder: str) -> Iterator[None]:
-    """Where there are no locks (Windows, object stores), a race can leave a shard out, never a wrong one in."""
+    """Without locks (Windows, object stores), a race can leave a shard out, but never a wrong one in."""
     with contextlib.ExitStack() as unlock:
         with contextlib.suppress(ImportError, OSError):
             import fcntl

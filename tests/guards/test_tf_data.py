@@ -75,7 +75,8 @@ def test_good_ragged_sparse_and_empty_tensors_keep_their_structure_and_values():
 
     with tf.Graph().as_default():
         dataset = Dataset.from_tensors(element())
-        assert dataset.map(token_guard(dict.fromkeys("rse", 10))).element_spec == dataset.element_spec
+        unguarded = dataset.map(lambda same: same)
+        assert dataset.map(token_guard(dict.fromkeys("rse", 10))).element_spec == unguarded.element_spec
     (passed,) = through(dict.fromkeys("rse", 10), element)
     assert passed["r"].to_list() == [[1], [], [9]]
     assert passed["s"].values.tolist() == [0, 9]
@@ -137,9 +138,7 @@ def test_the_check_survives_a_graph_that_fetches_only_the_ids():
 
 @pytest.mark.parametrize("key", ["target", 2])
 def test_a_rule_for_an_absent_feature_is_an_error_that_shows_the_element(key):
-    with pytest.raises(
-        ValueError, match=rf"rule for {key!r}, but the element is \({{'targets'}}, a tensor\)"
-    ):
+    with pytest.raises(ValueError, match=rf"rule for {key!r}, but the element is \({{'targets'}}, a tensor\)"):
         through({key: 10}, lambda: ({"targets": [1]}, [1]))
 
 

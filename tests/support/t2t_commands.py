@@ -45,4 +45,7 @@ def _become(argv, folder):
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
         sys.argv = argv
-        runpy.run_path(argv[0], run_name="__main__")
+        try:
+            runpy.run_path(argv[0], run_name="__main__")
+        except SystemExit as stop:
+            sys.exit(stop.code or 0)  # Python 3.7's multiprocessing takes None for a failure.

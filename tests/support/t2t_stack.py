@@ -96,9 +96,7 @@ class TinyMixture(multi_problem.MultiProblem):
 class TinyMixtureV2(Tiny, multi_problem_v2.MultiText2TextProblem):
     def __init__(self, was_reversed=False, was_copy=False):
         schedule = multi_problem_v2.constant_schedule([0.5, 0.5])
-        super().__init__(
-            [TinyText(), TinyTwoVocabs()], schedule, was_reversed=was_reversed, was_copy=was_copy
-        )
+        super().__init__([TinyText(), TinyTwoVocabs()], schedule, was_reversed=was_reversed, was_copy=was_copy)
 
 
 def guarded(parent, was_reversed=False, was_copy=False, **members):

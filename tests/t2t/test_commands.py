@@ -18,6 +18,7 @@ needs_stock_commands = pytest.mark.skipif(RELEASE >= (2, 0), reason="stock comma
 
 USR_DIR = f"--t2t_usr_dir={REPOSITORY / 'tests/support/faulty_problems'}"
 MODEL = [
+    "--worker_gpu=0",
     "--model=transformer",
     "--hparams_set=transformer_tiny",
     "--hparams=batch_size=64,num_hidden_layers=1,hidden_size=8,filter_size=8,num_heads=1,batch_shuffle_size=2",
@@ -180,9 +181,7 @@ def test_an_exported_model_answers_good_requests_and_refuses_bad_ones(shards, ch
     assert outcome.status == 0, outcome.output
     with tf.Graph().as_default(), tf.Session() as session:
         (model,) = tmp_path.iterdir()
-        signature = tf.saved_model.loader.load(session, ["serve"], str(model)).signature_def[
-            "serving_default"
-        ]
+        signature = tf.saved_model.loader.load(session, ["serve"], str(model)).signature_def["serving_default"]
 
         def ask(inputs):
             request = generator_utils.to_example({"inputs": inputs, "targets": [-1]}).SerializeToString()

@@ -9,7 +9,8 @@ from tests.support.tf_stack import HAS_MODELS, RELEASE, tf
 
 
 def test_the_public_names_can_be_imported_before_prepare_t2t_is_called():
-    code = "import sys; from t2t_guard import TokenGuardMixin, prepare_t2t; sys.exit('tensorflow' in sys.modules)"
+    code = "from t2t_guard import TokenGuardMixin, prepare_t2t\n"
+    code += "import sys; sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -28,8 +29,6 @@ def test_a_placeholder_is_used_only_where_the_real_package_cannot_import():
         pass
 
     for call in (Subclass, tfp.distributions.percentile):
-        with pytest.raises(
-            ImportError, match=r"tensorflow_probability\.\S+ is only a placeholder here, because"
-        ):
+        with pytest.raises(ImportError, match=r"tensorflow_probability\.\S+ is only a placeholder here, because"):
             call(1)
     assert hasattr(sys.modules["tensorflow_addons"], "__file__") is HAS_MODELS

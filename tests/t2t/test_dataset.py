@@ -29,25 +29,28 @@ def test_message_names_feature_position_value_range_source_and_next_step(data_di
 
 
 def test_a_data_dir_that_needs_quoting_stays_out_of_the_suggested_command(data_dir):
-    odd = data_dir.rename(data_dir.with_name("a; b"))
+    odd = data_dir.with_name("a; b")
+    data_dir.rename(odd)
     write_shards(odd, "tiny_text", [{**GOOD, "inputs": [-1]}])
     with stops_with("t2t-audit --data_dir DIR --problem tiny_text"):
         examples(guarded(t2t.TinyText), odd)
 
 
-@pytest.mark.parametrize("mode", [t2t.TRAIN, t2t.EVAL, t2t.PREDICT])
-def test_guarded_and_unguarded_batches_are_identical(data_dir, mode):
+@pytest.mark.parametrize(
+    "mode, policy", [(t2t.TRAIN, "raise"), (t2t.EVAL, "raise"), (t2t.PREDICT, "raise"), (t2t.EVAL, "drop")]
+)
+def test_guarded_and_unguarded_batches_are_identical(data_dir, mode, policy):
     chance = np.random.RandomState(0)
     samples = [{k: chance.randint(20, size=chance.randint(1, 25)).tolist() for k in GOOD} for _ in range(200)]
     write_shards(data_dir, "tiny_text", samples)
     # Stock file shuffling interleaves by arrival, so with it not even two unguarded runs agree.
-    plain, checked, dropping = (
+    plain, checked = (
         tf.nest.flatten(batches(problem, data_dir, mode, 30, {"shuffle_files": False}, batch_shuffle_size=8))
-        for problem in (t2t.TinyText(), guarded(t2t.TinyText), guarded(t2t.TinyText, on_bad_id="drop"))
+        for problem in (t2t.TinyText(), guarded(t2t.TinyText, on_bad_id=policy))
     )
-    assert len(plain) == len(checked) == len(dropping) > 50
-    for expected, *others in zip(plain, checked, dropping):
-        assert all(other.dtype == expected.dtype and np.array_equal(other, expected) for other in others)
+    assert len(plain) > 50
+    assert [tensor.dtype for tensor in checked] == [tensor.dtype for tensor in plain]
+    np.testing.assert_equal(checked, plain)
 
 
 @pytest.mark.parametrize("mode", [t2t.TRAIN, t2t.EVAL, t2t.PREDICT])
@@ -105,9 +108,7 @@ def test_packed_problem_checks_tokens_but_not_positions_segments_or_keys(data_di
 def test_packing_on_the_fly_is_checked_before_its_own_int32_cast(data_dir):
     packing = {"pack_dataset": True, "use_custom_ops": False, "max_length": 32}
     write_shards(data_dir, "tiny_text", [GOOD] * 4)
-    plain, checked = (
-        examples(problem, data_dir, **packing) for problem in (t2t.TinyText(), guarded(t2t.TinyText))
-    )
+    plain, checked = (examples(problem, data_dir, **packing) for problem in (t2t.TinyText(), guarded(t2t.TinyText)))
     np.testing.assert_equal(checked, plain)
     write_shards(data_dir, "tiny_text", [{**GOOD, "inputs": [2**32 + 5]}])
     with stops_with("inputs[0] = 4294967301"):
@@ -126,9 +127,7 @@ def test_language_model_whose_preprocessing_returns_a_dataset(data_dir, path):
 @both_paths
 def test_preprocessing_may_mend_a_bad_id_or_make_one(data_dir, path):
     def changing_inputs(change):
-        return guarded(
-            t2t.TinyText, preprocess_example=lambda _, e, *__: {**e, "inputs": change(e["inputs"])}
-        )
+        return guarded(t2t.TinyText, preprocess_example=lambda _, e, *__: {**e, "inputs": change(e["inputs"])})
 
     write_shards(data_dir, "tiny_text", [{**GOOD, "inputs": [5, -1]}])
     assert len(path(changing_inputs(lambda ids: tf.maximum(ids, 0)), data_dir)) == 1

@@ -21,9 +21,7 @@ def mismatched(was_reversed=False):
     return guarded(t2t.TinyText, was_reversed, feature_encoders=swapped_encoders, hparams=two_sizes)
 
 
-@pytest.mark.parametrize(
-    "was_reversed, wide, narrow", [(False, "inputs", "targets"), (True, "targets", "inputs")]
-)
+@pytest.mark.parametrize("was_reversed, wide, narrow", [(False, "inputs", "targets"), (True, "targets", "inputs")])
 def test_an_encoder_is_held_to_the_rule_of_the_feature_that_it_feeds(data_dir, was_reversed, wide, narrow):
     # Decoding takes them from the hparams, where `_rev` has swapped them; scoring takes new ones.
     for encoders in (

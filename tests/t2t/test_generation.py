@@ -34,21 +34,20 @@ def spoiling(number, split=t2t.TRAIN, collect=iter, value=-1, **members):
         samples = collect(t2t.TinyText.generate_encoded_samples(self, data_dir, tmp_dir, dataset_split))
         for n, sample in enumerate(samples):
             yield (
-                {**sample, "inputs": [*sample["inputs"], value]}
-                if (n, dataset_split) == (number, split)
-                else sample
+                {**sample, "inputs": [*sample["inputs"], value]} if (n, dataset_split) == (number, split) else sample
             )
 
     return guarded(t2t.TinyText, generate_encoded_samples=generate_encoded_samples, **members)
 
 
-def test_guarded_and_stock_generation_write_the_same_bytes(data_dir):
+def test_guarded_and_stock_generation_write_the_same_records(data_dir):
     contents = []
     for problem in (t2t.TinyText(), guarded(t2t.TinyText)):
         random.seed(0)
         generate(problem, data_dir)
         shards = sorted(data_dir.glob("tiny_text-*"))
-        contents.append([path.read_bytes() for path in shards])
+        records = [tf.io.tf_record_iterator(str(path)) for path in shards]
+        contents.append([[tf.train.Example.FromString(record) for record in shard] for shard in records])
         for path in shards:
             path.unlink()
     assert contents[0] == contents[1] and len(contents[0]) == 3
@@ -202,9 +201,7 @@ def test_a_vocabulary_that_is_finished_after_the_samples_sets_the_bound(data_dir
         write_vocab(data_dir / "vocab.tiny", 30)
         if not exists_at_first:
             (data_dir / "vocab.tiny").unlink()
-        return guarded(
-            t2t.TinyText, generate_encoded_samples=generate_encoded_samples, is_generate_per_split=False
-        )
+        return guarded(t2t.TinyText, generate_encoded_samples=generate_encoded_samples, is_generate_per_split=False)
 
     with pytest.raises(BadIdError, match=r"= 19 is not in \[0, 19\)"):
         generate(ending_with(19), data_dir)

@@ -69,7 +69,7 @@ def test_the_mixin_finds_the_id_features_of_every_built_in_problem(built_in_prob
         problem = t2t.guarded(cls, name=f"{name}_guarded")
         assert sizes(problem, data_dir) == expected, name
         assert problem.filepattern("d", t2t.TRAIN) == cls().filepattern("d", t2t.TRAIN), name
-        if not subtasks(problem):
+        if not subtasks(problem) and not name.startswith("babi"):  # Neither can be reversed.
             swap = {"inputs": "targets", "targets": "inputs"}
             reversed_sizes = {swap.get(feature, feature): size for feature, size in expected.items()}
             assert sizes(t2t.guarded(cls, was_reversed=True), data_dir) == reversed_sizes, name

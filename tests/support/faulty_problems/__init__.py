@@ -9,11 +9,7 @@ from t2t_guard import TokenGuardMixin
 
 class SloppyEncoder(text_encoder.SubwordTextEncoder):
     def encode(self, s):
-        return [
-            i
-            for word in s.split()
-            for i in ([-1] if word == "?" else super(SloppyEncoder, self).encode(word))
-        ]
+        return [i for word in s.split() for i in ([-1] if word == "?" else super(SloppyEncoder, self).encode(word))]
 
 
 @registry.register_problem
