@@ -9,6 +9,8 @@ from setuptools import Extension, find_packages, setup
 
 VERSION = re.findall(r'__version__ = "(.+)"', Path("t2t_guard/__init__.py").read_text("utf-8"))[0]
 NATIVE = "t2t_guard/auditor/scan/native"
+# The vector code is written by hand; the compiler's own stalls on loading what was just stored.
+GCC_FLAGS = ["-O3", "-std=c11", "-fvisibility=hidden", "-fno-tree-vectorize"]
 
 setup(
     name="t2t_guard",
@@ -25,7 +27,7 @@ setup(
             "t2t_guard.auditor.scan._native",
             sources=sorted(glob(f"{NATIVE}/*.c")),
             depends=sorted(glob(f"{NATIVE}/*.h")),
-            extra_compile_args=[] if sys.platform == "win32" else ["-O3", "-std=c11", "-fvisibility=hidden"],
+            extra_compile_args=[] if sys.platform == "win32" else GCC_FLAGS,
             optional=True,
         )
     ],

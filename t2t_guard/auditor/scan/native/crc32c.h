@@ -35,7 +35,7 @@ HOT uint32_t crc_skip_lane(uint32_t crc) {
         }                                                                              \
         crc = crc_skip_lane(crc_skip_lane((uint32_t)crc) ^ (uint32_t)second) ^ third;  \
     }                                                                                  \
-    for (; data < end; data += 8) crc = step(crc, load64(data));                       \
+    for (ptrdiff_t i = data - end; i; i += 8) crc = step(crc, load64(end + i));        \
     return ~(uint32_t)crc
 
 #endif

@@ -1,17 +1,9 @@
 /* The walk through an Example or a SequenceExample. */
-#include "ids.h"
+#include "example.h"
 
 typedef struct {
     bool value_first, stray_bytes, unknown_fields, has_lists, has_entries;
 } oddities;
-
-HOT void add_present(scanner *s, feature *f, span value) {
-    f->serial = s->serial;
-    f->duplicate = NO_FAULT;
-    f->bad_id_kinds = 0;
-    f->value = value;
-    s->present[s->present_count++] = f;
-}
 
 /* Values are judged only after the walk, because the last entry of a name wins. */
 static fault collect_entries(scanner *s, span map, bool in_lists, oddities *odd) {
@@ -23,7 +15,10 @@ static fault collect_entries(scanner *s, span map, bool in_lists, oddities *odd)
         feature *f = scanner_feature(s, name, in_lists);
         if (!f) continue;
         if (f->serial != s->serial) {
-            add_present(s, f, value);
+            f->serial = s->serial;
+            f->duplicate = NO_FAULT;
+            f->value = value;
+            s->present[s->present_count++] = f;
             continue;
         }
         bool had_kind = !span_empty(f->value) || f->duplicate == AMBIGUOUS_DUPLICATE;
@@ -56,13 +51,11 @@ static fault collect_features(scanner *s, span payload, oddities *odd) {
     return odd->value_first && odd->has_lists ? BAD_ENTRY : NO_FAULT;
 }
 
-static void check_feature(scanner *s, feature *f) {
-    if (f->duplicate != NO_FAULT) report(s, f, f->duplicate);
-    if (!f->name_is_utf8) report(s, f, BAD_NAME);
+void check_feature(scanner *s, feature *f) {
     list l = open_value(f, &s->long_length);
     if (l.fault != NO_FAULT) report(s, f, l.fault);
     if (l.kind == INTEGERS) {
-        if (!f->in_lists && !l.tagged && check_run_quickly(s, f, l.values)) return;
+        if (!f->in_lists && !l.tagged && check_padded_run(s, f, l.values)) return;
         fault fault = check_ids(s, f, l);
         if (fault != NO_FAULT) report(s, f, fault == BAD_VARINT && !f->is_id ? BAD_OTHER_VARINT : fault);
     } else if (l.kind == FLOATS) {
@@ -76,6 +69,7 @@ static void check_feature(scanner *s, feature *f) {
 
 void check_example(scanner *s, span payload) {
     oddities odd = {false, false, false, false, false};
+    s->serial++;
     s->present_count = 0;
     s->long_length = false;
     fault fault = collect_features(s, payload, &odd);
@@ -83,9 +77,24 @@ void check_example(scanner *s, span payload) {
         report(s, NULL, fault);
         return;
     }
-    for (size_t i = 0; i < s->present_count; i++) check_feature(s, s->present[i]);
+    for (size_t i = 0; i < s->present_count; i++) {
+        feature *f = s->present[i];
+        if (f->duplicate != NO_FAULT) report(s, f, f->duplicate);
+        if (!f->name_is_utf8) report(s, f, BAD_NAME);
+        check_feature(s, f);
+    }
     if (!odd.has_entries) report(s, NULL, EMPTY_RECORD);
     if (odd.value_first) report(s, NULL, VALUE_FIRST);
     if (s->long_length) report(s, NULL, LONG_LENGTH);
     if (odd.stray_bytes) report(s, NULL, STRAY_BYTES);
+}
+
+feature *take_usual_entry(scanner *s, span *map, span *value, size_t place) {
+    span name;
+    bool is_odd = false;
+    if (!take_entry(map, &name, value, &is_odd, &is_odd) || is_odd) return NULL;
+    feature **expected = &s->expected[place % EXPECTED_FEATURES], *f = *expected;
+    if (f && f->name_size == span_size(name) && !memcmp(f->name, name.at, f->name_size)) return f;
+    f = scanner_feature(s, name, false);
+    return f && f->name_is_utf8 ? *expected = f : NULL;
 }

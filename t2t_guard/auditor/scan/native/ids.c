@@ -6,6 +6,7 @@ enum { HISTOGRAM_REACH = 4 };
 static void update_window(feature *f) {
     int64_t low = f->min < 0 ? 0 : f->min, high = f->max < WINDOW_MAX ? f->max : WINDOW_MAX;
     if (f->is_id && high >= f->rule.bound) high = f->rule.bound - 1;
+    f->is_plain = low <= high && f->min >= 0 && !f->histograms;
     if (low > high) return; /* It was empty before too: a window only grows. */
     f->window.low = (int32_t)low;
     f->window.high = (int32_t)high;
@@ -55,6 +56,8 @@ HOT void note_bad_ids(scanner *s, feature *f, group g, int64_t position, int64_t
     seen->high = id > seen->high ? id : seen->high;
 
     kind kind = g <= END_MINUS_100 ? KIND_LEAK : g <= OTHER_NEGATIVE ? KIND_NEGATIVE : KIND_TOO_LARGE;
+    if (!has_bad_ids(s, f)) f->bad_id_kinds = 0;
+    f->bad_serial = s->serial;
     if (f->bad_id_kinds >> kind & 1) return;
     f->bad_id_kinds |= 1u << kind;
     event *e = report(s, f, (fault)(16 * kind));
@@ -93,6 +96,7 @@ fault check_ids(scanner *s, feature *f, list values) {
 
     count_sequence(f, l.length);
     f->layout = l;
+    f->between_runs.at = NULL;
     if (min != f->min || max != f->max) {
         f->min = min;
         f->max = max;
@@ -103,6 +107,16 @@ fault check_ids(scanner *s, feature *f, list values) {
         if (is_bad_id(&f->rule, id)) note_bad_ids(s, f, group_of(id, is_padding(&l, position)), position, id, 1);
     }
     return NO_FAULT;
+}
+
+/* The ids in a packed run if none is new to the feature's window; else -1. The byte before the run
+   ends a varint: the run's length, or an id. */
+HOT ptrdiff_t count_familiar(const scanner *s, const feature *f, span run) {
+    if (span_empty(run)) return 0;
+    if (f->window.low > f->window.high || run.end[-1] >= 0x80 || s->readable_end - run.end < KERNEL_OVERREAD) {
+        return -1;
+    }
+    return s->options.kernel->count_within(run.at, span_size(run), &f->window);
 }
 
 /* -1 or -100 if these ten bytes spell it; else 0. */
@@ -121,7 +135,7 @@ bool check_padded_run(scanner *s, feature *f, span run) {
     }
     if (span_size(run) > MAX_VARINT_BYTES) {
         /* A negative id also ends in the byte 1, but after a continued byte. */
-        final_eos = run.end[-1] == EOS_ID && run.end[-2] < 0x80 && f->window.high >= EOS_ID;
+        final_eos = run.end[-1] == EOS_ID && run.end[-2] < 0x80 && f->min < 0 && f->window.high >= EOS_ID;
         run.end -= final_eos;
         trail_id = padding_at(run.end - MAX_VARINT_BYTES);
         for (; trail_id && span_size(run) >= MAX_VARINT_BYTES && padding_at(run.end - MAX_VARINT_BYTES) == trail_id;
@@ -130,19 +144,25 @@ bool check_padded_run(scanner *s, feature *f, span run) {
         }
     }
     ptrdiff_t between = count_familiar(s, f, run);
-    if (between < 0 || lead_id < f->min || trail_id < f->min) return false;
+    if (between < 0 || (lead && lead_id < f->min) || (trail && trail_id < f->min)) return false;
 
     int64_t trail_start = lead + between;
     f->layout = (layout){trail_start + trail + final_eos, 0, 0, 0};
     count_sequence(f, f->layout.length);
+    f->between_runs = run;
+    f->has_final_eos = final_eos;
     if (lead && f->is_id && is_bad_id(&f->rule, lead_id)) {
         f->layout.lead = lead;
         note_bad_ids(s, f, group_of(lead_id, true), 0, lead_id, lead);
+    } else if (lead) {
+        f->between_runs.at = NULL;
     }
     if (trail && f->is_id && is_bad_id(&f->rule, trail_id)) {
         f->layout.trail_start = trail_start;
         f->layout.trail_end = trail_start + trail;
         note_bad_ids(s, f, group_of(trail_id, true), trail_start, trail_id, trail);
+    } else if (trail) {
+        f->between_runs.at = NULL;
     }
     return true;
 }

@@ -16,6 +16,8 @@ HOT bool is_padding(const layout *l, int64_t position) {
     return position < l->lead || (position >= l->trail_start && position < l->trail_end);
 }
 
+HOT bool has_bad_ids(const scanner *s, const feature *f) { return f->bad_serial == s->serial; }
+
 HOT void count_sequence(feature *f, int64_t length) {
     f->records++;
     f->ids += length;
@@ -23,28 +25,10 @@ HOT void count_sequence(feature *f, int64_t length) {
     f->max_length = length > f->max_length ? length : f->max_length;
 }
 
-/* The ids in a packed run if none is new to the feature's window; else -1. The byte before the run
-   ends a varint: the run's length, or an id. */
-HOT ptrdiff_t count_familiar(const scanner *s, const feature *f, span run) {
-    if (span_empty(run)) return 0;
-    if (f->window.low > f->window.high || run.end[-1] >= 0x80 || s->readable_end - run.end < KERNEL_OVERREAD) {
-        return -1;
-    }
-    return s->options.kernel->count_within(run.at, span_size(run), &f->window);
-}
-
 /* Each of these counts a list of integers, and reports its bad ids. */
 /* Quick, for familiar ids with or without padding. False if it did nothing. */
 bool check_padded_run(scanner *s, feature *f, span run);
 /* For any list. Returns a fault in the values themselves, in which case nothing is counted. */
 fault check_ids(scanner *s, feature *f, list values);
-
-HOT bool check_run_quickly(scanner *s, feature *f, span run) {
-    if (f->min < 0) return check_padded_run(s, f, run);
-    ptrdiff_t length = count_familiar(s, f, run);
-    if (length < 0 || f->histograms) return false;
-    count_sequence(f, length);
-    return true;
-}
 
 #endif

@@ -1,7 +1,6 @@
 /* The portable kernel, and the choice among kernels. */
-#include "kernel.h"
-
 #include "crc32c.h"
+#include "framing.h"
 
 static ptrdiff_t count_within(const uint8_t *run, size_t size, const id_window *window) {
     uint32_t value = 0, shift = 0, outside = 0;
@@ -19,7 +18,11 @@ static ptrdiff_t count_within(const uint8_t *run, size_t size, const id_window *
     return outside ? -1 : count;
 }
 
-static const kernel portable = {"portable", crc32c_portable, count_within};
+static size_t scan_records(scanner *s, const uint8_t *data, size_t size, size_t stop) {
+    return scan_records_with(crc32c_portable, count_within, s, data, size, stop);
+}
+
+static const kernel portable = {"portable", crc32c_portable, count_within, scan_records};
 static const kernel *available[2];
 
 void kernels_init(void) {

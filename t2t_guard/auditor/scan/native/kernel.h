@@ -15,12 +15,19 @@ typedef struct {
     uint32_t low_digits[3], high_digits[3];
 } id_window;
 
+typedef uint32_t crc_function(const uint8_t *data, size_t size);
+/* How many varints a packed run holds if all lie in the window; else -1, also when unsure.
+   The window is not empty. The bytes at run[-1] and run[size - 1] each end a varint. */
+typedef ptrdiff_t count_function(const uint8_t *run, size_t size, const id_window *window);
+
+struct scanner;
+
 typedef struct {
     const char *name;
-    uint32_t (*crc32c)(const uint8_t *data, size_t size);
-    /* How many varints a packed run holds if all lie in the window; else -1, also when unsure.
-       The window is not empty. The bytes at run[-1] and run[size - 1] each end a varint. */
-    ptrdiff_t (*count_within)(const uint8_t *run, size_t size, const id_window *window);
+    crc_function *crc32c;
+    count_function *count_within;
+    /* framing.h's loop, with those two compiled into it. */
+    size_t (*scan_records)(struct scanner *s, const uint8_t *data, size_t size, size_t stop);
 } kernel;
 
 /* Fills the checksum tables. Call it once, before anything else. */

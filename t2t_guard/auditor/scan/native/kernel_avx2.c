@@ -1,6 +1,6 @@
 /* x86-64 with AVX2. Only the marked functions use it, so the module loads on any x86-64. */
 #include "crc32c.h"
-#include "kernel.h"
+#include "framing.h"
 
 #if defined(__x86_64__) || defined(_M_X64)
 
@@ -74,8 +74,12 @@ AVX2 static ptrdiff_t count_within(const uint8_t *run, size_t size, const id_win
     return count - (ptrdiff_t)_mm_popcnt_u64(_bzhi_u64(continued64(run), (unsigned)size));
 }
 
+AVX2 FLATTEN static size_t scan_records(scanner *s, const uint8_t *data, size_t size, size_t stop) {
+    return scan_records_with(crc32c, count_within, s, data, size, stop);
+}
+
 const kernel *kernel_avx2(void) {
-    static const kernel avx2 = {"avx2", crc32c, count_within};
+    static const kernel avx2 = {"avx2", crc32c, count_within, scan_records};
     return supported() ? &avx2 : NULL;
 }
 

@@ -1,6 +1,6 @@
 /* 64-bit Arm with the CRC instructions. The method is explained in kernel_avx2.c. */
 #include "crc32c.h"
-#include "kernel.h"
+#include "framing.h"
 
 #if defined(__aarch64__) && defined(__GNUC__) && (defined(__linux__) || defined(__ARM_FEATURE_CRC32))
 
@@ -63,8 +63,12 @@ static ptrdiff_t count_within(const uint8_t *run, size_t size, const id_window *
     return vminvq_s8(any) < 0 ? -1 : count;
 }
 
+WITH_CRC FLATTEN static size_t scan_records(scanner *s, const uint8_t *data, size_t size, size_t stop) {
+    return scan_records_with(crc32c, count_within, s, data, size, stop);
+}
+
 const kernel *kernel_neon(void) {
-    static const kernel neon = {"neon", crc32c, count_within};
+    static const kernel neon = {"neon", crc32c, count_within, scan_records};
     return supported() ? &neon : NULL;
 }
 

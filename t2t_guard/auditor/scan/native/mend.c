@@ -1,5 +1,5 @@
 /* A repair's inner loop: each checked record is copied, rewritten or set aside. */
-#include "ids.h"
+#include "framing.h"
 
 /* A change is four int64: what, record, and two numbers. For a mend, "what" is twice the rule's index
    plus the action, followed by the first position and the number of ids. For a drop it is minus the
@@ -17,10 +17,15 @@ HOT uint8_t *write_varint(uint8_t *at, uint64_t value) {
     return at;
 }
 
+HOT size_t varint_size(uint64_t value) {
+    uint8_t bytes[MAX_VARINT_BYTES];
+    return (size_t)(write_varint(bytes, value) - bytes);
+}
+
 HOT void put_varint(scanner *s, uint64_t value) {
     buffer *out = &s->kept;
-    if (out->capacity - out->size < MAX_VARINT_BYTES && !buffer_reserve(s, out, MAX_VARINT_BYTES)) return;
-    uint8_t *at = out->bytes + out->size;
+    uint8_t *at = buffer_reserve(s, out, MAX_VARINT_BYTES);
+    if (!at) return;
     if (LIKELY(value <= WINDOW_MAX)) { /* No branch on the length, as in next_id. */
         uint32_t id = (uint32_t)value, second = id >= 1 << 7, third = id >= 1 << 14;
         uint32_t word = (id & 0x7f) | second << 7 | (id << 1 & 0x7f00) | third << 15 | (id << 2 & 0x7f0000);
@@ -34,9 +39,9 @@ HOT void put_varint(scanner *s, uint64_t value) {
 static void put_span(scanner *s, span bytes) { buffer_append(s, &s->kept, bytes.at, span_size(bytes)); }
 
 /* Writes a tag, and leaves one byte for a length that end_field fills in. */
-static size_t begin_field(scanner *s, uint8_t tag) {
-    put_varint(s, tag);
-    put_varint(s, 0);
+HOT size_t begin_field(scanner *s, uint8_t tag) {
+    uint8_t opening[2] = {tag, 0};
+    buffer_append(s, &s->kept, opening, sizeof opening);
     return s->kept.size;
 }
 
@@ -80,6 +85,31 @@ static int64_t put_mended_list(scanner *s, const feature *f, list values, progre
     return written;
 }
 
+/* The usual leak: the good ids are copied as bytes. False if any might not be in its shortest form. */
+static bool put_repadded_list(scanner *s, const feature *f) {
+    span good = f->between_runs;
+    if (!good.at) return false;
+    for (const uint8_t *zero = good.at; (zero = memchr(zero, 0, (size_t)(good.end - zero))); zero++) {
+        if (zero[-1] >= 0x80) return false;
+    }
+    const layout *l = &f->layout;
+    bool strip = s->options.mend == MEND_STRIP;
+    size_t lead = strip ? 0 : (size_t)l->lead, trail = strip ? 0 : (size_t)(l->trail_end - l->trail_start);
+    size_t final_eos = f->has_final_eos;
+    size_t size = lead + span_size(good) + final_eos + trail;
+    put_varint(s, INTEGERS);
+    put_varint(s, 1 + varint_size(size) + size);
+    put_varint(s, TAG_1);
+    put_varint(s, size);
+    uint8_t *out = buffer_reserve(s, &s->kept, size);
+    if (!out) return true;
+    memset(out, PAD_ID, size);
+    memcpy(out + lead, good.at, span_size(good));
+    if (final_eos) out[lead + span_size(good)] = EOS_ID;
+    s->kept.size += size;
+    return true;
+}
+
 static void put_mended_entry(scanner *s, const feature *f) {
     size_t entry_start = begin_field(s, TAG_1), name_start = begin_field(s, TAG_1);
     put_span(s, (span){f->name, f->name + f->name_size});
@@ -88,7 +118,7 @@ static void put_mended_entry(scanner *s, const feature *f) {
     bool ignored;
     progress done = {0, 0, 0};
     size_t value_start = begin_field(s, TAG_2);
-    if (!f->in_lists) put_mended_list(s, f, open_feature(f->value, &ignored), &done);
+    if (!f->in_lists && !put_repadded_list(s, f)) put_mended_list(s, f, open_feature(f->value, &ignored), &done);
     for (span steps = f->value, step; f->in_lists && !span_empty(steps);) {
         const uint8_t *original = steps.at;
         if (!take_field(&steps, TAG_1, &step, &ignored)) break;
@@ -114,9 +144,11 @@ static void put_mended_map(scanner *s, span map, bool in_lists) {
     size_t map_start = begin_field(s, in_lists ? TAG_2 : TAG_1);
     bool ignored;
     span name, value;
+    size_t place = 0;
     for (const uint8_t *entry = map.at; take_entry(&map, &name, &value, &ignored, &ignored); entry = map.at) {
-        const feature *f = scanner_feature(s, name, in_lists);
-        if (f && f->bad_id_kinds && f->value.at == value.at) put_mended_entry(s, f);
+        const feature *f = s->present[place < s->present_count ? place++ : 0]; /* A guess, to spare a lookup. */
+        if (f->value.at != value.at) f = scanner_feature(s, name, in_lists);
+        if (f && has_bad_ids(s, f) && f->value.at == value.at) put_mended_entry(s, f);
         else put_span(s, (span){entry, map.at});
     }
     end_field(s, map_start);
@@ -140,8 +172,8 @@ static void put_mended_record(scanner *s, span payload) {
     uint8_t *record = s->kept.bytes + start;
     uint64_t length = s->kept.size - start - HEADER_BYTES - FOOTER_BYTES;
     memcpy(record, &length, sizeof length);
-    uint32_t length_crc = masked_crc32c(s->options.kernel, record, sizeof length);
-    uint32_t payload_crc = masked_crc32c(s->options.kernel, record + HEADER_BYTES, (size_t)length);
+    uint32_t length_crc = masked_crc32c(s->options.kernel->crc32c, record, sizeof length);
+    uint32_t payload_crc = masked_crc32c(s->options.kernel->crc32c, record + HEADER_BYTES, (size_t)length);
     memcpy(record + sizeof length, &length_crc, sizeof length_crc);
     memcpy(record + HEADER_BYTES + length, &payload_crc, sizeof payload_crc);
 }
@@ -164,7 +196,7 @@ static bool can_mend(const scanner *s) {
     if (s->options.mend == MEND_DROP || (s->record_kinds & ERROR_KINDS & ~mendable)) return false;
     for (size_t i = 0; i < s->present_count; i++) {
         const feature *f = s->present[i];
-        if (f->bad_id_kinds && !(f->rule.may_mend && has_content(f))) return false;
+        if (has_bad_ids(s, f) && !(f->rule.may_mend && has_content(f))) return false;
     }
     return true;
 }

@@ -2,7 +2,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "scanner.h"
+#include "framing.h"
 
 typedef struct {
     PyObject_HEAD
@@ -76,7 +76,7 @@ static PyObject *scan(PyObject *self, PyObject *args) {
     s->record = record;
     s->offset = offset;
     Py_BEGIN_ALLOW_THREADS
-    used = scan_records(s, data.buf, (size_t)data.len, stop < 0 ? 0 : (size_t)stop);
+    used = s->options.kernel->scan_records(s, data.buf, (size_t)data.len, stop < 0 ? 0 : (size_t)stop);
     Py_END_ALLOW_THREADS
     PyBuffer_Release(&data);
     if (s->out_of_memory) return PyErr_NoMemory();

@@ -55,6 +55,20 @@ static feature **bucket_of(scanner *s, span name) {
     return &s->buckets[hash % NAME_BUCKETS];
 }
 
+static entry_pattern pattern_for(span name) {
+    entry_pattern p = {.words = {1}}; /* With no mask, this matches nothing. */
+    uint8_t bytes[sizeof p.words] = {TAG_1, 0, TAG_1, (uint8_t)span_size(name)}, mask[sizeof p.masks] = {0};
+    if (span_size(name) > sizeof bytes - 4) return p;
+    p.name_size = span_size(name);
+    memcpy(bytes + 4, name.at, p.name_size);
+    memset(mask, 0xff, 4 + p.name_size);
+    mask[1] = 0x80; /* Any size of one byte. */
+    memcpy(p.words, bytes, sizeof bytes);
+    memcpy(p.masks, mask, sizeof mask);
+    p.lengths = 0x000a021a0412ull - (p.name_size + 8) * ENTRY_LENGTH_STEP;
+    return p;
+}
+
 static feature *add_feature(scanner *s, span name, bool in_lists) {
     feature *f = calloc(1, sizeof *f + span_size(name));
     if (!f) {
@@ -64,6 +78,7 @@ static feature *add_feature(scanner *s, span name, bool in_lists) {
     f->name = (uint8_t *)(f + 1);
     f->name_size = span_size(name);
     memcpy(f->name, name.at, f->name_size);
+    f->pattern = pattern_for(name);
     f->name_is_utf8 = is_utf8(name);
     f->in_lists = in_lists;
     f->min = f->min_length = INT64_MAX;
@@ -109,25 +124,16 @@ feature *scanner_feature(scanner *s, span name, bool in_lists) {
     return NULL;
 }
 
-uint8_t *buffer_reserve(scanner *s, buffer *b, size_t size) {
-    if (!b->bytes || b->capacity - b->size < size) {
-        size_t capacity = b->size + b->size / 2 + size + 4096;
-        uint8_t *bytes = realloc(b->bytes, capacity);
-        if (!bytes) {
-            s->out_of_memory = true;
-            return NULL;
-        }
-        b->bytes = bytes;
-        b->capacity = capacity;
+uint8_t *buffer_grow(scanner *s, buffer *b, size_t size) {
+    size_t capacity = b->size + b->size / 2 + size + 4096;
+    uint8_t *bytes = realloc(b->bytes, capacity);
+    if (!bytes) {
+        s->out_of_memory = true;
+        return NULL;
     }
-    return b->bytes + b->size;
-}
-
-void buffer_append(scanner *s, buffer *b, const void *bytes, size_t size) {
-    uint8_t *room = buffer_reserve(s, b, size);
-    if (!room) return;
-    memcpy(room, bytes, size);
-    b->size += size;
+    b->bytes = bytes;
+    b->capacity = capacity;
+    return bytes + b->size;
 }
 
 event *keep_event(scanner *s, const feature *f, fault fault) {

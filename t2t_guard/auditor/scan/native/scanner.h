@@ -58,19 +58,34 @@ typedef struct {
     int64_t length, lead, trail_start, trail_end;
 } layout;
 
+/* The bytes of a map entry under 128 bytes long, up to its ids: `0a size 0a name_size name`, as masked
+   words, then `12 n+4 1a n+2 0a n`, which is `lengths + size * ENTRY_LENGTH_STEP`. */
+typedef struct {
+    uint64_t words[2], masks[2], lengths;
+    size_t name_size;
+} entry_pattern;
+#define ENTRY_LENGTH_STEP 0x010001000100ull
+
 typedef struct feature {
     /* Counted over all records. */
     id_window window; /* Ids in here are good, and change neither min nor max. */
+    bool is_plain;    /* It has a window, has never been negative, and needs no histograms. */
     int64_t records, ids, min_length, max_length, min, max;
     /* In the current record. */
     int64_t serial;
     span value;
+    const uint8_t *run; /* Where its ids start, if the value is known to be one packed run; else NULL. */
+    int64_t familiar_ids; /* How many, if all lie in the window; else -1. */
     fault duplicate;
-    unsigned bad_id_kinds;
+    int64_t bad_serial; /* Of the last record in which it had bad ids, */
+    unsigned bad_id_kinds; /* and their kinds. */
     layout layout;
+    span between_runs; /* The good ids between its padding runs, if that is all there is; else NULL. */
+    bool has_final_eos; /* After those, and any run. */
     /* Fixed. */
     uint8_t *name;
     size_t name_size;
+    entry_pattern pattern;
     bool in_lists; /* Of a SequenceExample. */
     bool name_is_utf8, is_id;
     rule rule;
@@ -105,7 +120,7 @@ typedef struct {
     int64_t unknown_id; /* What a repair maps bad ids to; negative for nothing. */
 } options;
 
-typedef struct {
+typedef struct scanner {
     options options;
     bool out_of_memory, features_overflowed;
 
@@ -130,10 +145,20 @@ void scanner_free(scanner *s);
 void scanner_add_rule(scanner *s, span name, rule rule);
 /* NULL when past the limits on features. */
 feature *scanner_feature(scanner *s, span name, bool in_lists);
-/* Room for `size` more bytes, which the caller then counts; NULL when memory runs out. */
-uint8_t *buffer_reserve(scanner *s, buffer *b, size_t size);
-void buffer_append(scanner *s, buffer *b, const void *bytes, size_t size);
+uint8_t *buffer_grow(scanner *s, buffer *b, size_t size);
 event *keep_event(scanner *s, const feature *f, fault fault);
+
+/* Room for `size` more bytes, which the caller then counts; NULL when memory runs out. */
+HOT uint8_t *buffer_reserve(scanner *s, buffer *b, size_t size) {
+    return LIKELY(b->capacity - b->size > size) ? b->bytes + b->size : buffer_grow(s, b, size);
+}
+
+HOT void buffer_append(scanner *s, buffer *b, const void *bytes, size_t size) {
+    uint8_t *room = buffer_reserve(s, b, size);
+    if (!room) return;
+    memcpy(room, bytes, size);
+    b->size += size;
+}
 
 /* Counts a fault. Returns its event, to be filled in, if it is among those kept. */
 HOT event *report(scanner *s, const feature *f, fault fault) {
@@ -141,17 +166,6 @@ HOT event *report(scanner *s, const feature *f, fault fault) {
     int64_t kept = fault / 16 == KIND_UNUSUAL ? s->warnings_kept : s->errors_kept;
     return kept < s->options.max_events ? keep_event(s, f, fault) : NULL;
 }
-
-/* framing.c */
-uint32_t masked_crc32c(const kernel *k, const uint8_t *data, size_t size);
-/* Checks whole, intact records that start before `stop`. Returns the bytes used, and advances
-   s->record and s->offset, which the caller sets. */
-size_t scan_records(scanner *s, const uint8_t *data, size_t size, size_t stop);
-/* Where the first valid header of a record under 4 GiB starts; -1 if there is none. */
-ptrdiff_t find_header(const kernel *k, const uint8_t *data, size_t size);
-
-/* example.c */
-void check_example(scanner *s, span payload);
 
 /* mend.c */
 void keep_mend_or_drop(scanner *s, span record);

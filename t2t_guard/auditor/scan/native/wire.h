@@ -9,9 +9,11 @@
 
 #if defined(__GNUC__)
 #define HOT static inline __attribute__((always_inline))
+#define FLATTEN __attribute__((flatten))
 #define LIKELY(x) __builtin_expect(!!(x), 1)
 #else
 #define HOT static __forceinline
+#define FLATTEN
 #define LIKELY(x) (x)
 #endif
 

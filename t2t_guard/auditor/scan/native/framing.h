@@ -1,0 +1,49 @@
+/* A record is a length, its checksum, the payload and its checksum. Damage is left to the caller. */
+#ifndef T2T_FRAMING_H
+#define T2T_FRAMING_H
+
+#include "example.h"
+
+/* Where the first valid header of a record under 4 GiB starts; -1 if there is none. */
+ptrdiff_t find_header(const kernel *k, const uint8_t *data, size_t size);
+
+HOT uint32_t masked_crc32c(crc_function *crc32c, const uint8_t *data, size_t size) {
+    uint32_t crc = crc32c(data, size);
+    return (crc >> 15 | crc << 17) + 0xa282ead8u;
+}
+
+HOT bool header_is_valid(crc_function *crc32c, const uint8_t *at) {
+    return masked_crc32c(crc32c, at, 8) == load32(at + 8);
+}
+
+HOT void count_kinds(scanner *s) {
+    for (int kind = 0; kind < KINDS; kind++) s->counts[kind] += s->record_kinds >> kind & 1;
+    s->bad_records += (s->record_kinds & ERROR_KINDS) != 0;
+}
+
+/* Checks whole, intact records that start before `stop`. Returns the bytes used, and advances
+   s->record and s->offset, which the caller sets. */
+HOT size_t scan_records_with(crc_function *crc32c, count_function *count_within, scanner *s, const uint8_t *data,
+                             size_t size, size_t stop) {
+    size_t used = 0;
+    s->readable_end = data + size;
+    while (used < stop && size - used >= HEADER_BYTES + FOOTER_BYTES && !s->out_of_memory) {
+        const uint8_t *at = data + used;
+        uint64_t length = load64(at);
+        if (length > size - used - HEADER_BYTES - FOOTER_BYTES || !header_is_valid(crc32c, at)) break;
+        span payload = {at + HEADER_BYTES, at + HEADER_BYTES + length};
+        if (masked_crc32c(crc32c, payload.at, (size_t)length) != load32(payload.end)) break;
+
+        s->record_kinds = 0;
+        if (!LIKELY(check_usual_example(s, payload, count_within))) check_example(s, payload);
+        if (s->record_kinds) count_kinds(s);
+        span record = {at, payload.end + FOOTER_BYTES};
+        if (s->options.mend != MEND_OFF) keep_mend_or_drop(s, record);
+        used += span_size(record);
+        s->offset += (int64_t)span_size(record);
+        s->record++;
+    }
+    return used;
+}
+
+#endif
