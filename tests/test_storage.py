@@ -68,6 +68,12 @@ def test_a_missing_name_is_file_not_found(store):
     assert not storage.is_file(path)
 
 
+def test_a_file_is_not_a_folder(store):
+    path = storage.join(store(FILES), "a.txt")
+    with pytest.raises((NotADirectoryError, FileNotFoundError)):
+        storage.look_up(storage.join(path, ""))
+
+
 def test_a_folder_cannot_be_opened(store):
     with pytest.raises(OSError, match="a directory"):
         storage.open_file(store(FILES))

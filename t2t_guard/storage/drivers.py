@@ -2,7 +2,7 @@
 
 import errno
 import re
-from typing import Any, Dict, Tuple
+from typing import Any, Dict, List, Tuple
 
 import fsspec
 
@@ -43,6 +43,20 @@ def fresh_info(filesystem: Any, path: str) -> Info:
         # The HTTP driver says "not found" for every failure.
         if is_web(filesystem) and error.__cause__ and getattr(error.__cause__, "status", 0) not in (404, 410):
             raise error.__cause__ from None
+        raise
+
+
+def fresh_listing(filesystem: Any, path: str) -> List[Info]:
+    filesystem.invalidate_cache()
+    try:
+        return filesystem.ls(path, detail=True)
+    except FileNotFoundError:
+        # Some S3 servers have real folders, and an empty one shows only in its parent's listing.
+        folder = path.rstrip("/")
+        parent = folder.rpartition("/")[0]
+        siblings = filesystem.ls(parent, detail=True) if parent else []
+        if any(info["name"].rstrip("/") == folder and info["type"] == "directory" for info in siblings):
+            return []
         raise
 
 

@@ -5,7 +5,7 @@ import fnmatch
 import glob
 from typing import Any, BinaryIO, Iterator, List, Sequence, Set, cast
 
-from t2t_guard.storage.drivers import Info, connect, fresh_info, is_web
+from t2t_guard.storage.drivers import Info, connect, fresh_info, fresh_listing, is_web
 from t2t_guard.storage.entry import Entry, Kind
 from t2t_guard.storage.failures import Permanent, with_retries
 from t2t_guard.storage.remote_file import RemoteFile
@@ -54,6 +54,8 @@ def _look_up(url: Url) -> Entry:
     may_be_folder = kind is Kind.FILE and (not info.get("size") or not url.name) and not is_web(filesystem)
     if may_be_folder and _has_children(url):
         kind = Kind.FOLDER
+    if kind is Kind.FILE and not url.name:
+        raise NotADirectoryError
     return _entry(url._replace(path=url.path.rstrip("/")), kind, info)
 
 
@@ -68,15 +70,14 @@ def _list_folder(url: Url) -> List[Entry]:
     filesystem, path = connect(str(url))
     if is_web(filesystem):
         raise Permanent(errno.EINVAL, "a web server has no dependable listing; name each file")
-    filesystem.invalidate_cache()
-    entries = []
-    for info in filesystem.ls(path, detail=True):
+    entries, listing = [], fresh_listing(filesystem, path)
+    for info in listing:
         if info["name"].strip("/") != path.strip("/"):
             entries.append(_listed(url.child(info["name"].rstrip("/").rpartition("/")[2]), info))
         elif info["type"] == "directory" and info.get("Key", "").endswith("/"):
             entries.append(Entry("/", Kind.UNKNOWN))  # S3 keys with `//`, which the driver cannot list.
-        elif info["type"] == "file" and not info["name"].endswith("/"):
-            raise NotADirectoryError
+        elif info["type"] == "file" and not info["name"].endswith("/") and len(listing) == 1:
+            raise NotADirectoryError  # A file lists as itself.
     folders = {entry.name for entry in entries if entry.kind is Kind.FOLDER}
     return [entry for entry in entries if not _is_folder_marker(entry, folders)]
 
@@ -96,7 +97,7 @@ def _is_folder_marker(entry: Entry, folders: Set[str]) -> bool:
 
 
 def _kind(filesystem: Any, info: Info) -> Kind:
-    if is_web(filesystem) and info.get("mimetype") == "text/html":
+    if is_web(filesystem) and (info.get("mimetype") == "text/html" or info["name"].endswith("/")):
         raise Permanent(errno.EINVAL, "a web page, such as an index or a login form; name each file")
     # Not SPECIAL, which is passed over: an unfamiliar type may hide records.
     return _KINDS.get(info["type"], Kind.UNKNOWN)
