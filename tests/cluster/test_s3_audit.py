@@ -1,0 +1,117 @@
+"""The auditor on a real S3 server."""
+
+import gzip
+import json
+import sys
+
+import pytest
+
+from t2t_guard import AuditError, audit
+from tests.cluster import proxy
+from tests.cluster.corpus import GOOD, LEAK, VOCABULARY, report_json, run_audit, write_troubled_corpus
+
+pytest.importorskip("apache_beam")
+pytest.importorskip("s3fs")
+
+SHARD = "p-train-00000-of-00001"
+
+
+@pytest.mark.parametrize("part_bytes", [2**30, 2**15], ids=["whole", "in parts"])
+def test_a_bucket_gives_the_report_of_its_local_copy(bucket, tmp_path, monkeypatch, part_bytes):
+    monkeypatch.setattr("t2t_guard.auditor.tasks.MIN_PART_BYTES", part_bytes)
+    url = bucket.upload(write_troubled_corpus(tmp_path))
+    assert report_json(audit(url, workers=2), url) == report_json(audit(tmp_path, workers=1), tmp_path)
+
+
+def test_globs_and_vocabularies_are_urls_too(bucket):
+    for name in ("a/x.tfrecord", "b/deep/y.tfrecord", "b/z.other"):
+        bucket.put(name, GOOD)
+    report = audit(f"{bucket.url}/**/*.tfrecord", vocab_file=bucket.put("v/vocab.any.subwords", VOCABULARY))
+    assert [file.path for file in report.files] == [f"{bucket.url}/a/x.tfrecord", f"{bucket.url}/b/deep/y.tfrecord"]
+    assert (report.status, {feature.vocab_size for feature in report.features}) == ("clean", {100})
+
+
+def test_a_folder_named_twice_is_audited_once(bucket):
+    url = bucket.put(SHARD, GOOD * 3)
+    assert audit([bucket.url, f"{bucket.url}/", url], vocab_size=100).records == 3
+
+
+@pytest.mark.parametrize("harm", [proxy.CUT, proxy.SHORT, proxy.EMPTY])
+@pytest.mark.parametrize("pack", [bytes, lambda data: gzip.compress(data, 0)], ids=["plain", "gzip"])
+def test_a_dropped_connection_is_unchecked_and_neither_truncated_nor_clean(bucket, network, harm, pack):
+    bucket.put("a.tfrecord", GOOD * 5)
+    url = bucket.put("b.tfrecord", pack(GOOD * 20_000))
+    network.harm = lambda request: harm if request.start else None
+    report = audit(bucket.url, vocab_size=100)
+    assert (report.status, report.counts, report.records) == ("incomplete", {}, 5)
+    assert [gap.file for gap in report.unchecked] == [url]
+
+
+def test_a_subfolder_that_cannot_be_listed_is_unchecked(bucket, network):
+    bucket.put("a.tfrecord", GOOD)
+    bucket.put("lost/b.tfrecord", LEAK)
+    network.harm = lambda request: proxy.BUSY if "lost" in request.target else None
+    report = audit(bucket.url, vocab_size=100)
+    assert (report.status, [gap.file for gap in report.unchecked]) == ("incomplete", [f"{bucket.url}/lost"])
+
+
+def test_a_folder_that_was_emptied_raises_no_alarm(bucket):
+    bucket.put("a.tfrecord", GOOD)
+    bucket.put("temp/gone", b"1")
+    bucket.remove("temp/gone")
+    assert audit(bucket.url, vocab_size=100).status == "clean"
+
+
+def test_a_missing_bucket_or_folder_is_a_usage_error(bucket):
+    for url in ("s3://no-such-bucket/data", f"{bucket.url}/absent"):
+        with pytest.raises(AuditError, match="no such file or directory"):
+            audit(url)
+
+
+def test_bad_credentials_end_the_command_with_one_line(bucket, configure_s3):
+    bucket.put(SHARD, GOOD)
+    configure_s3(secret="not-the-secret")
+    run = run_audit(bucket.url)
+    assert (run.returncode, run.stdout, run.stderr.count("\n")) == (2, "", 1)
+    assert "check the credentials" in run.stderr
+
+
+def test_a_bucket_is_repaired_into_a_local_folder(bucket, tmp_path):
+    bucket.put(SHARD, GOOD * 10_000 + LEAK)
+    bucket.put("vocab.p.100.subwords", VOCABULARY)
+    report = audit(bucket.url, repair_dir=tmp_path / "mended")
+    assert (report.status, report.records, report.repair.mended) == ("clean", 10_001, 1)
+    assert (tmp_path / "mended/vocab.p.100.subwords").read_bytes() == VOCABULARY
+
+
+def test_a_repair_over_a_failing_network_leaves_no_short_copy(bucket, network, tmp_path):
+    bucket.put(SHARD, GOOD * 10_000 + LEAK)
+    network.harm = lambda request: proxy.SHORT if request.start else None
+    with pytest.raises(AuditError, match="tried 3 times"):
+        audit(bucket.url, vocab_size=100, repair_dir=tmp_path / "mended")
+    assert not (tmp_path / "mended" / SHARD).exists()
+
+
+def test_show_prints_a_record_of_an_object(bucket):
+    url = bucket.put(SHARD, GOOD * 10_000 + LEAK + GOOD * 200_000)
+    bucket.put("vocab.p.100.subwords", VOCABULARY)
+    run = run_audit("--show", f"{url}:10000")
+    assert (run.returncode, run.stderr) == (1, "")
+    assert "-1" in run.stdout and "w3" in run.stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_objects_larger_than_the_memory_limit_stream_without_touching_the_disk(bucket):
+    count = 100 * 2**20 // len(GOOD)
+    for index in range(2):
+        bucket.put(f"p-train-0000{index}-of-00002", GOOD * count)
+    before = (
+        "import atexit, resource, sys\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))\n"
+        "sys.dont_write_bytecode = True\n"
+        "peak = lambda: open('/proc/self/status').read().split('VmHWM:')[1].split()[0]\n"
+        "atexit.register(lambda: print(peak(), file=sys.stderr))"
+    )
+    run = run_audit(bucket.url, "--vocab_size=100", "--workers=2", "--json=-", before=before)
+    assert (run.returncode, json.loads(run.stdout)["records"]) == (0, 2 * count)
+    assert int(run.stderr) * 1024 < 150e6
