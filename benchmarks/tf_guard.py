@@ -31,7 +31,7 @@ class Case(NamedTuple):
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=10_000)
+    parser.add_argument("--records", type=int, default=5_000)
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     pinned = hasattr(os, "sched_setaffinity")

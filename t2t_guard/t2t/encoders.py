@@ -8,7 +8,7 @@ from tensor2tensor.data_generators import text_encoder
 
 from t2t_guard.errors import BadIdError
 from t2t_guard.rules import PREFIX, IdRule, describe_bad_id, guards_enabled
-from t2t_guard.t2t import bounds
+from t2t_guard.t2t import bounds, messages
 from t2t_guard.t2t.patching import intercepted
 from t2t_guard.t2t.samples import first_bad, quote
 from t2t_guard.t2t.state import state_of
@@ -23,9 +23,14 @@ def around_feature_encoders(problem: Any, feature_encoders: Callable[..., Any], 
         return encoders
     checked = dict(encoders)
     for feature, encoder in encoders.items():
-        if isinstance(encoder, text_encoder.TextEncoder):
-            checked[feature] = copy.copy(encoder)  # Features may share an encoder, yet differ in their rule.
-            checked[feature].encode = _CheckedEncode(problem, checked, encoder)
+        if not hasattr(encoder, "encode"):
+            continue
+        try:
+            twin = copy.copy(encoder)  # Features may share an encoder, yet differ in their rule.
+            twin.encode = _CheckedEncode(problem, checked, encoder)
+            checked[feature] = twin
+        except Exception as error:  # A native tokenizer may allow neither.
+            messages.warn_once(f"text that is encoded for {feature} while decoding is not checked: {error!r}")
     return checked
 
 

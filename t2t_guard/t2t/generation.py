@@ -20,6 +20,7 @@ from t2t_guard.t2t.state import name_of, state_of, subtasks
 
 _UNSHUFFLED = generator_utils.UNSHUFFLED_SUFFIX
 _INCOMPLETE = ".incomplete"
+_NUMBERED = re.compile(r"-\d{5}-of-\d{5}")
 
 
 def around_generate_data(problem: Any, generate_data: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -42,6 +43,11 @@ def around_generate_data(problem: Any, generate_data: Callable[..., Any], *args:
     return result
 
 
+def around_generate_samples(problem: Any, generate_samples: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    samples, source = generate_samples(*args, **kwargs), state_of(problem).source
+    return source.watch(samples) if source else samples
+
+
 class _Run:
     """Shards go by their final path throughout, whatever suffix they have while being written."""
 
@@ -57,13 +63,12 @@ class _Run:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        problem = self._problem
-        with contextlib.ExitStack() as undo:
-            undo.enter_context(intercepted(generator_utils, "generate_files", self._write))
-            if hasattr(problem, "generate_samples") and "generate_samples" not in vars(problem):
-                problem.generate_samples = self._source.watching(problem.generate_samples)
-                undo.callback(delattr, problem, "generate_samples")
-            yield
+        state_of(self._problem).source = self._source
+        try:
+            with intercepted(generator_utils, "generate_files", self._write):
+                yield
+        finally:
+            state_of(self._problem).source = None
 
     def finish(self) -> None:
         written = self._written()
@@ -113,8 +118,8 @@ class _Run:
         samples = itertools.chain(first, samples)
         try:
             stored = bounds.stored_rules(self._problem)
-        except (OSError, ValueError, tf.errors.NotFoundError):
-            yield from samples  # The vocabulary is written last. `finish` reads these shards back.
+        except Exception:  # The vocabulary may be written last. `finish` asks again, and reads these back.
+            yield from samples
             return
         splits = sorted({self._shard_name.findall(os.path.basename(_final(path)))[0] for path in paths})
         label = os.path.basename(_final(paths[0])) if self._is_one_task_of_many else " and ".join(splits[::-1])
@@ -126,7 +131,13 @@ class _Run:
         self._stored = stored
 
     def _rules(self) -> bounds.StoredRules:
-        stored = bounds.stored_rules(self._problem)
+        try:
+            stored = bounds.stored_rules(self._problem)
+        except Exception as error:
+            raise ValueError(
+                f"{PREFIX}the shards of problem {name_of(self._problem)} were written but not checked, because "
+                f"its bounds cannot be worked out from the hparams that all models share: {error!r}"
+            ) from error
         if self._stored is None or self._stored.rules != stored.rules:
             self._checked.clear()  # They were checked against a vocabulary that has changed since.
             self._announce(stored)
@@ -145,9 +156,10 @@ class _Run:
     def _written(self) -> List[str]:
         """The finished shards of this run. Some problems write theirs without `generate_files`."""
         changed = {path for path, stamp in self._listing().items() if self._before.get(path) != stamp}
-        if self._is_one_task_of_many:  # The others are writing to the same folder.
-            changed &= {self._in_data_dir(path) for path in self._started}
-        return sorted(changed)
+        ours = {self._in_data_dir(path) for path in self._started}
+        if not self._is_one_task_of_many:  # Else the others are writing to the same folder.
+            ours.update(path for path in changed if _NUMBERED.search(os.path.basename(path)))
+        return sorted(changed & ours)
 
     def _listing(self) -> Dict[str, Tuple[int, int]]:
         names = tf.io.gfile.listdir(self._data_dir) if tf.io.gfile.isdir(self._data_dir) else []

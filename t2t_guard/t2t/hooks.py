@@ -29,6 +29,7 @@ def _around_get_hparams(problem: Any, get_hparams: Callable[..., Any], *args: An
 _GUARDS: Dict[str, Callable[..., Any]] = {
     "dataset": pipelines.around_dataset,
     "generate_data": generation.around_generate_data,
+    "generate_samples": generation.around_generate_samples,
     "input_fn": pipelines.around_input_fn,
     "serving_input_fn": pipelines.around_serving_input_fn,
 }
@@ -48,7 +49,8 @@ def install(cls: type) -> None:
             f"write class {cls.__name__}(TokenGuardMixin, {cls.__bases__[0].__name__})."
         )
     for name, around in {**_GUARDS, **_OBSERVERS}.items():
-        setattr(cls, name, _hooked(cls, name, around))
+        if hasattr(cls, name):
+            setattr(cls, name, _hooked(cls, name, around))
 
 
 def adopt(problem: Any) -> Any:
@@ -61,7 +63,14 @@ def adopt(problem: Any) -> Any:
 
 @functools.lru_cache(maxsize=None)
 def _guarded_class(cls: Any) -> type:
-    return type(cls)(cls.__name__, (TokenGuardMixin, cls), {})
+    def reduce(problem: Any) -> Any:  # No module holds this class, so pickle cannot find it by name.
+        return _blank_guarded, (cls,), vars(problem)
+
+    return type(cls)(cls.__name__, (TokenGuardMixin, cls), {"__reduce__": reduce})
+
+
+def _blank_guarded(cls: Any) -> Any:
+    return object.__new__(_guarded_class(cls))
 
 
 def _hooked(cls: Any, name: str, around: Callable[..., Any]) -> Callable[..., Any]:

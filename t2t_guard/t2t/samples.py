@@ -1,6 +1,6 @@
 """Samples in Python, before they are records: finding a bad id, and the source text that it came from."""
 
-from typing import Any, Callable, Dict, Iterator, NamedTuple, Optional, Sequence
+from typing import Any, Dict, Iterator, NamedTuple, Optional, Sequence
 
 from t2t_guard.rules import IdRule, is_bad
 
@@ -33,12 +33,9 @@ class SourceTracker:
         self._latest: Optional[Origin] = None
         self._previous: Optional[Origin] = None
 
-    def watching(self, generate_samples: Callable[..., Any]) -> Callable[..., Any]:
-        def watched(*args: Any, **kwargs: Any) -> Any:
-            samples = generate_samples(*args, **kwargs)
-            return self._watch(samples) if isinstance(samples, Iterator) else samples
-
-        return watched
+    def watch(self, samples: Any) -> Any:
+        """A list is left as it is, since its reader may index or shuffle it."""
+        return self._watch(samples) if isinstance(samples, Iterator) else samples
 
     def origin_of(self, encoded: Any) -> Optional[Origin]:
         """Call it once for each encoded sample. None where a problem buffers, and a guess could be wrong."""

@@ -17,6 +17,12 @@ class State:
         self.is_subtask = False
         self.is_adopted = False  # Guarded by the launcher or a mixture, not by its author.
         self.batch_rules: Dict[int, Any] = {}  # By thread: what dataset() leaves for input_fn to check.
+        self.source: Any = None  # A SourceTracker, during generation.
+
+    def __getstate__(self) -> Dict[str, Any]:
+        """Problems pickle themselves to their worker processes, and generators and hparams may not go along."""
+        running = {(0, hook) for _, hook in self.running}
+        return {**vars(self), "running": running, "source": None, "model_hparams": None}
 
     def learn(self, model_hparams: Any, data_dir: Any) -> None:
         """From any call that brings them, since some problems never build their own hparams."""
@@ -37,7 +43,7 @@ def state_of(problem: Any) -> State:
 def subtasks(problem: Any) -> List[Any]:
     """The problems that a MultiProblem or a MultiProblemV2 mixes."""
     attribute = _subtask_attribute(problem)
-    return list(getattr(problem, attribute)) if attribute else []
+    return list(getattr(problem, attribute, ()))
 
 
 def pristine(problem: Any, forward: bool = False) -> Any:

@@ -54,3 +54,17 @@ def test_control_characters_in_the_text_are_escaped(data_dir):
 def test_the_off_switch_leaves_encoders_alone(data_dir, monkeypatch):
     monkeypatch.setenv("T2T_GUARD", "off")
     assert mismatched().feature_encoders(str(data_dir))["targets"].encode("w15") == [15]
+
+
+def test_an_encoder_need_not_extend_text_encoder(data_dir):
+    class Digits:
+        vocab_size = 5
+
+        def encode(self, text):
+            return [int(digit) for digit in text]
+
+    problem = guarded(t2t.TinyLm, feature_encoders=lambda *_: {"targets": Digits()})
+    encoder = problem.feature_encoders(str(data_dir))["targets"]
+    assert encoder.encode("04") == [0, 4]
+    with pytest.raises(BadIdError, match=r"targets\[1\] = 5"):
+        encoder.encode("05")

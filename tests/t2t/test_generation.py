@@ -1,6 +1,7 @@
 from tests.support import t2t_stack as t2t  # isort: skip
 
 import fnmatch
+import pickle
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ from tensor2tensor.data_generators import generator_utils
 
 from t2t_guard import BadIdError, IdRule
 from t2t_guard.manifest import ManifestFeature, manifest_name, parse_manifest, vocabulary_hash
+from t2t_guard.t2t.hooks import adopt
 from tests.support.t2t_stack import guard_log, guarded, write_shards, write_vocab
 from tests.support.tf_stack import tf
 
@@ -248,6 +250,27 @@ def test_each_task_of_a_mixture_is_generated_under_its_own_bounds(data_dir):
     generate(mixture, data_dir)
     assert manifest(data_dir, "tiny_lm").features["targets"].vocab_size == 20
     assert manifest(data_dir, "tiny_class").features["targets"] == ManifestFeature(3)
+
+
+class SelfPickling(t2t.TinyText):
+    """As one that hands its own methods to a process pool."""
+
+    def generate_encoded_samples(self, data_dir, tmp_dir, dataset_split):
+        for sample in self.generate_samples(data_dir, tmp_dir, dataset_split):
+            encoders = pickle.loads(pickle.dumps(self)).get_feature_encoders(data_dir)
+            yield {feature: encoders[feature].encode(text) for feature, text in sample.items()}
+
+
+def test_a_problem_guarded_in_place_can_still_be_pickled_while_it_generates(data_dir):
+    generate(adopt(SelfPickling()), data_dir)
+    assert sum(manifest(data_dir).shards.values()) == 46
+
+
+def test_shards_whose_bounds_need_one_models_hparams_are_kept_but_not_vouched_for(data_dir):
+    problem = guarded(t2t.TinyText, hparams=lambda self, defaults, model: model.only_in_my_model)
+    with pytest.raises(ValueError, match=r"written but not checked.*only_in_my_model"):
+        generate(problem, data_dir)
+    assert [name[:9] for name in generated_files(data_dir)] == ["tiny_text"] * 3
 
 
 def test_generating_with_nothing_to_guard_is_an_error(data_dir):
