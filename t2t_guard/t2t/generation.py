@@ -30,14 +30,16 @@ def around_generate_data(problem: Any, generate_data: Callable[..., Any], *args:
     if subtasks(problem):  # Each is guarded, and has its own shards and manifest.
         return generate_data(*args, **kwargs)
     task_id = arguments.get("task_id")
-    run = _Run(problem, state.data_dir, is_one_task_of_many=task_id is not None and task_id >= 0)
+    is_task = task_id is not None and task_id >= 0
+    run = _Run(problem, state.data_dir, is_one_task_of_many=is_task)
     try:
         with run.watching():
             result = generate_data(*args, **kwargs)
         run.finish()
     except BadIdError as error:
         run.remove_shards()
-        raise BadIdError(f"{error} This run's shards were removed. Mend the generator and run again.") from None
+        unit = "task" if is_task else "run"
+        raise BadIdError(f"{error} This {unit}'s shards were removed. Mend the generator and run again.") from None
     finally:
         run.remove_unfinished_files()
     return result

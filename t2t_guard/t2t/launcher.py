@@ -110,6 +110,7 @@ def _guard_message(text: str) -> Optional[str]:
 def _name_the_records(problem: Any) -> None:
     lines, count = [], 0
     for task in subtasks(problem) or [problem]:
+        state_of(task).learn(state_of(problem).model_hparams, state_of(problem).data_dir)
         try:
             report = _audit(task)
         except AuditError as error:
