@@ -11,8 +11,6 @@ def assert_page_runs_as_shown(name):
     session = "\n".join(re.findall(r"```pycon\n(.*?)```", page, re.DOTALL))
     examples = doctest.DocTestParser().get_doctest(session, {"__name__": "__main__"}, name, name, 0)
     report = []
-    result = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS).run(
-        examples, out=report.append
-    )
+    result = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS).run(examples, out=report.append)
     assert result.attempted > 0
     assert result.failed == 0, "".join(report)
