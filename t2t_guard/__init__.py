@@ -37,7 +37,7 @@ _HOME_OF = {
     "prepare_t2t": "t2t.compat",
     "token_guard": "guards.tf_data",
 }
-__all__ = sorted(_HOME_OF)
+__all__ = list(_HOME_OF)
 
 
 def __getattr__(name: str) -> object:

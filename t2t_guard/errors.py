@@ -1,5 +1,7 @@
 """The exceptions that users can catch."""
 
+from t2t_guard.storage.urls import without_secrets
+
 
 class BadIdError(IndexError):
     """An id lies outside its table.
@@ -11,3 +13,6 @@ class BadIdError(IndexError):
 
 class AuditError(Exception):
     """The audit could not run. The message names the cause in one line."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_secrets(message))

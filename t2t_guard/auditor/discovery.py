@@ -11,6 +11,7 @@ from t2t_guard.auditor.report import Unchecked
 from t2t_guard.auditor.scan.framing import payload_length
 from t2t_guard.auditor.scan.inflate import HEAD_BYTES, inflated_head
 from t2t_guard.errors import AuditError
+from t2t_guard.manifest import manifest_name
 from t2t_guard.storage import Entry, Kind
 
 
@@ -108,11 +109,24 @@ class _Search:
             try:
                 identity, entries = storage.look_up(path or ".").identity or path, storage.list_folder(path)
             except OSError:
-                identity, entries = path, []  # Its files can still be read, if not its vocabularies found.
+                identity, entries = path, self._manifests_for(path, list(picked.values()))
             chosen = [entry for name, entry in sorted(picked.items()) if not names.is_companion(name)]
             if not self.datasets and len(self.picked) == 1:
                 chosen = chosen or list(picked.values())
             self._add_datasets(path, "", identity, entries, chosen, is_whole=False)
+
+    def _manifests_for(self, folder: str, picked: List[Entry]) -> List[Entry]:
+        """In a folder that cannot be listed, only a file with a known name can be found."""
+        manifests = []
+        for problem in sorted(self._problems_among(picked)):
+            path = storage.join(folder, manifest_name(problem))
+            try:
+                manifests.append(storage.look_up(path))
+            except (FileNotFoundError, PermissionError):  # Stores that refuse listings hide what is absent.
+                pass
+            except OSError as error:
+                self._note_unreadable(path, error)
+        return manifests
 
     def _problems_among(self, entries: List[Entry]) -> Set[str]:
         problems = {names.problem_of(entry.name) for entry in entries} | {self._problem}

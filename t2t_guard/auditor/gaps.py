@@ -18,7 +18,7 @@ def find_gaps(result: DatasetResult) -> Iterator[Unchecked]:
     id_features = {feature_name(n): stats for n, stats in result.features.items() if feature_name(n) in bounds}
     has_ids = any(stats.ids for stats in id_features.values())
     for shard, scan, failure in result.shards:
-        reason = f"cannot be read: {failure}" if failure else scan and _gap_in_file(scan)
+        reason = _gap_in_file(scan) if scan else f"cannot be read: {failure or 'its scan gave no result'}"
         if not reason and scan and has_ids and _has_parsed_records(scan) and not _holds_ids(scan, result):
             reason = f"holds no ids, unlike other shards of {label}"
         if reason:
@@ -26,7 +26,7 @@ def find_gaps(result: DatasetResult) -> Iterator[Unchecked]:
     for name, stats in sorted(id_features.items()):
         bound = bounds[name]
         if stats.bytes_records and not stats.records:
-            others = ",".join(other for other in sorted(id_features) if id_features[other].records)
+            others = ",".join(other for other in sorted(id_features) if id_features[other].ids)
             reason = f"{name} in {label} is stored as bytes, so any ids in it were not read"
             yield Unchecked(feature=name, reason=reason, flag=flag("features", others) if others else None)
         elif stats.ids and bound.size is None:
@@ -77,10 +77,11 @@ def find_notes(result: DatasetResult) -> Iterator[str]:
     manifest = manifest_name(dataset.name)
     for name, digest in plan.vocabulary_hashes.items():
         if digest is None:
-            yield f"{name} is missing or unreadable, so it was not compared with {manifest}."
+            yield f"{name} is missing, so it was not compared with {manifest}."
     strays = find_strays(dataset.shards)
     others = [
         s for s in dataset.shards if storage.basename(s.path) not in plan.manifest.shards and s.path not in strays
     ]
     if others:
-        yield f"{manifest} does not vouch for {plural(len(others), 'shard')}, such as {storage.basename(others[0].path)}."
+        example = storage.basename(others[0].path)
+        yield f"{manifest} does not vouch for {plural(len(others), 'shard')}, such as {example}."

@@ -21,7 +21,7 @@ class DatasetPlan(NamedTuple):
     bounds: Dict[str, Bound]  # By id feature.
     is_t2t_problem: bool
     manifest: Optional[Manifest]
-    vocabulary_hashes: Dict[str, Optional[str]]  # Today's, for the manifest's files; None if unreadable.
+    vocabulary_hashes: Dict[str, Optional[str]]  # Today's, for the manifest's files; None if missing.
     mixed_kinds: FrozenSet[str] = frozenset()  # Id features stored both as integers and as bytes.
 
     def scan_spec(self, options: Options) -> ScanSpec:
@@ -108,5 +108,7 @@ def _read_manifest(dataset: Dataset) -> Optional[Manifest]:
 def _hash(path: str) -> Optional[str]:
     try:
         return vocabulary_hash(storage.read_bytes(path, MAX_COMPANION_BYTES))
-    except OSError:
+    except FileNotFoundError:
         return None
+    except OSError as error:
+        raise AuditError(f"cannot read the vocabulary {path}: {storage.describe(error)}") from None

@@ -76,7 +76,8 @@ def print_report(report: Report, stream: TextIO, max_listed: Optional[int] = Non
         out.line(("Note: ", "bold"), note)
     for diagnosis in report.diagnoses[:_MAX_DIAGNOSES]:
         out.line()
-        out.line((f"Likely cause: {diagnosis.cause}. ", "bold"), diagnosis.evidence)
+        heading = "Cause unknown. " if diagnosis.cause == "unknown" else f"Likely cause: {diagnosis.cause}. "
+        out.line((heading, "bold"), diagnosis.evidence)
         out.line(("Fix: ", "bold"), diagnosis.fix)
     _print_more(out, len(report.diagnoses) - _MAX_DIAGNOSES, "cause")
 

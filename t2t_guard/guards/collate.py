@@ -41,9 +41,7 @@ def guard_collate(rules: Rules, collate_fn: Optional[Collate] = None) -> Collate
     """
     id_rules = as_rules(rules)
     if collate_fn is None:
-        collate_fn = require(
-            "torch", "guard_collate with no collate_fn"
-        ).utils.data.dataloader.default_collate
+        collate_fn = require("torch", "guard_collate with no collate_fn").utils.data.dataloader.default_collate
     if not callable(collate_fn):
         raise TypeError(f"{PREFIX}collate_fn must be a function, not {collate_fn!r}.")
     return _GuardedCollate(id_rules, collate_fn) if guards_enabled() else collate_fn
@@ -80,9 +78,7 @@ def _check_ids(key: RuleKey, ids: Any, rule: IdRule) -> None:
     if bad is None:
         return
     if bad.value == IGNORE_INDEX:
-        advice = (
-            f"If the loss ignores it, use IdRule({rule.vocab_size}, allow=(-100,)). No table can look it up."
-        )
+        advice = f"If the loss ignores it, use IdRule({rule.vocab_size}, allow=(-100,)). No table can look it up."
     elif bad.value < 0:
         advice = "Find where the dataset or the collate function pads with it or marks an unknown value."
     else:

@@ -48,9 +48,7 @@ def guard_sampler(sampler: Any) -> Any:
     """
     samplers = require("dgl", "guard_sampler").dataloading
     if isinstance(sampler, type) or not callable(getattr(sampler, "sample", None)):
-        raise TypeError(
-            f"{PREFIX}guard_sampler takes a sampler such as NeighborSampler([10]), not {sampler!r}."
-        )
+        raise TypeError(f"{PREFIX}guard_sampler takes a sampler such as NeighborSampler([10]), not {sampler!r}.")
     ignores_seeds = isinstance(sampler, getattr(samplers, "SAINTSampler", ()))
     if ignores_seeds or isinstance(sampler, _GuardedSampler) or not guards_enabled():
         return sampler

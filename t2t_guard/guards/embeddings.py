@@ -43,9 +43,7 @@ def guard_embeddings(model: Any) -> GuardHandle:
         from t2t_guard.guards import torch_embeddings
 
         return torch_embeddings.guard(model)
-    raise TypeError(
-        f"{PREFIX}guard_embeddings takes a torch.nn.Module or a Keras model, not {type(model).__name__}."
-    )
+    raise TypeError(f"{PREFIX}guard_embeddings takes a torch.nn.Module or a Keras model, not {type(model).__name__}.")
 
 
 def _refuse_pytorch_1() -> None:

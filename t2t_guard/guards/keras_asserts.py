@@ -46,9 +46,7 @@ def _built_lookups(table: Any) -> list:
 
 def _assert_in_table(table: Any, inputs: Any) -> Any:
     # Keras takes ids of any dtype, floats by default. It casts them to 32 bits, which can wrap a bad one.
-    ids = (
-        inputs if getattr(getattr(inputs, "dtype", None), "is_integer", False) else tf.cast(inputs, tf.int64)
-    )
+    ids = inputs if getattr(getattr(inputs, "dtype", None), "is_integer", False) else tf.cast(inputs, tf.int64)
     weight = vars(table).get("embeddings")  # tf.keras lets it be replaced. Keras 3 computes it.
     rows = int(table.input_dim if weight is None else weight.shape[0])
     role = table_roles.role_of(table.name, type(table).__name__)

@@ -53,9 +53,7 @@ def _check_stored(ids: Any, rows: int, name: str, role: str, advice: str) -> Non
     assert bad is not None
     index = f"[{','.join(map(str, bad.position))}]" if bad.position else ""
     valid_range = describe_range(rows, source=table_roles.describe_table(role, rows))
-    next_step = (
-        table_roles.NEGATIVE_ID_ADVICE if bad.value < 0 else f"These ids need {high + 1} rows. {advice}"
-    )
+    next_step = table_roles.NEGATIVE_ID_ADVICE if bad.value < 0 else f"These ids need {high + 1} rows. {advice}"
     raise BadIdError(f"{PREFIX}{name} input{index} = {bad.value} {valid_range}.\n{next_step}")
 
 

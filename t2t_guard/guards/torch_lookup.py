@@ -42,9 +42,7 @@ class _Lookups(TorchFunctionMode):
         self._checked = check.checked
         self._table = table
 
-    def __torch_function__(
-        self, func: Any, types: Any, args: tuple = (), kwargs: Optional[dict] = None
-    ) -> Any:
+    def __torch_function__(self, func: Any, types: Any, args: tuple = (), kwargs: Optional[dict] = None) -> Any:
         kwargs = kwargs or {}
         if func is torch.Tensor.__getitem__:
             if self._is_weight(args[0]):
@@ -54,9 +52,7 @@ class _Lookups(TorchFunctionMode):
             if not self._has_own_guard(weight):
                 args, kwargs = self._with_checked(args, kwargs, 0, "input", weight)
         elif func is torch.embedding or func is torch.embedding_bag:
-            args, kwargs = self._with_checked(
-                args, kwargs, 1, "indices", _argument(args, kwargs, 0, "weight")
-            )
+            args, kwargs = self._with_checked(args, kwargs, 1, "indices", _argument(args, kwargs, 0, "weight"))
         elif func is torch.index_select or func is torch.Tensor.index_select:
             weight = _argument(args, kwargs, 0, "input")
             if self._is_weight(weight) and _argument(args, kwargs, 1, "dim") == 0:

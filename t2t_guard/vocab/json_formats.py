@@ -74,9 +74,7 @@ def _parse_tokenizer(tokenizer: Document, name: str) -> Vocabulary:
     if isinstance(entries, dict):
         tokens = tokens_by_id(list(entries.values()), list(entries))
     elif isinstance(entries, list) and all(isinstance(entry, list) and entry for entry in entries):
-        tokens = tokens_by_id(
-            range(len(entries)), [entry[0] for entry in entries]
-        )  # Unigram: [piece, score].
+        tokens = tokens_by_id(range(len(entries)), [entry[0] for entry in entries])  # Unigram: [piece, score].
     else:
         raise FormatError("its model.vocab is neither a map of tokens to ids nor a list of scored pieces")
     tokens.update(added_tokens(tokenizer))

@@ -46,9 +46,7 @@ def _compare_with_table(tokenizer: Vocabulary, folder: str) -> Optional[str]:
         return None
     if table.size > tokenizer.size:
         return f"the model's table in {table.source} has {table.size:,} rows"
-    return (
-        f"the model's table in {table.source} has only {table.size:,} rows, and must be resized to hold them"
-    )
+    return f"the model's table in {table.source} has only {table.size:,} rows, and must be resized to hold them"
 
 
 def _compare_with_tokenizer(table: Vocabulary, folder: str) -> Optional[str]:

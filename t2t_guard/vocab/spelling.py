@@ -16,8 +16,7 @@ _CLINGS_TO_PREVIOUS_WORD = (".", ",", "?", "!", "n't", "'m", "'s", "'ve", "'re")
 # Byte-level BPE writes a visible Latin-1 byte as itself, and numbers the others from U+0100.
 _INVISIBLE_BYTES = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 _BYTE_OF_CHARACTER = {
-    chr(0x100 + _INVISIBLE_BYTES.index(byte) if byte in _INVISIBLE_BYTES else byte): byte
-    for byte in range(256)
+    chr(0x100 + _INVISIBLE_BYTES.index(byte) if byte in _INVISIBLE_BYTES else byte): byte for byte in range(256)
 }
 
 
@@ -70,9 +69,7 @@ def spell_wordpieces(tokens: List[str], prefix: str = "##") -> str:
 
 def spell_pieces(tokens: List[str]) -> str:
     """SentencePiece: U+2581 is a space, one of which was put in front, and `<0x0A>` is a byte."""
-    encoded = b"".join(
-        bytes.fromhex(token[3:5]) if _BYTE_PIECE.fullmatch(token) else _utf8(token) for token in tokens
-    )
+    encoded = b"".join(bytes.fromhex(token[3:5]) if _BYTE_PIECE.fullmatch(token) else _utf8(token) for token in tokens)
     text = encoded.decode("utf-8", "replace")
     return (text[1:] if text.startswith(_SPACE_MARK) else text).replace(_SPACE_MARK, " ")
 

@@ -130,7 +130,5 @@ def test_switch_turns_the_guard_off(monkeypatch):
 def test_missing_framework_gives_a_one_line_install_hint(package, call):
     if importlib.util.find_spec(package):
         pytest.skip(f"{package} is installed")
-    with pytest.raises(
-        ImportError, match=rf"\A.* needs {package}\. Install it with: pip install {package}.*\Z"
-    ):
+    with pytest.raises(ImportError, match=rf"\A.* needs {package}\. Install it with: pip install {package}.*\Z"):
         call()

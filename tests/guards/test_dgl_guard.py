@@ -126,9 +126,7 @@ def test_edge_sampler_is_checked_against_the_edges(graph, shop):
 
 
 def test_guarded_sampler_still_excludes_edges_inside_an_edge_sampler(graph):
-    sampler = samplers.as_edge_prediction_sampler(
-        guard_sampler(samplers.NeighborSampler([-1])), exclude="self"
-    )
+    sampler = samplers.as_edge_prediction_sampler(guard_sampler(samplers.NeighborSampler([-1])), exclude="self")
     _, _, [block] = sampler.sample(graph, torch.tensor([0]))
     assert sorted(block.edata[dgl.EID].tolist()) == [2, 4]
 

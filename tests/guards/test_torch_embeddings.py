@@ -21,12 +21,8 @@ BAD = torch.tensor([[0, 9, 3], [1, 10, 12]])
 class Chatbot(nn.Module):
     def __init__(self, words=10):
         super().__init__()
-        self.encoder = nn.ModuleDict(
-            {"embedding": nn.Embedding(words, 4), "gru": nn.GRU(4, 4, batch_first=True)}
-        )
-        self.decoder = nn.ModuleDict(
-            {"embedding": nn.Embedding(words, 4), "gru": nn.GRU(4, 4, batch_first=True)}
-        )
+        self.encoder = nn.ModuleDict({"embedding": nn.Embedding(words, 4), "gru": nn.GRU(4, 4, batch_first=True)})
+        self.decoder = nn.ModuleDict({"embedding": nn.Embedding(words, 4), "gru": nn.GRU(4, 4, batch_first=True)})
         self.out = nn.Linear(4, words)
 
     def forward(self, question, answer=GOOD):
@@ -221,9 +217,7 @@ def test_outputs_gradients_and_state_are_unchanged():
     assert all(torch.equal(a.grad, b.grad) for a, b in zip(plain.parameters(), model.parameters()))
     torch.testing.assert_close(model.state_dict(), plain.state_dict(), rtol=0, atol=0)
     assert repr(model) == repr(plain)
-    assert inspect.signature(model.encoder.embedding.forward) == inspect.signature(
-        plain.encoder.embedding.forward
-    )
+    assert inspect.signature(model.encoder.embedding.forward) == inspect.signature(plain.encoder.embedding.forward)
 
 
 def test_random_parametrization_draws_the_same_numbers():

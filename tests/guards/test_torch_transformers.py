@@ -131,9 +131,7 @@ def test_compiled_bert_names_the_position_table(bert):
 
 @pytest.mark.parametrize("tensors", ["pt", "np", None])
 def test_tokenizer_batch_is_checked(tokenizer, tensors):
-    collate = guard_collate(
-        {"input_ids": 7}, lambda texts: tokenizer(texts, padding=True, return_tensors=tensors)
-    )
+    collate = guard_collate({"input_ids": 7}, lambda texts: tokenizer(texts, padding=True, return_tensors=tensors))
     assert isinstance(collate(["hello", "hello world"]), transformers.BatchEncoding)
     tokenizer.add_tokens(["new"])
     with pytest.raises(BadIdError, match=r"input_ids\[1,2\] = 7 "):

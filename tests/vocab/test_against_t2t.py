@@ -135,9 +135,7 @@ def test_every_stored_text_feature_finds_its_vocabulary(built_in):
     unmatched = {key for key in of_text if not matched_sizes(data_dir, *key)}
     # Captions and transcripts are stored under other names or other bounds; a schedule has no shards.
     not_stored = ("image_", "ocr_", "audio_", "languagemodel_multi_wiki_", "languagemodel_en_wiki_lm_")
-    assert {key for key in unmatched if not key[0].startswith(not_stored)} == {
-        ("parsing_icelandic16k", "targets")
-    }
+    assert {key for key in unmatched if not key[0].startswith(not_stored)} == {("parsing_icelandic16k", "targets")}
 
 
 def test_the_tables_name_only_problems_of_the_registry(built_in):

@@ -14,7 +14,6 @@ from t2t_guard.auditor.tasks import Outcome
 from t2t_guard.errors import AuditError
 from t2t_guard.storage.drivers import connect
 from t2t_guard.storage.failures import with_retries
-from t2t_guard.storage.urls import without_secrets
 
 _PICKLE_PROTOCOL = 4  # Every supported Python reads it.
 
@@ -29,7 +28,7 @@ def handover_file(folder: Optional[str]) -> Iterator[str]:
         try:
             _write(path, b"")
         except OSError as error:
-            raise AuditError(f"cannot write in {without_secrets(folder)}: {storage.describe(error)}") from None
+            raise AuditError(f"cannot write in {folder}: {storage.describe(error)}") from None
         try:
             yield path
         finally:

@@ -1,6 +1,6 @@
 """Guesses causes from the evidence of a whole dataset. docs/diagnosis.md lists them."""
 
-from typing import Iterator, Sequence
+from typing import List, Sequence
 
 from t2t_guard.auditor.diagnosis.files import diagnose_files
 from t2t_guard.auditor.diagnosis.ids import diagnose_ids
@@ -8,6 +8,6 @@ from t2t_guard.auditor.report import Diagnosis, Finding
 from t2t_guard.auditor.tasks import DatasetResult
 
 
-def diagnose(result: DatasetResult, shard_findings: Sequence[Finding]) -> Iterator[Diagnosis]:
-    yield from diagnose_ids(result)
-    yield from diagnose_files(result, shard_findings)
+def diagnose(result: DatasetResult, shard_findings: Sequence[Finding]) -> List[Diagnosis]:
+    diagnoses = [*diagnose_ids(result), *diagnose_files(result, shard_findings)]
+    return sorted(diagnoses, key=lambda diagnosis: diagnosis.cause == "unknown")
