@@ -60,7 +60,7 @@ def test_a_kill_after_any_file_operation_leaves_nothing_or_the_finished_copy(sou
         assert run(out, fatal).returncode == -signal.SIGKILL
         outcomes.add((out.exists(), out.parent.exists()))
         if not out.exists():
-            with pytest.raises(AuditError, match="no record files|no such"):
+            with pytest.raises(AuditError, match=r"no record files|no such"):
                 audit(out.parent)
             repair(source, out)
         assert (os.listdir(out.parent), contents(out), contents(source)) == (["out"], finished, original)

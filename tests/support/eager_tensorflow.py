@@ -60,7 +60,7 @@ def write(path, examples, compression):
     tf = _tf()
     with tf.io.TFRecordWriter(str(path), compression) as writer:
         for example in examples:
-            features = {name: {"int64_list": {"value": ids}} for name, ids in example.items()}
+            features = {name: tf.train.Feature(int64_list={"value": ids}) for name, ids in example.items()}
             writer.write(tf.train.Example(features={"feature": features}).SerializeToString())
 
 

@@ -1,0 +1,131 @@
+/* The fuzz target. Besides memory faults, it aborts when two ways of scanning one input disagree, or when
+   a repair's output still holds an error.
+
+   An input is three bytes of settings, then payloads, each after a length of two bytes. They get right
+   checksums here, which no fuzzer would find. The input is also scanned as it is, for the framing. */
+#include "fuzz_scanner.h"
+
+#include <stdlib.h>
+
+static const int64_t BOUNDS[] = {2, 100, 127, 128, 129, 258, 16383, 16384, 16385, 33708, WINDOW_MAX, WINDOW_MAX + 1,
+                                 WINDOW_MAX + 2, 1ll << 31, 1ll << 40, INT64_MAX};
+static const char *const ID_FEATURES[] = {"inputs", "targets", "decoder_input_ids", "labels"};
+enum { SETTINGS_BYTES = 3, RULES = 4, FRAME_BYTES = HEADER_BYTES + FOOTER_BYTES };
+
+static void require(bool condition) {
+    if (!condition) abort();
+}
+
+static scanner *new_scanner(const kernel *k, const uint8_t *settings) {
+    options chosen = {k, settings[1] & 1 ? 3 : INT64_MAX, settings[1] & 2, settings[2] & 3, settings[2] & 4 ? 1 : -1};
+    scanner *s = scanner_new(chosen, RULES);
+    int64_t allowed[] = {IGNORE_INDEX, settings[1] & 4 ? -1 : IGNORE_INDEX};
+    for (size_t i = 0; i < RULES; i++) {
+        const uint8_t *name = (const uint8_t *)ID_FEATURES[i];
+        rule r = {BOUNDS[settings[0] % 16], allowed, i == 3 || (i == 1 && settings[1] & 8) ? 2 : 0, i == 1, i != 3};
+        scanner_add_rule(s, (span){name, name + strlen(ID_FEATURES[i])}, r);
+    }
+    return s;
+}
+
+/* Scans a copy of exactly the right size, so that the sanitizer sees any read outside it. */
+static size_t scan_copy(scanner *s, const uint8_t *data, size_t size) {
+    uint8_t *copy = malloc(size + !size);
+    if (size) memcpy(copy, data, size);
+    size_t used = s->options.kernel->scan_records(s, copy, size, size);
+    free(copy);
+    return used;
+}
+
+static uint64_t mix(uint64_t hash, const void *bytes, size_t size) {
+    for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3ull;
+    return hash;
+}
+
+static uint64_t digest_of_feature(const feature *f) {
+    int64_t totals[] = {f->records, f->ids, f->min, f->max, f->min_length, f->max_length, f->bytes_records,
+                        f->float_records};
+    uint64_t hash = mix(mix(f->in_lists, f->name, f->name_size), totals, sizeof totals);
+    for (int g = 0; g < GROUPS; g++) hash = mix(hash, &f->evidence[g], offsetof(evidence, last_serial));
+    return f->histograms ? mix(hash, f->histograms, sizeof *f->histograms) : hash;
+}
+
+static uint64_t digest(const scanner *s) {
+    uint64_t hash = mix((uint64_t)s->bad_records, s->counts, sizeof s->counts);
+    for (size_t i = 0; i < s->feature_count; i++) {
+        const feature *f = s->features[i];
+        if (f->records || f->bytes_records || f->float_records) hash += digest_of_feature(f);
+    }
+    for (size_t i = 0; i < s->events.size / sizeof(event); i++) {
+        const event *e = (const event *)s->events.bytes + i;
+        hash = mix(mix(hash, e, offsetof(event, feature)), &e->fault, sizeof e->fault);
+        hash = mix(hash, e->context, (size_t)e->context_size * sizeof *e->context);
+        if (e->feature) hash = mix(hash, e->feature->name, e->feature->name_size);
+    }
+    const buffer *outputs[] = {&s->kept, &s->dropped, &s->changes};
+    for (int i = 0; i < 3; i++) hash = mix(hash, outputs[i]->bytes, outputs[i]->size);
+    return hash;
+}
+
+static size_t frame_payloads(span input, uint8_t *out) {
+    uint8_t *at = out;
+    while (span_size(input) >= 2) {
+        uint64_t length = input.at[0] | input.at[1] << 8;
+        input.at += 2;
+        if (length > span_size(input)) length = span_size(input);
+        memcpy(at, &length, 8);
+        memcpy(at + HEADER_BYTES, input.at, length);
+        uint32_t crcs[] = {masked_crc32c(crc32c_portable, at, 8), masked_crc32c(crc32c_portable, input.at, length)};
+        memcpy(at + 8, &crcs[0], 4);
+        memcpy(at + HEADER_BYTES + length, &crcs[1], 4);
+        input.at += length;
+        at += FRAME_BYTES + length;
+    }
+    return (size_t)(at - out);
+}
+
+/* A record that ends its buffer takes the general path, so this is the reference for the quick one. */
+static uint64_t digest_record_by_record(const kernel *k, const uint8_t *settings, span records) {
+    scanner *s = new_scanner(k, settings);
+    while (!span_empty(records)) {
+        size_t size = load64(records.at) + FRAME_BYTES;
+        require(scan_copy(s, records.at, size) == size);
+        records.at += size;
+    }
+    uint64_t hash = digest(s);
+    scanner_free(s);
+    return hash;
+}
+
+static void require_clean_repair(const scanner *mender, const uint8_t *settings) {
+    scanner *s = new_scanner(mender->options.kernel, settings);
+    require(scan_copy(s, mender->kept.bytes, mender->kept.size) == mender->kept.size && !s->bad_records);
+    scanner_free(s);
+}
+
+uint64_t check_input(const uint8_t *data, size_t size) {
+    if (!kernel_at(0)) kernels_init();
+    if (size < SETTINGS_BYTES) return 0;
+    span input = {data + SETTINGS_BYTES, data + size};
+    uint8_t *framed = malloc(size / 2 * FRAME_BYTES + size);
+    size_t framed_size = frame_payloads(input, framed);
+    uint64_t expected = digest_record_by_record(kernel_at(0), data, (span){framed, framed + framed_size});
+
+    for (size_t i = 0; kernel_at(i); i++) {
+        const kernel *k = kernel_at(i);
+        scanner *s = new_scanner(k, data);
+        require(scan_copy(s, framed, framed_size) == framed_size && digest(s) == expected);
+        if (s->options.mend != MEND_OFF) require_clean_repair(s, data);
+        scan_copy(s, framed, framed_size * data[1] / 256);
+        scan_copy(s, input.at, span_size(input));
+        require(find_header(k, data, size) == find_header(kernel_at(0), data, size));
+        scanner_free(s);
+    }
+    free(framed);
+    return expected;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    check_input(data, size);
+    return 0;
+}

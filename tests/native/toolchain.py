@@ -1,0 +1,25 @@
+"""Builds the C scanner outside Python."""
+
+import subprocess
+from pathlib import Path
+
+from tests.support.shared import REPOSITORY
+
+HERE, NATIVE = Path(__file__).parent, REPOSITORY / "t2t_guard/auditor/scan/native"
+BINDING = NATIVE / "module.c"
+SCANNER = sorted(set(NATIVE.glob("*.c")) - {BINDING})
+STRICT = ["-std=c11", "-Wall", "-Wextra", "-Werror", f"-I{NATIVE}"]
+
+
+def build(compiler, output, *flags):
+    subprocess.run([compiler, *STRICT, *SCANNER, *flags, "-o", output], check=True)
+    return output
+
+
+def build_fuzzer(output):
+    sanitizers = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
+    return build("clang", output, "-O1", "-g", *sanitizers, HERE / "fuzz_scanner.c")
+
+
+def build_replay(compiler, output, *flags):
+    return build(compiler, output, "-O3", HERE / "fuzz_scanner.c", HERE / "replay.c", *flags)
