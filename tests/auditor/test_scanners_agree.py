@@ -29,7 +29,9 @@ def test_the_c_extension_is_built_and_uses_the_processor():
     assert scanner_names()[-2:] == ["portable", "python"]
     if platform.system() == "Linux":
         with open("/proc/cpuinfo") as cpuinfo:
-            assert ("avx2" in scanner_names()) == ({"avx2", "bmi2"} <= set(cpuinfo.read().split()))
+            flags = set(cpuinfo.read().split())
+        assert ("avx2" in scanner_names()) == ({"avx2", "bmi2"} <= flags)
+        assert ("avx512" in scanner_names()) == ({"avx512bw", "vpclmulqdq"} <= flags)
 
 
 @seeded(60)

@@ -3,7 +3,7 @@
 import threading
 from typing import Any, Callable
 
-CHUNK_BYTES = 256 * 2**10  # Stays in the processor's cache between the read and the scan.
+CHUNK_BYTES = 512 * 2**10  # Stays in the processor's cache between the read and the scan.
 _LARGE_BYTES = 16 * 2**20
 # Keeps memory bounded whatever the number of workers.
 _large_windows = threading.Semaphore(2)

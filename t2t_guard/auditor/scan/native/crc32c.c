@@ -8,12 +8,14 @@ static uint32_t slices[8][256];
 
 static uint32_t add_byte(uint32_t crc, uint8_t byte) { return slices[0][(crc ^ byte) & 0xff] ^ (crc >> 8); }
 
+uint32_t crc_multiply(uint32_t crc, int bits) {
+    for (; bits > 0; bits--) crc = (crc >> 1) ^ (crc & 1 ? POLYNOMIAL : 0);
+    for (; bits < 0; bits++) crc = crc >> 31 ? (crc ^ POLYNOMIAL) << 1 | 1 : crc << 1;
+    return crc;
+}
+
 void crc32c_init(void) {
-    for (uint32_t byte = 0; byte < 256; byte++) {
-        uint32_t crc = byte;
-        for (int bit = 0; bit < 8; bit++) crc = (crc >> 1) ^ (crc & 1 ? POLYNOMIAL : 0);
-        slices[0][byte] = crc;
-    }
+    for (uint32_t byte = 0; byte < 256; byte++) slices[0][byte] = crc_multiply(byte, 8);
     for (uint32_t byte = 0; byte < 256; byte++) {
         for (int slice = 1; slice < 8; slice++) slices[slice][byte] = add_byte(slices[slice - 1][byte], 0);
         for (int place = 0; place < 4; place++) {
@@ -22,11 +24,7 @@ void crc32c_init(void) {
             crc_lane_shift[place][byte] = crc;
         }
     }
-    uint32_t crc = 0xffffffffu;
-    for (int zeros = 0; zeros < 8; zeros++) {
-        crc_before_zeros[zeros] = crc;
-        for (int bit = 0; bit < 8; bit++) crc = crc >> 31 ? (crc ^ POLYNOMIAL) << 1 | 1 : crc << 1;
-    }
+    for (int zeros = 0; zeros < 8; zeros++) crc_before_zeros[zeros] = crc_multiply(0xffffffffu, -8 * zeros);
 }
 
 uint32_t crc32c_portable(const uint8_t *data, size_t size) {

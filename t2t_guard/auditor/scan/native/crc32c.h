@@ -12,6 +12,8 @@ extern uint32_t crc_before_zeros[8];
 extern uint32_t crc_lane_shift[4][256];
 
 void crc32c_init(void);
+/* By x to the power of `bits`: what so many zero bits make of a state, or made it from. */
+uint32_t crc_multiply(uint32_t crc, int bits);
 uint32_t crc32c_portable(const uint8_t *data, size_t size);
 
 HOT uint32_t crc_skip_lane(uint32_t crc) {

@@ -23,13 +23,15 @@ static size_t scan_records(scanner *s, const uint8_t *data, size_t size, size_t 
 }
 
 static const kernel portable = {"portable", crc32c_portable, count_within, scan_records};
-static const kernel *available[2];
+enum { KERNELS = 4 };
+static const kernel *available[KERNELS];
 
 void kernels_init(void) {
     crc32c_init();
-    const kernel *vector = kernel_avx2() ? kernel_avx2() : kernel_neon();
-    available[0] = vector ? vector : &portable;
-    available[1] = vector ? &portable : NULL;
+    const kernel *best_first[KERNELS] = {kernel_avx512(), kernel_avx2(), kernel_neon(), &portable};
+    for (size_t i = 0, count = 0; i < KERNELS; i++) {
+        if (best_first[i]) available[count++] = best_first[i];
+    }
 }
 
-const kernel *kernel_at(size_t index) { return index < 2 ? available[index] : NULL; }
+const kernel *kernel_at(size_t index) { return index < KERNELS ? available[index] : NULL; }

@@ -36,6 +36,7 @@ void kernels_init(void);
 const kernel *kernel_at(size_t index);
 
 /* NULL where the build or the processor lacks the instructions. */
+const kernel *kernel_avx512(void);
 const kernel *kernel_avx2(void);
 const kernel *kernel_neon(void);
 

@@ -2,7 +2,8 @@
 #include "crc32c.h"
 #include "framing.h"
 
-#if defined(__x86_64__) || defined(_M_X64)
+/* On Windows, GCC spills vectors to a stack that it has not aligned for them. */
+#if (defined(__x86_64__) || defined(_M_X64)) && !(defined(__MINGW32__) && !defined(__clang__))
 
 #include <immintrin.h>
 
@@ -40,21 +41,23 @@ AVX2 HOT uint64_t top_bits(__m256i bytes) { return (uint32_t)_mm256_movemask_epi
    starts. Each comparison's result, -1 or 0, is the borrow into the next digit's. */
 AVX2 HOT uint64_t outside(const uint8_t *at, const id_window *window) {
     const __m256i zero = _mm256_setzero_si256(), digit = _mm256_set1_epi8(0x7f);
-    __m256i first = load(at);
-    __m256i second = _mm256_and_si256(load(at + 1), _mm256_cmpgt_epi8(zero, first));
+    __m256i bytes = load(at), first = _mm256_and_si256(bytes, digit);
+    __m256i second = _mm256_and_si256(load(at + 1), _mm256_cmpgt_epi8(zero, bytes));
     __m256i third = _mm256_and_si256(load(at + 2), _mm256_cmpgt_epi8(zero, second));
-    first = _mm256_and_si256(first, digit);
     second = _mm256_and_si256(second, digit);
 
     __m256i above = _mm256_cmpgt_epi8(first, repeat(window->high_digits[0]));
     above = _mm256_cmpgt_epi8(second, _mm256_add_epi8(repeat(window->high_digits[1]), above));
     above = _mm256_cmpgt_epi8(third, _mm256_add_epi8(repeat(window->high_digits[2]), above));
 
-    __m256i below = _mm256_cmpgt_epi8(repeat(window->low_digits[0]), first);
-    below = _mm256_cmpgt_epi8(repeat(window->low_digits[1]), _mm256_add_epi8(second, below));
-    below = _mm256_cmpgt_epi8(repeat(window->low_digits[2]), _mm256_add_epi8(third, below));
-    below = _mm256_andnot_si256(load(at - 1), below);
-
+    /* Usually padding or EOS was seen, and then only a zero byte can be part of a smaller id. */
+    __m256i below = _mm256_subs_epu8(_mm256_add_epi8(repeat(window->low_digits[0]), digit), bytes);
+    if (!LIKELY(window->low <= 1)) {
+        below = _mm256_cmpgt_epi8(repeat(window->low_digits[0]), first);
+        below = _mm256_cmpgt_epi8(repeat(window->low_digits[1]), _mm256_add_epi8(second, below));
+        below = _mm256_cmpgt_epi8(repeat(window->low_digits[2]), _mm256_add_epi8(third, below));
+        below = _mm256_andnot_si256(load(at - 1), below);
+    }
     return top_bits(_mm256_or_si256(_mm256_or_si256(above, third), below));
 }
 

@@ -1,0 +1,118 @@
+/* x86-64 with AVX-512 and its carry-less multiply: Ice Lake, Zen 4 and later. */
+#include "crc32c.h"
+#include "framing.h"
+
+#if defined(__x86_64__) && (__GNUC__ >= 9 || __clang_major__ >= 9) && !defined(_WIN32)
+
+#include <immintrin.h>
+
+#define AVX512 __attribute__((target("avx512f,avx512bw,vpclmulqdq,avx2,bmi2,popcnt,sse4.2")))
+
+static bool supported(void) {
+    return kernel_avx2() && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("vpclmulqdq");
+}
+
+enum { BLOCK = 256, VECTORS = BLOCK / 64, WORDS = BLOCK / 8 };
+
+/* A word times its factor has the checksum that the word has with so many bytes after it. */
+static _Alignas(64) uint64_t to_block_end[WORDS], to_next_block[2];
+static _Alignas(64) uint8_t bytes_after[BLOCK];
+static uint32_t crc_of_zeros[BLOCK];
+
+static void fill_tables(void) {
+    /* The factor for n bytes is x^(8n - 33): a 64 by 32 bit product lies 33 bits short of 128. */
+    uint32_t factor = crc_multiply(0x80000000u, -33), zeros = 0xffffffffu;
+    for (int i = 0; i < WORDS + 2; i++, factor = crc_multiply(factor, 64)) {
+        *(i < WORDS ? &to_block_end[WORDS - 1 - i] : &to_next_block[WORDS + 1 - i]) = factor;
+    }
+    for (int i = 0; i < BLOCK; i++, zeros = crc_multiply(zeros, 8)) {
+        bytes_after[i] = (uint8_t)(BLOCK - 1 - i);
+        crc_of_zeros[i] = zeros;
+    }
+}
+
+AVX512 HOT __m512i load(const void *at) { return _mm512_loadu_si512(at); }
+AVX512 HOT __m512i repeat(uint32_t word) { return _mm512_set1_epi32((int)word); }
+
+AVX512 HOT __m512i multiply_add(__m512i words, __m512i factors, __m512i sum) {
+    __m512i even = _mm512_clmulepi64_epi128(words, factors, 0x00), odd = _mm512_clmulepi64_epi128(words, factors, 0x11);
+    return _mm512_ternarylogic_epi64(even, odd, sum, 0x96); /* Three-way exclusive or. */
+}
+
+/* The odd bytes come first, as one block padded in front with zeros. So a short record's checksum has no
+   loop, whose end the processor could not predict. Masked bytes are not read. */
+AVX512 static uint32_t crc32c(const uint8_t *data, size_t size) {
+    if (size == 8) return ~(uint32_t)_mm_crc32_u64(0xffffffffu, load64(data));
+    const uint8_t *end = data + size;
+    size_t odd = size % BLOCK;
+    __m512i block[VECTORS];
+    for (int i = 0; i < VECTORS; i++) {
+        __mmask64 is_data = _mm512_cmplt_epu8_mask(load(bytes_after + 64 * i), _mm512_set1_epi8((char)odd));
+        block[i] = _mm512_maskz_loadu_epi8(is_data, (const void *)((uintptr_t)data + odd - BLOCK + 64 * i));
+    }
+    uint32_t pending = crc_of_zeros[odd]; /* What the initial state has become. It is added once. */
+    for (data += odd; data < end; data += BLOCK, pending = 0) {
+        __m512i factors = _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)to_next_block));
+        for (int i = 0; i < VECTORS; i++) block[i] = multiply_add(block[i], factors, load(data + 64 * i));
+        block[0] = _mm512_xor_si512(block[0], _mm512_maskz_set1_epi32(1, (int)pending));
+    }
+    __m512i sum = _mm512_setzero_si512();
+    for (int i = 0; i < VECTORS; i++) sum = multiply_add(block[i], load(to_block_end + 8 * i), sum);
+    __m256i half = _mm256_xor_si256(_mm512_castsi512_si256(sum), _mm512_extracti64x4_epi64(sum, 1));
+    __m128i last = _mm_xor_si128(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1));
+    uint64_t crc = _mm_crc32_u64(0, (uint64_t)_mm_cvtsi128_si64(last));
+    return ~((uint32_t)_mm_crc32_u64(crc, (uint64_t)_mm_extract_epi64(last, 1)) ^ pending);
+}
+
+AVX512 HOT __m512i borrowed(__m512i digits, __mmask64 borrow) {
+    return _mm512_mask_add_epi8(digits, borrow, digits, _mm512_set1_epi8(-1));
+}
+
+/* The method is explained in kernel_avx2.c. */
+AVX512 HOT uint64_t outside(const uint8_t *at, const id_window *window) {
+    const __m512i digit = _mm512_set1_epi8(0x7f), bytes = load(at);
+    __m512i second = _mm512_maskz_mov_epi8(_mm512_movepi8_mask(bytes), load(at + 1));
+    __m512i third = _mm512_maskz_mov_epi8(_mm512_movepi8_mask(second), load(at + 2));
+    __m512i first = _mm512_and_si512(bytes, digit);
+    second = _mm512_and_si512(second, digit);
+
+    __mmask64 above = _mm512_cmpgt_epi8_mask(first, repeat(window->high_digits[0]));
+    above = _mm512_cmpgt_epi8_mask(second, borrowed(repeat(window->high_digits[1]), above));
+    above = _mm512_cmpgt_epi8_mask(third, borrowed(repeat(window->high_digits[2]), above));
+
+    __mmask64 below = _mm512_cmplt_epu8_mask(bytes, repeat(window->low_digits[0]));
+    if (!LIKELY(window->low <= 1)) {
+        below = _mm512_cmpgt_epi8_mask(repeat(window->low_digits[0]), first);
+        below = _mm512_cmpgt_epi8_mask(repeat(window->low_digits[1]), borrowed(second, below));
+        below = _mm512_cmpgt_epi8_mask(repeat(window->low_digits[2]), borrowed(third, below));
+        below &= ~_mm512_movepi8_mask(load(at - 1));
+    }
+    return above | _mm512_movepi8_mask(third) | below;
+}
+
+AVX512 static ptrdiff_t count_within(const uint8_t *run, size_t size, const id_window *window) {
+    ptrdiff_t count = (ptrdiff_t)size;
+    for (; size > 64; run += 64, size -= 64) {
+        if (outside(run, window)) return -1;
+        count -= (ptrdiff_t)_mm_popcnt_u64(_mm512_movepi8_mask(load(run)));
+    }
+    if (_bzhi_u64(outside(run, window), (unsigned)size)) return -1;
+    return count - (ptrdiff_t)_mm_popcnt_u64(_bzhi_u64(_mm512_movepi8_mask(load(run)), (unsigned)size));
+}
+
+AVX512 FLATTEN static size_t scan_records(scanner *s, const uint8_t *data, size_t size, size_t stop) {
+    return scan_records_with(crc32c, count_within, s, data, size, stop);
+}
+
+const kernel *kernel_avx512(void) {
+    static const kernel avx512 = {"avx512", crc32c, count_within, scan_records};
+    if (!supported()) return NULL;
+    fill_tables();
+    return &avx512;
+}
+
+#else
+
+const kernel *kernel_avx512(void) { return NULL; }
+
+#endif
