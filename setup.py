@@ -4,6 +4,7 @@ import re
 import sys
 from glob import glob
 from pathlib import Path
+from typing import List
 
 from setuptools import Extension, find_packages, setup
 
@@ -11,6 +12,13 @@ VERSION = re.findall(r'__version__ = "(.+)"', Path("t2t_guard/__init__.py").read
 NATIVE = "t2t_guard/auditor/scan/native"
 # The vector code is written by hand; the compiler's own stalls on loading what was just stored.
 GCC_FLAGS = ["-O3", "-std=c11", "-fvisibility=hidden", "-fno-tree-vectorize"]
+OLD_PYTHON, NEW_PYTHON = 'python_version < "3.8"', 'python_version >= "3.8"'
+
+
+def pins(stack: str, marker: str) -> List[str]:
+    lines = Path(f"requirements/{stack}.no-deps.txt").read_text("utf-8").splitlines()
+    return [f"{line}; {marker}" for line in lines if line[:1].isalpha()]
+
 
 setup(
     name="t2t_guard",
@@ -40,6 +48,22 @@ setup(
         "numpy>=1.16",
         "rich>=12",
     ],
+    extras_require={
+        "tensorflow": [
+            f"tensorflow==1.15.5; {OLD_PYTHON}",
+            f"protobuf==3.20.3; {OLD_PYTHON}",
+            f'tensorflow-cpu>=2.15.1,<2.23; {NEW_PYTHON} and platform_machine in "x86_64 AMD64"',
+            f'tensorflow>=2.15.1,<2.23; {NEW_PYTHON} and platform_machine not in "x86_64 AMD64"',
+        ],
+        # Whole stacks, for Python 3.7 and 3.11, since tensor2tensor's own requirements give one that does not import.
+        "tensor2tensor": [*pins("tf115", OLD_PYTHON), *pins("tf215", NEW_PYTHON)],
+        "torch": ["torch>=2.0"],
+        "transformers": ["torch>=2.0", "transformers"],
+        "dgl": ["dgl==1.1.3", "packaging", "torch>=2.0"],
+        "beam": ["apache-beam>=2.48"],
+        "s3": ["s3fs>=2023.1"],
+        "gcs": ["gcsfs>=2023.1"],
+    },
     entry_points={
         "console_scripts": [
             "t2t-audit = t2t_guard.auditor.cli:main",

@@ -23,7 +23,7 @@ def s3_server(folder):
     """Yields its port."""
     weed = shutil.which("weed", path=str(REPOSITORY / ".venvs/seaweedfs/bin")) or shutil.which("weed")
     if not weed:
-        pytest.fail("SeaweedFS is missing: run scripts/install-seaweedfs", pytrace=False)
+        pytest.fail("SeaweedFS is missing: run make test-cluster", pytrace=False)
     identity = {
         "name": "tests",
         "credentials": [{"accessKey": KEY, "secretKey": SECRET}],

@@ -9,11 +9,12 @@ import pytest
 
 from t2t_guard.errors import AuditError
 from t2t_guard.vocab import read_vocabulary
+from tests.support.installed import import_or_skip
 
-sentencepiece = pytest.importorskip("sentencepiece")
-tokenizers = pytest.importorskip("tokenizers")
-transformers = pytest.importorskip("transformers")
-huggingface_hub = pytest.importorskip("huggingface_hub")
+sentencepiece = import_or_skip("sentencepiece")
+tokenizers = import_or_skip("tokenizers")
+transformers = import_or_skip("transformers")
+huggingface_hub = import_or_skip("huggingface_hub")
 
 BERT, GPT2, T5 = "google-bert/bert-base-uncased", "openai-community/gpt2", "google-t5/t5-small"
 OWN_FILES = {BERT: ["vocab.txt"], GPT2: ["vocab.json", "merges.txt"], T5: ["spiece.model"]}

@@ -1,0 +1,34 @@
+import re
+
+import pytest
+
+from t2t_guard.auditor.diagnosis.files import _CAUSES
+from t2t_guard.auditor.diagnosis.ids import _FIXES
+from tests.support.records import run_audit
+from tests.support.shared import REPOSITORY
+
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_between_pages_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), anchor
+
+
+def test_every_flag_is_documented():
+    flags = set(re.findall(r"^  (--\w+)", run_audit("--help").stdout, re.MULTILINE))
+    assert len(flags) > 15
+    assert flags <= set(re.findall(r"`(--\w+)", (REPOSITORY / "docs/audit.md").read_text("utf-8")))
+
+
+def test_the_causes_are_those_documented():
+    documented = re.findall(r"^\| `(\w+)` \|", (REPOSITORY / "docs/diagnosis.md").read_text("utf-8"), re.MULTILINE)
+    assert set(documented) == {*_CAUSES, *_FIXES}

@@ -1,0 +1,58 @@
+"""The package, built and installed as a user would, away from the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.records import SHARD, write, write_vocab
+from tests.support.shared import REPOSITORY
+
+
+def run(*command, **settings):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **settings).stdout
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    """The working tree, as a repository of its own."""
+    folder = tmp_path_factory.mktemp("clone")
+    for name in run("git", "ls-files", "-z", "-co", "--exclude-standard", cwd=REPOSITORY).split("\0"):
+        if (REPOSITORY / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(REPOSITORY / name, folder / name)
+    git = ["git", "-c", "user.name=tests", "-c", "user.email=tests@localhost", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], ["commit", "-m", "all"]):
+        run(*git, *command, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def sources(clone):
+    run(sys.executable, "-m", "build", cwd=clone)
+    (wheel,), (sdist,) = clone.glob("dist/*.whl"), clone.glob("dist/*.tar.gz")
+    return {"wheel": wheel, "sdist": sdist, "git": f"git+{clone.as_uri()}"}
+
+
+@pytest.mark.parametrize(
+    ("source", "has_compiler"), [("wheel", True), ("sdist", True), ("git", True), ("sdist", False)]
+)
+def test_the_installed_command_audits(sources, tmp_path, source, has_compiler):
+    scripts, environment = tmp_path / "venv" / "bin", {**os.environ, **({} if has_compiler else {"CC": "no-such-cc"})}
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    # pip would reuse the wheel that it built from the same sdist.
+    run(scripts / "pip", "install", "-q", "--no-cache-dir", "--no-compile", sources[source], env=environment)
+    write(tmp_path / "data" / SHARD, [[5, -1, 1]])
+    write_vocab(tmp_path / "data")
+    command = [scripts / "t2t-audit", "--data_dir=data", "--json=report.json", "--html=report.html"]
+    outcome = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    report = json.loads((tmp_path / "report.json").read_text())
+
+    assert (outcome.returncode, outcome.stderr, report["counts"]) == (1, "", {"padding_leak": 1})
+    assert (report["scanner"] != "python") == has_compiler == ("Reinstall with a C compiler" not in outcome.stdout)
+    assert "padding_leak" in (tmp_path / "report.html").read_text("utf-8")
+    assert "usage" in run(scripts / "t2t-guard", "--help", cwd=tmp_path).lower()
+    assert not list(tmp_path.glob("venv/lib/*/site-packages/problems"))
