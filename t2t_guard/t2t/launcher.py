@@ -7,6 +7,7 @@ import sys
 from typing import Any, Callable, List, Optional, Sequence
 
 from t2t_guard import __version__
+from t2t_guard.auditor.text import printable
 from t2t_guard.errors import AuditError, BadIdError
 from t2t_guard.rules import PREFIX, guards_enabled
 from t2t_guard.t2t import compat
@@ -108,7 +109,7 @@ def _guard_message(text: str) -> Optional[str]:
 
 
 def _name_the_records(problem: Any) -> None:
-    lines, count = [], 0
+    lines, count, all_checked = [], 0, True
     for task in subtasks(problem) or [problem]:
         state_of(task).learn(state_of(problem).model_hparams, state_of(problem).data_dir)
         try:
@@ -116,18 +117,22 @@ def _name_the_records(problem: Any) -> None:
         except AuditError as error:
             _say(f"{PREFIX}the audit of problem {name_of(task)} could not run: {error}")
             return
-        count += report.to_dict()["bad_records"]
+        count += report.bad_records
+        for gap in report.unchecked[:1]:
+            all_checked = False
+            _say(printable(f"{PREFIX}the audit could not check all: {gap.file or gap.feature}: {gap.reason}."))
         lines += [
             f"  {finding.file} record {finding.record}: {finding.message}"
             for finding in report.findings
             if finding.severity == "error" and finding.record is not None
         ]
     if not lines:
-        _say(f"{PREFIX}the audit found no bad record, so preprocessing makes the id after reading.")
+        so = ", so preprocessing makes the id after reading" if all_checked else ""
+        _say(f"{PREFIX}the audit found no bad record{so}.")
         return
     _say(f"{PREFIX}the audit found {count:,} bad record{'s' * (count != 1)}, starting with:")
     for line in lines[:_LISTED_RECORDS]:
-        _say(line if line.isprintable() else ascii(line))
+        _say(printable(line))
 
 
 def _audit(problem: Any) -> Any:

@@ -9,6 +9,7 @@ import pytest
 from tensor2tensor.data_generators import generator_utils
 
 from t2t_guard import IdRule, audit
+from t2t_guard.t2t import launcher
 from tests.support.shared import REPOSITORY
 from tests.support.t2t_commands import script
 from tests.support.t2t_stack import guarded, write_shards
@@ -83,3 +84,16 @@ def test_the_command_loads_a_usr_dir_and_keeps_standard_output_for_the_json(tmp_
     assert (report["records"], set(report["counts"])) == (1100, {"padding_leak"})
     assert {finding["feature"] for finding in report["findings"]} == {"inputs"}
     assert all("problem example_leaky_guarded" in one["vocab_source"] for one in report["features"])
+
+
+def test_the_launcher_blames_preprocessing_only_when_every_shard_was_read(data_dir, capsys):
+    problem = t2t.guarded(t2t.TinyText)
+    problem.get_hparams(t2t.model_hparams(data_dir))
+    t2t.write_shards(data_dir, problem.dataset_filename(), [{"inputs": [5, 1], "targets": [5, 1]}])
+    launcher._name_the_records(problem)
+    assert "preprocessing makes the id" in capsys.readouterr().err
+
+    (data_dir / f"{problem.dataset_filename()}-test-00000-of-00001").symlink_to("nowhere")
+    launcher._name_the_records(problem)
+    said = capsys.readouterr().err
+    assert "could not check all" in said and "preprocessing" not in said
