@@ -21,7 +21,7 @@ class Manifest(NamedTuple):
     features: Dict[str, ManifestFeature]
     vocabularies: Dict[str, str]  # File name to vocabulary_hash().
     shards: Dict[str, int]  # File name to record count.
-    exempt: Tuple[str, ...] = ()  # Stored integer features that the problem says are not ids.
+    exempt: Tuple[str, ...] = ()  # Stored numeric features that the problem says are not ids.
 
     def to_bytes(self) -> bytes:
         document = {
@@ -42,23 +42,24 @@ def manifest_name(problem: str) -> str:
 
 def vocabulary_hash(content: bytes) -> str:
     """Ignores what the encoders ignore, so that a checkout with CRLF is the same vocabulary."""
-    lines = content.replace(b"\r", b"")
-    return hashlib.sha256(lines if lines.endswith(b"\n") else lines + b"\n").hexdigest()
+    *lines, last = content.replace(b"\r", b"").split(b"\n")
+    tokens = (line.rstrip(b" \t") + b"\n" for line in ([*lines, last] if last else lines))
+    return hashlib.sha256(b"".join(tokens)).hexdigest()
 
 
 def parse_manifest(content: bytes) -> Manifest:
     """Raises ValueError, with the cause, for anything but a manifest that this release can read."""
     try:
         document = json.loads(content)  # From bytes, json detects a BOM and UTF-16.
-        version = _typed(document["format_version"], int)
+        version = _typed(document["format_version"], int, "format_version")
         if version > FORMAT_VERSION:
             raise ValueError(f"format version {version} needs a newer t2t_guard")
         return Manifest(
-            problem=_typed(document["problem"], str),
+            problem=_typed(document["problem"], str, "problem"),
             features={name: _feature(entry) for name, entry in document["features"].items()},
-            vocabularies={name: _typed(v["sha256"], str) for name, v in document["vocabularies"].items()},
-            shards={name: _typed(v["records"], int) for name, v in document["shards"].items()},
-            exempt=tuple(_typed(name, str) for name in document["exempt"]),
+            vocabularies={name: _typed(v["sha256"], str, "sha256") for name, v in document["vocabularies"].items()},
+            shards={name: _typed(v["records"], int, "records") for name, v in document["shards"].items()},
+            exempt=tuple(_typed(name, str, "exempt") for name in document["exempt"]),
         )
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ValueError(f"not valid JSON: {error}") from None
@@ -69,14 +70,14 @@ def parse_manifest(content: bytes) -> Manifest:
 
 
 def _feature(entry: Dict[str, Any]) -> ManifestFeature:
-    vocab_size, vocab_file = _typed(entry["vocab_size"], int), entry["vocab_file"]
-    allow = tuple(_typed(value, int) for value in entry["allow"])
+    vocab_size, vocab_file = _typed(entry["vocab_size"], int, "vocab_size"), entry["vocab_file"]
+    allow = tuple(_typed(value, int, "allow") for value in entry["allow"])
     if vocab_size <= 0 or any(not -(2**63) <= value < 2**63 for value in (vocab_size, *allow)):
         raise ValueError("a vocab_size or an allowed value is out of range")
-    return ManifestFeature(vocab_size, allow, None if vocab_file is None else _typed(vocab_file, str))
+    return ManifestFeature(vocab_size, allow, None if vocab_file is None else _typed(vocab_file, str, "vocab_file"))
 
 
-def _typed(value: Any, expected: type) -> Any:
+def _typed(value: Any, expected: type, key: str) -> Any:
     if type(value) is not expected:
-        raise ValueError(f"expected {expected.__name__}, found {value!r}")
+        raise ValueError(f"expected {expected.__name__} in {key}, found {value!r}")
     return value

@@ -9,7 +9,7 @@ from t2t_guard.auditor.text import flag
 from t2t_guard.errors import AuditError
 from t2t_guard.manifest import Manifest, manifest_name
 from t2t_guard.rules import IGNORE_INDEX
-from t2t_guard.vocab import Vocabulary, byte_vocabulary, find_vocabulary, read_vocabulary
+from t2t_guard.vocab import Vocabulary, byte_vocabulary, find_vocabulary, read_vocabulary, real_valued_features
 
 DEFAULT_ID_FEATURES = (
     *("inputs", "targets", "context"),
@@ -77,7 +77,7 @@ class BoundFinder:
     def _id_features(self) -> Set[str]:
         if self._options.features:
             return set(self._options.features)
-        features = set(DEFAULT_ID_FEATURES)
+        features = set(DEFAULT_ID_FEATURES) - set(real_valued_features(self._dataset.name))
         if self._manifest:
             features = (features | set(self._manifest.features)) - set(self._manifest.exempt)
         if self._loaded:

@@ -71,7 +71,8 @@ def stored_rules(problem: Any) -> StoredRules:
     hparams = state_of(problem).problem_hparams = problem_hparams(problem)
     rules, default_rules = rules_in_force(problem), rules_from_hparams(problem)
     stored = StoredRules({}, (), {})
-    exempt = []
+    fields, _ = problem.example_reading_spec()
+    exempt = [key for key, field in fields.items() if field.dtype.is_floating and key not in rules]
     for feature, key in _stored_integer_features(problem).items():
         if feature in rules:
             stored.rules[key] = rules[feature]

@@ -18,7 +18,7 @@ class LoadedProblem(NamedTuple):
 
     dataset: str  # The shards' prefix.
     rules: Dict[str, IdRule]
-    exempt: Tuple[str, ...]  # Stored integer features that the problem says are not ids.
+    exempt: Tuple[str, ...]  # Stored numeric features that the problem says are not ids.
     vocab_files: Dict[str, str]
 
 

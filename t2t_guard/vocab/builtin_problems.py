@@ -3,7 +3,7 @@
 Problems go by the prefix of their shards. tests/vocab/test_against_t2t.py holds these tables to the registry.
 """
 
-from typing import Optional
+from typing import Optional, Tuple
 
 _PROBLEMS_OF_VOCABULARY = {
     "vocab.chatbot.16384": (
@@ -172,6 +172,19 @@ _TARGETS_ARE_CLASSES = {
     "winograd_nli",
     "winograd_nli_characters",
 }
+_REAL_VALUED = {
+    "genomics_expression_cage10": ("targets",),
+    "genomics_expression_gm12878": ("targets",),
+    "genomics_expression_l262k": ("targets",),
+    "timeseries_synthetic_data_series10_samples100k": ("inputs", "targets"),
+    "timeseries_toy_problem": ("inputs", "targets"),
+    "timeseries_toy_problem_no_inputs": ("inputs", "targets"),
+}
+
+
+def real_valued_features(dataset: str) -> Tuple[str, ...]:
+    """Those that are named like id features, but rightly hold floats."""
+    return _REAL_VALUED.get(dataset, ())
 
 
 def vocabulary_name(dataset: str, feature: str) -> Optional[str]:

@@ -93,7 +93,7 @@ def test_an_id_feature_whose_kind_changes_between_shards_is_of_the_wrong_kind(fo
 def test_a_vocabulary_whose_words_moved_is_stale_but_new_line_endings_are_not(folder):
     write_manifest(folder)
     words = (folder / VOCAB).read_bytes()
-    write(folder / VOCAB, words.replace(b"\n", b"\r\n"))
+    write(folder / VOCAB, words.replace(b"\n", b" \r\n").rstrip())
     assert audit(folder).status == "clean"
     write(folder / VOCAB, words.replace(b"w2\nw3\n", b"w3\nw2\n"))
     report = audit(folder)
@@ -122,7 +122,13 @@ def test_lost_records_and_lost_shards_are_stale(folder):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(b"{", "not valid JSON"), (b"[]", "not laid out"), (b'{"format_version": 2}', "newer")]
+    ("content", "cause"),
+    [
+        (b"{", "not valid JSON"),
+        (b"[]", "not laid out"),
+        (b'{"format_version": 2}', "newer"),
+        (b'{"format_version": "1"}', "int in format_version"),
+    ],
 )
 def test_a_manifest_that_cannot_be_read_ends_the_audit(folder, content, cause):
     write(folder / "manifest.p.json", content)

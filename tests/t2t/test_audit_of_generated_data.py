@@ -6,7 +6,7 @@ import json
 import subprocess
 
 import pytest
-from tensor2tensor.data_generators import generator_utils
+from tensor2tensor.data_generators import generator_utils, text_problems, timeseries
 
 from t2t_guard import IdRule, audit
 from t2t_guard.t2t import launcher
@@ -39,6 +39,22 @@ def test_the_manifest_gives_bounds_that_no_file_name_reveals(data_dir, parent, e
     generate(guarded(parent), data_dir)
     report = audit(data_dir)
     assert (report.status, bounds(report), kinds(report)) == ("clean", expected, set())
+
+
+def test_targets_that_the_problem_declares_as_floats_raise_no_alarm(data_dir):
+    class Scores(t2t.Tiny, text_problems.Text2RealProblem):
+        def generate_samples(self, *_):
+            return [{"inputs": "w2 w3", "targets": [0.5]}] * 4
+
+    generate(guarded(Scores, name="scores"), data_dir)
+    report = audit(data_dir)
+    assert (report.status, bounds(report)) == ("clean", {"inputs": 20})
+
+
+def test_a_built_in_problem_of_floats_is_not_faulty(data_dir):
+    generate(timeseries.TimeseriesToyProblem(), data_dir)
+    report = audit(data_dir)
+    assert (report.status, report.bad_records) == ("incomplete", 0)
 
 
 def test_a_sentinel_that_the_problem_allows_is_clean(data_dir):

@@ -14,6 +14,7 @@ from tensor2tensor.layers import modalities
 from tensor2tensor.utils import registry
 
 from t2t_guard.t2t.state import subtasks
+from t2t_guard.vocab import real_valued_features
 from tests.support.tf_stack import HAS_MODELS, tf
 
 # The model's own view of which features are ids, independent of the guard's list.
@@ -73,6 +74,9 @@ def test_the_mixin_finds_the_id_features_of_every_built_in_problem(built_in_prob
             swap = {"inputs": "targets", "targets": "inputs"}
             reversed_sizes = {swap.get(feature, feature): size for feature, size in expected.items()}
             assert sizes(t2t.guarded(cls, was_reversed=True), data_dir) == reversed_sizes, name
+        if name.startswith(("genomics", "timeseries")):
+            floats = {key for key, field in cls().example_reading_spec()[0].items() if field.dtype.is_floating}
+            assert floats == set(real_valued_features(name)), name
         if not expected:
             without_ids.append(name)
     assert all(re.match("image_(celeba|lsun)|img2img|timeseries|video", name) for name in without_ids)

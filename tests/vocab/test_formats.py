@@ -178,7 +178,7 @@ def test_an_unusable_file_gets_one_line_with_its_name_and_the_cause(tmp_path, na
 def test_a_missing_file_a_folder_and_a_huge_file_are_refused(tmp_path):
     with pytest.raises(AuditError, match=r"vocab\.txt: No such file"):
         read_vocabulary(str(tmp_path / "vocab.txt"))
-    with pytest.raises(AuditError, match="not a regular file"):
+    with pytest.raises(AuditError, match="a directory"):
         read_vocabulary(str(tmp_path))
     huge = write(tmp_path, "vocab.txt", "a\n")
     os.truncate(huge, MAX_FILE_BYTES + 1)
