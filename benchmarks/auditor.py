@@ -127,7 +127,7 @@ def measure(rounds: int) -> List[Target]:
     def times_less(cpu: Dict[str, float]) -> float:
         return min(cpu[peer] for peer in ("tf_data", "tfx_bsl", "tfrecord") if peer in cpu) / cpu["auditor"]
 
-    slow = [Entry("tfrecord", ["4096"]), Entry("fallback", ["1"])]
+    slow = [Entry("tfrecord", ["4096"]), Entry("fallback", ["1"]), Entry("with_page", ["1"])]
     short = race("short", [*ours, *batched("1024", "8192"), *slow], rounds)
     long = race("long", [*ours, *batched("32", "256"), Entry("tfrecord", ["256"])], rounds)
     gzip = race("gzip", [ours[1], Entry("tf_data", ["4096"], rounds)], rounds)

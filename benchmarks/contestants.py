@@ -43,6 +43,13 @@ def fallback(folder: Path, workers: str) -> Work:
     return auditor(folder, workers)
 
 
+def with_page(folder: Path, workers: str) -> Work:
+    import t2t_guard.auditor.page  # noqa: F401
+    from t2t_guard import audit
+
+    return lambda: audit(folder, vocab_size=VOCAB_SIZE, workers=int(workers), html=os.devnull).counts["id_too_large"]
+
+
 def repair(folder: Path, workers: str) -> Work:
     import t2t_guard.auditor.repair  # noqa: F401
     from t2t_guard import audit
@@ -159,7 +166,7 @@ def example_loop(folder: Path, setting: str) -> Work:
 def main(name: str, folder: str, setting: str = "") -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    contestants = (reading, auditor, fallback, repair, tf_data, tfx_bsl, tfrecord, example_loop)
+    contestants = (reading, auditor, fallback, with_page, repair, tf_data, tfx_bsl, tfrecord, example_loop)
     work = {contestant.__name__: contestant for contestant in contestants}[name](Path(folder), setting)
     wall, cpu = time.perf_counter(), time.process_time()
     bad_ids = work()
