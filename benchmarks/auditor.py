@@ -78,9 +78,14 @@ def race(name: str, entries: Sequence[Entry], rounds: int) -> Dict[str, float]:
     return best
 
 
-def speed_up(name: str) -> float:
-    auditor, folder = Entry("auditor"), corpus(WORK, name)
-    return statistics.median(run(auditor, folder, "1").wall / run(auditor, folder, "2").wall for _ in range(15))
+def paired(clock: str, *sides: Tuple[str, str]) -> float:
+    """The median ratio of two audits that take turns. Each side is a corpus and a number of workers."""
+
+    def ratio() -> float:
+        first, second = (getattr(run(Entry("auditor"), corpus(WORK, name), workers), clock) for name, workers in sides)
+        return first / second
+
+    return statistics.median(ratio() for _ in range(21))
 
 
 def start_up_seconds() -> float:
@@ -119,7 +124,7 @@ class Target(NamedTuple):
 
 
 def measure(rounds: int) -> List[Target]:
-    ours = [Entry("reading", repeats=rounds), Entry("auditor", ["1"], rounds)]
+    ours = [Entry("reading", repeats=rounds), Entry("auditor", ["1"] * 3, rounds)]
 
     def batched(*sizes: str) -> List[Entry]:
         return [Entry("tf_data", sizes, rounds), Entry("tfx_bsl", sizes)]
@@ -130,19 +135,19 @@ def measure(rounds: int) -> List[Target]:
     slow = [Entry("tfrecord", ["4096"]), Entry("fallback", ["1"]), Entry("with_page", ["1"])]
     short = race("short", [*ours, *batched("1024", "8192"), *slow], rounds)
     long = race("long", [*ours, *batched("32", "256"), Entry("tfrecord", ["256"])], rounds)
-    gzip = race("gzip", [ours[1], Entry("tf_data", ["4096"], rounds)], rounds)
+    gzip = race("gzip", [Entry("auditor", ["1"], rounds), Entry("tf_data", ["4096"], rounds)], rounds)
     leaky = race("leaky", [ours[1], Entry("repair", ["1"], rounds), Entry("example_loop")], rounds)
     targets = [
         Target("short records: fastest peer / auditor", times_less(short), at_least=35),
         Target("short records: auditor / plain reading", short["auditor"] / short["reading"]),
         Target("long records: fastest peer / auditor", times_less(long), at_least=18),
         Target("long records: auditor / plain reading", long["auditor"] / long["reading"]),
-        Target("every record leaks / clean", leaky["auditor"] / short["auditor"], at_most=2.5),
+        Target("every record leaks / clean", paired("cpu", ("leaky", "1"), ("short", "1")), at_most=2.5),
         Target("gzip: tf.data / auditor", times_less(gzip), at_least=4),
         Target("tfrecord package / fallback", short["tfrecord"] / short["fallback"], at_least=3),
         Target("tf.train.Example loop / repair", leaky["example_loop"] / leaky["repair"], at_least=10),
-        Target("wall time, 1 worker / 2, 16 shards", speed_up("short"), at_least=1.7),
-        Target("wall time, 1 worker / 2, one file", speed_up("one_file"), at_least=1.7),
+        Target("wall time, 1 worker / 2, 16 shards", paired("wall", ("short", "1"), ("short", "2")), at_least=1.7),
+        Target("wall time, 1 worker / 2, one file", paired("wall", ("one_file", "1"), ("one_file", "2")), at_least=1.7),
         Target("t2t-audit of one small shard, s", start_up_seconds(), at_most=0.3),
     ]
     for name, label in (("short", "clean"), ("leaky", "all bad")):
@@ -154,7 +159,7 @@ def measure(rounds: int) -> List[Target]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="runs of the auditor and of tf.data on each corpus")
+    parser.add_argument("--rounds", type=int, default=5, help="turns of the auditor and of tf.data on each corpus")
     rounds = parser.parse_args().rounds
     from t2t_guard.auditor.scan.engine import chosen_scanner
 

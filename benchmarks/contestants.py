@@ -20,7 +20,7 @@ Work = Callable[[], Optional[int]]
 
 def reading(folder: Path, setting: str) -> Work:
     def work() -> None:
-        buffer = bytearray(512 * 2**10)
+        buffer = bytearray(2**20)
         for shard in shards(folder):
             with open(shard, "rb", buffering=0) as stream:
                 while stream.readinto(buffer):
@@ -31,7 +31,9 @@ def reading(folder: Path, setting: str) -> Work:
 
 def auditor(folder: Path, workers: str) -> Work:
     from t2t_guard import audit
+    from t2t_guard.auditor.scan.engine import chosen_scanner
 
+    chosen_scanner()  # Loads the C extension.
     # The corpora have at most one bad id in a record, unless they leak.
     return lambda: audit(folder, vocab_size=VOCAB_SIZE, workers=int(workers)).counts["id_too_large"]
 

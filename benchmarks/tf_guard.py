@@ -38,6 +38,7 @@ def main() -> int:
     if pinned:  # Before TensorFlow sizes its thread pools.
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # No pipeline uses it, and it announces itself.
     os.environ.pop("T2T_GUARD", None)
     prepare_t2t()
     import tensorflow.compat.v1 as tf

@@ -103,7 +103,8 @@ class Walk:
             self._window.close()
 
     def _open(self, stream: Any, offset: int) -> None:
-        self._window = Window(stream, offset, lambda: self._listener.on_progress(self._raw.tell()), self._chunk)
+        raw, listener = self._raw, self._listener  # Without self: a cycle would keep the scanner alive.
+        self._window = Window(stream, offset, lambda: listener.on_progress(raw.tell()), self._chunk)
 
     def _scan_intact(self, stop: int) -> bool:
         """True at the end of the stream or at `stop`; False at an obstacle."""

@@ -1,9 +1,11 @@
 """A sliding view of a stream. It grows as bytes arrive, never because a length field says so."""
 
+import os
 import threading
 from typing import Any, Callable
 
-CHUNK_BYTES = 512 * 2**10  # Stays in the processor's cache between the read and the scan.
+# Large enough that workers seldom wait for the GIL, and small enough for the cache. Each worker holds one.
+CHUNK_BYTES = 2**20 if (os.cpu_count() or 1) <= 64 else 2**18
 _LARGE_BYTES = 16 * 2**20
 # Keeps memory bounded whatever the number of workers.
 _large_windows = threading.Semaphore(2)
