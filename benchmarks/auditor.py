@@ -5,6 +5,7 @@ Exits 1 if the contestants disagree on the number of bad ids, or a target is mis
 
 import argparse
 import json
+import multiprocessing
 import os
 import statistics
 import subprocess
@@ -14,7 +15,9 @@ import time
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
+from benchmarks.contestants import auditor
 from benchmarks.corpus import VOCAB_SIZE, corpus, shards
+from t2t_guard.auditor.scan.engine import chosen_scanner
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 WORK = REPOSITORY / ".work/bench"
@@ -78,14 +81,29 @@ def race(name: str, entries: Sequence[Entry], rounds: int) -> Dict[str, float]:
     return best
 
 
-def paired(clock: str, *sides: Tuple[str, str]) -> float:
-    """The median ratio of two audits that take turns. Each side is a corpus and a number of workers."""
+def _audit(job: Tuple[str, int]) -> Run:
+    name, workers = job
+    work = auditor(corpus(WORK, name), str(workers))
+    wall, cpu = time.perf_counter(), time.process_time()
+    bad = work()
+    return Run(time.process_time() - cpu, time.perf_counter() - wall, bad)
 
-    def ratio() -> float:
-        first, second = (getattr(run(Entry("auditor"), corpus(WORK, name), workers), clock) for name, workers in sides)
-        return first / second
 
-    return statistics.median(ratio() for _ in range(21))
+def paired_ratios() -> List[float]:
+    """Medians over turns of: leaky to clean; the speed-up on shards and on one file; and the machine's own."""
+    with multiprocessing.get_context("spawn").Pool(2) as pool:
+
+        def alone(name: str, workers: int) -> Run:
+            return pool.apply(_audit, [(name, workers)])
+
+        def turn() -> Tuple[float, ...]:
+            leaky, one, two = alone("leaky", 1), alone("short", 1), alone("short", 2)
+            separate = max(run.wall for run in pool.map(_audit, [("short", 1)] * 2, chunksize=1))
+            one_file = alone("one_file", 1).wall / alone("one_file", 2).wall
+            return leaky.cpu / one.cpu, one.wall / two.wall, one_file, 2 * one.wall / separate
+
+        turn()  # Warms up.
+        return [statistics.median(ratios) for ratios in zip(*(turn() for _ in range(41)))]
 
 
 def start_up_seconds() -> float:
@@ -136,18 +154,22 @@ def measure(rounds: int) -> List[Target]:
     short = race("short", [*ours, *batched("1024", "8192"), *slow], rounds)
     long = race("long", [*ours, *batched("32", "256"), Entry("tfrecord", ["256"])], rounds)
     gzip = race("gzip", [Entry("auditor", ["1"], rounds), Entry("tf_data", ["4096"], rounds)], rounds)
-    leaky = race("leaky", [ours[1], Entry("repair", ["1"], rounds), Entry("example_loop")], rounds)
+    leaky = race(
+        "leaky", [Entry("auditor", ["1"], rounds), Entry("repair", ["1"], rounds), Entry("example_loop")], rounds
+    )
+    leak_cost, on_shards, on_one_file, machine = paired_ratios()
     targets = [
         Target("short records: fastest peer / auditor", times_less(short), at_least=35),
         Target("short records: auditor / plain reading", short["auditor"] / short["reading"]),
         Target("long records: fastest peer / auditor", times_less(long), at_least=18),
         Target("long records: auditor / plain reading", long["auditor"] / long["reading"]),
-        Target("every record leaks / clean", paired("cpu", ("leaky", "1"), ("short", "1")), at_most=2.5),
+        Target("every record leaks / clean", leak_cost, at_most=2.5),
         Target("gzip: tf.data / auditor", times_less(gzip), at_least=4),
         Target("tfrecord package / fallback", short["tfrecord"] / short["fallback"], at_least=3),
         Target("tf.train.Example loop / repair", leaky["example_loop"] / leaky["repair"], at_least=10),
-        Target("wall time, 1 worker / 2, 16 shards", paired("wall", ("short", "1"), ("short", "2")), at_least=1.7),
-        Target("wall time, 1 worker / 2, one file", paired("wall", ("one_file", "1"), ("one_file", "2")), at_least=1.7),
+        Target("wall time, 1 worker / 2, 16 shards", on_shards, at_least=1.7),
+        Target("wall time, 1 worker / 2, one file", on_one_file, at_least=1.7),
+        Target("the same for two separate processes", machine),
         Target("t2t-audit of one small shard, s", start_up_seconds(), at_most=0.3),
     ]
     for name, label in (("short", "clean"), ("leaky", "all bad")):
@@ -161,8 +183,6 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5, help="turns of the auditor and of tf.data on each corpus")
     rounds = parser.parse_args().rounds
-    from t2t_guard.auditor.scan.engine import chosen_scanner
-
     print(f"Scanner {chosen_scanner()}, {os.cpu_count()} cores. The corpora are generated once, in {WORK}.", flush=True)
     targets = measure(rounds)
     print()

@@ -18,8 +18,8 @@ from t2t_guard.auditor.scan.walk import FileScan, Listener, Walk
 from t2t_guard.auditor.text import stored_name
 
 ROUNDS = 3
-MIN_PART_BYTES = 32 * 2**20
-_PARTS_PER_WORKER = 8
+MIN_PART_BYTES = 16 * 2**20
+_PARTS_PER_WORKER = 16  # At the end, the other workers wait for half a part on average.
 
 
 class Task(NamedTuple):
@@ -137,19 +137,22 @@ def _shard_result(shard: Shard, outcomes: List[Outcome]) -> ShardResult:
     for outcome, scan in zip(outcomes[1:], scans[1:]):
         is_inside_a_record = not scan.records and outcome.task.part and joined.end >= outcome.task.part[1]
         if scan.start == joined.end:
-            joined = _joined(joined, scan)
+            joined = _joined(joined, scan, outcome.task.spec.max_events)
         elif not is_inside_a_record:
             return ShardResult(shard, None, None)
     return ShardResult(shard, joined, None)
 
 
-def _joined(first: FileScan, second: FileScan) -> FileScan:
+def _joined(first: FileScan, second: FileScan, max_events: int) -> FileScan:
     a, b = first.tally, second.tally
+    # Errors are listed first and in order, so nothing after that many of them can be listed.
+    is_full = len(a.events) >= max_events and all(event.fault.is_error for event in a.events)
+    later_events = () if is_full else b.events
     tally = Tally(
         counts=tuple(x + y for x, y in zip(a.counts, b.counts)),
         bad_records=a.bad_records + b.bad_records,
         features=merge_by_key([*a.features.items(), *b.features.items()]),
-        events=a.events + tuple(event._replace(record=first.records + event.record) for event in b.events),
+        events=a.events + tuple(event._replace(record=first.records + event.record) for event in later_events),
         features_overflowed=a.features_overflowed or b.features_overflowed,
     )
     return first._replace(records=first.records + second.records, end=second.end, tally=tally)
