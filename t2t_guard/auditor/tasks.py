@@ -15,6 +15,7 @@ from t2t_guard.auditor.scan.engine import chosen_scanner, new_scanner
 from t2t_guard.auditor.scan.framing import HEADER_BYTES, payload_length
 from t2t_guard.auditor.scan.results import FeatureStats, ScanSpec, Tally, merge_by_key
 from t2t_guard.auditor.scan.walk import FileScan, Listener, Walk
+from t2t_guard.auditor.scan.window import CHUNK_BYTES, SMALL_CHUNK_BYTES
 from t2t_guard.auditor.text import stored_name
 
 ROUNDS = 3
@@ -60,9 +61,10 @@ class DatasetResult(NamedTuple):
 
 def run_task(task: Task, listener: Optional[Listener] = None) -> Outcome:
     name = chosen_scanner()
+    chunk = SMALL_CHUNK_BYTES if storage.is_url(task.path) else CHUNK_BYTES  # A URL has its own buffers.
     try:
         with storage.open_file(task.path) as raw:
-            walk = Walk(raw, new_scanner(name, task.spec), listener or Listener(), task.spec.max_events)
+            walk = Walk(raw, new_scanner(name, task.spec), listener or Listener(), task.spec.max_events, chunk)
             return Outcome(task, name, walk.part(*task.part) if task.part else walk.whole())
     except OSError as error:
         return Outcome(task, name, None, storage.describe(error))

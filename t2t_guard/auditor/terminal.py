@@ -2,6 +2,7 @@
 
 import os
 from contextlib import contextmanager
+from itertools import groupby
 from typing import Any, Iterator, List, Optional, Sequence, TextIO, Tuple
 
 from rich.console import Console
@@ -103,17 +104,21 @@ def _is_out_of_range(feature: FeatureSummary) -> bool:
     return feature._is_id and ((feature.min or 0) < 0 or too_large)
 
 
+def _row(f: FeatureSummary) -> Tuple[Sequence[str], str]:
+    numbers = [f"{f.ids:,}", *("-" if n is None else str(n) for n in (f.min, f.max, f.vocab_size))]
+    source = f.vocab_source if f.checked else "not checked" if f._is_id else "not an id feature"
+    return [f.name, *numbers, str(source)], "" if f._is_id else "dim"
+
+
 def _print_features(out: Printer, features: Sequence[FeatureSummary]) -> None:
     by_interest = sorted(features, key=lambda f: (not _is_out_of_range(f), not f._is_id))
     shown = [feature for feature in features if feature in by_interest[:_MAX_FEATURES]]
-    name_datasets = len({feature.dataset for feature in features}) > 1
-    rows: List[Tuple[Sequence[str], str]] = []
-    for f in shown:
-        numbers = [f"{f.ids:,}", *("-" if n is None else str(n) for n in (f.min, f.max, f.vocab_size))]
-        source = f.vocab_source if f.checked else "not checked" if f._is_id else "not an id feature"
-        rows.append(([f.dataset] * name_datasets + [f.name, *numbers, str(source)], "" if f._is_id else "dim"))
+    has_several_datasets = len({feature.dataset for feature in features}) > 1
     numeric = [(heading, "right") for heading in ("ids", "min", "max", "bound")]
-    out.table([("dataset", "left")] * name_datasets + [("feature", "left"), *numeric, ("bound from", "left")], rows)
+    for dataset, members in groupby(shown, lambda feature: feature.dataset):
+        if has_several_datasets:  # As a column, these long names would make every row wrap.
+            out.line((f"{dataset}:", "bold cyan"))
+        out.table([("feature", "left"), *numeric, ("bound from", "left")], [_row(member) for member in members])
     _print_more(out, len(features) - len(shown), "feature")
 
 

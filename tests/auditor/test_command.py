@@ -42,6 +42,12 @@ def test_each_spelling_names_the_data(leaky, spelling):
     assert run_audit(*spelling, "--allow", "inputs=-1", cwd=leaky).returncode == 0
 
 
+def test_several_datasets_each_get_their_name_and_table(leaky):
+    write(leaky / "q-train-00000-of-00001", [{"targets": [5, 1]}])
+    first_words = [line.split()[0] for line in run_audit(leaky).stdout.splitlines()[2:8]]
+    assert first_words == ["p:", "feature", "inputs", "q:", "feature", "targets"]
+
+
 def test_an_incomplete_audit_exits_3_and_names_the_flag_that_completes_it(tmp_path):
     outcome = run_audit(write(tmp_path / SHARD, good_records(3)))
     assert outcome.returncode == 3

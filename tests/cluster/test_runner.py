@@ -15,9 +15,10 @@ from t2t_guard.auditor.plan import make_plan
 from t2t_guard.auditor.tasks import next_tasks, run_task
 from tests.cluster.corpus import GOOD, LEAK, report_json, run_audit, write_files, write_troubled_corpus
 from tests.support import tfr
+from tests.support.installed import import_or_skip
 
-beam = pytest.importorskip("apache_beam")
-pytest.importorskip("s3fs")
+beam = import_or_skip("apache_beam")
+import_or_skip("s3fs")
 
 TWO_PROCESSES = ["--direct_running_mode=multi_processing", "--direct_num_workers=2"]
 # Ends the process before it reaches for any address, as Beam does to fetch or to call Prism.

@@ -9,9 +9,10 @@ import pytest
 from t2t_guard import AuditError, audit
 from tests.cluster import proxy
 from tests.cluster.corpus import GOOD, LEAK, VOCABULARY, report_json, run_audit, write_troubled_corpus
+from tests.support.installed import import_or_skip
 
-pytest.importorskip("apache_beam")
-pytest.importorskip("s3fs")
+import_or_skip("apache_beam")
+import_or_skip("s3fs")
 
 SHARD = "p-train-00000-of-00001"
 

@@ -9,9 +9,10 @@ import pytest
 from t2t_guard import storage
 from t2t_guard.storage import Kind
 from tests.cluster import proxy
+from tests.support.installed import import_or_skip
 
-pytest.importorskip("apache_beam")
-pytest.importorskip("s3fs")
+import_or_skip("apache_beam")
+import_or_skip("s3fs")
 
 SIZE = 11 * 2**20 + 123
 CONTENT = random.Random(0).getrandbits(8 * SIZE).to_bytes(SIZE, "little")

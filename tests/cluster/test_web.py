@@ -10,9 +10,10 @@ from t2t_guard import AuditError, audit, storage
 from tests.cluster import proxy
 from tests.cluster.corpus import GOOD, LEAK, write_files
 from tests.cluster.seaweed import HOST
+from tests.support.installed import import_or_skip
 
-pytest.importorskip("apache_beam")
-pytest.importorskip("s3fs")
+import_or_skip("apache_beam")
+import_or_skip("s3fs")
 
 
 @pytest.fixture

@@ -9,13 +9,14 @@ import sys
 import pytest
 
 from t2t_guard.vocab import builtin_problems, byte_vocabulary, find_vocabulary, read_vocabulary
+from tests.support.installed import import_or_skip
 from tests.support.shared import shared_data
 from tests.vocab.samples import subwords, write
 
 if sys.version_info >= (3, 8) or importlib.util.find_spec("tensor2tensor") is None:
     pytest.skip("needs tensor2tensor on Python 3.7, where it imports unpatched", allow_module_level=True)
 os.environ.setdefault("NO_GCE_CHECK", "true")  # Or TensorFlow may ask whether it runs in Google's cloud.
-tf = pytest.importorskip("tensorflow")
+tf = import_or_skip("tensorflow")
 if not tf.__version__.startswith("1."):
     pytest.skip("the whole registry imports unpatched only on TensorFlow 1", allow_module_level=True)
 

@@ -5,7 +5,8 @@ import threading
 from typing import Any, Callable
 
 # Large enough that workers seldom wait for the GIL, and small enough for the cache. Each worker holds one.
-CHUNK_BYTES = 2**20 if (os.cpu_count() or 1) <= 64 else 2**18
+SMALL_CHUNK_BYTES = 2**18
+CHUNK_BYTES = 2**20 if (os.cpu_count() or 1) <= 64 else SMALL_CHUNK_BYTES
 _LARGE_BYTES = 16 * 2**20
 # Keeps memory bounded whatever the number of workers.
 _large_windows = threading.Semaphore(2)
