@@ -108,11 +108,15 @@ def describe_range(vocab_size: Optional[int], allow: Iterable[int] = (), source:
     return f"{text} ({source})" if source else text
 
 
-def describe_bad_id(name: RuleKey, position: Iterable[int], value: int, rule: IdRule) -> str:
-    """`inputs[3,4] = -1 is not in [0, 31488) (source).` A scalar has no brackets."""
+def describe_value(name: str, position: Iterable[int], value: int) -> str:
+    """`inputs[3,4] = -1`. A scalar has no brackets."""
     index = ",".join(map(str, position))
-    where = f"{label(name)}[{index}]" if index else label(name)
-    return f"{where} = {value} {describe_range(rule.vocab_size, rule.allow, rule.source)}."
+    return f"{name}[{index}] = {value}" if index else f"{name} = {value}"
+
+
+def describe_bad_id(name: RuleKey, position: Iterable[int], value: int, rule: IdRule) -> str:
+    """`inputs[3,4] = -1 is not in [0, 31488) (source).`"""
+    return f"{describe_value(label(name), position, value)} {describe_range(rule.vocab_size, rule.allow, rule.source)}."
 
 
 def label(key: RuleKey) -> str:

@@ -13,10 +13,6 @@ def marked(ids: Sequence[int], bound: Bound, vocabulary: Optional[Vocabulary]) -
     return " ".join(filter(None, _pieces(ids, bound, vocabulary)))
 
 
-def is_bad_id(value: int, bound: Bound) -> bool:
-    return not 0 <= value < (bound.size or NO_BOUND) and value not in bound.allow
-
-
 def _pieces(ids: Sequence[int], bound: Bound, vocabulary: Optional[Vocabulary]) -> Iterator[str]:
     for is_in_table, run in groupby(ids, lambda value: 0 <= value < (bound.size or NO_BOUND)):
         if is_in_table:
@@ -26,7 +22,7 @@ def _pieces(ids: Sequence[int], bound: Bound, vocabulary: Optional[Vocabulary]) 
         for value, repeats in groupby(run):
             count = len(list(repeats))
             text = f"{value} x{count}" if count > 1 else str(value)
-            yield f">>{text}<<" if is_bad_id(value, bound) else f"({text})"
+            yield f"({text})" if value in bound.allow else f">>{text}<<"
 
 
 def event_context(event: Event, bound: Bound, vocabulary: Optional[Vocabulary]) -> str:

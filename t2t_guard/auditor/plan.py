@@ -54,6 +54,10 @@ class Plan(NamedTuple):
     datasets: Tuple[DatasetPlan, ...]
     unreadable: Tuple[Unchecked, ...]
 
+    @property
+    def total_bytes(self) -> int:
+        return sum(shard.size for dataset in self.datasets for shard in dataset.dataset.shards)
+
 
 def make_plan(options: Options, vocabularies: Vocabularies) -> Plan:
     for path in options.vocab_files.values():

@@ -102,9 +102,8 @@ def gather(plan: Plan, outcomes: Iterable[Outcome]) -> List[DatasetResult]:
 
 
 def _part_bytes(plan: Plan) -> Optional[int]:
-    total = sum(shard.size for dataset in plan.datasets for shard in dataset.dataset.shards)
     workers = plan.options.workers
-    return max(MIN_PART_BYTES, total // (workers * _PARTS_PER_WORKER)) if workers > 1 else None
+    return max(MIN_PART_BYTES, plan.total_bytes // (workers * _PARTS_PER_WORKER)) if workers > 1 else None
 
 
 def _parts(shard: Shard, part_bytes: Optional[int]) -> Sequence[Optional[Tuple[int, int]]]:

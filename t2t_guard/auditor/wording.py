@@ -7,7 +7,7 @@ from t2t_guard.auditor.scan.damage import Damage, Harm
 from t2t_guard.auditor.scan.results import Event, Fault
 from t2t_guard.auditor.scan.walk import FileScan
 from t2t_guard.auditor.text import feature_name, plural
-from t2t_guard.rules import describe_range
+from t2t_guard.rules import describe_range, describe_value
 
 _FAULTS = {
     Fault.NOT_EXAMPLE: "The record is not a tf.train.Example or SequenceExample.",
@@ -51,7 +51,8 @@ def event_message(event: Event, bound: Optional[Bound]) -> str:
     feature = feature_name(event.feature or b"")
     if bound is None or not event.fault.is_bad_id:
         return _FAULTS[event.fault].format(feature=feature)
-    return f"{feature}[{event.position}] = {event.value} {describe_range(bound.size, bound.allow, bound.source)}."
+    found = describe_value(feature, [event.position], event.value)
+    return f"{found} {describe_range(bound.size, bound.allow, bound.source)}."
 
 
 def damage_message(damage: Damage, scan: FileScan) -> str:

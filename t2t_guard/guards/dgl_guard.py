@@ -7,7 +7,7 @@ from typing import Any, Callable, Mapping
 from t2t_guard.errors import BadIdError
 from t2t_guard.guards.arrays import first_bad_id, is_torch_tensor
 from t2t_guard.guards.frameworks import require
-from t2t_guard.rules import PREFIX, describe_range, guards_enabled
+from t2t_guard.rules import PREFIX, describe_range, describe_value, guards_enabled
 
 _PINNED_MEMORY_FIXED_IN = (1, 0)
 
@@ -126,8 +126,7 @@ def _check_range(ids: Any, count: int, name: str, source: str, noun: str) -> Non
         advice = "Filter out padding first: random_walk, for one, pads its traces with -1."
     else:
         advice = f"Ids count from 0 in each graph and each {noun} type. Map yours to this graph's."
-    index = f"[{','.join(map(str, bad.position))}]" if bad.position else ""
-    raise BadIdError(f"{PREFIX}{name}{index} = {bad.value} {describe_range(count, source=source)}.\n{advice}")
+    raise BadIdError(f"{PREFIX}{describe_value(name, *bad)} {describe_range(count, source=source)}.\n{advice}")
 
 
 def _warn_of_pinned_memory(graph: Any, dgl_version: str) -> None:

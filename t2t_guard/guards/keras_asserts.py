@@ -3,7 +3,6 @@
 from typing import Any, Sequence
 
 import tensorflow.compat.v1 as tf
-from tensorflow.python.ops import control_flow_util
 
 from t2t_guard.guards import table_roles, tf_asserts
 from t2t_guard.rules import PREFIX, IdRule
@@ -16,7 +15,7 @@ XLA_REFUSAL = (
 
 def guard_inputs(table: Any, inputs: Any) -> Any:
     """Returns `inputs`, tied to a check against the layer's rows."""
-    if not tf.executing_eagerly() and control_flow_util.GraphOrParentsInXlaContext(tf.get_default_graph()):
+    if tf_asserts.is_traced_for_xla():
         raise ValueError(XLA_REFUSAL)
     return tf_asserts.after(_assert_in_table(table, inputs), inputs)
 

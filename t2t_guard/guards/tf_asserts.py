@@ -8,6 +8,7 @@ import functools
 from typing import Any, NamedTuple, Sequence, Tuple
 
 import tensorflow.compat.v1 as tf
+from tensorflow.python.ops import control_flow_util
 
 from t2t_guard.rules import INT64_MAX, PREFIX, IdRule, describe_range
 
@@ -28,19 +29,9 @@ class Breach(NamedTuple):
     text: Any
 
 
-def guard_tensor(ids: Any, rule: IdRule, name: str, advice: str = "") -> Any:
-    """Returns `ids`, tied to a check that raises InvalidArgumentError. Use the result, or graphs prune it.
-
-    Args:
-        ids: A dense, ragged or sparse tensor of any integer dtype.
-        rule: The ids that it may hold.
-        name: What the message calls it.
-        advice: The next step, which ends the message.
-
-    Raises:
-        TypeError: `ids` does not hold integers.
-    """
-    return after(assert_valid([Watched(name, ids, rule)], advice), ids)
+def is_traced_for_xla() -> bool:
+    """Asserts never fire there."""
+    return not tf.executing_eagerly() and control_flow_util.GraphOrParentsInXlaContext(tf.get_default_graph())
 
 
 def assert_valid(watched: Sequence[Watched], advice: str = "") -> Any:
@@ -55,7 +46,7 @@ def assert_valid(watched: Sequence[Watched], advice: str = "") -> Any:
 
 
 def after(gate: Any, ids: Any) -> Any:
-    """`ids`, available only once `gate` has been evaluated."""
+    """`ids`, available only once `gate` has been evaluated. Use the result, or graphs prune the check."""
     if tf.executing_eagerly():
         return ids
     with tf.control_dependencies([gate]):

@@ -5,7 +5,6 @@ from typing import Any, Callable, Dict, List, Mapping, Set
 
 import tensorflow.compat.v1 as tf
 import tensorflow.compat.v2 as tf2
-from tensorflow.python.ops import control_flow_util
 
 from t2t_guard.guards import tf_asserts, tf_drop
 from t2t_guard.guards.tf_policy import DEFAULT_MAX_DROP_SHARE, check_policy
@@ -59,7 +58,7 @@ def token_guard(
 
 
 def _refuse_xla() -> None:
-    if not tf.executing_eagerly() and control_flow_util.GraphOrParentsInXlaContext(tf.get_default_graph()):
+    if tf_asserts.is_traced_for_xla():
         raise ValueError(
             f"{PREFIX}asserts never fire in code that XLA compiles. Put token_guard in the input pipeline."
         )

@@ -8,7 +8,7 @@ import torch
 from t2t_guard.errors import BadIdError
 from t2t_guard.guards import table_roles
 from t2t_guard.guards.arrays import first_bad_id
-from t2t_guard.rules import PREFIX, describe_range, guards_enabled
+from t2t_guard.rules import PREFIX, describe_range, describe_value, guards_enabled
 
 
 def _never() -> bool:
@@ -51,10 +51,10 @@ def _check_stored(ids: Any, rows: int, name: str, role: str, advice: str) -> Non
         return
     bad = first_bad_id(ids, name, rows)
     assert bad is not None
-    index = f"[{','.join(map(str, bad.position))}]" if bad.position else ""
+    found = describe_value(f"{name} input", *bad)
     valid_range = describe_range(rows, source=table_roles.describe_table(role, rows))
     next_step = table_roles.NEGATIVE_ID_ADVICE if bad.value < 0 else f"These ids need {high + 1} rows. {advice}"
-    raise BadIdError(f"{PREFIX}{name} input{index} = {bad.value} {valid_range}.\n{next_step}")
+    raise BadIdError(f"{PREFIX}{found} {valid_range}.\n{next_step}")
 
 
 def _stored(ids: Any) -> Any:

@@ -71,9 +71,9 @@ def stored_rules(problem: Any) -> StoredRules:
     hparams = state_of(problem).problem_hparams = problem_hparams(problem)
     rules, default_rules = rules_in_force(problem), rules_from_hparams(problem)
     stored = StoredRules({}, (), {})
-    fields, _ = problem.example_reading_spec()
+    fields, handlers = problem.example_reading_spec()
     exempt = [key for key, field in fields.items() if field.dtype.is_floating and key not in rules]
-    for feature, key in _stored_integer_features(problem).items():
+    for feature, key in _stored_integer_features(fields, handlers).items():
         if feature in rules:
             stored.rules[key] = rules[feature]
             path = _vocab_path(hparams, feature)
@@ -113,9 +113,8 @@ def model_hparams(problem: Any) -> Any:
     return hparams
 
 
-def _stored_integer_features(problem: Any) -> Dict[str, str]:
+def _stored_integer_features(fields: Dict[str, Any], handlers: Any) -> Dict[str, str]:
     """Maps a decoded feature to the list that it is read from, such as `targets` to `image/class/label`."""
-    fields, handlers = problem.example_reading_spec()
     keys = {name: name for name in fields}
     if handlers is not None:
         plain = contrib.slim().tfexample_decoder.Tensor

@@ -7,7 +7,7 @@ import sys
 from typing import Any, Callable, List, Optional, Sequence
 
 from t2t_guard import __version__
-from t2t_guard.auditor.text import printable
+from t2t_guard.auditor.text import plural, printable
 from t2t_guard.errors import AuditError, BadIdError
 from t2t_guard.rules import PREFIX, guards_enabled
 from t2t_guard.t2t import compat
@@ -130,7 +130,7 @@ def _name_the_records(problem: Any) -> None:
         so = ", so preprocessing makes the id after reading" if all_checked else ""
         _say(f"{PREFIX}the audit found no bad record{so}.")
         return
-    _say(f"{PREFIX}the audit found {count:,} bad record{'s' * (count != 1)}, starting with:")
+    _say(f"{PREFIX}the audit found {plural(count, 'bad record')}, starting with:")
     for line in lines[:_LISTED_RECORDS]:
         _say(printable(line))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from t2t_guard import IdRule, token_guard
-from t2t_guard.guards.tf_asserts import guard_tensor
+from t2t_guard.guards.tf_asserts import Watched, after, assert_valid
 from t2t_guard.rules import describe_bad_id
 
 Dataset = tf.data.Dataset
@@ -130,7 +130,7 @@ def test_a_direct_eager_call_checks_plain_values_and_leaves_them_alone():
 def test_the_check_survives_a_graph_that_fetches_only_the_ids():
     with tf.Graph().as_default(), tf.Session() as session:
         ids = tf.placeholder(tf.int32)
-        checked = guard_tensor(ids, IdRule(10), "embedding", "Resize the table.")
+        checked = after(assert_valid([Watched("embedding", ids, IdRule(10))], "Resize the table."), ids)
         assert session.run(checked, {ids: [9]}).tolist() == [9]
         with stops_with("embedding[0] = 10 is not in [0, 10). Resize the table."):
             session.run(checked, {ids: [10]})

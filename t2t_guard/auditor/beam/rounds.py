@@ -37,8 +37,8 @@ def scan_and_finish(plans: Any, finish: Callable[[Plan, List[Outcome]], Any]) ->
 # Beam would read our annotations as schemas. Without them it pickles.
 @no_annotations
 def _tasks(plan: Plan, round_: int, min_part_bytes: int, *earlier: Iterable[_Scanned]) -> List[_Listed]:
-    total = sum(shard.size for dataset in plan.datasets for shard in dataset.dataset.shards)
-    tasks = next_tasks(plan, collect_outcomes(plan, earlier), round_, max(min_part_bytes, total // _MAX_PARTS))
+    part_bytes = max(min_part_bytes, plan.total_bytes // _MAX_PARTS)
+    tasks = next_tasks(plan, collect_outcomes(plan, earlier), round_, part_bytes)
     return [(len(tasks), task) for task in tasks] or [(1, None)]
 
 
