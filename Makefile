@@ -13,7 +13,7 @@ VERSION_peers = 3.11
 
 SUITES = core tf222 tf115 tf215 torch cluster native packaging newest
 STACKS = dev tf222 tf215 tf115 torch cluster newest
-PACKAGE = setup.py requirements/test.txt $(wildcard t2t_guard/auditor/scan/native/*)
+PACKAGE = setup.py requirements/test.txt $(wildcard t2t_guard/auditor/formats/tfrecord/native/*)
 CORE = tests/auditor tests/vocab tests/test_storage.py tests/test_stored_formats.py tests/guards/test_collate.py
 AGAINST_TENSORFLOW = tests/auditor/test_tensorflow_agrees.py
 TENSORFLOW = tests/t2t $(wildcard tests/guards/test_tf_*.py)

@@ -9,7 +9,7 @@ from typing import List
 from setuptools import Extension, find_packages, setup
 
 VERSION = re.findall(r'__version__ = "(.+)"', Path("t2t_guard/__init__.py").read_text("utf-8"))[0]
-NATIVE = "t2t_guard/auditor/scan/native"
+NATIVE = "t2t_guard/auditor/formats/tfrecord/native"
 # The vector code is written by hand; the compiler's own stalls on loading what was just stored.
 GCC_FLAGS = ["-O3", "-std=c11", "-fvisibility=hidden", "-fno-tree-vectorize"]
 OLD_PYTHON, NEW_PYTHON = 'python_version < "3.8"', 'python_version >= "3.8"'
@@ -28,11 +28,11 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     packages=find_packages(include=["t2t_guard", "t2t_guard.*"]),
-    package_data={"t2t_guard": ["py.typed"], "t2t_guard.auditor.page": ["*.html", "*.css"]},
+    package_data={"t2t_guard": ["py.typed"], "t2t_guard.auditor.output.page": ["*.html", "*.css"]},
     include_package_data=False,
     ext_modules=[
         Extension(
-            "t2t_guard.auditor.scan._native",
+            "t2t_guard.auditor.formats.tfrecord._native",
             sources=sorted(glob(f"{NATIVE}/*.c")),
             depends=sorted(glob(f"{NATIVE}/*.h")),
             extra_compile_args=[] if sys.platform == "win32" else GCC_FLAGS,
@@ -66,7 +66,7 @@ setup(
     },
     entry_points={
         "console_scripts": [
-            "t2t-audit = t2t_guard.auditor.cli:main",
+            "t2t-audit = t2t_guard.cli:main",
             "t2t-guard = t2t_guard.t2t.launcher:main",
         ]
     },

@@ -17,7 +17,7 @@ from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from benchmarks.contestants import auditor
 from benchmarks.corpus import VOCAB_SIZE, corpus, shards
-from t2t_guard.auditor.scan.engine import chosen_scanner
+from t2t_guard.auditor.formats.tfrecord.engine import chosen_scanner
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 WORK = REPOSITORY / ".work/bench"
@@ -25,7 +25,7 @@ _STACK_OF = {"tf_data": "tf222", "example_loop": "tf222", "tfx_bsl": "peers", "t
 # The command itself, then the process's own peak: the kernel's count for a child includes its parent's.
 _PEAK_PROGRAM = """
 import re
-from t2t_guard.auditor.cli import main
+from t2t_guard.cli import main
 main()
 print(re.findall(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[0])
 """

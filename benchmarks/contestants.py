@@ -31,7 +31,7 @@ def reading(folder: Path, setting: str) -> Work:
 
 def auditor(folder: Path, workers: str) -> Work:
     from t2t_guard import audit
-    from t2t_guard.auditor.scan.engine import chosen_scanner
+    from t2t_guard.auditor.formats.tfrecord.engine import chosen_scanner
 
     chosen_scanner()  # Loads the C extension.
     # The corpora have at most one bad id in a record, unless they leak.
@@ -39,14 +39,14 @@ def auditor(folder: Path, workers: str) -> Work:
 
 
 def fallback(folder: Path, workers: str) -> Work:
-    import t2t_guard.auditor.scan.fallback.scanner  # noqa: F401
+    import t2t_guard.auditor.formats.tfrecord.fallback.scanner  # noqa: F401
 
     os.environ["T2T_GUARD_SCANNER"] = "python"
     return auditor(folder, workers)
 
 
 def with_page(folder: Path, workers: str) -> Work:
-    import t2t_guard.auditor.page  # noqa: F401
+    import t2t_guard.auditor.output.page  # noqa: F401
     from t2t_guard import audit
 
     return lambda: audit(folder, vocab_size=VOCAB_SIZE, workers=int(workers), html=os.devnull).counts["id_too_large"]

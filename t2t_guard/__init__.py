@@ -4,19 +4,19 @@ The names below are the whole public interface. They load on first use, so impor
 imports no framework and patches nothing.
 """
 
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING, List
 
 if TYPE_CHECKING:
-    from t2t_guard.auditor.api import audit as audit
-    from t2t_guard.auditor.beam import AuditRecords as AuditRecords
+    from t2t_guard.api import audit as audit
+    from t2t_guard.audit_records import AuditRecords as AuditRecords
     from t2t_guard.errors import AuditError as AuditError
     from t2t_guard.errors import BadIdError as BadIdError
     from t2t_guard.guards.collate import guard_collate as guard_collate
     from t2t_guard.guards.dgl_guard import check_node_ids as check_node_ids
     from t2t_guard.guards.dgl_guard import guard_sampler as guard_sampler
     from t2t_guard.guards.embeddings import guard_embeddings as guard_embeddings
-    from t2t_guard.guards.tf_data import token_guard as token_guard
+    from t2t_guard.guards.tensorflow.data import token_guard as token_guard
     from t2t_guard.rules import IdRule as IdRule
     from t2t_guard.t2t.compat import prepare_t2t as prepare_t2t
     from t2t_guard.t2t.mixin import TokenGuardMixin as TokenGuardMixin
@@ -25,17 +25,17 @@ __version__ = "0.1.0"
 
 _HOME_OF = {
     "AuditError": "errors",
-    "AuditRecords": "auditor.beam",
+    "AuditRecords": "audit_records",
     "BadIdError": "errors",
     "IdRule": "rules",
     "TokenGuardMixin": "t2t.mixin",
-    "audit": "auditor.api",
+    "audit": "api",
     "check_node_ids": "guards.dgl_guard",
     "guard_collate": "guards.collate",
     "guard_embeddings": "guards.embeddings",
     "guard_sampler": "guards.dgl_guard",
     "prepare_t2t": "t2t.compat",
-    "token_guard": "guards.tf_data",
+    "token_guard": "guards.tensorflow.data",
 }
 __all__ = list(_HOME_OF)
 
@@ -43,6 +43,8 @@ __all__ = list(_HOME_OF)
 def __getattr__(name: str) -> object:
     if name not in _HOME_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "AuditRecords" and not importlib.util.find_spec("apache_beam"):
+        raise ImportError("AuditRecords needs Apache Beam: pip install apache-beam")
     value = getattr(importlib.import_module(f"{__name__}.{_HOME_OF[name]}"), name)
     globals()[name] = value
     return value

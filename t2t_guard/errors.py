@@ -1,6 +1,6 @@
 """The exceptions that users can catch."""
 
-from t2t_guard.storage.urls import without_secrets
+from t2t_guard.redaction import without_secrets
 
 
 class BadIdError(IndexError):

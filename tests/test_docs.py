@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from t2t_guard.auditor.diagnosis.files import _CAUSES
-from t2t_guard.auditor.diagnosis.ids import _FIXES
+from t2t_guard.auditor.verdict.diagnosis.files import _CAUSES
+from t2t_guard.auditor.verdict.diagnosis.ids import _FIXES
 from tests.support.records import run_audit
 from tests.support.shared import REPOSITORY
 

@@ -12,8 +12,8 @@ import fsspec
 import pytest
 
 from t2t_guard import AuditError, audit, storage
+from t2t_guard.redaction import without_secrets
 from t2t_guard.storage import Kind
-from t2t_guard.storage.urls import without_secrets
 from tests.support import tfr
 
 FILES = {"a.txt": b"alpha", "empty": b"", ".hidden": b"h", "sub/b.txt": b"beta", "sub/deep/c.txt": b"gamma"}

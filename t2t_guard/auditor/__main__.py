@@ -1,5 +1,5 @@
 import sys
 
-from t2t_guard.auditor.cli import main
+from t2t_guard.cli import main
 
 sys.exit(main())

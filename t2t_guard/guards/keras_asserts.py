@@ -4,7 +4,8 @@ from typing import Any, Sequence
 
 import tensorflow.compat.v1 as tf
 
-from t2t_guard.guards import table_roles, tf_asserts
+from t2t_guard.guards import table_roles
+from t2t_guard.guards.tensorflow import asserts
 from t2t_guard.rules import PREFIX, IdRule
 
 XLA_REFUSAL = (
@@ -15,9 +16,9 @@ XLA_REFUSAL = (
 
 def guard_inputs(table: Any, inputs: Any) -> Any:
     """Returns `inputs`, tied to a check against the layer's rows."""
-    if tf_asserts.is_traced_for_xla():
+    if asserts.is_traced_for_xla():
         raise ValueError(XLA_REFUSAL)
-    return tf_asserts.after(_assert_in_table(table, inputs), inputs)
+    return asserts.after(_assert_in_table(table, inputs), inputs)
 
 
 def guard_built_lookups(tables: Sequence[Any]) -> None:
@@ -52,4 +53,4 @@ def _assert_in_table(table: Any, inputs: Any) -> Any:
     rule = IdRule(rows, source=table_roles.describe_table(role, rows))
     name = getattr(table, "path", None) or table.name
     advice = f"If it is padding, pad with 0. Otherwise: {table_roles.advice_for(role)}"
-    return tf_asserts.assert_valid([tf_asserts.Watched(f"{name} input", ids, rule)], advice)
+    return asserts.assert_valid([asserts.Watched(f"{name} input", ids, rule)], advice)

@@ -6,8 +6,8 @@ from typing import Any, Dict, List, Tuple
 
 import fsspec
 
+from t2t_guard.redaction import without_secrets
 from t2t_guard.storage.failures import Permanent
-from t2t_guard.storage.urls import without_secrets
 
 Info = Dict[str, Any]  # What a driver knows about a name.
 

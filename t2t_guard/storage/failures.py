@@ -6,7 +6,7 @@ import random
 import time
 from typing import Callable, TypeVar
 
-from t2t_guard.storage.urls import without_secrets
+from t2t_guard.redaction import without_secrets
 
 T = TypeVar("T")
 

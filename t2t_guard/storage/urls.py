@@ -5,14 +5,6 @@ from typing import NamedTuple
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.\-]+(::.*)?://")
 _PARTS = re.compile(r"(.*?://)(.*?)((?:::[a-z0-9]+)+://.*)?", re.S)
-# In git:// and github:// URLs, the same shape names a revision.
-_PASSWORD = re.compile(r"(?<!git)(?<!github)(://[^/:@\s]*:)[^/\s]+(?=@)")
-# AWS secret keys may hold a slash, which no other password in a URL can.
-_AWS_SECRET = re.compile(r"(s3[an]?://[^/:@\s]+:)[^@\s]+(?=@)")
-_SIGNATURE = re.compile(
-    r"""([?&](?:[\w.-]*(?:signature|token|secret|password|credential)|sig|(?:api[_-]?)?key)=)[^&\s'"]+""",
-    re.I,
-)
 
 
 class Url(NamedTuple):
@@ -45,10 +37,3 @@ def parse_url(url: str) -> Url:
     parts = _PARTS.fullmatch(url)
     assert parts, "is_url() comes first"
     return Url(*parts.groups(""))
-
-
-def without_secrets(text: str) -> str:
-    """Masks the passwords and signatures of any URLs in `text`."""
-    for secret in (_AWS_SECRET, _PASSWORD, _SIGNATURE):
-        text = secret.sub(r"\1***", text)
-    return text

@@ -10,7 +10,7 @@ from typing import Any, Callable, Dict
 
 from tensor2tensor.data_generators import problem as problem_lib
 
-from t2t_guard.guards.tf_policy import check_policy
+from t2t_guard.guards.tensorflow.policy import check_policy
 from t2t_guard.rules import PREFIX, guards_enabled
 from t2t_guard.t2t import encoders, generation, pipelines
 from t2t_guard.t2t.mixin import TokenGuardMixin

@@ -7,8 +7,8 @@ import sys
 from typing import Any, Callable, List, Optional, Sequence
 
 from t2t_guard import __version__
-from t2t_guard.auditor.text import plural, printable
 from t2t_guard.errors import AuditError, BadIdError
+from t2t_guard.formatting import plural, printable
 from t2t_guard.rules import PREFIX, guards_enabled
 from t2t_guard.t2t import compat
 from t2t_guard.t2t.patching import intercepted
@@ -137,7 +137,7 @@ def _name_the_records(problem: Any) -> None:
 
 def _audit(problem: Any) -> Any:
     """By bounds rather than by name, because a subtask need not be registered."""
-    from t2t_guard.auditor.api import audit
+    from t2t_guard.api import audit
     from t2t_guard.t2t import bounds
 
     rules = bounds.stored_rules(problem).rules

@@ -2,7 +2,7 @@
 
 from typing import Any, Dict
 
-from t2t_guard.guards.tf_policy import DEFAULT_MAX_DROP_SHARE
+from t2t_guard.guards.tensorflow.policy import DEFAULT_MAX_DROP_SHARE
 from t2t_guard.rules import IdRule
 
 

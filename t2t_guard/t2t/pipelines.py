@@ -9,7 +9,7 @@ import tensorflow.compat.v2 as tf2
 from tensor2tensor.data_generators import generator_utils
 from tensor2tensor.utils import data_reader
 
-from t2t_guard.guards import tf_asserts, tf_drop
+from t2t_guard.guards.tensorflow import asserts, drop
 from t2t_guard.rules import PREFIX, IdRule
 from t2t_guard.t2t import bounds, messages
 from t2t_guard.t2t.patching import intercepted
@@ -96,13 +96,13 @@ def check_features(features: Features, rules: Dict[str, IdRule], advice: str) ->
     watched = _watch(features, rules)
     if not watched:
         return features
-    gate = tf_asserts.assert_valid(watched, advice)
-    return {**features, **{one.name: tf_asserts.after(gate, one.ids) for one in watched}}
+    gate = asserts.assert_valid(watched, advice)
+    return {**features, **{one.name: asserts.after(gate, one.ids) for one in watched}}
 
 
-def _watch(features: Features, rules: Dict[str, IdRule]) -> List[tf_asserts.Watched]:
+def _watch(features: Features, rules: Dict[str, IdRule]) -> List[asserts.Watched]:
     return [
-        tf_asserts.Watched(name, features[name], rule)
+        asserts.Watched(name, features[name], rule)
         for name, rule in sorted(rules.items())
         if name in features and features[name].dtype.is_integer
     ]
@@ -117,7 +117,7 @@ def _guard_examples(problem: Any, examples: Any, rules: Dict[str, IdRule]) -> An
         return examples
     advice, share = _advice(problem), problem.max_drop_share
     if problem.on_bad_id == "drop":
-        return tf_drop.drop_bad_elements(examples, lambda example: _watch(example, rules), share, advice)
+        return drop.drop_bad_elements(examples, lambda example: _watch(example, rules), share, advice)
     return examples.map(_unconverted(lambda example: check_features(example, rules, advice)))
 
 

@@ -10,7 +10,7 @@ from tensor2tensor.data_generators import generator_utils
 from tensor2tensor.data_generators import problem as problem_lib
 
 from t2t_guard.errors import BadIdError
-from t2t_guard.guards.tf_policy import ALWAYS_LOGGED, SMALLEST_SAMPLE
+from t2t_guard.guards.tensorflow.policy import ALWAYS_LOGGED, SMALLEST_SAMPLE
 from t2t_guard.rules import PREFIX, describe_bad_id
 from t2t_guard.t2t import bounds, messages
 from t2t_guard.t2t.samples import Origin, SourceTracker, first_bad, quote

@@ -102,7 +102,7 @@ def test_a_vocabulary_whose_words_moved_is_stale_but_new_line_endings_are_not(fo
 
 def test_a_missing_vocabulary_is_noted_and_an_unreadable_one_ends_the_audit(folder, monkeypatch):
     write_manifest(folder)
-    monkeypatch.setattr("t2t_guard.auditor.plan.MAX_COMPANION_BYTES", 2000)
+    monkeypatch.setattr("t2t_guard.auditor.plan.planner.MAX_COMPANION_BYTES", 2000)
     write(folder / VOCAB, bytes(2001))
     with pytest.raises(AuditError, match="cannot read the vocabulary"):
         audit(folder)

@@ -105,11 +105,11 @@ def test_version():
 
 
 def test_an_audit_imports_no_framework_and_nothing_slow(leaky):
-    program = "import sys; from t2t_guard.auditor.cli import main; main(); print(*sys.modules)"
+    program = "import sys; from t2t_guard.cli import main; main(); print(*sys.modules)"
     printed = subprocess.run([sys.executable, "-c", program, leaky], capture_output=True, text=True).stdout
     modules = set(printed.splitlines()[-1].split())
 
-    assert "t2t_guard.auditor.scan._native" in modules
+    assert "t2t_guard.auditor.formats.tfrecord._native" in modules
     assert not modules & {"tensorflow", "tensor2tensor", "torch", "apache_beam", "numpy", "fsspec", "jinja2"}
 
 

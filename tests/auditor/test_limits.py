@@ -6,9 +6,9 @@ import zlib
 
 import pytest
 
-from t2t_guard.auditor.scan.engine import new_scanner, scanner_names
-from t2t_guard.auditor.scan.framing import MAX_RECORD_BYTES, frame
-from t2t_guard.auditor.scan.walk import Listener, Walk
+from t2t_guard.auditor.formats.tfrecord.engine import new_scanner, scanner_names
+from t2t_guard.auditor.formats.tfrecord.framing import MAX_RECORD_BYTES, frame
+from t2t_guard.auditor.formats.tfrecord.walk import Listener, Walk
 from tests.support import tfr
 from tests.support.records import SHARD, framed, run_audit, write
 from tests.support.scanning import spec_for

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from t2t_guard import audit
-from t2t_guard.auditor import tasks
+from t2t_guard.auditor.run import tasks
 from tests.support.records import SHARD, flipped, framed, good_records, write
 
 LEAKY = framed(*good_records(40), [5, -1], *good_records(40), [100]) * 20
@@ -27,7 +27,7 @@ def test_a_file_cut_into_parts_gives_the_report_of_the_whole(tmp_path, monkeypat
     whole = audit(tmp_path, vocab_size=100, workers=1, max_findings=max_findings)
     parts, run_task = [], tasks.run_task
     monkeypatch.setattr(tasks, "MIN_PART_BYTES", 1000)
-    monkeypatch.setattr("t2t_guard.auditor.threads.run_task", lambda t, *a: parts.append(t.part) or run_task(t, *a))
+    monkeypatch.setattr("t2t_guard.auditor.run.threads.run_task", lambda t, *a: parts.append(t.part) or run_task(t, *a))
 
     assert audit(tmp_path, vocab_size=100, workers=3, max_findings=max_findings) == whole
     assert sum(map(bool, parts)) > 10

@@ -58,5 +58,5 @@ def report_json(report, root=None):
 
 def run_audit(*flags, before=""):
     """`t2t-audit` in a process of its own, which first runs the Python code `before`."""
-    program = f"{before}\nimport sys\nfrom t2t_guard.auditor.cli import main\nsys.exit(main())"
+    program = f"{before}\nimport sys\nfrom t2t_guard.cli import main\nsys.exit(main())"
     return subprocess.run([sys.executable, "-c", program, *map(str, flags)], capture_output=True, text=True)

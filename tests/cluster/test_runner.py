@@ -8,11 +8,11 @@ import pytest
 
 import t2t_guard
 from t2t_guard import AuditError, audit
-from t2t_guard.auditor.bounds import Vocabularies
-from t2t_guard.auditor.conclude import conclude
 from t2t_guard.auditor.options import make_options
-from t2t_guard.auditor.plan import make_plan
-from t2t_guard.auditor.tasks import next_tasks, run_task
+from t2t_guard.auditor.plan.bounds import Vocabularies
+from t2t_guard.auditor.plan.planner import make_plan
+from t2t_guard.auditor.run.tasks import next_tasks, run_task
+from t2t_guard.auditor.verdict.conclude import conclude
 from tests.cluster.corpus import GOOD, LEAK, report_json, run_audit, write_files, write_troubled_corpus
 from tests.support import tfr
 from tests.support.installed import import_or_skip
@@ -38,9 +38,9 @@ def small(tmp_path):
 
 
 def test_worker_processes_give_the_local_report_through_all_three_rounds(tmp_path, monkeypatch):
-    from t2t_guard.auditor.beam import scan_with_runner
+    from t2t_guard.auditor.run.beam import scan_with_runner
 
-    monkeypatch.setattr("t2t_guard.auditor.beam.rounds.MIN_PART_BYTES", 2**16)
+    monkeypatch.setattr("t2t_guard.auditor.run.beam.rounds.MIN_PART_BYTES", 2**16)
     plan = make_plan(make_options(write_troubled_corpus(tmp_path)), Vocabularies())
     outcomes = scan_with_runner(plan, "DirectRunner", TWO_PROCESSES)
     assert report_json(conclude(plan, outcomes)) == report_json(audit(tmp_path, workers=1))
@@ -84,7 +84,7 @@ def test_the_page_is_the_same_as_a_local_one(tmp_path):
 
 
 def test_a_file_that_workers_cannot_see_is_unchecked(small):
-    from t2t_guard.auditor.beam import scan_with_runner
+    from t2t_guard.auditor.run.beam import scan_with_runner
 
     plan = make_plan(make_options(small, vocab_size=100), Vocabularies())
     next(small.iterdir()).unlink()
@@ -94,7 +94,7 @@ def test_a_file_that_workers_cannot_see_is_unchecked(small):
 
 @pytest.mark.parametrize("arrived", [0, 1, 3])
 def test_a_round_that_lost_or_repeated_results_gives_no_report(small, arrived):
-    from t2t_guard.auditor.beam.rounds import collect_outcomes
+    from t2t_guard.auditor.run.beam.rounds import collect_outcomes
 
     plan = make_plan(make_options(small), Vocabularies())
     outcome = run_task(next_tasks(plan, [], 0)[0])
@@ -131,14 +131,14 @@ def test_a_failure_on_a_worker_is_one_line_and_no_report(small, monkeypatch):
 
 
 def test_workers_with_another_version_of_the_package_are_refused(small, monkeypatch):
-    monkeypatch.setattr("t2t_guard.auditor.beam.rounds.__version__", "0.0.0")
+    monkeypatch.setattr("t2t_guard.auditor.run.beam.rounds.__version__", "0.0.0")
     with pytest.raises(AuditError, match=r"but the job came from 0\.0\.0"):
         audit(small, runner="DirectRunner", runner_args=["--direct_running_mode=multi_processing"])
 
 
 def reports_of(build, tmp_path, flags=()):
     """Runs the pipeline that `build` makes, and returns the elements of its result."""
-    from t2t_guard.auditor.beam.runners import make_runner
+    from t2t_guard.auditor.run.beam.runners import make_runner
 
     out = tmp_path / "reports"
     with beam.Pipeline(make_runner("DirectRunner"), argv=list(flags)) as pipeline:

@@ -19,7 +19,7 @@ SHARD = "p-train-00000-of-00001"
 
 @pytest.mark.parametrize("part_bytes", [2**30, 2**15], ids=["whole", "in parts"])
 def test_a_bucket_gives_the_report_of_its_local_copy(bucket, tmp_path, monkeypatch, part_bytes):
-    monkeypatch.setattr("t2t_guard.auditor.tasks.MIN_PART_BYTES", part_bytes)
+    monkeypatch.setattr("t2t_guard.auditor.run.tasks.MIN_PART_BYTES", part_bytes)
     url = bucket.upload(write_troubled_corpus(tmp_path))
     assert report_json(audit(url, workers=2), url) == report_json(audit(tmp_path, workers=1), tmp_path)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from t2t_guard import IdRule, token_guard
-from t2t_guard.guards.tf_asserts import Watched, after, assert_valid
+from t2t_guard.guards.tensorflow.asserts import Watched, after, assert_valid
 from t2t_guard.rules import describe_bad_id
 
 Dataset = tf.data.Dataset

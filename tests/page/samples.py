@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from t2t_guard import audit
-from t2t_guard.auditor.page import render_page
-from t2t_guard.auditor.report import FeatureSummary, Report
-from t2t_guard.auditor.scan.results import HISTOGRAM_BINS, Histogram, Histograms
+from t2t_guard.auditor.output.page import render_page
+from t2t_guard.auditor.results.report import FeatureSummary, Report
+from t2t_guard.auditor.results.tally import HISTOGRAM_BINS, Histogram, Histograms
 from tests.support import tfr
 
 _EMPTY = Report("faulty", "python", 0, 0, {}, (), (), (), (), (), ())

@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from t2t_guard import audit
-from t2t_guard.auditor.page.histograms import id_chart
-from t2t_guard.auditor.scan.engine import scanner_names
-from t2t_guard.auditor.scan.results import HISTOGRAM_BINS, HISTOGRAM_REACH, NO_BOUND
+from t2t_guard.auditor.formats.tfrecord.engine import scanner_names
+from t2t_guard.auditor.output.page.histograms import id_chart
+from t2t_guard.auditor.results.tally import HISTOGRAM_BINS, HISTOGRAM_REACH, NO_BOUND
 from tests.page.samples import histogram, write_shard
 
 ALLOWED = -7

@@ -3,8 +3,8 @@
 import pytest
 
 from t2t_guard import audit
-from t2t_guard.auditor.page.features import MAX_DRAWN
-from t2t_guard.auditor.report import Diagnosis, FileSummary, Finding, RepairSummary
+from t2t_guard.auditor.output.page.features import MAX_DRAWN
+from t2t_guard.auditor.results.report import Diagnosis, FileSummary, Finding, RepairSummary
 from tests.page.samples import audited_page, made_up_feature, made_up_page, write_shard
 
 

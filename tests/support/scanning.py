@@ -2,9 +2,9 @@
 
 import io
 
-from t2t_guard.auditor.scan.engine import new_scanner
-from t2t_guard.auditor.scan.results import ScanRule, ScanSpec
-from t2t_guard.auditor.scan.walk import Listener, Walk
+from t2t_guard.auditor.formats.tfrecord.engine import new_scanner
+from t2t_guard.auditor.formats.tfrecord.walk import Listener, Walk
+from t2t_guard.auditor.results.tally import ScanRule, ScanSpec
 from tests.support.strategies import ID_FEATURES
 
 

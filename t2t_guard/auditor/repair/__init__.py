@@ -5,21 +5,21 @@ import os
 from typing import Any, List, Optional, Sequence
 
 from t2t_guard import storage
-from t2t_guard.auditor.bounds import Vocabularies
-from t2t_guard.auditor.conclude import conclude, require_named_features
-from t2t_guard.auditor.names import REPAIR_LOG
+from t2t_guard.auditor.formats.tfrecord.rewrite import Rewritten, rewrite_shard
 from t2t_guard.auditor.options import RepairOptions
-from t2t_guard.auditor.plan import Plan, make_plan
+from t2t_guard.auditor.plan.bounds import Vocabularies
+from t2t_guard.auditor.plan.file_names import REPAIR_LOG
+from t2t_guard.auditor.plan.planner import Plan, make_plan
 from t2t_guard.auditor.repair.companions import copy_vocabularies, write_manifest
 from t2t_guard.auditor.repair.jobs import ShardJob, make_jobs
 from t2t_guard.auditor.repair.log import RepairLog
-from t2t_guard.auditor.repair.rewrite import Rewritten, rewrite_shard
 from t2t_guard.auditor.repair.staging import Staging, check_repair_dir
-from t2t_guard.auditor.report import RepairSummary, Report
-from t2t_guard.auditor.tasks import DatasetResult, gather
-from t2t_guard.auditor.text import plural
-from t2t_guard.auditor.threads import Meter, OnProgress, map_in_threads, scan_locally
+from t2t_guard.auditor.results.report import RepairSummary, Report
+from t2t_guard.auditor.run.tasks import DatasetResult, gather
+from t2t_guard.auditor.run.threads import Meter, OnProgress, map_in_threads, scan_locally
+from t2t_guard.auditor.verdict.conclude import conclude, require_named_features
 from t2t_guard.errors import AuditError
+from t2t_guard.formatting import plural
 
 
 def repair_and_audit(

@@ -3,13 +3,13 @@
 from typing import Dict, Sequence
 
 from t2t_guard import storage
+from t2t_guard.auditor.formats.tfrecord.rewrite import Rewritten
 from t2t_guard.auditor.options import Options
-from t2t_guard.auditor.plan import MAX_COMPANION_BYTES
+from t2t_guard.auditor.plan.planner import MAX_COMPANION_BYTES
 from t2t_guard.auditor.repair.log import RepairLog
-from t2t_guard.auditor.repair.rewrite import Rewritten
 from t2t_guard.auditor.repair.staging import Staging
-from t2t_guard.auditor.tasks import DatasetResult
-from t2t_guard.auditor.text import feature_name
+from t2t_guard.auditor.run.tasks import DatasetResult
+from t2t_guard.formatting import feature_name
 from t2t_guard.manifest import Manifest, ManifestFeature, manifest_name, vocabulary_hash
 from t2t_guard.vocab import find_vocabulary
 

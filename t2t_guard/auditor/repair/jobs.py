@@ -4,17 +4,17 @@ import threading
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from t2t_guard import storage
-from t2t_guard.auditor.discovery import Shard
-from t2t_guard.auditor.names import QUARANTINE_FOLDER
+from t2t_guard.auditor.formats.tfrecord.damage import Harm
+from t2t_guard.auditor.formats.tfrecord.walk import FileScan
 from t2t_guard.auditor.options import RepairOptions
-from t2t_guard.auditor.plan import Plan
-from t2t_guard.auditor.scan.damage import Harm
-from t2t_guard.auditor.scan.results import MendMode, ScanSpec
-from t2t_guard.auditor.scan.walk import FileScan
-from t2t_guard.auditor.shard_checks import has_wrong_compression
-from t2t_guard.auditor.tasks import DatasetResult
-from t2t_guard.auditor.text import feature_name, plural
+from t2t_guard.auditor.plan.discovery import Shard
+from t2t_guard.auditor.plan.file_names import QUARANTINE_FOLDER
+from t2t_guard.auditor.plan.planner import Plan
+from t2t_guard.auditor.results.tally import MendMode, ScanSpec
+from t2t_guard.auditor.run.tasks import DatasetResult
+from t2t_guard.auditor.verdict.shards import has_wrong_compression
 from t2t_guard.errors import AuditError
+from t2t_guard.formatting import feature_name, plural
 
 
 class DropBudget:

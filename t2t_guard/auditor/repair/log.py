@@ -7,8 +7,8 @@ from typing import Any, BinaryIO, Dict, Sequence
 from t2t_guard import __version__
 from t2t_guard.auditor.options import RepairOptions
 from t2t_guard.auditor.repair.jobs import ShardJob
-from t2t_guard.auditor.scan.results import RECORD_KINDS
-from t2t_guard.auditor.text import feature_name
+from t2t_guard.auditor.results.tally import RECORD_KINDS
+from t2t_guard.formatting import feature_name
 
 FORMAT_VERSION = 1
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, Iterable, Iterator, Optional
 
 from t2t_guard import storage
-from t2t_guard.auditor.names import REPAIR_LOG, STAGING_SUFFIX
+from t2t_guard.auditor.plan.file_names import REPAIR_LOG, STAGING_SUFFIX
 from t2t_guard.errors import AuditError
 
 

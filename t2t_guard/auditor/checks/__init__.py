@@ -1,0 +1,1 @@
+"""Checks of ids, whatever store they came from."""

@@ -1,0 +1,77 @@
+"""The running totals of one feature."""
+
+from typing import Any, Dict, List, Optional, Tuple
+
+from t2t_guard.auditor.results.tally import (
+    HISTOGRAM_BINS,
+    HISTOGRAM_REACH,
+    Evidence,
+    Group,
+    Histogram,
+    ScanRule,
+)
+from t2t_guard.rules import INT64_MAX
+
+
+class _GrowingHistogram:
+    def __init__(self) -> None:
+        self.shift, self.bins = 0, [0] * HISTOGRAM_BINS
+
+    def add(self, value: int) -> None:
+        while value >> self.shift >= HISTOGRAM_BINS:
+            self.shift, bins = Histogram(self.shift, tuple(self.bins)).widened(self.shift + 1)
+            self.bins = list(bins)
+        self.bins[value >> self.shift] += 1
+
+
+class Feature:
+    def __init__(self, name: bytes, rule: Optional[ScanRule], want_histograms: bool) -> None:
+        self.name, self.rule = name, rule
+        self.name_is_utf8 = name.decode("utf-8", "ignore").encode() == name
+        self.records = self.ids = self.max_length = self.bytes_records = self.float_records = 0
+        self.low, self.high, self.min_length = INT64_MAX, -INT64_MAX - 1, INT64_MAX
+        self.evidence: Dict[Group, Evidence] = {}
+        self.histograms = [_GrowingHistogram() for _ in range(3)] if want_histograms and rule else None
+        self.negative = self.far_past_bound = 0
+
+    def count(self, records: int, ids: int, min_length: int, max_length: int) -> None:
+        self.records += records
+        self.ids += ids
+        self.min_length, self.max_length = min(self.min_length, min_length), max(self.max_length, max_length)
+
+    def widen(self, low: int, high: int) -> None:
+        self.low, self.high = min(self.low, low), max(self.high, high)
+
+    def add_sequence(self, ids: List[int], bad: Dict[int, Group]) -> None:
+        self.count(1, len(ids), len(ids), len(ids))
+        if ids:
+            self.widen(min(ids), max(ids))
+        for group in set(bad.values()):
+            values = [ids[position] for position in bad if bad[position] is group]
+            seen = Evidence(1, len(values), min(values), max(values))
+            self.evidence[group] = self.evidence[group].merged(seen) if group in self.evidence else seen
+        if not (self.histograms and self.rule):
+            return
+        lengths, good, past_bound = self.histograms
+        lengths.add(len(ids))
+        for position, value in enumerate(ids):
+            if 0 <= value < self.rule.bound:
+                good.add(value)
+            elif position not in bad:
+                continue
+            elif value < 0:
+                self.negative += 1
+            elif value < HISTOGRAM_REACH * self.rule.bound:
+                past_bound.add(value)
+            else:
+                self.far_past_bound += 1
+
+    def plain(self) -> Tuple[Any, ...]:
+        totals = (self.records, self.ids, self.low, self.high, self.min_length, self.max_length)
+        histograms = self.histograms and (
+            *((histogram.shift, tuple(histogram.bins)) for histogram in self.histograms),
+            self.negative,
+            self.far_past_bound,
+        )
+        groups = [(group, *seen) for group, seen in self.evidence.items()]
+        return self.name, (*totals, self.bytes_records, self.float_records), groups, histograms

@@ -1,0 +1,109 @@
+"""Bounded reads, and writes, of protobuf's wire format."""
+
+from typing import Optional, Set, Tuple
+
+from t2t_guard.auditor.results.tally import Fault
+
+TAG_VARINT_1, TAG_FIXED32_1, TAG_1, TAG_2, TAG_3 = 0x08, 0x0D, 0x0A, 0x12, 0x1A
+_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+_MAX_VARINT_BYTES, _MAX_LENGTH_BYTES = 10, 5
+
+
+class Malformed(Exception):
+    pass
+
+
+class Reader:
+    """A span of a record. `notes` gathers the record's odd but legal spellings."""
+
+    __slots__ = ("at", "data", "end", "notes", "overran")
+
+    def __init__(self, data: bytes, at: int, end: int, notes: Set[Fault], overran: bool = False) -> None:
+        self.data, self.at, self.end, self.notes = data, at, end, notes
+        self.overran = overran  # Its length field claimed more than was there.
+
+    def __len__(self) -> int:
+        return self.end - self.at
+
+    def copy(self) -> "Reader":
+        return Reader(self.data, self.at, self.end, self.notes)
+
+    def rest(self) -> bytes:
+        return self.data[self.at : self.end]
+
+    def take_tag(self, tag: int) -> bool:
+        """TensorFlow matches tags as single bytes, so a padded tag is not the same tag."""
+        if self.at == self.end or self.data[self.at] != tag:
+            return False
+        self.at += 1
+        return True
+
+    def varint(self) -> int:
+        value = 0
+        for index, byte in enumerate(self.data[self.at : min(self.end, self.at + _MAX_VARINT_BYTES)]):
+            value |= (byte & 0x7F) << 7 * index
+            if byte < 0x80:
+                self.at += index + 1
+                return value & (2**64 - 1)
+        raise Malformed
+
+    def body(self) -> "Reader":
+        start = self.at
+        length = self.varint()
+        if self.at - start > _MAX_LENGTH_BYTES:
+            self.notes.add(Fault.LONG_LENGTH)
+        body = Reader(self.data, self.at, min(self.end, self.at + length), self.notes, length > len(self))
+        self.at = body.end
+        return body
+
+    def field(self, tag: int) -> "Reader":
+        if not self.take_tag(tag):
+            raise Malformed
+        body = self.body()
+        if body.overran:
+            raise Malformed
+        return body
+
+    def skip(self, size: int) -> None:
+        if len(self) < size:
+            raise Malformed
+        self.at += size
+
+    def skip_value(self, tag: int) -> Optional["Reader"]:
+        """Passes the value of a field whose tag was just read. Returns it if it is delimited."""
+        wire_type = tag & 7
+        if wire_type == _DELIMITED:
+            return self.body()
+        if wire_type == _VARINT:
+            self.varint()
+        elif wire_type in (_FIXED64, _FIXED32):
+            self.skip(8 if wire_type == _FIXED64 else 4)
+        else:
+            raise Malformed
+        return None
+
+    def entry(self) -> Tuple[bytes, "Reader"]:
+        """One entry of a map: exactly one key and one value."""
+        entry = self.field(TAG_1)
+        if entry and entry.data[entry.at] == TAG_2:
+            self.notes.add(Fault.VALUE_FIRST)
+            value, name = entry.field(TAG_2), entry.field(TAG_1)
+        else:
+            name, value = entry.field(TAG_1), entry.field(TAG_2)
+        if entry:
+            raise Malformed
+        return name.rest(), value
+
+
+def encode_varint(value: int) -> bytes:
+    value &= 2**64 - 1
+    out = bytearray()
+    while value >= 0x80:
+        out.append(value & 0x7F | 0x80)
+        value >>= 7
+    out.append(value)
+    return bytes(out)
+
+
+def encode_field(tag: int, body: bytes) -> bytes:
+    return bytes([tag]) + encode_varint(len(body)) + body

@@ -1,0 +1,214 @@
+/* The Python binding. ../fallback/scanner.py has the same interface; ../engine.py describes it. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "framing.h"
+
+typedef struct {
+    PyObject_HEAD
+    scanner *scanner;
+} ScannerObject;
+
+static const kernel *kernel_named(const char *name) {
+    for (size_t i = 0; kernel_at(i); i++) {
+        if (!strcmp(kernel_at(i)->name, name)) return kernel_at(i);
+    }
+    PyErr_Format(PyExc_ValueError, "no scanner named %s on this machine", name);
+    return NULL;
+}
+
+static bool add_rule(scanner *s, PyObject *item) {
+    const char *name;
+    Py_ssize_t name_size;
+    long long bound;
+    PyObject *allowed;
+    int bytes_are_wrong, may_mend;
+    if (!PyArg_ParseTuple(item, "y#LO!pp", &name, &name_size, &bound, &PyTuple_Type, &allowed, &bytes_are_wrong,
+                          &may_mend)) {
+        return false;
+    }
+    size_t count = (size_t)PyTuple_GET_SIZE(allowed);
+    rule r = {bound, PyMem_New(int64_t, count + 1), count, bytes_are_wrong, may_mend};
+    if (!r.allowed) PyErr_NoMemory();
+    for (size_t i = 0; i < count && !PyErr_Occurred(); i++) {
+        r.allowed[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(allowed, i));
+    }
+    if (!PyErr_Occurred()) scanner_add_rule(s, (span){(const uint8_t *)name, (const uint8_t *)name + name_size}, r);
+    PyMem_Free(r.allowed);
+    if (s->out_of_memory) PyErr_NoMemory();
+    return !PyErr_Occurred();
+}
+
+static PyObject *scanner_object_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    (void)keywords;
+    const char *kernel_name;
+    PyObject *rules;
+    long long max_events, unknown_id;
+    int want_histograms, mend;
+    if (!PyArg_ParseTuple(args, "sO!LpiL", &kernel_name, &PyTuple_Type, &rules, &max_events, &want_histograms, &mend,
+                          &unknown_id)) {
+        return NULL;
+    }
+    options chosen = {kernel_named(kernel_name), max_events, want_histograms, (mend_mode)mend, unknown_id};
+    ScannerObject *self = chosen.kernel ? (ScannerObject *)type->tp_alloc(type, 0) : NULL;
+    if (!self) return NULL;
+    self->scanner = scanner_new(chosen, (size_t)PyTuple_GET_SIZE(rules));
+    bool ok = self->scanner || PyErr_NoMemory();
+    for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(rules); i++) {
+        ok = add_rule(self->scanner, PyTuple_GET_ITEM(rules, i));
+    }
+    if (!ok) Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static void scanner_object_free(PyObject *self) {
+    scanner_free(((ScannerObject *)self)->scanner);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *scan(PyObject *self, PyObject *args) {
+    scanner *s = ((ScannerObject *)self)->scanner;
+    Py_buffer data;
+    Py_ssize_t stop;
+    long long record, offset;
+    if (!PyArg_ParseTuple(args, "y*nLL", &data, &stop, &record, &offset)) return NULL;
+    size_t used;
+    s->record = record;
+    s->offset = offset;
+    Py_BEGIN_ALLOW_THREADS
+    used = s->options.kernel->scan_records(s, data.buf, (size_t)data.len, stop < 0 ? 0 : (size_t)stop);
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&data);
+    if (s->out_of_memory) return PyErr_NoMemory();
+    return Py_BuildValue("nL", (Py_ssize_t)used, (long long)s->record - record);
+}
+
+static PyObject *find_header_in(PyObject *self, PyObject *args) {
+    Py_buffer data;
+    ptrdiff_t found;
+    if (!PyArg_ParseTuple(args, "y*", &data)) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    found = find_header(((ScannerObject *)self)->scanner->options.kernel, data.buf, (size_t)data.len);
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&data);
+    return PyLong_FromSsize_t(found);
+}
+
+/* Steals `item`. On any failure, clears `*sequence`. */
+static void append(PyObject **sequence, PyObject *item) {
+    if (*sequence && (!item || PyList_Append(*sequence, item) < 0)) Py_CLEAR(*sequence);
+    Py_XDECREF(item);
+}
+
+static PyObject *numbers(const int64_t *values, size_t count) {
+    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
+    for (size_t i = 0; tuple && i < count; i++) {
+        PyObject *number = PyLong_FromLongLong(values[i]);
+        if (number) PyTuple_SET_ITEM(tuple, i, number);
+        else Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static PyObject *name_of(const feature *f) {
+    if (!f) Py_RETURN_NONE;
+    return PyBytes_FromStringAndSize((const char *)f->name, (Py_ssize_t)f->name_size);
+}
+
+static PyObject *bins_of(const histogram *h) {
+    return Py_BuildValue("iN", h->shift, numbers(h->bins, HISTOGRAM_BINS));
+}
+
+static PyObject *histograms_of(const histograms *h) {
+    if (!h) Py_RETURN_NONE;
+    return Py_BuildValue("NNNLL", bins_of(&h->lengths), bins_of(&h->good), bins_of(&h->past_bound),
+                         (long long)h->negative, (long long)h->far_past_bound);
+}
+
+static PyObject *stats_of(const feature *f) {
+    PyObject *groups = PyList_New(0);
+    for (int g = 0; groups && g < GROUPS; g++) {
+        const evidence *e = &f->evidence[g];
+        int64_t row[] = {g, e->records, e->ids, e->low, e->high};
+        if (e->records) append(&groups, numbers(row, 5));
+    }
+    int64_t totals[] = {f->records, f->ids, f->min, f->max, f->min_length, f->max_length, f->bytes_records,
+                        f->float_records};
+    return Py_BuildValue("NNNN", name_of(f), numbers(totals, 8), groups, histograms_of(f->histograms));
+}
+
+static PyObject *result(PyObject *self, PyObject *unused) {
+    (void)unused;
+    const scanner *s = ((ScannerObject *)self)->scanner;
+    PyObject *features = PyList_New(0), *events = PyList_New(0);
+    for (size_t i = 0; features && i < s->feature_count; i++) {
+        const feature *f = s->features[i];
+        if (f->records || f->bytes_records || f->float_records) append(&features, stats_of(f));
+    }
+    for (size_t i = 0; events && i < s->events.size / sizeof(event); i++) {
+        const event *e = (const event *)s->events.bytes + i;
+        append(&events, Py_BuildValue("LLiNLLLN", (long long)e->record, (long long)e->offset, (int)e->fault,
+                                      name_of(e->feature), (long long)e->position, (long long)e->value,
+                                      (long long)e->context_start, numbers(e->context, (size_t)e->context_size)));
+    }
+    return Py_BuildValue("NLNNN", numbers(s->counts, KINDS), (long long)s->bad_records, features, events,
+                         PyBool_FromLong(s->features_overflowed));
+}
+
+static PyObject *drain(buffer *b) {
+    PyObject *bytes = PyBytes_FromStringAndSize((const char *)b->bytes, (Py_ssize_t)b->size);
+    b->size = 0;
+    return bytes;
+}
+
+static PyObject *take_output(PyObject *self, PyObject *unused) {
+    (void)unused;
+    scanner *s = ((ScannerObject *)self)->scanner;
+    return Py_BuildValue("NNN", drain(&s->kept), drain(&s->dropped), drain(&s->changes));
+}
+
+static PyMethodDef scanner_methods[] = {
+    {"scan", scan, METH_VARARGS, NULL},
+    {"find_header", find_header_in, METH_VARARGS, NULL},
+    {"result", result, METH_NOARGS, NULL},
+    {"take_output", take_output, METH_NOARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyTypeObject scanner_type = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "t2t_guard.auditor.formats.tfrecord._native.Scanner",
+    .tp_basicsize = sizeof(ScannerObject),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_doc = "Checks records. One thread may use it at a time.",
+    .tp_new = scanner_object_new,
+    .tp_dealloc = scanner_object_free,
+    .tp_methods = scanner_methods,
+};
+
+static PyObject *kernels(PyObject *module, PyObject *unused) {
+    (void)module, (void)unused;
+    PyObject *names = PyList_New(0);
+    for (size_t i = 0; names && kernel_at(i); i++) append(&names, PyUnicode_FromString(kernel_at(i)->name));
+    return names;
+}
+
+static PyMethodDef module_methods[] = {
+    {"kernels", kernels, METH_NOARGS, "The instruction sets that this machine runs, best first."},
+    {NULL, NULL, 0, NULL},
+};
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_size = -1,
+                                        .m_methods = module_methods};
+
+#if defined(__GNUC__) && !defined(_WIN32)
+__attribute__((visibility("default"))) /* PyMODINIT_FUNC says so only from Python 3.9 on. */
+#endif
+PyMODINIT_FUNC PyInit__native(void) {
+    kernels_init();
+    if (PyType_Ready(&scanner_type) < 0) return NULL;
+    PyObject *module = PyModule_Create(&definition);
+    Py_INCREF(&scanner_type);
+    if (module && PyModule_AddObject(module, "Scanner", (PyObject *)&scanner_type) < 0) Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,260 @@
+"""Walks one file: hands runs of intact records to a scanner, and finds the way through damage."""
+
+import sys
+from collections import Counter
+from typing import TYPE_CHECKING, Any, BinaryIO, Dict, List, NamedTuple, Optional, Tuple
+
+from t2t_guard.auditor.formats.tfrecord import framing, signatures
+from t2t_guard.auditor.formats.tfrecord.damage import Damage, Harm
+from t2t_guard.auditor.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, MAX_RECORD_BYTES
+from t2t_guard.auditor.formats.tfrecord.inflate import HEAD_BYTES, Ending, Inflater, compression_of
+from t2t_guard.auditor.formats.tfrecord.window import CHUNK_BYTES, Window
+from t2t_guard.auditor.results.tally import Tally
+
+if TYPE_CHECKING:
+    from t2t_guard.auditor.formats.tfrecord.engine import Scanner
+
+_PROTOBUF_LIMIT = 2**31
+# A small compressed file can hold terabytes of junk.
+MAX_INFLATED_JUNK = 256 * 2**20
+# A failed record is searched for good ones inside it, which can fail in turn. To keep that linear,
+# the bytes checksummed in vain may be at most this many times the bytes passed.
+_RETRY_FACTOR = 8
+
+
+class FileScan(NamedTuple):
+    compression: str
+    records: int  # Corrupt ones included.
+    start: int  # Where the first record starts and the last one ends.
+    end: int
+    tally: Tally
+    damage: Tuple[Damage, ...]  # The first few.
+    harms: Dict[Harm, int]  # All, counted.
+    corrupt_records: int = 0
+    intact_before_damage: Optional[int] = None  # The records that TensorFlow reads, if it stops early.
+    content: str = ""  # What the file is, if not records.
+    gzip_members: int = 0
+    data_after_empty_member: bool = False
+    oversized_records: int = 0
+    abandoned: bool = False  # Too much junk in a compressed stream.
+
+
+class Listener:
+    """Follows a walk. A method may raise to end it."""
+
+    def on_progress(self, file_position: int) -> None:
+        """Before each read."""
+
+    def on_records(self, first_record: int, count: int, records: memoryview) -> None:
+        """After the scanner has checked these."""
+
+    def on_skipped(self, junk: memoryview) -> None:
+        """For bytes that are not intact records."""
+
+    def on_damage(self, damage: Damage) -> None:
+        """After its bytes were skipped."""
+
+
+class Walk:
+    def __init__(
+        self, raw: BinaryIO, scanner: "Scanner", listener: Listener, max_damage: int, chunk: int = CHUNK_BYTES
+    ) -> None:
+        self._raw, self._scanner, self._listener = raw, scanner, listener
+        self._max_damage, self._chunk = max_damage, chunk
+        self._records = self._intact = self._corrupt = self._oversized = self._checksummed_in_vain = 0
+        self._damage: List[Damage] = []
+        self._harms: Dict[Harm, int] = Counter()
+        self._intact_before_damage: Optional[int] = None
+        self._began_with_junk = self._abandoned = False
+        self._inflater: Optional[Inflater] = None
+        self._head = b""
+
+    def whole(self) -> FileScan:
+        self._size = self._raw.seek(0, 2)
+        self._raw.seek(0)
+        compression = compression_of(self._raw.read(HEAD_BYTES))
+        self._raw.seek(0)
+        if compression != "none":
+            self._inflater = Inflater(self._raw, compression)
+        self._open(self._inflater or self._raw, 0)
+        try:
+            self._window.fill(512)
+            self._head = self._window.peek(512)
+            while not self._scan_intact(sys.maxsize) and not self._abandoned:
+                self._pass_obstacle()
+            self._note_ending()
+            return self._result(compression, 0)
+        finally:
+            self._window.close()
+
+    def part(self, start: int, stop: int) -> Optional[FileScan]:
+        """The records of a plain file that start in [start, stop). None if anything is in the way.
+
+        The first header found is only a guess, which the caller checks against the part before.
+        """
+        self._raw.seek(start)
+        self._open(self._raw, start)
+        try:
+            if start:
+                self._skip_to_header(stop)
+            start = self._window.offset
+            return self._result("none", start) if self._scan_intact(stop) else None
+        finally:
+            self._window.close()
+
+    def _open(self, stream: Any, offset: int) -> None:
+        raw, listener = self._raw, self._listener  # Without self: a cycle would keep the scanner alive.
+        self._window = Window(stream, offset, lambda: listener.on_progress(raw.tell()), self._chunk)
+
+    def _scan_intact(self, stop: int) -> bool:
+        """True at the end of the stream or at `stop`; False at an obstacle."""
+        window = self._window
+        while True:
+            view = window.view()
+            used, count = self._scanner.scan(view, stop - window.offset, self._records, window.offset)
+            if count:
+                self._listener.on_records(self._records, count, view[:used])
+                self._records += count
+                self._intact += count
+                window.advance(used)
+            if window.offset >= stop:
+                return True
+            offered = len(view) - used
+            if not window.fill(HEADER_BYTES):
+                return not len(window)
+            length = framing.payload_length(window.peek(HEADER_BYTES))
+            if length is None or length > MAX_RECORD_BYTES or offered >= length + FRAME_BYTES:
+                return False
+            if not window.fill(length + FRAME_BYTES):
+                return False
+
+    def _pass_obstacle(self) -> None:
+        window = self._window
+        offset, header = window.offset, window.peek(HEADER_BYTES)
+        length = framing.payload_length(header)
+        if len(header) < HEADER_BYTES:
+            self._skip(len(header))
+            self._note(Harm.CUT_HEADER if framing.could_begin_header(header) else Harm.TRAILING_BYTES, offset)
+        elif length is None:
+            self._pass_bad_header(offset, header)
+        elif length <= MAX_RECORD_BYTES and len(window) >= length + FRAME_BYTES:
+            self._pass_bad_payload(offset, length)
+        elif MAX_RECORD_BYTES < length < _PROTOBUF_LIMIT and (
+            self._inflater or offset + length + FRAME_BYTES <= self._size
+        ):
+            self._pass_oversized(offset, length)
+        else:
+            self._skip(HEADER_BYTES)
+            self._note(Harm.INTERRUPTED if self._resynchronise() else Harm.CUT_RECORD, offset, length)
+
+    def _pass_bad_header(self, offset: int, header: bytes) -> None:
+        if offset == 0 and signatures.known_format(self._head):
+            self._abandoned = self._began_with_junk = True
+            return
+        found = self._resynchronise()
+        was_record = framing.is_half_of_header(header, self._window.offset - offset - FRAME_BYTES)
+        self._began_with_junk |= offset == 0 and not was_record
+        if found or was_record:
+            self._note(Harm.BAD_HEADER if any(header) else Harm.ZEROED, offset)
+        else:
+            self._note(Harm.TRAILING_BYTES if any(header) else Harm.TRAILING_ZEROS, offset)
+
+    def _pass_bad_payload(self, offset: int, length: int) -> None:
+        window, size = self._window, length + FRAME_BYTES
+        harm = Harm.BAD_PAYLOAD
+        if window.peek(2, skip=HEADER_BYTES) == b"\r\n":
+            harm = Harm.TEXT_MODE
+        elif not any(window.peek(8, skip=size - 8)):
+            harm = Harm.ZEROED
+        window.fill(size + HEADER_BYTES)
+        following = window.peek(HEADER_BYTES, skip=size)
+        if not following or framing.payload_length(following) is not None:
+            self._skip(size)
+        else:
+            may_look_inside = self._checksummed_in_vain <= _RETRY_FACTOR * offset
+            self._checksummed_in_vain += size
+            self._skip(HEADER_BYTES if may_look_inside else size)
+            if self._resynchronise() and window.offset < offset + size and harm is Harm.BAD_PAYLOAD:
+                harm = Harm.INTERRUPTED
+        self._note(harm, offset, length)
+
+    def _pass_oversized(self, offset: int, length: int) -> None:
+        end = offset + length + FRAME_BYTES
+        while self._window.offset < end and self._window.fill(1):
+            self._skip(min(len(self._window), end - self._window.offset))
+        if self._window.offset < end:
+            self._note(Harm.CUT_RECORD, offset, length)
+        else:
+            self._oversized += 1
+            self._records += 1
+
+    def _resynchronise(self) -> bool:
+        stop = self._window.offset + MAX_INFLATED_JUNK if self._inflater else sys.maxsize
+        found = self._skip_to_header(stop)
+        self._abandoned = not found and self._window.offset >= stop
+        return found
+
+    def _skip_to_header(self, stop: int) -> bool:
+        window = self._window
+        while window.offset < stop:
+            if not window.fill(HEADER_BYTES):
+                self._skip(len(window))
+                break
+            found = self._scanner.find_header(window.view())
+            self._skip(found if found >= 0 else len(window) - HEADER_BYTES + 1)
+            if found >= 0:
+                return True
+        return False
+
+    def _skip(self, size: int) -> None:
+        self._listener.on_skipped(self._window.view()[:size])
+        self._window.advance(size)
+
+    def _note(self, harm: Harm, offset: int, claimed: int = 0) -> None:
+        if harm.kind == "truncated_file" and self._inflater and self._inflater.ending is Ending.CORRUPT:
+            harm = Harm.BAD_STREAM  # The record ends early because inflating failed.
+        size = self._window.offset - offset
+        is_record = size > 0 and harm.kind != "trailing_data"
+        damage = Damage(harm, self._records if is_record else None, offset, size, claimed)
+        if self._intact_before_damage is None:
+            self._intact_before_damage = self._records
+        if is_record and harm.kind == "corrupt_record":
+            self._records += 1
+            self._corrupt += 1
+        self._harms[harm] += 1
+        if len(self._damage) < self._max_damage:
+            self._damage.append(damage)
+        self._listener.on_damage(damage)
+
+    def _note_ending(self) -> None:
+        ending = self._inflater.ending if self._inflater and not self._abandoned else Ending.WHOLE
+        if ending is Ending.CORRUPT and Harm.BAD_STREAM not in self._harms:
+            self._note(Harm.BAD_STREAM, self._window.offset)
+        elif ending is Ending.CUT and not any(harm.kind == "truncated_file" for harm in self._harms):
+            self._note(Harm.CUT_STREAM, self._window.offset)
+        elif ending is Ending.TRAILING_BYTES:
+            self._note(Harm.AFTER_STREAM, self._window.offset)
+
+    def _result(self, compression: str, start: int) -> FileScan:
+        tally = Tally.from_plain(self._scanner.result())
+        end = self._window.offset
+        is_short_junk = end < HEADER_BYTES and Harm.TRAILING_BYTES in self._harms
+        if (self._began_with_junk or is_short_junk) and not self._intact and Harm.BAD_STREAM not in self._harms:
+            damage = (Damage(Harm.NOT_RECORDS, None, 0, end),)
+            content = signatures.identify(self._head)
+            return FileScan(compression, 0, 0, end, tally, damage, {Harm.NOT_RECORDS: 1}, content=content)
+        return FileScan(
+            compression,
+            self._records,
+            start,
+            end,
+            tally,
+            tuple(self._damage),
+            dict(self._harms),
+            corrupt_records=self._corrupt,
+            intact_before_damage=self._intact_before_damage,
+            gzip_members=self._inflater.members if self._inflater else 0,
+            data_after_empty_member=bool(self._inflater and self._inflater.data_after_empty_member),
+            oversized_records=self._oversized,
+            abandoned=self._abandoned,
+        )

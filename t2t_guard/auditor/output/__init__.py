@@ -1,0 +1,1 @@
+"""Stage 4: shows a report."""

@@ -1,0 +1,59 @@
+"""Decides which features are drawn, and which are only listed."""
+
+from typing import List, NamedTuple, Optional, Sequence
+
+from t2t_guard.auditor.output.page.chart import Chart
+from t2t_guard.auditor.output.page.histograms import id_chart, length_chart
+from t2t_guard.auditor.results.report import FeatureSummary
+
+MAX_DRAWN = 12
+
+
+class IdFeature(NamedTuple):
+    summary: FeatureSummary
+    negative: int = 0
+    too_large: int = 0
+    allowed: int = 0
+
+    @property
+    def bad(self) -> int:
+        return self.negative + self.too_large
+
+    @property
+    def ids_drawn(self) -> Optional[Chart]:
+        histograms = self.summary._histograms
+        return id_chart(histograms, self.summary.vocab_size) if histograms else None
+
+    @property
+    def lengths_drawn(self) -> Optional[Chart]:
+        histograms = self.summary._histograms
+        return length_chart(histograms.lengths) if histograms else None
+
+
+class Features(NamedTuple):
+    drawn: List[IdFeature]
+    listed: List[IdFeature]
+    others: List[FeatureSummary]
+
+
+def arrange_features(summaries: Sequence[FeatureSummary]) -> Features:
+    with_ids = sorted((_counted(summary) for summary in summaries if summary._is_id), key=_rank)
+    return Features(with_ids[:MAX_DRAWN], with_ids[MAX_DRAWN:], [s for s in summaries if not s._is_id])
+
+
+def _rank(feature: IdFeature) -> int:
+    """Those with bad ids, the unchecked, the good, the empty."""
+    if feature.bad:
+        return 0
+    if not feature.summary.ids:
+        return 3
+    return 2 if feature.summary.checked else 1
+
+
+def _counted(summary: FeatureSummary) -> IdFeature:
+    histograms = summary._histograms
+    if not histograms:
+        return IdFeature(summary)
+    too_large = sum(histograms.past_bound.bins) + histograms.far_past_bound
+    allowed = summary.ids - sum(histograms.good.bins) - histograms.negative - too_large
+    return IdFeature(summary, histograms.negative, too_large, allowed)

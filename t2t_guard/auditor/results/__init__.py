@@ -1,0 +1,1 @@
+"""What an audit counts and reports."""

@@ -1,0 +1,98 @@
+"""The result of an audit. The attributes are the JSON report's keys; see docs/audit.md."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Dict, Optional, Tuple
+
+from t2t_guard.auditor.results.tally import Histograms
+
+FORMAT_VERSION = 1
+EXIT_CODES = {"clean": 0, "faulty": 1, "incomplete": 3}
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    severity: str
+    file: str
+    record: Optional[int] = None
+    offset: Optional[int] = None
+    feature: Optional[str] = None
+    position: Optional[int] = None
+    value: Optional[int] = None
+    message: str = ""
+    context: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class FileSummary:
+    path: str
+    records: Optional[int]
+    compression: Optional[str]
+    bad_records: Optional[int]
+
+
+@dataclass(frozen=True)
+class FeatureSummary:
+    dataset: str
+    name: str
+    checked: bool
+    vocab_size: Optional[int]
+    vocab_source: Optional[str]
+    ids: int
+    min: Optional[int]
+    max: Optional[int]
+    _is_id: bool = field(default=False, repr=False)
+    _histograms: Optional[Histograms] = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    cause: str
+    evidence: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    file: Optional[str] = None
+    feature: Optional[str] = None
+    reason: str = ""
+    flag: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class RepairSummary:
+    repair_dir: str
+    log: str
+    records_in: int
+    records_out: int
+    mended: int
+    quarantined: int
+
+
+@dataclass(frozen=True)
+class Report:
+    status: str
+    scanner: str
+    records: int
+    bad_records: int
+    counts: Dict[str, int]
+    files: Tuple[FileSummary, ...]
+    features: Tuple[FeatureSummary, ...]
+    findings: Tuple[Finding, ...]
+    diagnoses: Tuple[Diagnosis, ...]
+    unchecked: Tuple[Unchecked, ...]
+    notes: Tuple[str, ...]
+    repair: Optional[RepairSummary] = None
+
+    def to_dict(self) -> Dict[str, Any]:
+        """The JSON report."""
+        return {"format_version": FORMAT_VERSION, **_plain(self)}
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "__dataclass_fields__"):
+        return {f.name: _plain(getattr(value, f.name)) for f in fields(value) if not f.name.startswith("_")}
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    return dict(value) if isinstance(value, dict) else value

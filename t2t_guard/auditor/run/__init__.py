@@ -1,0 +1,1 @@
+"""Stage 2: scans the shards, in threads or on a cluster."""

@@ -1,0 +1,104 @@
+"""Runs scans on this machine. The C scanner releases the GIL, so threads use every core."""
+
+import threading
+from typing import Any, Callable, Dict, List, Optional, Sequence, TypeVar
+
+from t2t_guard.auditor.formats.tfrecord.walk import Listener
+from t2t_guard.auditor.plan.planner import Plan
+from t2t_guard.auditor.run.finding_limit import Thinner
+from t2t_guard.auditor.run.tasks import ROUNDS, Outcome, Task, next_tasks, run_task
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_POLL_SECONDS = 0.1
+OnProgress = Callable[[str, int, int], None]  # The stage, its bytes done, its bytes in all.
+
+
+class Cancelled(Exception):
+    pass
+
+
+class Meter:
+    """Counts the bytes that workers have read, and tells them when to stop."""
+
+    def __init__(self, stage: str, total: int, on_progress: Optional[OnProgress]) -> None:
+        self.cancelled = False
+        self._stage, self._total, self._on_progress = stage, total, on_progress
+        self._done_by_thread: Dict[int, int] = {}
+
+    def add(self, size: int) -> None:
+        if self.cancelled:
+            raise Cancelled
+        thread = threading.get_ident()
+        self._done_by_thread[thread] = self._done_by_thread.get(thread, 0) + size
+
+    def show(self) -> None:
+        if self._on_progress:
+            self._on_progress(self._stage, min(self._total, sum(list(self._done_by_thread.values()))), self._total)
+
+
+class MeteredListener(Listener):
+    def __init__(self, meter: Meter, position: int = 0) -> None:
+        self._meter, self._position = meter, position
+
+    def on_progress(self, file_position: int) -> None:
+        self._meter.add(max(0, file_position - self._position))
+        self._position = max(self._position, file_position)
+
+
+def map_in_threads(work: Callable[[Item], Result], items: Sequence[Item], workers: int, meter: Meter) -> List[Result]:
+    """The threads are daemons, unlike an executor's, so that a stalled read cannot hold up Ctrl-C."""
+    results: List[Any] = [None] * len(items)
+    errors: List[BaseException] = []
+    pending = iter(range(len(items)))
+
+    def take_items() -> None:
+        try:
+            for index in pending:
+                meter.add(0)
+                results[index] = work(items[index])
+        except BaseException as error:
+            errors.append(error)
+            meter.cancelled = True
+
+    threads = [threading.Thread(target=take_items, daemon=True) for _ in range(min(workers, len(items)))]
+    try:
+        _start_and_await(threads, meter)
+    except BaseException:
+        meter.cancelled = True
+        raise
+    if errors:
+        raise errors[0]
+    return results
+
+
+def _start_and_await(threads: List[threading.Thread], meter: Meter) -> None:
+    for count, thread in enumerate(threads):
+        try:
+            thread.start()
+        except RuntimeError:  # Under a limit on memory or processes, those that did start do all the work.
+            if not count:
+                raise
+            break
+    for thread in threads:
+        while thread.is_alive():
+            thread.join(_POLL_SECONDS)
+            if thread.is_alive():
+                meter.show()
+
+
+def scan_locally(plan: Plan, on_progress: Optional[OnProgress]) -> List[Outcome]:
+    outcomes: List[Outcome] = []
+    for round_ in range(ROUNDS):
+        outcomes += _run_round(next_tasks(plan, outcomes, round_), plan, on_progress)
+    return outcomes
+
+
+def _run_round(tasks: List[Task], plan: Plan, on_progress: Optional[OnProgress]) -> List[Outcome]:
+    meter = Meter("Auditing", sum({task.path: task.size for task in tasks}.values()), on_progress)
+    thinner = Thinner(plan.options.max_findings)
+
+    def scan(task: Task) -> Outcome:
+        return thinner.thinned(run_task(task, MeteredListener(meter, task.part[0] if task.part else 0)))
+
+    return map_in_threads(scan, tasks, plan.options.workers, meter)

@@ -1,0 +1,1 @@
+"""Stage 3: turns scans into a report."""

@@ -1,0 +1,13 @@
+"""Guesses causes from the evidence of a whole dataset. docs/diagnosis.md lists them."""
+
+from typing import List, Sequence
+
+from t2t_guard.auditor.results.report import Diagnosis, Finding
+from t2t_guard.auditor.run.tasks import DatasetResult
+from t2t_guard.auditor.verdict.diagnosis.files import diagnose_files
+from t2t_guard.auditor.verdict.diagnosis.ids import diagnose_ids
+
+
+def diagnose(result: DatasetResult, shard_findings: Sequence[Finding]) -> List[Diagnosis]:
+    diagnoses = [*diagnose_ids(result), *diagnose_files(result, shard_findings)]
+    return sorted(diagnoses, key=lambda diagnosis: diagnosis.cause == "unknown")

@@ -1,0 +1,111 @@
+"""Why files are damaged."""
+
+from collections import defaultdict
+from typing import Dict, Iterator, List, Sequence
+
+from t2t_guard import storage
+from t2t_guard.auditor.formats.tfrecord.damage import Harm
+from t2t_guard.auditor.formats.tfrecord.signatures import FAILED_DOWNLOADS
+from t2t_guard.auditor.formats.tfrecord.walk import FileScan
+from t2t_guard.auditor.results.report import Diagnosis, Finding
+from t2t_guard.auditor.results.tally import RECORD_KINDS
+from t2t_guard.auditor.run.tasks import DatasetResult
+from t2t_guard.auditor.verdict.shards import changed_vocabularies
+from t2t_guard.formatting import plural
+
+_SALVAGE = "--repair_dir OUT keeps every intact record."
+# What each cause's files show, and the fix.
+_CAUSES = {
+    "not_downloaded": (
+        "a git-lfs pointer or a web server's reply in place of data",
+        "Download the data again, with `git lfs pull` or from its direct address.",
+    ),
+    "not_record_data": (
+        "something other than TFRecords",
+        "Move the file out of the way, or unpack or convert it.",
+    ),
+    "unfinished_write": (
+        "a write that stopped part-way",
+        f"Close the writer or finish the copy, check for a full disk, and write it again. {_SALVAGE}",
+    ),
+    "text_mode_transfer": (
+        "CRLF where records begin with LF",
+        "Copy the data again in binary mode. In git, mark it `binary` in .gitattributes.",
+    ),
+    "damaged_bytes": (
+        "bytes that changed after they were written",
+        f"Restore the file from its source, or regenerate it. {_SALVAGE}",
+    ),
+    "compressed_shard": (
+        "compressed records, and tensor2tensor reads only plain ones",
+        "Inflate the shards under their plain names. --repair_dir OUT does that.",
+    ),
+    "nothing_written": (
+        "no records, like all of its split",
+        "The generator yielded nothing, or failed before its first write: check its input, and generate again.",
+    ),
+    "vocabulary_changed": (
+        "another vocabulary than the one that the manifest recorded",
+        "Restore the old vocabulary, or delete the shards and generate again. A repair cannot mend this.",
+    ),
+    "shards_changed": (
+        "other records than the manifest counted",
+        "Copy the shards again, or delete them and generate again.",
+    ),
+    "not_int64": (
+        "an id feature that is not stored as int64",
+        "Write ids with tf.train.Int64List. If the feature holds no ids, name those that do with --features.",
+    ),
+    "unknown": (
+        "bytes that TensorFlow cannot read in full, which fits no known cause",
+        f"Check the program that wrote them. {_SALVAGE}",
+    ),
+}
+_CAUSE_OF_HARM = {
+    Harm.BAD_PAYLOAD: "damaged_bytes",
+    Harm.BAD_HEADER: "damaged_bytes",
+    Harm.BAD_STREAM: "damaged_bytes",
+    Harm.ZEROED: "unfinished_write",
+    Harm.INTERRUPTED: "unfinished_write",
+    Harm.CUT_HEADER: "unfinished_write",
+    Harm.CUT_RECORD: "unfinished_write",
+    Harm.CUT_STREAM: "unfinished_write",
+    Harm.TRAILING_ZEROS: "unfinished_write",
+}
+_CAUSE_OF_KIND = {
+    "wrong_compression": "compressed_shard",
+    "empty_shard": "nothing_written",
+    "stale_data": "shards_changed",
+    "wrong_kind": "not_int64",
+}
+
+
+def diagnose_files(result: DatasetResult, shard_findings: Sequence[Finding]) -> Iterator[Diagnosis]:
+    paths: Dict[str, List[str]] = defaultdict(list)
+    for shard, scan in result.scans:
+        for cause in set(_causes_in(scan)):
+            paths[cause].append(shard.path)
+    damaged = {shard.path for shard, scan in result.scans if scan.harms}
+    vocabularies = {storage.join(result.plan.dataset.folder.path, name) for name in changed_vocabularies(result)}
+    for finding in shard_findings:
+        if finding.file in vocabularies:
+            paths["vocabulary_changed"].append(finding.file)
+        elif finding.severity == "error" and not (finding.kind == "stale_data" and finding.file in damaged):
+            paths[_CAUSE_OF_KIND.get(finding.kind, "unknown")].append(finding.file)
+    for cause, (shows, fix) in _CAUSES.items():
+        files = sorted(set(paths[cause]))
+        if files:
+            others = f" and {plural(len(files) - 1, 'other file')} show" if len(files) > 1 else " shows"
+            yield Diagnosis(cause, f"{storage.basename(files[0])}{others} {shows}.", fix)
+
+
+def _causes_in(scan: FileScan) -> Iterator[str]:
+    if Harm.NOT_RECORDS in scan.harms:
+        yield "not_downloaded" if scan.content in FAILED_DOWNLOADS else "not_record_data"
+    elif Harm.TEXT_MODE in scan.harms:
+        yield "text_mode_transfer"
+    else:
+        yield from (_CAUSE_OF_HARM.get(harm, "unknown") for harm in scan.harms)
+    for kind in ("unparsable_record", "wrong_kind"):
+        if scan.tally.counts[RECORD_KINDS.index(kind)]:
+            yield _CAUSE_OF_KIND.get(kind, "unknown")
