@@ -1,11 +1,11 @@
-"""Vocabulary files: which one belongs to a feature, how many ids it has, and what they spell.
+"""Vocabulary files: which one belongs to a feature, how many ids it has, and their text.
 
 See docs/vocabularies.md.
 """
 
 from t2t_guard.vocab.builtin_problems import real_valued_features
-from t2t_guard.vocab.matching import Match, find_vocabulary
-from t2t_guard.vocab.reading import read_vocabulary
+from t2t_guard.vocab.by_name import Match, find_vocabulary
 from t2t_guard.vocab.vocabulary import Vocabulary, byte_vocabulary
+from t2t_guard.vocab.with_neighbours import read_vocabulary
 
 __all__ = ["Match", "Vocabulary", "byte_vocabulary", "find_vocabulary", "read_vocabulary", "real_valued_features"]

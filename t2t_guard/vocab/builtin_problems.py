@@ -1,6 +1,6 @@
 """The problems of tensor2tensor 1.15.7 whose vocabularies do not follow the default names.
 
-Problems go by the prefix of their shards. tests/vocab/test_against_t2t.py holds these tables to the registry.
+Each is named by the prefix of its shards. tests/vocab/test_against_t2t.py checks these tables against the registry.
 """
 
 from typing import Optional, Tuple

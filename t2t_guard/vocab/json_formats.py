@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any, Dict, Sequence
 
 from t2t_guard.rules import INT64_MAX
-from t2t_guard.vocab import spelling
-from t2t_guard.vocab.text import FormatError
+from t2t_guard.vocab import detokenize
+from t2t_guard.vocab.charsets import FormatError
 from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
 
 Document = Dict[str, Any]
@@ -29,8 +29,8 @@ def load_json(text: str) -> Document:
 def parse_json(document: Document, name: str) -> Vocabulary:
     """The content decides, because `model` and `vocab_size` can be tokens and files get renamed."""
     if not name.endswith("config.json") and _is_token_map(document):
-        spell = spelling.infer_speller("\n".join(document))
-        return Vocabulary(max(document.values()) + 1, name, partial(_inverted, document), spell)
+        join = detokenize.infer_joiner("\n".join(document))
+        return Vocabulary(max(document.values()) + 1, name, partial(_inverted, document), join)
     if isinstance(document.get("model"), dict) and "vocab" in document["model"]:
         return _parse_tokenizer(document, name)
     if name.endswith("vocab.json") or len(document) > _MAX_CONFIG_KEYS:
@@ -80,21 +80,21 @@ def _parse_tokenizer(tokenizer: Document, name: str) -> Vocabulary:
     tokens.update(added_tokens(tokenizer))
     if not tokens:
         raise FormatError("it is a tokenizer that has no tokens yet")
-    return Vocabulary(max(tokens) + 1, name, tokens.copy, _speller_of_decoder(tokenizer.get("decoder")))
+    return Vocabulary(max(tokens) + 1, name, tokens.copy, _joiner_of_decoder(tokenizer.get("decoder")))
 
 
-def _speller_of_decoder(decoder: Any) -> spelling.Speller:
+def _joiner_of_decoder(decoder: Any) -> detokenize.Joiner:
     steps = decoder.get("decoders", [decoder]) if isinstance(decoder, dict) else []
     for step in steps if isinstance(steps, list) else []:
         kind = step.get("type") if isinstance(step, dict) else None
         if kind == "ByteLevel":
-            return spelling.spell_byte_level
+            return detokenize.join_byte_level
         if kind in ("Metaspace", "ByteFallback", "Replace"):
-            return spelling.spell_pieces
+            return detokenize.join_pieces
         if kind == "WordPiece":
-            return partial(spelling.spell_wordpieces, prefix=str(step.get("prefix", "##")))
+            return partial(detokenize.join_wordpieces, prefix=str(step.get("prefix", "##")))
         if kind == "BPEDecoder":
-            return partial(spelling.spell_suffixed, suffix=str(step.get("suffix", "</w>")))
+            return partial(detokenize.join_suffixed, suffix=str(step.get("suffix", "</w>")))
         if kind == "Fuse":
             return "".join
     return " ".join

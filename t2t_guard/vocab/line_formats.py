@@ -4,8 +4,8 @@ import re
 from functools import partial
 from typing import List
 
-from t2t_guard.vocab.spelling import infer_speller, spell_pieces, spell_subwords
-from t2t_guard.vocab.text import FormatError
+from t2t_guard.vocab.charsets import FormatError
+from t2t_guard.vocab.detokenize import infer_joiner, join_pieces, join_subwords
 from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
 
 _SAMPLE_CHARACTERS = 4096
@@ -27,12 +27,12 @@ def parse_lines(text: str, name: str) -> Vocabulary:
     if name.endswith(".tokens"):
         return Vocabulary(size, name, partial(_plain_tokens, text), note=note)
     if ".subwords" in name or _looks_like_subwords(sample):
-        return Vocabulary(size, name, partial(_subword_tokens, text), spell_subwords, note)
+        return Vocabulary(size, name, partial(_subword_tokens, text), join_subwords, note)
     if _looks_like_scored_pieces(sample):
         pieces = _scored_pieces(text)
-        return Vocabulary(len(pieces), name, pieces.copy, spell_pieces)
+        return Vocabulary(len(pieces), name, pieces.copy, join_pieces)
     _reject_other_text(sample, size)
-    return Vocabulary(size, name, partial(_plain_tokens, text), infer_speller(text), note)
+    return Vocabulary(size, name, partial(_plain_tokens, text), infer_joiner(text), note)
 
 
 def _ends_blank(text: str) -> bool:
@@ -80,7 +80,7 @@ def _scored_pieces(text: str) -> Tokens:
 
 
 def _reject_other_text(sample: List[str], size: int) -> None:
-    """Any text has a number of lines, and that of a corpus or a table of counts is no bound."""
+    """A corpus or a table of counts has lines too, but their number is not a vocabulary size."""
     with_fields = [line for line in sample if _SEVERAL_FIELDS.search(line)]
     if 2 * len(with_fields) > len(sample):
         raise FormatError(

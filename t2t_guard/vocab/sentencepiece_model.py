@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Iterator, Tuple
 
-from t2t_guard.vocab.spelling import spell_pieces
-from t2t_guard.vocab.text import FormatError
+from t2t_guard.vocab.charsets import FormatError
+from t2t_guard.vocab.detokenize import join_pieces
 from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
 
 _PIECE_TAG = _TEXT_TAG = 0x0A
@@ -27,7 +27,7 @@ def parse_sentencepiece_model(content: bytes, name: str) -> Vocabulary:
     # The settings follow the pieces, so without them the file was cut between two pieces.
     if _TRAINER_SPEC_TAG not in tags:
         raise FormatError(_DAMAGED)
-    return Vocabulary(tags.count(_PIECE_TAG), name, partial(_pieces, content), spell_pieces)
+    return Vocabulary(tags.count(_PIECE_TAG), name, partial(_pieces, content), join_pieces)
 
 
 def _pieces(content: bytes) -> Tokens:

@@ -2,7 +2,7 @@
 
 from typing import Callable, Dict, Optional, Sequence
 
-from t2t_guard.vocab.spelling import Speller, spell_bytes
+from t2t_guard.vocab.detokenize import Joiner, join_bytes
 
 Tokens = Dict[int, str]
 
@@ -15,7 +15,7 @@ class Vocabulary:
         source: The file's base name.
         load_tokens: Gives the token of each id. It is called on first use, since a clean audit needs
             only the size. None for a model's configuration, which has no tokens.
-        spell: Joins tokens into text.
+        join: Joins tokens into text.
         note: One sentence, where another size could have been meant.
     """
 
@@ -24,14 +24,14 @@ class Vocabulary:
         size: int,
         source: str,
         load_tokens: Optional[Callable[[], Tokens]] = None,
-        spell: Speller = " ".join,
+        join: Joiner = " ".join,
         note: Optional[str] = None,
     ) -> None:
         self.size = size
         self.source = source
         self.note = note
         self._load_tokens = load_tokens
-        self._spell = spell
+        self._join = join
         self._tokens: Optional[Tokens] = None
 
     @property
@@ -47,13 +47,13 @@ class Vocabulary:
     def decode(self, ids: Sequence[int]) -> str:
         """The text, with reserved tokens shown and `<id 7>` for an id that has no token."""
         tokens = self.tokens
-        text = self._spell([tokens.get(id_, f"<id {id_}>") for id_ in ids])
+        text = self._join([tokens.get(id_, f"<id {id_}>") for id_ in ids])
         # An escape can spell a lone surrogate, which no stream could write.
         return text.encode("utf-8", "replace").decode("utf-8")
 
     def extended(self, added: Tokens) -> "Vocabulary":
         tokens = {**self.tokens, **added}
-        return Vocabulary(max(self.size, max(added) + 1), self.source, tokens.copy, self._spell, self.note)
+        return Vocabulary(max(self.size, max(added) + 1), self.source, tokens.copy, self._join, self.note)
 
     def __repr__(self) -> str:
         return f"Vocabulary(size={self.size}, source={self.source!r})"
@@ -62,4 +62,4 @@ class Vocabulary:
 def byte_vocabulary() -> Vocabulary:
     """tensor2tensor's character-level encoder: two reserved ids, then the 256 bytes."""
     tokens = dict(enumerate(["<pad>", "<EOS>", *map(chr, range(256))]))
-    return Vocabulary(len(tokens), "ByteTextEncoder", tokens.copy, spell_bytes)
+    return Vocabulary(len(tokens), "ByteTextEncoder", tokens.copy, join_bytes)

@@ -11,7 +11,7 @@ import pytest
 
 from t2t_guard.errors import AuditError
 from t2t_guard.vocab import read_vocabulary
-from t2t_guard.vocab.files import MAX_FILE_BYTES
+from t2t_guard.vocab.single_file import MAX_FILE_BYTES
 from tests.support.shared import REPOSITORY, shared_data
 from tests.vocab.samples import lines, numbered, read, sentencepiece_model, subwords, tokenizer, write
 

@@ -41,7 +41,7 @@ def test_a_file_with_a_name_of_its_own_ignores_its_neighbours(tmp_path):
 @pytest.mark.parametrize(
     ("neighbour", "content", "remark"),
     [
-        ("added_tokens.json", {"<new>": 30522}, "implies 30,523, but not by adding to these"),
+        ("added_tokens.json", {"<new>": 30522}, "implies 30,523, but its ids do not continue these"),
         ("tokenizer.json", tokenizer("vwxyz", added={"<new>": 5}), "implies 6"),
         ("tokenizer.json", tokenizer([*TOKENS, "x", "y"]), "implies 7"),
         ("tokenizer.json", tokenizer("xy"), "implies 2"),

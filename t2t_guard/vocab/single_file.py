@@ -6,10 +6,10 @@ from typing import Iterator
 
 from t2t_guard import storage
 from t2t_guard.errors import AuditError
+from t2t_guard.vocab.charsets import FormatError, decode_text
 from t2t_guard.vocab.json_formats import Document, load_json, parse_json
 from t2t_guard.vocab.line_formats import parse_lines
 from t2t_guard.vocab.sentencepiece_model import is_sentencepiece_model, parse_sentencepiece_model
-from t2t_guard.vocab.text import FormatError, decode_text
 from t2t_guard.vocab.vocabulary import Vocabulary
 
 MAX_FILE_BYTES = 128 * 2**20
@@ -17,7 +17,7 @@ _JSON_OBJECT = re.compile(r'\s*\{\s*"[^\n]*?"[ \t]*:')
 
 
 @contextmanager
-def blaming(path: str) -> Iterator[None]:
+def as_audit_error(path: str) -> Iterator[None]:
     """Turns a failure to read or parse into an AuditError that names `path`."""
     try:
         yield
@@ -29,7 +29,7 @@ def blaming(path: str) -> Iterator[None]:
 
 def read_file(path: str) -> Vocabulary:
     name = storage.basename(path)
-    with blaming(path):
+    with as_audit_error(path):
         content = storage.read_bytes(path, MAX_FILE_BYTES)
         if is_sentencepiece_model(content):
             return parse_sentencepiece_model(content, name)
@@ -42,5 +42,5 @@ def read_file(path: str) -> Vocabulary:
 
 
 def read_document(path: str) -> Document:
-    with blaming(path):
+    with as_audit_error(path):
         return load_json(decode_text(storage.read_bytes(path, MAX_FILE_BYTES)))

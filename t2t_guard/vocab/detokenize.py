@@ -5,7 +5,7 @@ import sys
 import unicodedata
 from typing import Callable, Dict, List
 
-Speller = Callable[[List[str]], str]
+Joiner = Callable[[List[str]], str]
 
 _SPACE_MARK = "\u2581"
 _SUBWORD_ESCAPE = re.compile(r"\\(u|\\|[0-9]+;)")
@@ -20,24 +20,24 @@ _BYTE_OF_CHARACTER = {
 }
 
 
-def infer_speller(tokens: str) -> Speller:
+def infer_joiner(tokens: str) -> Joiner:
     """For a file that does not name its tokenizer: the mark that many of its tokens, one per line, bear."""
-    spellers: Dict[str, Speller] = {
-        "\n\u0120": spell_byte_level,
-        "\n" + _SPACE_MARK: spell_pieces,
-        "\n##": spell_wordpieces,
-        "</w>\n": spell_suffixed,
+    joiners: Dict[str, Joiner] = {
+        "\n\u0120": join_byte_level,
+        "\n" + _SPACE_MARK: join_pieces,
+        "\n##": join_wordpieces,
+        "</w>\n": join_suffixed,
     }
     lines = f"\n{tokens}\n"
-    count, mark = max((lines.count(mark), mark) for mark in spellers)
-    return spellers[mark] if 50 * count >= lines.count("\n") else " ".join
+    count, mark = max((lines.count(mark), mark) for mark in joiners)
+    return joiners[mark] if 50 * count >= lines.count("\n") else " ".join
 
 
-def spell_bytes(tokens: List[str]) -> str:
+def join_bytes(tokens: List[str]) -> str:
     return "".join(tokens).encode("latin-1").decode("utf-8", "replace")
 
 
-def spell_subwords(tokens: List[str]) -> str:
+def join_subwords(tokens: List[str]) -> str:
     """tensor2tensor: `_` ends a word, and a space is implied between two alphanumeric words."""
     parts = []
     after_alphanumeric = False
@@ -56,7 +56,7 @@ def _unescape(escape: str) -> str:
     return chr(int(digits)) if len(digits) <= 7 and int(digits) <= sys.maxunicode else _NO_SUCH_CHARACTER
 
 
-def spell_wordpieces(tokens: List[str], prefix: str = "##") -> str:
+def join_wordpieces(tokens: List[str], prefix: str = "##") -> str:
     """BERT: `##` continues a word."""
     parts = tokens[:1]
     for token in tokens[1:]:
@@ -67,14 +67,14 @@ def spell_wordpieces(tokens: List[str], prefix: str = "##") -> str:
     return "".join(parts)
 
 
-def spell_pieces(tokens: List[str]) -> str:
+def join_pieces(tokens: List[str]) -> str:
     """SentencePiece: U+2581 is a space, one of which was put in front, and `<0x0A>` is a byte."""
     encoded = b"".join(bytes.fromhex(token[3:5]) if _BYTE_PIECE.fullmatch(token) else _utf8(token) for token in tokens)
     text = encoded.decode("utf-8", "replace")
     return (text[1:] if text.startswith(_SPACE_MARK) else text).replace(_SPACE_MARK, " ")
 
 
-def spell_byte_level(tokens: List[str]) -> str:
+def join_byte_level(tokens: List[str]) -> str:
     """GPT-2: each character stands for one byte."""
     return b"".join(map(_byte_level_bytes, tokens)).decode("utf-8", "replace")
 
@@ -86,7 +86,7 @@ def _byte_level_bytes(token: str) -> bytes:
         return _utf8(token)
 
 
-def spell_suffixed(tokens: List[str], suffix: str = "</w>") -> str:
+def join_suffixed(tokens: List[str], suffix: str = "</w>") -> str:
     """The original BPE: `</w>` ends a word."""
     return "".join(tokens).replace(suffix, " ").rstrip(" ")
 

@@ -8,9 +8,9 @@ from typing import Dict, Iterator, List, NamedTuple
 
 from t2t_guard import storage
 from t2t_guard.errors import AuditError
-from t2t_guard.vocab.files import blaming, read_document
+from t2t_guard.vocab.charsets import FormatError
 from t2t_guard.vocab.json_formats import Document, added_tokens, parse_json, tokens_by_id
-from t2t_guard.vocab.text import FormatError
+from t2t_guard.vocab.single_file import as_audit_error, read_document
 from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
 
 SENTENCEPIECE_NAMES = (
@@ -28,19 +28,19 @@ _WHOLE_TOKENIZERS = ("tokenizer.json", "vocab.json")
 class Additions(NamedTuple):
     vocabulary: Vocabulary  # With the added tokens.
     counted: List[str]  # The files that added some.
-    dissenting: Dict[str, int]  # The files that imply another size, and that size.
+    other_sizes: Dict[str, int]  # The files that imply another size, and that size.
 
 
-class _Declaration(NamedTuple):
+class _Neighbour(NamedTuple):
     name: str
     tokens: Tokens  # All that the file numbers.
     added: Tokens
 
 
 def find_additions(base: Vocabulary, folder: str) -> Additions:
-    declarations = list(_declarations(base, folder))
+    neighbours = list(_neighbours(base, folder))
     vocabulary, counted = base, []
-    for name, tokens, added in declarations:
+    for name, tokens, added in neighbours:
         if base.source in SENTENCEPIECE_NAMES and name in _WHOLE_TOKENIZERS:
             _refuse_if_renumbered(base, folder, name, tokens)
         new = {id_: token for id_, token in added.items() if id_ >= vocabulary.size}
@@ -48,20 +48,20 @@ def find_additions(base: Vocabulary, folder: str) -> Additions:
         if fills_the_range and _mostly_agree(tokens, vocabulary.tokens):
             vocabulary = vocabulary.extended(new)
             counted.append(name)
-    implied = {name: max(tokens) + 1 for name, tokens, _ in declarations if tokens}
-    dissenting = {
+    implied = {name: max(tokens) + 1 for name, tokens, _ in neighbours if tokens}
+    other_sizes = {
         name: size
         for name, size in implied.items()
         if size > vocabulary.size or (name == "tokenizer.json" and size < base.size)
     }
-    return Additions(vocabulary, counted, dissenting)
+    return Additions(vocabulary, counted, other_sizes)
 
 
 def has_sentinels(vocabulary: Vocabulary) -> bool:
     return "<extra_id_0>" in "\n".join(vocabulary.tokens.values())
 
 
-def _declarations(base: Vocabulary, folder: str) -> Iterator[_Declaration]:
+def _neighbours(base: Vocabulary, folder: str) -> Iterator[_Neighbour]:
     for name in (*_WHOLE_TOKENIZERS, "tokenizer_config.json", "added_tokens.json"):
         if name == base.source or (name == "vocab.json" and base.source not in SENTENCEPIECE_NAMES):
             continue
@@ -69,7 +69,7 @@ def _declarations(base: Vocabulary, folder: str) -> Iterator[_Declaration]:
         if not storage.is_file(path):
             continue
         document = read_document(path)
-        with blaming(path):
+        with as_audit_error(path):
             if name == "tokenizer.json":
                 added = added_tokens(document)
             elif name == "tokenizer_config.json":
@@ -79,7 +79,7 @@ def _declarations(base: Vocabulary, folder: str) -> Iterator[_Declaration]:
             else:
                 added = {}
             tokens = parse_json(document, name).tokens if name in _WHOLE_TOKENIZERS else added
-        yield _Declaration(name, tokens, added)
+        yield _Neighbour(name, tokens, added)
 
 
 def _configured_tokens(config: Document) -> Tokens:
@@ -102,7 +102,7 @@ def _sentinels(config: Document, base: Vocabulary) -> Tokens:
 
 
 def _mostly_agree(first: Tokens, second: Tokens) -> bool:
-    """Not wholly, because people rename unused tokens."""
+    """Half is enough, because people rename unused tokens."""
     agreements = [token == second[id_] for id_, token in first.items() if id_ in second]
     return 2 * sum(agreements) >= len(agreements)
 

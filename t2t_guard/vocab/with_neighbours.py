@@ -4,8 +4,8 @@ from typing import Optional, Sequence
 
 from t2t_guard import storage
 from t2t_guard.errors import AuditError
-from t2t_guard.vocab.additions import SENTENCEPIECE_NAMES, Additions, find_additions, has_sentinels
-from t2t_guard.vocab.files import read_file
+from t2t_guard.vocab.added_tokens import SENTENCEPIECE_NAMES, Additions, find_additions, has_sentinels
+from t2t_guard.vocab.single_file import read_file
 from t2t_guard.vocab.vocabulary import Vocabulary
 
 # Only files with these names are loaded together with their folder.
@@ -31,9 +31,9 @@ def read_vocabulary(path: str) -> Vocabulary:
             count = additions.vocabulary.size - vocabulary.size
             counting = f", counting {count:,} added by {' and '.join(additions.counted)}"
         vocabulary = additions.vocabulary
-        remarks += [_describe_dissent(additions), _compare_with_table(vocabulary, folder)]
+        remarks += [_describe_other_size(additions), _compare_with_table(vocabulary, folder)]
     if not counting:
-        remarks.append(_warn_of_sentinels(vocabulary))
+        remarks.append(_sentinel_hint(vocabulary))
     if counting or any(remarks):
         used = f"Used the {vocabulary.size:,} ids of {vocabulary.source}{counting}"
         vocabulary.note = "; ".join(filter(None, [used, *remarks])) + "."
@@ -60,14 +60,14 @@ def _compare_with_tokenizer(table: Vocabulary, folder: str) -> Optional[str]:
     return None if size == table.size else f"the tokenizer in {tokenizer.source} has {size:,}"
 
 
-def _describe_dissent(additions: Additions) -> Optional[str]:
-    if not additions.dissenting:
+def _describe_other_size(additions: Additions) -> Optional[str]:
+    if not additions.other_sizes:
         return None
-    name, size = next(iter(additions.dissenting.items()))
-    return f"{name} beside it implies {size:,}, but not by adding to these"
+    name, size = next(iter(additions.other_sizes.items()))
+    return f"{name} beside it implies {size:,}, but its ids do not continue these"
 
 
-def _warn_of_sentinels(vocabulary: Vocabulary) -> Optional[str]:
+def _sentinel_hint(vocabulary: Vocabulary) -> Optional[str]:
     """T5's own code and SeqIO add the sentinels at run time, and no file records it."""
     if not vocabulary.source.endswith((".model", ".vocab")) or has_sentinels(vocabulary):
         return None
@@ -77,7 +77,7 @@ def _warn_of_sentinels(vocabulary: Vocabulary) -> Optional[str]:
 
 
 def _first_readable(folder: str, names: Sequence[str]) -> Optional[Vocabulary]:
-    """A file that is only compared with cannot change the size, so its faults stop nothing."""
+    """These files only feed a note, so an unreadable one is skipped."""
     for name in names:
         path = storage.join(folder, name)
         if storage.is_file(path):
