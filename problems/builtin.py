@@ -1,4 +1,4 @@
-"""Guarded twins of built-in problems. Each reads its parent's shards and vocabulary."""
+"""Guarded versions of built-in problems. Each reads its parent's shards and vocabulary."""
 
 from tensor2tensor.data_generators import (
     cnn_dailymail,

@@ -9,7 +9,7 @@ from tensor2tensor.layers import common_hparams
 from tensor2tensor.utils import contrib, hparams_lib
 
 from t2t_guard.rules import PREFIX, IdRule, as_rules
-from t2t_guard.t2t.state import name_of, pristine, state_of
+from t2t_guard.t2t.state import fresh_copy, name_of, state_of
 
 # The values of ModalityType whose integers index a table or a softmax. One-hot and sigmoid labels are flags.
 _ID_MODALITIES = frozenset(
@@ -46,7 +46,7 @@ def rules_from_hparams(problem: Any) -> Dict[str, IdRule]:
             continue
         size = hparams.vocab_size.get(feature)
         if size is None and problem.was_reversed:  # Reversing forgets each size that has no counterpart.
-            size = problem_hparams(pristine(problem, forward=True)).vocab_size.get(_reversed_name(feature))
+            size = problem_hparams(fresh_copy(problem, forward=True)).vocab_size.get(_reversed_name(feature))
         if size is not None:
             rules[feature] = IdRule(size, source=_source(problem, _vocab_path(hparams, feature)))
     return rules
@@ -55,7 +55,7 @@ def rules_from_hparams(problem: Any) -> Dict[str, IdRule]:
 def rules_in_force(problem: Any) -> Dict[str, IdRule]:
     """`id_rules()`, checked, with a source for each rule that an override made."""
     if state_of(problem).is_subtask:
-        problem = pristine(problem)
+        problem = fresh_copy(problem)
     rules = problem.id_rules()
     if isinstance(rules, dict) and not rules:
         return {}
@@ -67,7 +67,7 @@ def rules_in_force(problem: Any) -> Dict[str, IdRule]:
 
 
 def stored_rules(problem: Any) -> StoredRules:
-    problem = pristine(problem, forward=True)
+    problem = fresh_copy(problem, forward=True)
     hparams = state_of(problem).problem_hparams = problem_hparams(problem)
     rules, default_rules = rules_in_force(problem), rules_from_hparams(problem)
     stored = StoredRules({}, (), {})
@@ -88,7 +88,7 @@ def problem_hparams(problem: Any) -> Any:
     state = state_of(problem)
     if state.problem_hparams is not None:
         return state.problem_hparams
-    twin = pristine(problem)
+    twin = fresh_copy(problem)
     try:
         return twin.get_hparams(model_hparams(problem))
     except TypeError as error:
@@ -101,7 +101,7 @@ def problem_hparams(problem: Any) -> Any:
 
 
 def model_hparams(problem: Any) -> Any:
-    """A copy of the model's hparams if the problem has met them, or else of those that all models extend."""
+    """A copy of the model's hparams if the problem has been given them, or else of those that all models extend."""
     state = state_of(problem)
     hparams = common_hparams.basic_params1()
     if state.model_hparams is not None:

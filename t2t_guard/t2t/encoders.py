@@ -47,7 +47,7 @@ class _CheckedEncode:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         ids = self._encoder.encode(*args, **kwargs)
-        # Generation judges whole samples, and an encoder may be used to work out the bounds themselves.
+        # Generation checks whole samples, and an encoder may be used to work out the bounds themselves.
         if not state_of(self._problem).running:
             self._check(ids, next(iter([*args, *kwargs.values()]), None))
         return ids
@@ -64,5 +64,5 @@ class _CheckedEncode:
                 if position is not None:
                     raise BadIdError(
                         f"{PREFIX}{describe_bad_id(feature, [position], values[position], rule)} "
-                        f"It was encoded from {quote(text)}. Mend that text, or the problem's encoder."
+                        f"It was encoded from {quote(text)}. Fix that text, or the problem's encoder."
                     )

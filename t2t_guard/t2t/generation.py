@@ -1,4 +1,4 @@
-"""The hook on `generate_data`: refuse a bad sample before it is written, and vouch for what was."""
+"""The hook on `generate_data`: refuse a bad sample before it is written, and write the manifest."""
 
 import contextlib
 import inspect
@@ -12,9 +12,9 @@ from tensor2tensor.data_generators import generator_utils
 
 from t2t_guard.errors import BadIdError
 from t2t_guard.rules import PREFIX
-from t2t_guard.t2t import bounds, messages, vouching
+from t2t_guard.t2t import bounds, manifest_writer, messages
 from t2t_guard.t2t.patching import intercepted
-from t2t_guard.t2t.sample_judge import Sample, SampleJudge
+from t2t_guard.t2t.sample_checker import Sample, SampleChecker
 from t2t_guard.t2t.samples import SourceTracker
 from t2t_guard.t2t.state import name_of, state_of, subtasks
 
@@ -39,7 +39,7 @@ def around_generate_data(problem: Any, generate_data: Callable[..., Any], *args:
     except BadIdError as error:
         run.remove_shards()
         unit = "task" if is_task else "run"
-        raise BadIdError(f"{error} This {unit}'s shards were removed. Mend the generator and run again.") from None
+        raise BadIdError(f"{error} This {unit}'s shards were removed. Fix the generator and run again.") from None
     finally:
         run.remove_unfinished_files()
     return result
@@ -85,12 +85,12 @@ class _Run:
         if not written:
             return
         stored = self._rules()
-        judge = SampleJudge(self._problem, stored)
+        checker = SampleChecker(self._problem, stored)
         counts = {
-            os.path.basename(path): _count_records(path) if path in self._checked else _read_back(path, judge)
+            os.path.basename(path): _count_records(path) if path in self._checked else _read_back(path, checker)
             for path in written
         }
-        vouching.record(self._data_dir, self._problem.dataset_filename(), stored, counts)
+        manifest_writer.write(self._data_dir, self._problem.dataset_filename(), stored, counts)
 
     def remove_shards(self) -> None:
         """A rerun would take a finished split as done."""
@@ -112,10 +112,10 @@ class _Run:
         self._started.update(paths)
         samples = (sample for sample in call.arguments["generator"] if sample is not None)
         wanted = itertools.islice(samples, call.arguments.get("max_cases") or None)
-        call.arguments["generator"] = self._judged(wanted, paths)
+        call.arguments["generator"] = self._checked_samples(wanted, paths)
         return generate_files(*call.args, **call.kwargs)
 
-    def _judged(self, samples: Iterator[Sample], paths: List[str]) -> Iterable[Sample]:
+    def _checked_samples(self, samples: Iterator[Sample], paths: List[str]) -> Iterable[Sample]:
         first = list(itertools.islice(samples, 1))  # Asking for it is what builds the vocabulary.
         samples = itertools.chain(first, samples)
         try:
@@ -125,8 +125,8 @@ class _Run:
             return
         splits = sorted({self._shard_name.findall(os.path.basename(_final(path)))[0] for path in paths})
         label = os.path.basename(_final(paths[0])) if self._is_one_task_of_many else " and ".join(splits[::-1])
-        self._announce(stored)
-        yield from SampleJudge(self._problem, stored).filter(samples, self._source, label)
+        self._log_bounds(stored)
+        yield from SampleChecker(self._problem, stored).filter(samples, self._source, label)
         self._checked.update(self._in_data_dir(path) for path in paths)
         if self._stored is not None and self._stored.rules != stored.rules:
             self._checked.clear()
@@ -138,20 +138,18 @@ class _Run:
         except Exception as error:
             raise ValueError(
                 f"{PREFIX}the shards of problem {name_of(self._problem)} were written but not checked, because "
-                f"its bounds cannot be worked out from the hparams that all models share: {error!r}"
+                f"get_hparams() fails with the default hparams, so its bounds are unknown: {error!r}"
             ) from error
         if self._stored is None or self._stored.rules != stored.rules:
             self._checked.clear()  # They were checked against a vocabulary that has changed since.
-            self._announce(stored)
+            self._log_bounds(stored)
         return stored
 
-    def _announce(self, stored: bounds.StoredRules) -> None:
+    def _log_bounds(self, stored: bounds.StoredRules) -> None:
         if stored.rules:
             messages.log_bounds(stored.rules)
         elif bounds.rules_in_force(self._problem):
-            messages.warn_once(
-                f"problem {name_of(self._problem)} makes its ids after reading, so generation checks none."
-            )
+            messages.warn_once(f"problem {name_of(self._problem)} stores no ids, so generation checks none.")
         else:
             messages.report_nothing_to_guard(self._problem, "no feature holds ids")
 
@@ -201,12 +199,12 @@ def _count_records(path: str) -> int:
     return sum(1 for _ in tf.io.tf_record_iterator(path))
 
 
-def _read_back(path: str, judge: SampleJudge) -> int:
+def _read_back(path: str, checker: SampleChecker) -> int:
     count = 0
     for count, record in enumerate(tf.io.tf_record_iterator(path), 1):
         features = tf.train.Example.FromString(record).features.feature
         kinds = {name: feature.WhichOneof("kind") for name, feature in features.items()}
-        fault = judge.fault_in({k: list(getattr(features[k], kind).value) for k, kind in kinds.items() if kind})
-        if fault:
-            raise BadIdError(f"{PREFIX}{fault.text} It is in record {count - 1} of {os.path.basename(path)}.")
+        bad = checker.find_bad_id({k: list(getattr(features[k], kind).value) for k, kind in kinds.items() if kind})
+        if bad:
+            raise BadIdError(f"{PREFIX}{bad.text} It is in record {count - 1} of {os.path.basename(path)}.")
     return count

@@ -11,6 +11,7 @@ from t2t_guard.errors import AuditError, BadIdError
 from t2t_guard.formatting import plural, printable
 from t2t_guard.rules import PREFIX, guards_enabled
 from t2t_guard.t2t import compat
+from t2t_guard.t2t.mixin import guard_instance
 from t2t_guard.t2t.patching import intercepted
 from t2t_guard.t2t.state import name_of, state_of, subtasks
 
@@ -63,7 +64,7 @@ def _run(stock_main: Callable[..., Any], argv: List[str]) -> int:
             raise
         _say(f"\n{message}")
         if messages.FIND_THE_RECORDS in message and problems:
-            _name_the_records(problems[0])
+            _list_bad_records(problems[0])
         return _STOPPED
     return 0
 
@@ -71,10 +72,8 @@ def _run(stock_main: Callable[..., Any], argv: List[str]) -> int:
 def _guarding_every_problem(problems: List[Any]) -> contextlib.ExitStack:
     from tensor2tensor.utils import registry
 
-    from t2t_guard.t2t import hooks
-
     def guarded_problem(create: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        problem = hooks.adopt(create(*args, **kwargs))
+        problem = guard_instance(create(*args, **kwargs))
         if not problems:  # Decoding makes another for every line that it logs.
             problems.append(problem)
         return problem
@@ -108,7 +107,7 @@ def _guard_message(text: str) -> Optional[str]:
     return found and (found[1] or found[2])
 
 
-def _name_the_records(problem: Any) -> None:
+def _list_bad_records(problem: Any) -> None:
     lines, count, all_checked = [], 0, True
     for task in subtasks(problem) or [problem]:
         state_of(task).learn(state_of(problem).model_hparams, state_of(problem).data_dir)
@@ -120,14 +119,14 @@ def _name_the_records(problem: Any) -> None:
         count += report.bad_records
         for gap in report.unchecked[:1]:
             all_checked = False
-            _say(printable(f"{PREFIX}the audit could not check all: {gap.file or gap.feature}: {gap.reason}."))
+            _say(printable(f"{PREFIX}the audit was incomplete: {gap.file or gap.feature}: {gap.reason}."))
         lines += [
             f"  {finding.file} record {finding.record}: {finding.message}"
             for finding in report.findings
             if finding.severity == "error" and finding.record is not None
         ]
     if not lines:
-        so = ", so preprocessing makes the id after reading" if all_checked else ""
+        so = ", so the bad id comes from preprocessing" if all_checked else ""
         _say(f"{PREFIX}the audit found no bad record{so}.")
         return
     _say(f"{PREFIX}the audit found {plural(count, 'bad record')}, starting with:")

@@ -1,4 +1,4 @@
-"""Asks a registered Problem for its exact bounds, on the auditor's behalf."""
+"""Asks a registered Problem for its exact bounds, for the auditor."""
 
 import contextlib
 import difflib
@@ -10,6 +10,7 @@ from typing import Any, Dict, NamedTuple, Optional, Tuple
 from t2t_guard.errors import AuditError
 from t2t_guard.rules import PREFIX, IdRule
 from t2t_guard.t2t.compat import prepare_t2t
+from t2t_guard.t2t.mixin import guard_instance
 from t2t_guard.t2t.state import state_of, subtasks
 
 
@@ -82,16 +83,16 @@ def _find(name: str) -> Any:
 
 
 def _describe(name: str, problem: Any, data_dir: str) -> LoadedProblem:
-    from t2t_guard.t2t import bounds, hooks
+    from t2t_guard.t2t import bounds
 
     if subtasks(problem):
         names = ", ".join(task.dataset_filename() for task in subtasks(problem))
-        raise AuditError(f"problem {name} has no shards of its own. Audit those that it mixes: {names}.")
-    state_of(hooks.adopt(problem)).data_dir = os.path.expanduser(data_dir)
+        raise AuditError(f"problem {name} has no shards of its own. Audit its subtasks: {names}.")
+    state_of(guard_instance(problem)).data_dir = os.path.expanduser(data_dir)
     try:
         return LoadedProblem(_shard_prefix(problem), *bounds.stored_rules(problem))
     except Exception as error:
-        raise AuditError(f"problem {name} cannot work out its bounds ({_cause(error)}).") from error
+        raise AuditError(f"problem {name} cannot give its bounds ({_cause(error)}).") from error
 
 
 def _shard_prefix(problem: Any) -> str:

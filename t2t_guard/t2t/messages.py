@@ -48,6 +48,6 @@ def audit_command(problem: Any) -> str:
     return command if subtasks(problem) else f"{command} --problem {_argument(problem.dataset_filename(), 'NAME')}"
 
 
-def _argument(text: Any, stand_in: str) -> str:
+def _argument(text: Any, placeholder: str) -> str:
     """TensorFlow puts a backslash before each quote in a message, which would undo shell quoting."""
-    return str(text) if text and shlex.quote(str(text)) == str(text) else stand_in
+    return str(text) if text and shlex.quote(str(text)) == str(text) else placeholder

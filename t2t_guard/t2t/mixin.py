@@ -1,9 +1,11 @@
 """`TokenGuardMixin`. Importing it imports no framework, so it may come before `prepare_t2t()`."""
 
+import functools
 from typing import Any, Dict
 
-from t2t_guard.guards.tensorflow.policy import DEFAULT_MAX_DROP_SHARE
-from t2t_guard.rules import IdRule
+from t2t_guard.guards.tensorflow.policy import DEFAULT_MAX_DROP_SHARE, check_policy
+from t2t_guard.rules import PREFIX, IdRule
+from t2t_guard.t2t.state import state_of, subtasks
 
 
 class TokenGuardMixin:
@@ -28,10 +30,19 @@ class TokenGuardMixin:
     max_drop_share: float = DEFAULT_MAX_DROP_SHARE
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
+        from tensor2tensor.data_generators.problem import Problem
+
         from t2t_guard.t2t import hooks
 
         super().__init_subclass__(**kwargs)
-        hooks.install(cls)
+        if not issubclass(cls, Problem):
+            return  # A user's own mixin, to be joined with a Problem later.
+        if cls.__mro__.index(Problem) < cls.__mro__.index(TokenGuardMixin):
+            raise TypeError(
+                f"{PREFIX}TokenGuardMixin must come before the Problem among the bases of {cls.__name__}: "
+                f"write class {cls.__name__}(TokenGuardMixin, {cls.__bases__[0].__name__})."
+            )
+        hooks.install(cls, before_each=_apply_policy)
 
     def id_rules(self) -> Dict[str, IdRule]:
         """The rule for each id feature, named as the model sees it: after `_rev` and `_copy`.
@@ -48,7 +59,37 @@ class TokenGuardMixin:
         return bounds.rules_from_hparams(self)
 
     def dataset_filename(self) -> str:
-        """The nearest registered parent's, unless this class visibly changes the data."""
-        from t2t_guard.t2t import data_name
+        """The nearest registered parent's, unless this class overrides something that changes the data."""
+        from t2t_guard.t2t import dataset_name
 
-        return data_name.shared_with_parent(self, super().dataset_filename())  # type: ignore[misc]
+        return dataset_name.shared_with_parent(self, super().dataset_filename(), TokenGuardMixin)  # type: ignore[misc]
+
+
+def guard_instance(problem: Any) -> Any:
+    """Guards an instance in place, under its own name."""
+    if not isinstance(problem, TokenGuardMixin):
+        problem.__class__ = _guarded_class(problem.__class__)
+        state_of(problem).is_adopted = True
+    return problem
+
+
+@functools.lru_cache(maxsize=None)
+def _guarded_class(cls: Any) -> type:
+    def reduce(problem: Any) -> Any:  # No module holds this class, so pickle cannot find it by name.
+        return _blank_guarded, (cls,), vars(problem)
+
+    return type(cls)(cls.__name__, (TokenGuardMixin, cls), {"__reduce__": reduce})
+
+
+def _blank_guarded(cls: Any) -> Any:
+    return object.__new__(_guarded_class(cls))
+
+
+def _apply_policy(problem: Any) -> None:
+    """A mixture shifts a subtask's label -1 into a valid id, so each subtask gets a guard of its own."""
+    check_policy(problem.on_bad_id, problem.max_drop_share)
+    for task in subtasks(problem):
+        if not isinstance(task, TokenGuardMixin):
+            guard_instance(task)
+            task.on_bad_id, task.max_drop_share = problem.on_bad_id, problem.max_drop_share
+        state_of(task).is_subtask = True

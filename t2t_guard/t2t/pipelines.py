@@ -20,7 +20,7 @@ _unconverted = tf.autograph.experimental.do_not_convert()
 
 
 def around_dataset(problem: Any, dataset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Checks the output, where `_rev`, `_copy` and preprocessing have all had their say."""
+    """Checks the output, after `_rev`, `_copy` and preprocessing."""
     state = state_of(problem)
     state.learn(kwargs.get("hparams"), kwargs.get("data_dir", args[1] if len(args) > 1 else None))
 
@@ -125,20 +125,20 @@ def _applicable_rules(problem: Any, examples: Any, is_final: bool) -> Dict[str, 
     """Hparams may name features that a mode lacks, which the model ignores too. An override may not."""
     rules, dtypes = bounds.rules_in_force(problem), tf.data.get_output_types(examples)
     applicable = {name: rule for name, rule in rules.items() if name in dtypes and dtypes[name].is_integer}
-    idle = sorted(set(rules) - set(applicable))
-    if is_final and idle:
-        mistaken = sorted(set(idle) - set(bounds.rules_from_hparams(problem)))
-        if mistaken:
+    absent = sorted(set(rules) - set(applicable))
+    if is_final and absent:
+        misnamed = sorted(set(absent) - set(bounds.rules_from_hparams(problem)))
+        if misnamed:
             integers = sorted(name for name, dtype in dtypes.items() if dtype.is_integer)
             raise ValueError(
-                f"{PREFIX}id_rules() of problem {name_of(problem)} names {mistaken}, "
+                f"{PREFIX}id_rules() of problem {name_of(problem)} names {misnamed}, "
                 f"but the integer features of its examples are {integers}."
             )
     if not applicable and (is_final or not rules):
-        why = f"its examples have no integer feature among {idle}" if idle else "no feature holds ids"
+        why = f"its examples have no integer feature among {absent}" if absent else "no feature holds ids"
         messages.report_nothing_to_guard(problem, why)
     elif not applicable:
-        messages.warn_once(f"problem {name_of(problem)} has none of {idle} before preprocessing to check.")
+        messages.warn_once(f"problem {name_of(problem)} gets {absent} only in preprocessing, so none is checked.")
     else:
         messages.log_bounds(applicable)
     return applicable
@@ -158,7 +158,7 @@ def _checking_batches(rules: Dict[str, IdRule], advice: str) -> Any:
 
 
 def _guard_custom_input(problem: Any, result: Any) -> Any:
-    """For an `input_fn` of the problem's own making: features or (features, labels), or a dataset of them."""
+    """For an `input_fn` that the problem overrides: features or (features, labels), or a dataset of them."""
     rules, advice = bounds.rules_in_force(problem), _advice(problem)
 
     def check(features: Any, *labels: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What the guard remembers about one Problem instance, and how to make a pristine copy of one."""
+"""What the guard remembers about one Problem instance, and how to make a fresh copy of one."""
 
 import copy
 import os
@@ -46,7 +46,7 @@ def subtasks(problem: Any) -> List[Any]:
     return list(getattr(problem, attribute, ()))
 
 
-def pristine(problem: Any, forward: bool = False) -> Any:
+def fresh_copy(problem: Any, forward: bool = False) -> Any:
     """A copy that has built nothing yet; with `forward`, one that is neither `_rev` nor `_copy`.
 
     Building hparams caches them, swaps the encoders in place, and in a mixture enlarges the first task's
@@ -61,7 +61,7 @@ def pristine(problem: Any, forward: bool = False) -> Any:
     state_of(twin).model_hparams = state_of(problem).model_hparams
     attribute = _subtask_attribute(problem)
     if attribute in vars(problem):
-        setattr(twin, attribute, [pristine(task) for task in subtasks(problem)])
+        setattr(twin, attribute, [fresh_copy(task) for task in subtasks(problem)])
     return twin
 
 

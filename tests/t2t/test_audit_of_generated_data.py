@@ -106,10 +106,10 @@ def test_the_launcher_blames_preprocessing_only_when_every_shard_was_read(data_d
     problem = t2t.guarded(t2t.TinyText)
     problem.get_hparams(t2t.model_hparams(data_dir))
     t2t.write_shards(data_dir, problem.dataset_filename(), [{"inputs": [5, 1], "targets": [5, 1]}])
-    launcher._name_the_records(problem)
-    assert "preprocessing makes the id" in capsys.readouterr().err
+    launcher._list_bad_records(problem)
+    assert "comes from preprocessing" in capsys.readouterr().err
 
     (data_dir / f"{problem.dataset_filename()}-test-00000-of-00001").symlink_to("nowhere")
-    launcher._name_the_records(problem)
+    launcher._list_bad_records(problem)
     said = capsys.readouterr().err
-    assert "could not check all" in said and "preprocessing" not in said
+    assert "was incomplete" in said and "preprocessing" not in said

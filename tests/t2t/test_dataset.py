@@ -125,7 +125,7 @@ def test_language_model_whose_preprocessing_returns_a_dataset(data_dir, path):
 
 
 @both_paths
-def test_preprocessing_may_mend_a_bad_id_or_make_one(data_dir, path):
+def test_preprocessing_may_fix_a_bad_id_or_make_one(data_dir, path):
     def changing_inputs(change):
         return guarded(t2t.TinyText, preprocess_example=lambda _, e, *__: {**e, "inputs": change(e["inputs"])})
 

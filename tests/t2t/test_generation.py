@@ -10,7 +10,7 @@ from tensor2tensor.data_generators import generator_utils
 
 from t2t_guard import BadIdError, IdRule
 from t2t_guard.manifest import ManifestFeature, manifest_name, parse_manifest, vocabulary_hash
-from t2t_guard.t2t.hooks import adopt
+from t2t_guard.t2t.mixin import guard_instance
 from tests.support.t2t_stack import guard_log, guarded, write_shards, write_vocab
 from tests.support.tf_stack import tf
 
@@ -76,7 +76,7 @@ def test_the_number_counts_the_source_even_when_samples_are_filtered_out(data_di
 
 
 def test_a_generator_that_buffers_is_never_blamed_on_another_samples_text(data_dir):
-    with pytest.raises(BadIdError, match=r"sample 7 \(from 0\).*whose valid ids spell 'w9 w3 <EOS>'"):
+    with pytest.raises(BadIdError, match=r"sample 7 \(from 0\).*whose valid ids decode to 'w9 w3 <EOS>'"):
         generate(spoiling(7, collect=list), data_dir)
 
 
@@ -222,15 +222,15 @@ def test_other_problems_shards_and_samples_past_max_cases_are_not_judged(data_di
     assert manifest(data_dir).shards == {"tiny_text-dev-00000-of-00001": 1}
 
 
-def test_a_sample_that_preprocessing_mends_is_written_with_a_warning(data_dir):
-    def mend(self, example, mode, hparams):
+def test_a_sample_that_preprocessing_fixes_is_written_with_a_warning(data_dir):
+    def fix(self, example, mode, hparams):
         return {**example, "inputs": tf.maximum(example["inputs"], 0)}
 
     with pytest.raises(BadIdError, match="= 20"):
-        generate(spoiling(7, value=20, preprocess_example=mend), data_dir)
+        generate(spoiling(7, value=20, preprocess_example=fix), data_dir)
     with guard_log() as lines:
-        generate(spoiling(7, preprocess_example=mend), data_dir)
-    assert any("preprocess_example mends" in line for line in lines)
+        generate(spoiling(7, preprocess_example=fix), data_dir)
+    assert any("preprocess_example fixes" in line for line in lines)
     assert sum(manifest(data_dir).shards.values()) == 46
 
 
@@ -262,7 +262,7 @@ class SelfPickling(t2t.TinyText):
 
 
 def test_a_problem_guarded_in_place_can_still_be_pickled_while_it_generates(data_dir):
-    generate(adopt(SelfPickling()), data_dir)
+    generate(guard_instance(SelfPickling()), data_dir)
     assert sum(manifest(data_dir).shards.values()) == 46
 
 

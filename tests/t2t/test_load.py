@@ -42,7 +42,7 @@ def test_the_off_switch_does_not_blind_the_auditor(data_dir, monkeypatch):
         ("tiny_txt", None, "no problem named 'tiny_txt' is registered. Did you mean tiny_text?"),
         ("tiny_text_rev_rev", None, "repeats _rev"),
         ("translate_ende_wmt32k", None, "vocab.translate_ende_wmt32k.32768.subwords not found"),
-        ("tiny_mixture", None, "Audit those that it mixes: tiny_lm, tiny_class."),
+        ("tiny_mixture", None, "Audit its subtasks: tiny_lm, tiny_class."),
         ("tiny_text", "absent", "is not a directory"),
         ("tiny_text", "broken_usr_dir", "does not import (ZeroDivisionError"),
     ],

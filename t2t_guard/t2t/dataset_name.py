@@ -4,7 +4,6 @@ from typing import Any, Optional
 
 from tensor2tensor.utils import registry
 
-from t2t_guard.t2t.mixin import TokenGuardMixin
 from t2t_guard.t2t.state import defines
 
 # A class that defines one of these writes other records than its parent, or means other words by them.
@@ -22,23 +21,23 @@ _CHANGES_THE_DATA = (
 )
 
 
-def shared_with_parent(problem: Any, stock_name: str) -> str:
+def shared_with_parent(problem: Any, stock_name: str, mixin: type) -> str:
     """`stock_name`, with the problem's registered name replaced by that of the class that owns its data."""
-    own, inherited = getattr(problem, "name", None), _data_owner(type(problem))
+    own, inherited = getattr(problem, "name", None), _data_owner(type(problem), mixin)
     # A parent that spells its name out, as those that share shards do, needs no help.
     if own and inherited and (stock_name == own or stock_name.startswith(f"{own}-")):
         return inherited + stock_name[len(own) :]
     return stock_name
 
 
-def _data_owner(cls: type) -> Optional[str]:
+def _data_owner(cls: type, mixin: type) -> Optional[str]:
     parent = next((base for base in cls.__mro__[1:] if _is_registered(base)), None)
     if parent is None:
         return None
     additions = [base for base in cls.__mro__ if base not in parent.__mro__]
     if any(defines(base, attribute) for base in additions for attribute in _CHANGES_THE_DATA):
         return None
-    return (_data_owner(parent) if issubclass(parent, TokenGuardMixin) else None) or vars(parent)["name"]
+    return (_data_owner(parent, mixin) if issubclass(parent, mixin) else None) or vars(parent)["name"]
 
 
 def _is_registered(cls: type) -> bool:

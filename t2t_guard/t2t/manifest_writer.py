@@ -12,7 +12,7 @@ from t2t_guard.t2t import messages
 from t2t_guard.t2t.bounds import StoredRules
 
 
-def record(data_dir: str, dataset: str, stored: StoredRules, counts: Dict[str, int]) -> None:
+def write(data_dir: str, dataset: str, stored: StoredRules, counts: Dict[str, int]) -> None:
     names = {feature: _relative(path, data_dir) for feature, path in stored.vocab_files.items()}
     manifest = Manifest(
         problem=dataset,
@@ -30,7 +30,7 @@ def record(data_dir: str, dataset: str, stored: StoredRules, counts: Dict[str, i
         present = set(tf.io.gfile.listdir(data_dir))
         kept = {name: n for name, n in earlier.shards.items() if name not in counts and name in present}
         if kept and earlier.vocabularies != manifest.vocabularies:
-            # A new manifest would bury the only evidence that the older shards are stale.
+            # A new manifest would erase the only evidence that the older shards are stale.
             messages.warn(
                 f"{min(kept)!r} was written with another vocabulary than this run's shards, so "
                 f"{manifest_name(dataset)} stays as it was. Delete all the shards and generate again."

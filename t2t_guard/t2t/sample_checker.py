@@ -1,4 +1,4 @@
-"""Judges the samples of one run of generation, under the problem's policy."""
+"""Checks the samples of one run of generation, under the problem's policy."""
 
 import itertools
 import numbers
@@ -14,38 +14,38 @@ from t2t_guard.guards.tensorflow.policy import ALWAYS_LOGGED, SMALLEST_SAMPLE
 from t2t_guard.rules import PREFIX, describe_bad_id
 from t2t_guard.t2t import bounds, messages
 from t2t_guard.t2t.samples import Origin, SourceTracker, first_bad, quote
-from t2t_guard.t2t.state import name_of, pristine
+from t2t_guard.t2t.state import fresh_copy, name_of
 
 Sample = Dict[str, Any]
 
 
-class Fault(NamedTuple):
+class BadId(NamedTuple):
     feature: str
     text: str
 
 
-class SampleJudge:
+class SampleChecker:
     def __init__(self, problem: Any, stored: bounds.StoredRules) -> None:
         self._problem, self._rules = problem, stored.rules
         self._preprocess: Optional[Callable[[Sample], bool]] = None
 
-    def fault_in(self, sample: Sample) -> Optional[Fault]:
+    def find_bad_id(self, sample: Sample) -> Optional[BadId]:
         for feature, rule in self._rules.items():
             ids = sample.get(feature, ())
             if isinstance(ids, map):  # tensor2tensor takes these, and looking would use one up.
                 ids = sample[feature] = list(ids)
             if len(ids) and not isinstance(ids[0], numbers.Integral):
-                return Fault(feature, f"{feature}[0] = {quote(ids[0])} is not an integer ({rule.source}).")
+                return BadId(feature, f"{feature}[0] = {quote(ids[0])} is not an integer ({rule.source}).")
             position = first_bad(ids, rule)
             if position is not None:
-                if self._preprocessing_mends(sample):
+                if self._preprocessing_fixes(sample):
                     messages.warn_once(
                         f"problem {name_of(self._problem)} writes ids outside [0, {rule.vocab_size}) to "
-                        f"{feature}, which its preprocess_example mends. t2t-audit reads the records as "
+                        f"{feature}, which its preprocess_example fixes. t2t-audit reads the records as "
                         f"they are, and will report them unless given --allow {feature}=VALUE."
                     )
                     return None
-                return Fault(feature, describe_bad_id(feature, [position], ids[position], rule))
+                return BadId(feature, describe_bad_id(feature, [position], ids[position], rule))
         return None
 
     def filter(self, samples: Iterable[Sample], source: SourceTracker, split: str) -> Iterator[Sample]:
@@ -54,22 +54,22 @@ class SampleJudge:
         last = ""
         for seen, sample in enumerate(samples, 1):
             origin = source.origin_of(sample)
-            fault = self.fault_in(sample)
-            if fault is None:
+            bad = self.find_bad_id(sample)
+            if bad is None:
                 yield sample
                 continue
-            last = f"{fault.text} {self._locate(fault.feature, sample, seen - 1, origin, split)}"
+            last = f"{bad.text} {self._locate(bad.feature, sample, seen - 1, origin, split)}"
             if self._problem.on_bad_id == "raise":
                 raise BadIdError(f"{PREFIX}{last}")
             dropped += 1
-            self._judge_share(dropped, seen, max(seen, SMALLEST_SAMPLE), last)
+            self._check_share(dropped, seen, max(seen, SMALLEST_SAMPLE), last)
             if dropped <= ALWAYS_LOGGED or dropped & (dropped - 1) == 0:
                 messages.warn(f"dropped {dropped} of {seen} samples so far. The last: {last}")
         if dropped:
-            self._judge_share(dropped, seen, seen, last)
+            self._check_share(dropped, seen, seen, last)
             messages.warn(f"dropped {dropped} of {seen} samples for {split}.")
 
-    def _judge_share(self, dropped: int, seen: int, sample_size: int, last: str) -> None:
+    def _check_share(self, dropped: int, seen: int, sample_size: int, last: str) -> None:
         share = self._problem.max_drop_share
         if dropped / sample_size > share:
             raise BadIdError(
@@ -84,27 +84,27 @@ class SampleJudge:
             text = origin.text[feature] if isinstance(origin.text.get(feature), str) else texts
             return f"{where}, whose text is {quote(text)}." if text else f"{where}."
         decoded = self._decode(feature, sample[feature])
-        return f"{where}, whose valid ids spell {quote(decoded)}." if decoded else f"{where}."
+        return f"{where}, whose valid ids decode to {quote(decoded)}." if decoded else f"{where}."
 
     def _decode(self, feature: str, ids: Any) -> str:
-        encoder = bounds.problem_hparams(pristine(self._problem, forward=True)).vocabulary.get(feature)
+        encoder = bounds.problem_hparams(fresh_copy(self._problem, forward=True)).vocabulary.get(feature)
         try:
             return encoder.decode([int(i) for i in ids if 0 <= i < self._rules[feature].vocab_size])
-        except Exception:  # The text is a courtesy, and must not hide the bad id.
+        except Exception:  # A failure to decode must not hide the bad id.
             return ""
 
-    def _preprocessing_mends(self, sample: Sample) -> bool:
+    def _preprocessing_fixes(self, sample: Sample) -> bool:
         """Whether the model would see only good ids. Stock preprocessing merely truncates and joins."""
         if type(self._problem).preprocess_example is problem_lib.Problem.preprocess_example:
             return False
         try:
             self._preprocess = self._preprocess or self._build_preprocessing()
             return self._preprocess(sample)
-        except Exception:  # It may need the hparams of one model. Then nothing speaks for the sample.
+        except Exception:  # It may need the hparams of one model. Then the sample counts as bad.
             return False
 
     def _build_preprocessing(self) -> Callable[[Sample], bool]:
-        problem = pristine(self._problem, forward=True)
+        problem = fresh_copy(self._problem, forward=True)
         hparams = bounds.model_hparams(problem)
         problem.get_hparams(hparams)
         rules = bounds.rules_in_force(problem)
