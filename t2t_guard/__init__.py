@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from t2t_guard.audit_records import AuditRecords as AuditRecords
     from t2t_guard.errors import AuditError as AuditError
     from t2t_guard.errors import BadIdError as BadIdError
-    from t2t_guard.guards.collate import guard_collate as guard_collate
-    from t2t_guard.guards.dgl_guard import check_node_ids as check_node_ids
-    from t2t_guard.guards.dgl_guard import guard_sampler as guard_sampler
+    from t2t_guard.guards.batches import guard_collate as guard_collate
     from t2t_guard.guards.embeddings import guard_embeddings as guard_embeddings
+    from t2t_guard.guards.graphs.dgl import check_node_ids as check_node_ids
+    from t2t_guard.guards.graphs.dgl import guard_sampler as guard_sampler
     from t2t_guard.guards.tensorflow.data import token_guard as token_guard
     from t2t_guard.rules import IdRule as IdRule
     from t2t_guard.t2t.compat import prepare_t2t as prepare_t2t
@@ -30,10 +30,10 @@ _HOME_OF = {
     "IdRule": "rules",
     "TokenGuardMixin": "t2t.mixin",
     "audit": "api",
-    "check_node_ids": "guards.dgl_guard",
-    "guard_collate": "guards.collate",
+    "check_node_ids": "guards.graphs.dgl",
+    "guard_collate": "guards.batches",
     "guard_embeddings": "guards.embeddings",
-    "guard_sampler": "guards.dgl_guard",
+    "guard_sampler": "guards.graphs.dgl",
     "prepare_t2t": "t2t.compat",
     "token_guard": "guards.tensorflow.data",
 }

@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
+from t2t_guard.guards.frameworks import keras_backend, keras_base
 from t2t_guard.guards.handle import GuardHandle
-from t2t_guard.guards.keras_classes import keras_backend, keras_base
 from t2t_guard.rules import PREFIX, guards_enabled
 
 
@@ -34,28 +34,19 @@ def guard_embeddings(model: Any) -> GuardHandle:
         return GuardHandle()
     # Keras comes first, because on its PyTorch backend a layer is a Module too.
     if keras_base(model, "Layer"):
-        _refuse_other_keras_backends(model)
-        from t2t_guard.guards import keras_embeddings
+        if keras_backend(model) != "tensorflow":
+            raise ValueError(
+                f"{PREFIX}guard_embeddings needs Keras's TensorFlow backend, not {keras_backend(model)}. "
+                "Check the input pipeline with token_guard or guard_collate."
+            )
+        from t2t_guard.guards.keras import embeddings as keras_embeddings
 
         return keras_embeddings.guard(model)
     if any(base.__module__ == "torch.nn.modules.module" for base in type(model).__mro__):
-        _refuse_pytorch_1()
-        from t2t_guard.guards import torch_embeddings
+        version = sys.modules["torch"].__version__
+        if version.startswith("1."):
+            raise ImportError(f"{PREFIX}guard_embeddings needs PyTorch 2, not {version}. guard_collate does not.")
+        from t2t_guard.guards.torch import embeddings as torch_embeddings
 
         return torch_embeddings.guard(model)
     raise TypeError(f"{PREFIX}guard_embeddings takes a torch.nn.Module or a Keras model, not {type(model).__name__}.")
-
-
-def _refuse_pytorch_1() -> None:
-    version = sys.modules["torch"].__version__
-    if version.startswith("1."):
-        raise ImportError(f"{PREFIX}guard_embeddings needs PyTorch 2, not {version}. guard_collate does not.")
-
-
-def _refuse_other_keras_backends(model: Any) -> None:
-    backend = keras_backend(model)
-    if backend != "tensorflow":
-        raise ValueError(
-            f"{PREFIX}guard_embeddings needs Keras's TensorFlow backend, not {backend}. "
-            "Check the input pipeline with token_guard or guard_collate."
-        )

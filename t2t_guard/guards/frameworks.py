@@ -1,10 +1,12 @@
-"""Imports a framework that the user may not have."""
+"""Imports a framework that the user may not have, and recognises its objects without importing it."""
 
 import importlib
+import sys
 from typing import Any
 
 from t2t_guard.rules import PREFIX
 
+_KERAS_PACKAGES = ("keras.", "tf_keras.", "tensorflow.python.keras.")  # One process can hold several.
 _INSTALL = {
     "torch": "pip install torch",
     # Later DGL releases import only beside certain old releases of PyTorch.
@@ -20,3 +22,16 @@ def require(package: str, user: str) -> Any:
         if error.name != package:
             raise
     raise ImportError(f"{PREFIX}{user} needs {package}. Install it with: {_INSTALL[package]}", name=package)
+
+
+def keras_base(instance: object, name: str) -> Any:
+    """Keras's own class of that name among the bases of `instance`, or None."""
+    for base in type(instance).__mro__:
+        if base.__name__ == name and base.__module__.startswith(_KERAS_PACKAGES):
+            return base
+    return None
+
+
+def keras_backend(layer: object) -> str:
+    is_keras_3 = keras_base(layer, "Operation") is not None
+    return sys.modules["keras"].backend.backend() if is_keras_3 else "tensorflow"

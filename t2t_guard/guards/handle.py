@@ -1,9 +1,9 @@
 """What `guard_embeddings` returns."""
 
-from typing import Callable, Optional
+from typing import Callable, ContextManager, Optional
 
 
-class GuardHandle:
+class GuardHandle(ContextManager["GuardHandle"]):
     """Takes a guard off again: call `remove`, or use it in a `with`. Dropping it leaves the guard on."""
 
     def __init__(self, release: Optional[Callable[[], None]] = None) -> None:
@@ -14,9 +14,6 @@ class GuardHandle:
         release, self._release = self._release, None
         if release is not None:
             release()
-
-    def __enter__(self) -> "GuardHandle":
-        return self
 
     def __exit__(self, *exc_info: object) -> None:
         self.remove()

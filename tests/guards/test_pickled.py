@@ -1,6 +1,7 @@
 """Guarded objects that a released version pickled must still load, and still guard."""
 
 import pickle
+import re
 from pathlib import Path
 
 import pytest
@@ -53,3 +54,10 @@ def test_stored_sampler_checks_its_seeds():
     assert sampler.sample(graph, torch.tensor([1]))[1].tolist() == [1]
     with pytest.raises(BadIdError, match="the graph has 2 nodes"):
         sampler.sample(graph, torch.tensor([2]))
+
+
+@pytest.mark.parametrize("name", ["collate.pkl", "model.pt"])
+def test_new_pickle_names_only_stable_modules(name):
+    modules = set(re.findall(rb"ct2t_guard\.(.*)", pickle.dumps(stored(name), protocol=2)))
+    assert b"guards.pickled" in modules
+    assert modules <= {b"guards.pickled", b"rules"}

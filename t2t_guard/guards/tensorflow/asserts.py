@@ -21,7 +21,7 @@ class Watched(NamedTuple):
     rule: IdRule
 
 
-class Breach(NamedTuple):
+class BadId(NamedTuple):
     """Scalar tensors about one bad id."""
 
     value: Any
@@ -38,8 +38,8 @@ def assert_valid(watched: Sequence[Watched], advice: str = "") -> Any:
     """Returns a tensor whose evaluation fails on the first bad id. Hand it to `after`."""
 
     def fail() -> Any:
-        breach = first_breach(watched)
-        return fail_on(breach, tf.strings.join([PREFIX, breach.text, f" {advice}" if advice else ""]))
+        bad = first_bad_id(watched)
+        return fail_on(bad, tf.strings.join([PREFIX, bad.text, f" {advice}" if advice else ""]))
 
     with tf.name_scope("t2t_guard"):
         return tf.cond(all_valid(watched), lambda: tf.constant(True), fail)
@@ -70,20 +70,20 @@ def all_valid(watched: Sequence[Watched]) -> Any:
     return functools.reduce(tf.logical_and, verdicts)
 
 
-def first_breach(watched: Sequence[Watched]) -> Breach:
+def first_bad_id(watched: Sequence[Watched]) -> BadId:
     """Only to be evaluated where `all_valid` is false."""
-    columns = zip(*(_first_breach_if_any(one) for one in watched))
-    return Breach(*(tf.concat(list(column), 0)[0] for column in columns))
+    columns = zip(*(_first_bad_id_if_any(one) for one in watched))
+    return BadId(*(tf.concat(list(column), 0)[0] for column in columns))
 
 
-def fail_on(breach: Breach, message: Any) -> Any:
+def fail_on(bad: BadId, message: Any) -> Any:
     """Returns a tensor whose evaluation raises InvalidArgumentError with `message`."""
     if tf.executing_eagerly():
         message = message.numpy().decode()  # A tensor would be printed as b'...'.
     # Only these spellings take `data`. The default data is three elements, seldom the bad one.
     checks = [
-        tf.debugging.assert_non_negative(breach.value, data=[message]),
-        tf.debugging.assert_less(breach.value, breach.vocab_size, data=[message]),
+        tf.debugging.assert_non_negative(bad.value, data=[message]),
+        tf.debugging.assert_less(bad.value, bad.vocab_size, data=[message]),
     ]
     with tf.control_dependencies([check for check in checks if check is not None]):
         return tf.identity(tf.constant(False))
@@ -111,8 +111,8 @@ def _comparable(one: Watched) -> Any:
     return ids
 
 
-def _first_breach_if_any(one: Watched) -> Tuple[Any, Any, Any]:
-    """The fields of a Breach, as vectors of one element or none."""
+def _first_bad_id_if_any(one: Watched) -> Tuple[Any, Any, Any]:
+    """The fields of a BadId, as vectors of one element or none."""
     rule = one.rule
     ids = tf.reshape(_comparable(one), [-1])
     index = tf.where(tf.logical_or(ids < 0, ids >= _int64(rule.vocab_size)))[:1, 0]

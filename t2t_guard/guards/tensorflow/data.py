@@ -1,11 +1,11 @@
 """`token_guard`: the guard for `tf.data` pipelines."""
 
-import copy
-from typing import Any, Callable, Dict, List, Mapping, Set
+from typing import Any, Callable, Dict, List, Mapping
 
 import tensorflow.compat.v1 as tf
 import tensorflow.compat.v2 as tf2
 
+from t2t_guard.guards import nested
 from t2t_guard.guards.tensorflow import asserts, drop
 from t2t_guard.guards.tensorflow.policy import DEFAULT_MAX_DROP_SHARE, check_policy
 from t2t_guard.rules import PREFIX, IdRule, RuleKey, Rules, as_rules, guards_enabled, label
@@ -52,7 +52,7 @@ def token_guard(
             raise ValueError(f"{PREFIX}a map cannot drop elements. Write dataset.apply(token_guard(...)).")
         _refuse_xla()
         gate = asserts.assert_valid(_watch(element, id_rules), _ADVICE)
-        return _map_ruled(element, id_rules, lambda _, ids: asserts.after(gate, ids))
+        return nested.map_features(element, id_rules, lambda _, ids: asserts.after(gate, ids), _is_tensor)
 
     return guard
 
@@ -66,50 +66,14 @@ def _refuse_xla() -> None:
 
 def _watch(element: Any, rules: Dict[RuleKey, IdRule]) -> List[asserts.Watched]:
     watched = []
-    found: Set[RuleKey] = set()
 
     def note(key: RuleKey, ids: Any) -> Any:
-        found.add(key)
         watched.append(asserts.Watched(label(key), ids, rules[key]))
         return ids
 
-    _map_ruled(element, rules, note)
-    missing = ", ".join(repr(key) for key in rules if key not in found)
-    if missing:
-        raise ValueError(f"{PREFIX}there is a rule for {missing}, but the element is {_outline(element)}.")
+    nested.map_features(element, rules, note, _is_tensor)
     return watched
 
 
-def _map_ruled(element: Any, rules: Dict[RuleKey, IdRule], visit: Callable[[RuleKey, Any], Any]) -> Any:
-    """A copy of `element` with `visit` applied to every tensor at or below a key that has a rule."""
-
-    def walk(node: Any, keys: List[RuleKey]) -> Any:
-        if isinstance(node, Mapping):
-            rebuilt: Any = copy.copy(node) if isinstance(node, dict) else {}
-            for key, child in node.items():
-                rebuilt[key] = walk(child, [*keys, key] if isinstance(key, str) else keys)
-            return rebuilt
-        if isinstance(node, tuple):
-            fields = getattr(node, "_fields", None)
-            children = [
-                walk(child, [*keys, *([at] if node is element else []), *([fields[at]] if fields else [])])
-                for at, child in enumerate(node)
-            ]
-            return type(node)(*children) if fields else tuple(children)
-        for key in keys:
-            if key in rules and node is not None:
-                node = visit(key, node)
-        return node
-
-    # An element that is one tensor arrives as a tuple of one does: as the only argument.
-    return walk(element, [] if isinstance(element, (Mapping, tuple)) else [0])
-
-
-def _outline(node: Any) -> str:
-    if isinstance(node, Mapping):
-        nested = (Mapping, tuple)
-        items = (f"{k!r}: {_outline(v)}" if isinstance(v, nested) else repr(k) for k, v in node.items())
-        return "{" + ", ".join(items) + "}"
-    if hasattr(node, "_asdict"):
-        return _outline(node._asdict())
-    return "(" + ", ".join(map(_outline, node)) + ")" if isinstance(node, tuple) else "a tensor"
+def _is_tensor(node: Any) -> bool:
+    return not isinstance(node, (Mapping, tuple))  # To tf.data, a list is one tensor.

@@ -18,31 +18,31 @@ def drop_bad_elements(
     unconverted = tf.autograph.experimental.do_not_convert()
     spec = tf.data.experimental.get_structure(dataset)
 
-    # Each element travels boxed, beside its breach. An empty box marks the end, where the total is judged.
+    # Each element travels boxed, beside its bad id. An empty box marks the end, where the total is judged.
     # The boxes are raw ops because TensorFlow 1.15 cannot concatenate datasets of Optionals.
     def judge(*parts: Any) -> Tuple[Any, ...]:
         element = parts if type(spec) is tuple else parts[0]
         watched = watch(element)
         valid = asserts.all_valid(watched)
-        breach = tf.cond(valid, _no_breach, lambda: tuple(asserts.first_breach(watched)))
+        bad = tf.cond(valid, _no_bad_id, lambda: tuple(asserts.first_bad_id(watched)))
         box = tf.raw_ops.OptionalFromValue(components=structure.to_tensor_list(spec, element))
-        return box, valid, tuple(_scalar(field) for field in breach)
+        return box, valid, tuple(_scalar(field) for field in bad)
 
     def end_marker(_: Any) -> Tuple[Any, ...]:
-        return tf.raw_ops.OptionalNone(), tf.constant(True), _no_breach()
+        return tf.raw_ops.OptionalNone(), tf.constant(True), _no_bad_id()
 
     def count(state: Tuple[Any, ...], judged: Tuple[Any, ...]) -> Tuple[Any, ...]:
-        (seen, dropped, last_breach), (box, valid, breach) = state, judged
+        (seen, dropped, last_bad), (box, valid, bad) = state, judged
         present = tf.raw_ops.OptionalHasValue(optional=box)
         seen += tf.cast(present, tf.int64)
         dropped += tf.cast(~valid, tf.int64)
-        last_breach = tuple(_scalar(tf.where(valid, old, new)) for old, new in zip(last_breach, breach))
+        last_bad = tuple(_scalar(tf.where(valid, old, new)) for old, new in zip(last_bad, bad))
         reported = tf.cond(
             ~valid | (~present & (dropped > 0)),
-            lambda: _report(seen, dropped, ~present, asserts.Breach(*last_breach), max_share, advice),
+            lambda: _report(seen, dropped, ~present, asserts.BadId(*last_bad), max_share, advice),
             lambda: tf.constant(True),
         )
-        return (seen, dropped, last_breach), (box, asserts.after(reported, valid & present))
+        return (seen, dropped, last_bad), (box, asserts.after(reported, valid & present))
 
     def unbox(box: Any, _: Any) -> Any:
         types, shapes = structure.get_flat_tensor_types(spec), structure.get_flat_tensor_shapes(spec)
@@ -52,7 +52,7 @@ def drop_bad_elements(
     zero = tf.constant(0, tf.int64)
     end = tf.data.Dataset.range(1).map(unconverted(end_marker))
     judged = dataset.map(unconverted(judge)).concatenate(end)
-    counted = _scan(judged, (zero, zero, _no_breach()), unconverted(count))
+    counted = _scan(judged, (zero, zero, _no_bad_id()), unconverted(count))
     return counted.filter(unconverted(lambda _, keep: keep)).map(unconverted(unbox))
 
 
@@ -67,11 +67,11 @@ def _scalar(tensor: Any) -> Any:
     return tensor
 
 
-def _no_breach() -> Tuple[Any, ...]:
+def _no_bad_id() -> Tuple[Any, ...]:
     return tf.constant(0, tf.int64), tf.constant(1, tf.int64), tf.constant("")
 
 
-def _report(seen: Any, dropped: Any, at_end: Any, last: asserts.Breach, share: float, advice: str) -> Any:
+def _report(seen: Any, dropped: Any, at_end: Any, last: asserts.BadId, share: float, advice: str) -> Any:
     """Logs the count or, past the share, raises."""
     tally = tf.strings.join([PREFIX, "dropped ", tf.as_string(dropped), " of ", tf.as_string(seen), " examples"])
 

@@ -9,12 +9,16 @@ from typing import Any, Callable, Optional
 
 from torch import nn
 
+from t2t_guard.guards import pickled
+
 # Called as check(module, forward, args, kwargs), and returns what forward does.
 Check = Callable[[Any, Any, tuple, dict], Any]
 
 
 class CheckedForward:
     """The `forward` attribute of a guarded module."""
+
+    __module__ = pickled.__name__
 
     def __init__(self, module: nn.Module, check: Optional[Check], replaced: Any) -> None:
         self._module = weakref.ref(module)
@@ -43,6 +47,8 @@ class CheckedForward:
 
 class _Replicator:
     """DataParallel copies a module's attributes, so a replica's forward would run the original's weights."""
+
+    __module__ = pickled.__name__
 
     def __init__(self, forward: CheckedForward) -> None:
         self.forward = forward

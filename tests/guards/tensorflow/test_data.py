@@ -137,8 +137,8 @@ def test_the_check_survives_a_graph_that_fetches_only_the_ids():
 
 
 @pytest.mark.parametrize("key", ["target", 2])
-def test_a_rule_for_an_absent_feature_is_an_error_that_shows_the_element(key):
-    with pytest.raises(ValueError, match=rf"rule for {key!r}, but the element is \({{'targets'}}, a tensor\)"):
+def test_a_rule_for_an_absent_feature_is_an_error_that_lists_the_features(key):
+    with pytest.raises(ValueError, match=f"rule for {key!r}, but the batch has 0, 'targets', 1"):
         through({key: 10}, lambda: ({"targets": [1]}, [1]))
 
 

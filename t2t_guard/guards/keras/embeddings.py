@@ -10,9 +10,9 @@ import warnings
 import weakref
 from typing import Any, Iterable
 
-from t2t_guard.guards import keras_asserts
+from t2t_guard.guards.frameworks import keras_base
 from t2t_guard.guards.handle import GuardHandle
-from t2t_guard.guards.keras_classes import keras_base
+from t2t_guard.guards.keras import asserts
 from t2t_guard.rules import PREFIX, guards_enabled
 
 _handles_by_model: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
@@ -26,8 +26,8 @@ def guard(model: Any) -> GuardHandle:
             "layers in build(), build it first. token_guard checks the input pipeline of any model."
         )
     if getattr(model, "compiled", True) and getattr(model, "jit_compile", False):  # Else it can yet change.
-        raise ValueError(keras_asserts.XLA_REFUSAL)
-    keras_asserts.guard_built_lookups([table for table in tables if not _is_guarded(table)])
+        raise ValueError(asserts.XLA_REFUSAL)
+    asserts.guard_built_lookups([table for table in tables if not _is_guarded(table)])
     for table in tables:
         _patch(keras_base(table, "Embedding"))
         _warn_if_lookup_is_its_own(table)
@@ -94,7 +94,7 @@ def _patch(embedding_class: Any) -> None:
 def _checked(table: Any, inputs: Any) -> Any:
     if not guards_enabled() or not _is_guarded(table):
         return inputs
-    return keras_asserts.guard_inputs(table, inputs)
+    return asserts.guard_inputs(table, inputs)
 
 
 def _warn_if_lookup_is_its_own(table: Any) -> None:

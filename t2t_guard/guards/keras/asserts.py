@@ -29,7 +29,7 @@ def guard_built_lookups(tables: Sequence[Any]) -> None:
     for table, _ in lookups:
         if getattr(table.embeddings, "_keras_initialized", False):
             raise ValueError(
-                f"{PREFIX}a session has already taken in the graph of {table.name}, and would ignore the "
+                f"{PREFIX}a session is already running the graph of {table.name}, and would ignore the "
                 "guard. Call guard_embeddings right after building the model, before loading its weights."
             )
     for table, lookup in lookups:

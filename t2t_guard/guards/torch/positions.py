@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from t2t_guard.guards import table_roles, torch_ids
+from t2t_guard.guards import pickled, table_roles
+from t2t_guard.guards.torch import id_check
 from t2t_guard.rules import guards_enabled
 
 _PAST_LENGTH_NAMES = ("cache_length", "past_key_values_length")
@@ -29,6 +30,8 @@ def cuts_positions_from_buffer(module: nn.Module) -> bool:
 
 
 class LengthCheck:
+    __module__ = pickled.__name__
+
     def __init__(self, module: nn.Module, table_name: str) -> None:
         self._table_name = table_name
         self._parameters = tuple(inspect.signature(type(module).forward).parameters)[1:]
@@ -36,11 +39,11 @@ class LengthCheck:
     def __call__(self, module: Any, forward: Any, args: tuple, kwargs: dict) -> Any:
         arguments = dict(zip(self._parameters, args), **kwargs)
         positions = _positions_if_long(module, arguments)
-        if positions is None or not guards_enabled() or torch_ids.is_leaving_python():
+        if positions is None or not guards_enabled() or id_check.is_exporting():
             return forward(*args, **kwargs)
         rows, role = module.position_embeddings.num_embeddings, table_roles.POSITION
-        positions = torch_ids.checked(positions, rows, self._table_name, role, table_roles.advice_for(role))
-        if torch_ids.is_compiling():  # A graph keeps a check only if its result is used.
+        positions = id_check.checked(positions, rows, self._table_name, role, table_roles.advice_for(role))
+        if id_check.is_compiling():  # A graph keeps a check only if its result is used.
             return forward(**{**arguments, "position_ids": positions})
         return forward(*args, **kwargs)
 

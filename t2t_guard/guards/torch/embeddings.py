@@ -7,9 +7,10 @@ from typing import Any, Iterator, Optional, Tuple
 import torch
 from torch import nn
 
-from t2t_guard.guards import table_roles, torch_forward, torch_positions
+from t2t_guard.guards import pickled, table_roles
 from t2t_guard.guards.handle import GuardHandle
-from t2t_guard.guards.torch_lookup import LookupCheck
+from t2t_guard.guards.torch import positions, wrapping
+from t2t_guard.guards.torch.lookup import LookupCheck
 from t2t_guard.rules import PREFIX
 
 _TABLES = (nn.Embedding, nn.EmbeddingBag)
@@ -36,6 +37,8 @@ def guard(model: nn.Module) -> GuardHandle:
 class _ModelGuard:
     """Lives on the model, so that a copy of the model gets a guard of its own."""
 
+    __module__ = pickled.__name__
+
     def __init__(self, model: nn.Module) -> None:
         self.model = weakref.ref(model)
         self.handles = 0
@@ -51,22 +54,19 @@ class _ModelGuard:
         """Guards `top`, which is or is about to be at `path` in the model, and all below it."""
         for module, check in self._checks(top, path):
             self._covered.add(module)
-            if not torch_forward.is_wrapped(module):
-                torch_forward.wrap(module, check)
+            if not wrapping.is_wrapped(module):
+                wrapping.wrap(module, check)
 
-    def _checks(self, top: nn.Module, path: str) -> Iterator[Tuple[nn.Module, torch_forward.Check]]:
-        resizable = any(hasattr(type(module), "resize_token_embeddings") for module in self.modules())
+    def _checks(self, top: nn.Module, path: str) -> Iterator[Tuple[nn.Module, wrapping.Check]]:
+        resizable = any(hasattr(type(module), "resize_token_embeddings") for _, module in self.named_modules())
         for name, module in top.named_modules(prefix=path):
             if isinstance(module, _TABLES):
                 role = table_roles.role_of(name.rpartition(".")[2], type(module).__name__)
                 holds_words = role in (table_roles.WORD, table_roles.UNKNOWN)
                 advice = _RESIZE_ADVICE if resizable and holds_words else table_roles.advice_for(role)
                 yield module, LookupCheck(name, role, advice)
-            elif torch_positions.cuts_positions_from_buffer(module):
-                yield module, torch_positions.LengthCheck(module, f"{name}.position_embeddings")
-
-    def modules(self) -> Iterator[nn.Module]:
-        return (module for _, module in self.named_modules())
+            elif positions.cuts_positions_from_buffer(module):
+                yield module, positions.LengthCheck(module, f"{name}.position_embeddings")
 
     def named_modules(self) -> Iterator[Tuple[str, nn.Module]]:
         model = self.model()
@@ -82,10 +82,10 @@ class _ModelGuard:
         model = self.model()
         if model is not None:
             del vars(model)["_t2t_guard"]
-        still_guarded = {module for other in list(_guards) for module in other.modules()}
+        still_guarded = {module for other in list(_guards) for _, module in other.named_modules()}
         for module in self._covered:
-            if module not in still_guarded and torch_forward.is_wrapped(module):
-                torch_forward.unwrap(module)
+            if module not in still_guarded and wrapping.is_wrapped(module):
+                wrapping.unwrap(module)
 
 
 @functools.lru_cache(maxsize=None)

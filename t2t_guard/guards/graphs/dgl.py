@@ -2,9 +2,10 @@
 
 import re
 import warnings
-from typing import Any, Callable, Mapping
+from typing import Any, Mapping
 
 from t2t_guard.errors import BadIdError
+from t2t_guard.guards import pickled
 from t2t_guard.guards.arrays import first_bad_id, is_torch_tensor
 from t2t_guard.guards.frameworks import require
 from t2t_guard.rules import PREFIX, describe_range, describe_value, guards_enabled
@@ -27,11 +28,9 @@ def check_node_ids(graph: Any, ids: Any) -> Any:
         TypeError: The ids are not integers, or a tensor's dtype is not the graph's.
         ValueError: A node type is unknown, or is needed and not given.
     """
-    dgl = require("dgl", "check_node_ids")
+    require("dgl", "check_node_ids")
     if guards_enabled():
-        _check_graph(graph)
-        _check_by_type(graph, ids, "node", graph.ntypes, graph.num_nodes)
-        _warn_of_pinned_memory(graph, dgl.__version__)
+        _check_seeds(graph, ids, "node")
     return ids
 
 
@@ -58,6 +57,8 @@ def guard_sampler(sampler: Any) -> Any:
 class _GuardedSampler:
     """Stands in for a sampler, whose other attributes it reads and writes."""
 
+    __module__ = pickled.__name__
+
     def __init__(self, sampler: Any) -> None:
         vars(self)["_sampler"] = sampler
 
@@ -76,9 +77,7 @@ class _GuardedSampler:
             return
         dgl = require("dgl", "guard_sampler")
         if isinstance(self._sampler, dgl.dataloading.EdgePredictionSampler):
-            _check_graph(graph)
-            _check_by_type(graph, seeds, "edge", graph.canonical_etypes, graph.num_edges)
-            _warn_of_pinned_memory(graph, dgl.__version__)
+            _check_seeds(graph, seeds, "edge")
         elif isinstance(self._sampler, dgl.dataloading.ClusterGCNSampler):
             count = len(self._sampler.partition_offset) - 1
             _check_range(seeds, count, "seeds", f"the sampler has {count} partitions", "partition")
@@ -94,13 +93,10 @@ class _GuardedSampler:
         setattr(self._sampler, name, value)
 
 
-def _check_graph(graph: Any) -> None:
+def _check_seeds(graph: Any, seeds: Any, noun: str) -> None:
     if not hasattr(graph, "ntypes"):
         raise TypeError(f"{PREFIX}expected a DGL graph, not {type(graph).__name__}.")
-
-
-def _check_by_type(graph: Any, seeds: Any, noun: str, types: list, count_of: Callable[[Any], int]) -> None:
-    """Checks node or edge ids. `types` are the graph's types of that kind."""
+    types, count_of = (graph.ntypes, graph.num_nodes) if noun == "node" else (graph.canonical_etypes, graph.num_edges)
     keyed = isinstance(seeds, Mapping)
     if not keyed and len(types) != 1:
         raise ValueError(f"{PREFIX}the graph has the {noun} types {types}, so seeds must be a dict by type.")
@@ -116,6 +112,7 @@ def _check_by_type(graph: Any, seeds: Any, noun: str, types: list, count_of: Cal
                 f"{PREFIX}{name} is {ids.dtype}, but the graph's ids are {graph.idtype}. "
                 f"Cast with {name}.to({graph.idtype})."
             )
+    _warn_of_pinned_memory(graph, require("dgl", "check_node_ids").__version__)
 
 
 def _check_range(ids: Any, count: int, name: str, source: str, noun: str) -> None:
@@ -138,5 +135,5 @@ def _warn_of_pinned_memory(graph: Any, dgl_version: str) -> None:
             "an illegal memory access. Move the graph to the GPU and pass use_uva=False, or upgrade "
             "to DGL 1.0.",
             RuntimeWarning,
-            stacklevel=3,
+            stacklevel=4,
         )

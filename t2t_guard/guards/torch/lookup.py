@@ -10,13 +10,16 @@ import torch
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from t2t_guard.guards import torch_forward, torch_ids
+from t2t_guard.guards import pickled
+from t2t_guard.guards.torch import id_check, wrapping
 
 _STOCK_FORWARDS = (torch.nn.Embedding.forward, torch.nn.EmbeddingBag.forward)
 _ID_DTYPES = (torch.int64, torch.int32)  # PyTorch refuses the others itself, or reads them as masks.
 
 
 class LookupCheck:
+    __module__ = pickled.__name__
+
     def __init__(self, name: str, role: str, advice: str) -> None:
         self._name = name
         self._role = role
@@ -33,7 +36,7 @@ class LookupCheck:
     def checked(self, ids: Any, weight: Any) -> Any:
         if not isinstance(ids, torch.Tensor) or ids.dtype not in _ID_DTYPES or weight.dim() != 2:
             return ids
-        return torch_ids.checked(ids, weight.shape[0], self._name, self._role, self._advice)
+        return id_check.checked(ids, weight.shape[0], self._name, self._role, self._advice)
 
 
 class _Lookups(TorchFunctionMode):
@@ -71,8 +74,7 @@ class _Lookups(TorchFunctionMode):
     def _has_own_guard(self, weight: Any) -> bool:
         """Whether a table inside this one has just checked the same lookup."""
         return not self._is_weight(weight) and any(
-            weight is inner._parameters.get("weight") and torch_forward.is_wrapped(inner)
-            for inner in self._table.modules()
+            weight is inner._parameters.get("weight") and wrapping.is_wrapped(inner) for inner in self._table.modules()
         )
 
     def _checked_index(self, index: Any, weight: Any) -> Any:

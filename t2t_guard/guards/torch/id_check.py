@@ -10,18 +10,14 @@ from t2t_guard.guards import table_roles
 from t2t_guard.guards.arrays import first_bad_id
 from t2t_guard.rules import PREFIX, describe_range, describe_value, guards_enabled
 
-
-def _never() -> bool:
-    return False
-
-
-is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", _never)
-_is_exporting = getattr(getattr(torch, "compiler", None), "is_exporting", _never)
+_compiler = getattr(torch, "compiler", None)
+is_compiling = getattr(_compiler, "is_compiling", lambda: False)
+_is_exporting = getattr(_compiler, "is_exporting", lambda: False)
 
 
 def checked(ids: Any, rows: int, name: str, role: str, advice: str) -> Any:
     """Returns the ids to look up. `advice` is for an id that is too large."""
-    if is_leaving_python():
+    if is_exporting():
         if not is_compiling() or not torch.compiler.is_dynamo_compiling():
             warnings.warn(f"{PREFIX}a traced or exported graph does not check {name}.", stacklevel=2)
         return ids
@@ -31,7 +27,7 @@ def checked(ids: Any, rows: int, name: str, role: str, advice: str) -> Any:
     return ids
 
 
-def is_leaving_python() -> bool:
+def is_exporting() -> bool:
     """Whether the graph being recorded is meant to run elsewhere, where our operator does not exist."""
     return _is_exporting() or torch.jit.is_tracing()
 

@@ -1,0 +1,1 @@
+"""The guard for Keras models."""

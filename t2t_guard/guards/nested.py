@@ -1,0 +1,63 @@
+"""Finds the features that rules name in a batch of nested dicts, tuples, lists and dataclasses."""
+
+import copy
+import dataclasses
+from typing import Any, Callable, Dict, Mapping, Optional, Tuple
+
+from t2t_guard.rules import PREFIX, IdRule, RuleKey
+
+
+def map_features(
+    batch: Any, rules: Dict[RuleKey, IdRule], visit: Callable[[RuleKey, Any], Any], is_leaf: Callable[[Any], bool]
+) -> Any:
+    """Calls `visit(key, ids)` on all that lies at or below a key with a rule, and puts the results in place.
+
+    A name is a key at any depth, and an integer is a position in the batch. `is_leaf` tells a list or
+    tuple that holds ids from one that holds features. `batch` itself is not changed.
+    """
+    present: Dict[RuleKey, None] = {}
+
+    def walk(node: Any, keys: Tuple[RuleKey, ...]) -> Any:
+        children = None if is_leaf(node) else _children(node)
+        if children is None:
+            for key in keys if node is not None else ():
+                present[key] = None
+                node = visit(key, node) if key in rules else node
+            return node
+        has_positions = node is batch and isinstance(node, (tuple, list))
+        results = {
+            name: walk(child, keys + (at,) * has_positions + (name,) * isinstance(name, str))
+            for at, (name, child) in enumerate(children.items())
+        }
+        return node if all(results[name] is child for name, child in children.items()) else _rebuilt(node, results)
+
+    result = walk(batch, (0,) if is_leaf(batch) or _children(batch) is None else ())  # One tensor is position 0.
+    missing = ", ".join(repr(key) for key in rules if key not in present)
+    if missing:
+        found = ", ".join(map(repr, present)) or "nothing"
+        raise ValueError(f"{PREFIX}there is a rule for {missing}, but the batch has {found}.")
+    return result
+
+
+def fields_of(node: Any) -> Optional[Mapping[Any, Any]]:
+    """The named parts of a dict, named tuple or dataclass."""
+    if isinstance(node, Mapping):
+        return dict(node)
+    if isinstance(node, tuple) and hasattr(node, "_fields"):
+        return dict(zip(node._fields, node))
+    if dataclasses.is_dataclass(node):
+        return {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
+    return None
+
+
+def _children(node: Any) -> Optional[Mapping[Any, Any]]:
+    fields = fields_of(node)
+    return dict(enumerate(node)) if fields is None and isinstance(node, (tuple, list)) else fields
+
+
+def _rebuilt(node: Any, children: Dict[Any, Any]) -> Any:
+    if isinstance(node, Mapping):
+        rebuilt: Any = copy.copy(node) if isinstance(node, dict) else {}
+        rebuilt.update(children)
+        return rebuilt
+    return type(node)(*children.values()) if hasattr(node, "_fields") else type(node)(children.values())

@@ -1,0 +1,1 @@
+"""The guards for PyTorch models."""
