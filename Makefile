@@ -14,11 +14,12 @@ VERSION_peers = 3.11
 SUITES = core tf222 tf115 tf215 torch cluster native packaging newest
 STACKS = dev tf222 tf215 tf115 torch cluster newest
 PACKAGE = setup.py requirements/test.txt $(wildcard t2t_guard/auditor/formats/tfrecord/native/*)
-CORE = tests/auditor tests/vocab tests/test_storage.py tests/test_stored_formats.py tests/guards/test_collate.py
-AGAINST_TENSORFLOW = tests/auditor/test_tensorflow_agrees.py
-TENSORFLOW = tests/t2t $(wildcard tests/guards/test_tf_*.py)
+CORE = tests/auditor tests/vocab tests/test_storage.py tests/test_stored_formats.py $(wildcard tests/guards/test_*.py tests/test_causes.py tests/test_public_names.py)
+PAGE = tests/auditor/output/page
+AGAINST_TENSORFLOW = tests/auditor/formats/tfrecord/test_tensorflow_agrees.py
+TENSORFLOW = tests/t2t tests/guards/tensorflow
 # In a process of its own, because prepare_t2t() can turn TensorFlow 2 behaviour off.
-KERAS = tests/guards/test_keras_embeddings.py
+KERAS = tests/guards/keras
 
 .PHONY: help demo test quick lint bench fuzz setup-all test-all test-others $(SUITES:%=test-%)
 .SECONDARY:
@@ -33,12 +34,13 @@ demo: .venvs/tf222/ready ## Generate a leak with tensor2tensor, then find, stop 
 test: test-core test-tf222 ## The tests, against real TensorFlow and tensor2tensor
 
 quick: .venvs/dev/ready ## The fastest tests, with no framework
-	.venvs/dev/bin/pytest -q tests/vocab $(patsubst %,tests/auditor/test_%.py,ids format bounds repair) -k 'not python'
+	.venvs/dev/bin/pytest -q tests/vocab tests/auditor/checks tests/auditor/plan/test_bounds.py tests/auditor/repair/test_repair.py -k 'not python'
 
-lint: .venvs/dev/ready ## ruff and mypy
+lint: .venvs/dev/ready ## ruff, mypy, and the order of imports
 	.venvs/dev/bin/ruff check .
 	.venvs/dev/bin/ruff format --check .
 	.venvs/dev/bin/mypy
+	.venvs/dev/bin/lint-imports
 
 test-all: test test-others ## Also older TensorFlow, PyTorch, DGL, Beam, S3, sanitizers, cross-builds and packaging
 
@@ -57,10 +59,10 @@ setup-all: $(STACKS:%=.venvs/%/ready) .venvs/seaweedfs/ready .venvs/windows-pyth
 test-others: $(filter-out test-core test-tf222,$(SUITES:%=test-%))
 
 test-core: .venvs/dev/ready
-	.venvs/dev/bin/pytest -q $(CORE) tests/page tests/test_docs.py --ignore $(AGAINST_TENSORFLOW)
+	.venvs/dev/bin/pytest -q $(CORE) tests/test_docs.py --ignore $(AGAINST_TENSORFLOW)
 
 test-newest: .venvs/newest/ready
-	.venvs/newest/bin/pytest -q $(CORE) --ignore $(AGAINST_TENSORFLOW)
+	.venvs/newest/bin/pytest -q $(CORE) --ignore $(AGAINST_TENSORFLOW) --ignore $(PAGE)
 
 test-tf222 test-tf215: test-%: .venvs/%/ready
 	.venvs/$*/bin/pytest -q $(TENSORFLOW) $(AGAINST_TENSORFLOW)
@@ -68,7 +70,7 @@ test-tf222 test-tf215: test-%: .venvs/%/ready
 
 # The oldest Python also runs all that needs no framework.
 test-tf115: .venvs/tf115/ready
-	.venvs/tf115/bin/pytest -q $(TENSORFLOW) $(CORE)
+	.venvs/tf115/bin/pytest -q $(TENSORFLOW) $(CORE) --ignore $(PAGE)
 	.venvs/tf115/bin/pytest -q $(KERAS)
 
 test-torch: .venvs/torch/ready

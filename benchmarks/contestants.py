@@ -46,7 +46,7 @@ def fallback(folder: Path, workers: str) -> Work:
 
 
 def with_page(folder: Path, workers: str) -> Work:
-    import t2t_guard.auditor.output.page  # noqa: F401
+    import t2t_guard.auditor.output.page.render  # noqa: F401
     from t2t_guard import audit
 
     return lambda: audit(folder, vocab_size=VOCAB_SIZE, workers=int(workers), html=os.devnull).counts["id_too_large"]

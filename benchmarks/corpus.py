@@ -8,8 +8,8 @@ from typing import Any, Iterator, List, NamedTuple
 
 import numpy as np
 
-from t2t_guard.auditor.formats.tfrecord.fallback.wire import TAG_1, TAG_2, TAG_3, encode_field, encode_varint
 from t2t_guard.auditor.formats.tfrecord.framing import frame
+from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2, TAG_3, encode_field, encode_varint
 
 VOCAB_SIZE = 33708
 FEATURES = ("inputs", "targets")

@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
 from t2t_guard import audit  # noqa: E402
-from tests.page.browser import chromium  # noqa: E402
+from tests.auditor.output.page.browser import chromium  # noqa: E402
 from tests.support import tfr  # noqa: E402
 
 VOCAB_SIZE, SHARDS, RECORDS_PER_SHARD = 8192, 24, 400

@@ -1,15 +1,21 @@
 """`AuditRecords`: the audit as a step of a user's own pipeline."""
 
-from typing import Any, Optional
+import dataclasses
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.typehints.decorators import no_annotations
 
+from t2t_guard.api import load_problem
 from t2t_guard.auditor.options import Options, make_options
 from t2t_guard.auditor.plan.bounds import Vocabularies
 from t2t_guard.auditor.plan.planner import Plan, make_plan
+from t2t_guard.auditor.request import BOUNDS, WHAT, Request
 from t2t_guard.auditor.run.beam.rounds import scan_and_finish
 from t2t_guard.auditor.verdict.conclude import conclude
+
+_KEYWORDS = {f.name for f in dataclasses.fields(Request) if f.metadata.get("group") in (WHAT, BOUNDS)}
+_KEYWORDS |= {"max_findings", "strict"}
 
 
 class AuditRecords(beam.PTransform):
@@ -21,39 +27,17 @@ class AuditRecords(beam.PTransform):
     Applied to a bounded PCollection, it waits until that is complete and ignores its elements. Files
     are listed when the pipeline runs, on a worker. Bad data is a status, and does not fail the pipeline.
 
-    The arguments are those of `audit()`.
+    The keywords are those of `audit()`, less those for files to write, repair and workers.
 
     Raises:
         AuditError: An argument is wrong. If the audit cannot run later, the pipeline fails.
     """
 
-    def __init__(
-        self,
-        data_dir: Any,
-        *,
-        problem: Optional[str] = None,
-        t2t_usr_dir: Any = None,
-        load_problem: bool = False,
-        vocab_size: Any = None,
-        vocab_file: Any = None,
-        features: Any = None,
-        allow: Any = None,
-        max_findings: int = 100,
-        strict: bool = False,
-    ) -> None:
+    def __init__(self, data_dir: Any, **options: Any) -> None:
         super().__init__()
-        self._options = make_options(
-            data_dir,
-            problem=problem,
-            t2t_usr_dir=t2t_usr_dir,
-            load_problem=load_problem,
-            vocab_size=vocab_size,
-            vocab_file=vocab_file,
-            features=features,
-            allow=allow,
-            max_findings=max_findings,
-            strict=strict,
-        )
+        for name in set(options) - _KEYWORDS:
+            raise TypeError(f"AuditRecords() takes no {name}; its keywords are {', '.join(sorted(_KEYWORDS))}")
+        self._options = make_options(Request(data_dir, **options))
 
     @no_annotations
     def expand(self, before: Any) -> Any:
@@ -71,4 +55,4 @@ class AuditRecords(beam.PTransform):
 
 @no_annotations
 def _plan(_: int, options: Options) -> Plan:
-    return make_plan(options, Vocabularies())
+    return make_plan(options, Vocabularies(), load_problem)

@@ -26,6 +26,10 @@ def feature_name(stored: bytes) -> str:
     return stored.decode("utf-8", "backslashreplace")
 
 
+def is_utf8(stored: bytes) -> bool:
+    return stored.decode("utf-8", "ignore").encode() == stored
+
+
 def stored_name(feature: str) -> bytes:
     return feature.encode("utf-8", "surrogateescape")
 

@@ -11,7 +11,7 @@ from tests.support.records import contents
 WORDING = {"message", "evidence", "fix", "reason", "notes", "context", "scanner", "t2t_guard"}
 
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda path: path.name)
+@pytest.fixture(params=sorted(Path(__file__).with_name("stored").glob("format-*")), ids=lambda path: path.name)
 def stored(request, monkeypatch):
     monkeypatch.chdir(request.param)
     return request.param

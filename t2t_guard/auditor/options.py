@@ -5,6 +5,7 @@ import os
 from typing import Any, Callable, Dict, Iterator, Mapping, NamedTuple, Optional, Set, Tuple, TypeVar
 
 from t2t_guard import storage
+from t2t_guard.auditor.request import Request
 from t2t_guard.errors import AuditError
 from t2t_guard.rules import INT64_MAX
 
@@ -12,6 +13,13 @@ REPAIR_MODES = ("pad", "strip", "drop")
 
 T = TypeVar("T")
 Scope = Optional[str]  # A feature, or None for all id features.
+
+
+class RepairOptions(NamedTuple):
+    folder: str
+    mode: str
+    unknown_id: Optional[int]
+    force: bool
 
 
 class Options(NamedTuple):
@@ -26,71 +34,58 @@ class Options(NamedTuple):
     max_findings: int  # INT64_MAX for all.
     workers: int
     strict: bool
-    histograms: bool
+    json: Optional[str]
+    html: Optional[str]
+    repair: Optional[RepairOptions]
 
     @property
     def features_with_bounds(self) -> Set[str]:
         return {scope for scope in (*self.vocab_sizes, *self.vocab_files) if scope is not None}
 
 
-class RepairOptions(NamedTuple):
-    folder: str
-    mode: str
-    unknown_id: Optional[int]
-    force: bool
-
-
-def make_options(
-    paths: Any,
-    *,
-    problem: Optional[str] = None,
-    t2t_usr_dir: Any = None,
-    load_problem: bool = False,
-    vocab_size: Any = None,
-    vocab_file: Any = None,
-    features: Any = None,
-    allow: Any = None,
-    max_findings: int = 100,
-    workers: Optional[int] = None,
-    strict: bool = False,
-    histograms: bool = False,
-) -> Options:
-    if (t2t_usr_dir or load_problem) and not problem:
+def make_options(asked: Request) -> Options:
+    if (asked.t2t_usr_dir or asked.load_problem) and not asked.problem:
         raise AuditError("--t2t_usr_dir and --load_problem need --problem NAME")
     options = Options(
-        paths=tuple(as_path(path, "data_dir") for path in _each(paths)),
-        problem=problem,
-        t2t_usr_dir=as_path(t2t_usr_dir, "t2t_usr_dir") if t2t_usr_dir else None,
-        load_problem=bool(load_problem or t2t_usr_dir),
-        vocab_sizes=_by_scope(vocab_size, "vocab_size", lambda value: as_integer(value, "vocab_size", 1)),
-        vocab_files=_by_scope(vocab_file, "vocab_file", lambda value: as_path(value, "vocab_file")),
-        features=None if features is None else _feature_list(features),
-        allow=_allowed_values(allow),
-        max_findings=as_integer(max_findings, "max_findings", 0) or INT64_MAX,
-        workers=_core_count() if workers is None else as_integer(workers, "workers", 1),
-        strict=bool(strict),
-        histograms=histograms,
+        paths=tuple(as_path(path, "data_dir") for path in _each(asked.data_dir)),
+        problem=asked.problem,
+        t2t_usr_dir=as_path(asked.t2t_usr_dir, "t2t_usr_dir") if asked.t2t_usr_dir else None,
+        load_problem=bool(asked.load_problem or asked.t2t_usr_dir),
+        vocab_sizes=_by_scope(asked.vocab_size, "vocab_size", lambda value: as_integer(value, "vocab_size", 1)),
+        vocab_files=_by_scope(asked.vocab_file, "vocab_file", lambda value: as_path(value, "vocab_file")),
+        features=None if asked.features is None else _feature_list(asked.features),
+        allow=_allowed_values(asked.allow),
+        max_findings=as_integer(asked.max_findings, "max_findings", 0) or INT64_MAX,
+        workers=_core_count() if asked.workers is None else as_integer(asked.workers, "workers", 1),
+        strict=bool(asked.strict),
+        json=None if asked.json is None else as_path(asked.json, "json"),
+        html=None if asked.html is None else as_path(asked.html, "html"),
+        repair=_repair_options(asked),
     )
     if not options.paths:
         raise AuditError("nothing to audit: pass --data_dir DIR, or files")
     left_out = options.features and sorted(options.features_with_bounds - set(options.features))
     if left_out:
         raise AuditError(f"a bound is given for {left_out[0]}, which --features leaves out")
+    if asked.runner and options.repair:
+        raise AuditError("a repair runs on this machine: pass --repair_dir or --runner, not both")
+    if asked.runner_args and not asked.runner:
+        raise AuditError(f"unknown flag {asked.runner_args[0]}; see t2t-audit --help")
     return options
 
 
-def make_repair_options(folder: Any, mode: Optional[str], unknown_id: Any, force: bool) -> Optional[RepairOptions]:
-    if folder is None:
-        if mode is not None or unknown_id is not None or force:
+def _repair_options(asked: Request) -> Optional[RepairOptions]:
+    mode = asked.repair_mode
+    if asked.repair_dir is None:
+        if mode is not None or asked.unknown_id is not None or asked.force:
             raise AuditError("--repair_mode, --unknown_id and --force need --repair_dir")
         return None
     if mode not in (None, *REPAIR_MODES):
         raise AuditError(f"--repair_mode is one of {', '.join(REPAIR_MODES)}, not {mode!r}")
-    if mode == "drop" and unknown_id is not None:
-        raise AuditError("--repair_mode drop mends nothing, so it takes no --unknown_id")
-    if unknown_id is not None:
-        unknown_id = as_integer(unknown_id, "unknown_id", 0)
-    return RepairOptions(as_path(folder, "repair_dir"), mode or "pad", unknown_id, bool(force))
+    if mode == "drop" and asked.unknown_id is not None:
+        raise AuditError("--repair_mode drop changes no id, so it takes no --unknown_id")
+    unknown_id = None if asked.unknown_id is None else as_integer(asked.unknown_id, "unknown_id", 0)
+    return RepairOptions(as_path(asked.repair_dir, "repair_dir"), mode or "pad", unknown_id, bool(asked.force))
 
 
 def as_path(value: Any, name: str) -> str:

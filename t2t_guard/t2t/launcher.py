@@ -136,17 +136,19 @@ def _list_bad_records(problem: Any) -> None:
 
 def _audit(problem: Any) -> Any:
     """By bounds rather than by name, because a subtask need not be registered."""
-    from t2t_guard.api import audit
+    from t2t_guard.auditor.request import Request
+    from t2t_guard.auditor.stages import run_audit
     from t2t_guard.t2t import bounds
 
     rules = bounds.stored_rules(problem).rules
-    return audit(
-        state_of(problem).data_dir,
+    request = Request(
+        str(state_of(problem).data_dir),
         problem=problem.dataset_filename(),
         features=sorted(rules) or None,
         vocab_size={feature: rule.vocab_size for feature, rule in rules.items()},
         allow={feature: rule.allow for feature, rule in rules.items() if rule.allow},
     )
+    return run_audit(request)
 
 
 def _say(text: str) -> None:

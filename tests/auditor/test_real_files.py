@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from t2t_guard import AuditError, audit
-from t2t_guard.auditor.formats.tfrecord.fallback import example
+from t2t_guard.auditor.formats.tfrecord import example
 from tests.support.records import flipped, framed, places, run_audit, split_records
 from tests.support.shared import shared_data
 

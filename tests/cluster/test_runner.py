@@ -11,6 +11,7 @@ from t2t_guard import AuditError, audit
 from t2t_guard.auditor.options import make_options
 from t2t_guard.auditor.plan.bounds import Vocabularies
 from t2t_guard.auditor.plan.planner import make_plan
+from t2t_guard.auditor.request import Request
 from t2t_guard.auditor.run.tasks import next_tasks, run_task
 from t2t_guard.auditor.verdict.conclude import conclude
 from tests.cluster.corpus import GOOD, LEAK, report_json, run_audit, write_files, write_troubled_corpus
@@ -41,12 +42,12 @@ def test_worker_processes_give_the_local_report_through_all_three_rounds(tmp_pat
     from t2t_guard.auditor.run.beam import scan_with_runner
 
     monkeypatch.setattr("t2t_guard.auditor.run.beam.rounds.MIN_PART_BYTES", 2**16)
-    plan = make_plan(make_options(write_troubled_corpus(tmp_path)), Vocabularies())
+    plan = make_plan(make_options(Request(write_troubled_corpus(tmp_path))), Vocabularies())
     outcomes = scan_with_runner(plan, "DirectRunner", TWO_PROCESSES)
     assert report_json(conclude(plan, outcomes)) == report_json(audit(tmp_path, workers=1))
 
     def read_in(round_):
-        return {o.task.path.rpartition("/")[2] for o in outcomes if o.task.round == round_}
+        return {o.task.shard.path.rpartition("/")[2] for o in outcomes if o.task.round == round_}
 
     assert sum(outcome.task.part is not None for outcome in outcomes) > 6
     assert read_in(1) == {"p-train-00001-of-00006", "p-train-00002-of-00006"}
@@ -86,7 +87,7 @@ def test_the_page_is_the_same_as_a_local_one(tmp_path):
 def test_a_file_that_workers_cannot_see_is_unchecked(small):
     from t2t_guard.auditor.run.beam import scan_with_runner
 
-    plan = make_plan(make_options(small, vocab_size=100), Vocabularies())
+    plan = make_plan(make_options(Request(small, vocab_size=100)), Vocabularies())
     next(small.iterdir()).unlink()
     report = conclude(plan, scan_with_runner(plan, "DirectRunner", []))
     assert (report.status, report.records) == ("incomplete", 0)
@@ -96,7 +97,7 @@ def test_a_file_that_workers_cannot_see_is_unchecked(small):
 def test_a_round_that_lost_or_repeated_results_gives_no_report(small, arrived):
     from t2t_guard.auditor.run.beam.rounds import collect_outcomes
 
-    plan = make_plan(make_options(small), Vocabularies())
+    plan = make_plan(make_options(Request(small)), Vocabularies())
     outcome = run_task(next_tasks(plan, [], 0)[0])
     with pytest.raises(AuditError, match=f"delivered {arrived} of"):
         collect_outcomes(plan, [[(2, outcome)] * arrived])

@@ -1,5 +1,5 @@
 /* The fuzz target. Besides memory faults, it aborts when two ways of scanning one input disagree, or when
-   a repair's output still holds an error.
+   a record that it mended still holds an error.
 
    An input is three bytes of settings, then payloads, each after a length of two bytes. They get right
    checksums here, which no fuzzer would find. The input is also scanned as it is, for the framing. */
@@ -17,12 +17,15 @@ static void require(bool condition) {
 }
 
 static scanner *new_scanner(const kernel *k, const uint8_t *settings) {
-    options chosen = {k, settings[1] & 1 ? 3 : INT64_MAX, settings[1] & 2, settings[2] & 3, settings[2] & 4 ? 1 : -1};
+    options chosen = {k, settings[1] & 1 ? 3 : INT64_MAX, settings[1] & 2, settings[2] & 3, {0}, 0};
+    for (int f = 0; f < FAULTS; f++) chosen.kind_of[f] = 1ull << (f == END_MINUS_100 ? END_MINUS_1 : f);
+    chosen.error_kinds = (1ull << EMPTY_RECORD) - 1;
     scanner *s = scanner_new(chosen, RULES);
     int64_t allowed[] = {IGNORE_INDEX, settings[1] & 4 ? -1 : IGNORE_INDEX};
     for (size_t i = 0; i < RULES; i++) {
         const uint8_t *name = (const uint8_t *)ID_FEATURES[i];
-        rule r = {BOUNDS[settings[0] % 16], allowed, i == 3 || (i == 1 && settings[1] & 8) ? 2 : 0, i == 1, i != 3};
+        rule r = {BOUNDS[settings[0] % 16], allowed, i == 3 || (i == 1 && settings[1] & 8) ? 2 : 0, i == 1, i != 3,
+                  settings[2] >> 2 & 1, settings[2] & 8 ? 102 : 1};
         scanner_add_rule(s, (span){name, name + strlen(ID_FEATURES[i])}, r);
     }
     return s;
@@ -62,8 +65,6 @@ static uint64_t digest(const scanner *s) {
         hash = mix(hash, e->context, (size_t)e->context_size * sizeof *e->context);
         if (e->feature) hash = mix(hash, e->feature->name, e->feature->name_size);
     }
-    const buffer *outputs[] = {&s->kept, &s->dropped, &s->changes};
-    for (int i = 0; i < 3; i++) hash = mix(hash, outputs[i]->bytes, outputs[i]->size);
     return hash;
 }
 
@@ -99,7 +100,8 @@ static uint64_t digest_record_by_record(const kernel *k, const uint8_t *settings
 
 static void require_clean_repair(const scanner *mender, const uint8_t *settings) {
     scanner *s = new_scanner(mender->options.kernel, settings);
-    require(scan_copy(s, mender->kept.bytes, mender->kept.size) == mender->kept.size && !s->bad_records);
+    require(scan_copy(s, mender->kept.bytes, mender->kept.size) == mender->kept.size);
+    require((size_t)s->bad_records == mender->left.size / (6 * sizeof(int64_t)));
     scanner_free(s);
 }
 

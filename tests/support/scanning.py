@@ -3,8 +3,9 @@
 import io
 
 from t2t_guard.auditor.formats.tfrecord.engine import new_scanner
+from t2t_guard.auditor.formats.tfrecord.mend import take_repaired
 from t2t_guard.auditor.formats.tfrecord.walk import Listener, Walk
-from t2t_guard.auditor.results.tally import ScanRule, ScanSpec
+from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
 from tests.support.strategies import ID_FEATURES
 
 
@@ -21,14 +22,13 @@ class Trickle(io.BytesIO):
 
 def spec_for(bound, **settings):
     rules = tuple(
-        ScanRule(name.encode(), bound, (-100,) * (name == "labels"), name == "targets", name != "labels")
-        for name in ID_FEATURES
+        ScanRule(name, bound, (-100,) * (name == "labels"), name == "targets", name != "labels") for name in ID_FEATURES
     )
-    return ScanSpec(rules, **{"max_events": 10**6, **settings})
+    return ScanSpec(rules, **{"max_findings": 10**6, **settings})
 
 
 def scan(name, content, spec, random=None, chunk=2**18):
     """The scan, and what a repair kept, dropped and changed."""
-    scanner = new_scanner(name, spec)
+    scanner = new_scanner(spec, name)
     stream = Trickle(content, random) if random else io.BytesIO(content)
-    return Walk(stream, scanner, Listener(), spec.max_events, chunk).whole(), scanner.take_output()
+    return Walk(stream, scanner, Listener(), spec.max_findings, chunk).whole(), take_repaired(scanner, spec)

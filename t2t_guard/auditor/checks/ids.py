@@ -1,19 +1,21 @@
 """The id check: which ids of a sequence are bad, and of what kind."""
 
-from typing import Dict, List
+from typing import Dict, Sequence
 
-from t2t_guard.auditor.results.tally import Fault, Group, ScanRule
-from t2t_guard.rules import EOS_ID, IGNORE_INDEX
+from t2t_guard.auditor.results.kinds import ID_TOO_LARGE, NEGATIVE_ID, PADDING_LEAK, Fault
+from t2t_guard.auditor.results.spec import ScanRule
+from t2t_guard.auditor.results.tally import Group
+from t2t_guard.rules import IGNORE_INDEX
 
 _PADDING_VALUES = (-1, IGNORE_INDEX)
 
 
-def bad_ids(ids: List[int], rule: ScanRule) -> Dict[int, Group]:
+def bad_ids(ids: Sequence[int], rule: ScanRule) -> Dict[int, Group]:
     """The group of each bad id, by position, in order."""
     bad = [i for i, value in enumerate(ids) if not 0 <= value < rule.bound and value not in rule.allowed]
     if not bad:
         return {}
-    end = len(ids) - (ids[-1] == EOS_ID)
+    end = len(ids) - (ids[-1] == rule.eos)
     lead, trail_start = 0, end
     while lead < end and ids[lead] == ids[0]:
         lead += 1
@@ -34,5 +36,5 @@ def _group(value: int, at_an_end: bool) -> Group:
 
 def fault_of(group: Group) -> Fault:
     if group <= Group.END_MINUS_100:
-        return Fault.PADDING_LEAK
-    return Fault.NEGATIVE_ID if group <= Group.OTHER_NEGATIVE else Fault.ID_TOO_LARGE
+        return PADDING_LEAK
+    return NEGATIVE_ID if group <= Group.OTHER_NEGATIVE else ID_TOO_LARGE

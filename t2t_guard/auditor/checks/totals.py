@@ -1,14 +1,16 @@
 """The running totals of one feature."""
 
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Dict, Optional, Sequence
 
+from t2t_guard.auditor.results.spec import ScanRule
 from t2t_guard.auditor.results.tally import (
     HISTOGRAM_BINS,
     HISTOGRAM_REACH,
     Evidence,
+    FeatureStats,
     Group,
     Histogram,
-    ScanRule,
+    Histograms,
 )
 from t2t_guard.rules import INT64_MAX
 
@@ -24,10 +26,9 @@ class _GrowingHistogram:
         self.bins[value >> self.shift] += 1
 
 
-class Feature:
-    def __init__(self, name: bytes, rule: Optional[ScanRule], want_histograms: bool) -> None:
+class FeatureTotals:
+    def __init__(self, name: str, rule: Optional[ScanRule], want_histograms: bool) -> None:
         self.name, self.rule = name, rule
-        self.name_is_utf8 = name.decode("utf-8", "ignore").encode() == name
         self.records = self.ids = self.max_length = self.bytes_records = self.float_records = 0
         self.low, self.high, self.min_length = INT64_MAX, -INT64_MAX - 1, INT64_MAX
         self.evidence: Dict[Group, Evidence] = {}
@@ -42,7 +43,7 @@ class Feature:
     def widen(self, low: int, high: int) -> None:
         self.low, self.high = min(self.low, low), max(self.high, high)
 
-    def add_sequence(self, ids: List[int], bad: Dict[int, Group]) -> None:
+    def add_sequence(self, ids: Sequence[int], bad: Dict[int, Group]) -> None:
         self.count(1, len(ids), len(ids), len(ids))
         if ids:
             self.widen(min(ids), max(ids))
@@ -66,12 +67,8 @@ class Feature:
             else:
                 self.far_past_bound += 1
 
-    def plain(self) -> Tuple[Any, ...]:
+    def stats(self) -> FeatureStats:
+        drawn = [Histogram(histogram.shift, tuple(histogram.bins)) for histogram in self.histograms or ()]
+        histograms = Histograms._make([*drawn, self.negative, self.far_past_bound]) if drawn else None
         totals = (self.records, self.ids, self.low, self.high, self.min_length, self.max_length)
-        histograms = self.histograms and (
-            *((histogram.shift, tuple(histogram.bins)) for histogram in self.histograms),
-            self.negative,
-            self.far_past_bound,
-        )
-        groups = [(group, *seen) for group, seen in self.evidence.items()]
-        return self.name, (*totals, self.bytes_records, self.float_records), groups, histograms
+        return FeatureStats(*totals, self.bytes_records, self.float_records, dict(self.evidence), histograms)

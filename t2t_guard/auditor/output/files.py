@@ -5,9 +5,7 @@ import os
 from typing import Optional
 
 from t2t_guard import storage
-from t2t_guard.auditor.formats.tfrecord.framing import payload_length
-from t2t_guard.auditor.formats.tfrecord.inflate import HEAD_BYTES, inflated_head
-from t2t_guard.auditor.plan import file_names
+from t2t_guard.auditor.formats import FORMATS, file_names
 from t2t_guard.auditor.plan.planner import Plan
 from t2t_guard.auditor.results.report import Report
 from t2t_guard.errors import AuditError
@@ -17,14 +15,14 @@ def as_json(report: Report) -> str:
     return json.dumps(report.to_dict(), indent=1) + "\n"
 
 
-def check_destination(path: Optional[str], flag: str, plan: Plan, repair_dir: Optional[str]) -> None:
+def check_destination(path: Optional[str], flag: str, plan: Plan) -> None:
     """Fails before the audit, not after an hour of it, and never lets a report replace the data."""
     if path is None:
         return
     if storage.is_url(path):
         raise AuditError(f"--{flag} takes a local path, not {path}")
     folder = os.path.dirname(path) or os.curdir
-    is_in_repair = repair_dir is not None and os.path.realpath(folder) == os.path.realpath(repair_dir)
+    is_in_repair = plan.options.repair and os.path.realpath(folder) == os.path.realpath(plan.options.repair.folder)
     if os.path.isdir(path) or not (os.path.isdir(folder) or is_in_repair):
         raise AuditError(f"cannot write {path}: {'it is a' if os.path.isdir(path) else 'no such'} directory")
     if not os.path.isfile(path):
@@ -37,7 +35,8 @@ def check_destination(path: Optional[str], flag: str, plan: Plan, repair_dir: Op
 
 
 def _holds_records(path: str) -> bool:
-    return os.access(path, os.R_OK) and payload_length(inflated_head(storage.read_head(path, HEAD_BYTES))) is not None
+    folder, entry = os.path.dirname(path), storage.look_up(path)
+    return os.access(path, os.R_OK) and any(format_.claims(folder, entry, ()) for format_ in FORMATS.values())
 
 
 def write_text(path: str, text: str) -> None:

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from t2t_guard.auditor.formats.tfrecord.engine import FALLBACK, scanner_names
+from t2t_guard.auditor.formats import FALLBACK, scanner_names
 from t2t_guard.auditor.results.report import FeatureSummary, Finding, Report
 from t2t_guard.auditor.run.threads import OnProgress
 from t2t_guard.formatting import plural, printable

@@ -25,7 +25,7 @@ class Bound(NamedTuple):
     source: Optional[str] = None
     allow: Tuple[int, ...] = ()
     vocabulary: Optional[str] = None  # The path that decodes its ids.
-    by_name: bool = False  # Only a file's name vouches for it.
+    by_name: bool = False  # The vocabulary was matched by its file's name alone.
     note: Optional[str] = None
     gap: Optional[str] = None  # Why there is no size,
     remedy: Optional[str] = None  # and the flag that gives one.
@@ -43,7 +43,7 @@ class Vocabularies:
         return self._by_path[path]
 
     def for_decoding(self, bound: Optional[Bound]) -> Optional[Vocabulary]:
-        """Text is a courtesy: a vocabulary that gave no bound may be missing without ending the audit."""
+        """None if it cannot be read. That does not end the audit, since the bound came from elsewhere."""
         if bound is None or bound.vocabulary is None:
             return None
         try:

@@ -5,20 +5,12 @@ from collections import defaultdict
 from typing import Dict, Hashable, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 from t2t_guard import storage
-from t2t_guard.auditor.formats.tfrecord.framing import payload_length
-from t2t_guard.auditor.formats.tfrecord.inflate import HEAD_BYTES, inflated_head
-from t2t_guard.auditor.plan import file_names
-from t2t_guard.auditor.plan.file_names import ShardName
+from t2t_guard.auditor.formats import FORMATS, file_names
+from t2t_guard.auditor.formats.base import Shard
 from t2t_guard.auditor.results.report import Unchecked
 from t2t_guard.errors import AuditError
 from t2t_guard.manifest import manifest_name
 from t2t_guard.storage import Entry, Kind
-
-
-class Shard(NamedTuple):
-    path: str
-    size: int
-    name: ShardName
 
 
 class Folder(NamedTuple):
@@ -138,20 +130,14 @@ class _Search:
             return True  # Training reads it, whatever it is.
         if entry.kind is Kind.FOLDER or self._problem not in (None, shard.dataset):
             return False
-        if file_names.is_event_log(entry.name):
+        if ".tfevents." in entry.name:
             self.event_logs += 1
             return False
-        if file_names.is_named_like_shard(entry.name) and not file_names.is_bystander(entry.name):
-            return True
-        if entry.kind in (Kind.SPECIAL, Kind.DANGLING) or file_names.is_companion(entry.name):
-            return False
-        path = storage.join(folder, entry.name)
         try:
-            head = inflated_head(storage.read_head(path, HEAD_BYTES))
+            return any(format_.claims(folder, entry, problems) for format_ in FORMATS.values())
         except OSError as error:
-            self._note_unreadable(path, error)
+            self._note_unreadable(storage.join(folder, entry.name), error)
             return False
-        return payload_length(head) is not None and b"brain.Event:" not in head[:64]
 
     def _add_datasets(
         self,
@@ -168,7 +154,9 @@ class _Search:
             if (identity, entry.name) not in self._audited:
                 self._audited.add((identity, entry.name))
                 name = file_names.parse_name(entry.name, problems)
-                shards[name.dataset].append(Shard(storage.join(path, entry.name), entry.size, name))
+                shards[name.dataset].append(
+                    Shard(storage.join(path, entry.name), entry.size, name, next(iter(FORMATS)))
+                )
         others = tuple(
             entry.name
             for entry in entries

@@ -1,19 +1,21 @@
 """All that is settled before a record is read. A plan pickles, so it can travel to a cluster."""
 
 import re
-from typing import Any, Dict, FrozenSet, NamedTuple, Optional, Tuple
+from typing import Any, Callable, Dict, FrozenSet, NamedTuple, Optional, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.options import Options
 from t2t_guard.auditor.plan.bounds import Bound, BoundFinder, Vocabularies
 from t2t_guard.auditor.plan.discovery import Dataset, discover
 from t2t_guard.auditor.results.report import Unchecked
-from t2t_guard.auditor.results.tally import NO_BOUND, FeatureStats, ScanRule, ScanSpec
+from t2t_guard.auditor.results.spec import NO_BOUND, ScanRule, ScanSpec
+from t2t_guard.auditor.results.tally import FeatureStats
 from t2t_guard.errors import AuditError
-from t2t_guard.formatting import feature_name, flag, stored_name
+from t2t_guard.formatting import flag
 from t2t_guard.manifest import Manifest, manifest_name, parse_manifest, vocabulary_hash
 
 MAX_COMPANION_BYTES = 256 * 2**20
+ProblemLoader = Callable[[str, str, Optional[str]], Any]  # Gives a t2t.load.LoadedProblem.
 
 
 class DatasetPlan(NamedTuple):
@@ -27,7 +29,7 @@ class DatasetPlan(NamedTuple):
     def scan_spec(self, options: Options) -> ScanSpec:
         rules = tuple(
             ScanRule(
-                name=stored_name(feature),
+                name=feature,
                 bound=bound.size or NO_BOUND,
                 allowed=bound.allow,
                 bytes_are_wrong=feature in self.mixed_kinds,
@@ -35,16 +37,16 @@ class DatasetPlan(NamedTuple):
             )
             for feature, bound in self.bounds.items()
         )
-        return ScanSpec(rules, options.max_findings, options.histograms)
+        return ScanSpec(rules, options.max_findings, options.html is not None)
 
-    def revised(self, stats: Dict[bytes, FeatureStats]) -> "DatasetPlan":
+    def revised(self, stats: Dict[str, FeatureStats]) -> "DatasetPlan":
         """With what only the whole dataset shows."""
         bounds, mixed = dict(self.bounds), set()
-        for name, feature in ((feature_name(name), feature) for name, feature in stats.items()):
+        for name, feature in stats.items():
             if name in bounds and feature.records and feature.bytes_records:
                 mixed.add(name)
             if name == "targets" and name in bounds and bounds[name].by_name and feature.max_length == 1:
-                gap = "it always holds one id, like a class label, so the vocabulary does not vouch for it"
+                gap = "it always holds one id, like a class label, so the vocabulary is probably not its bound"
                 bounds[name] = Bound(allow=bounds[name].allow, gap=gap, remedy=flag("vocab_size", "targets=N"))
         return self._replace(bounds=bounds, mixed_kinds=frozenset(mixed))
 
@@ -59,10 +61,10 @@ class Plan(NamedTuple):
         return sum(shard.size for dataset in self.datasets for shard in dataset.dataset.shards)
 
 
-def make_plan(options: Options, vocabularies: Vocabularies) -> Plan:
+def make_plan(options: Options, vocabularies: Vocabularies, load_problem: Optional[ProblemLoader] = None) -> Plan:
     for path in options.vocab_files.values():
         vocabularies.read(path)
-    loaded = _load_problem(options) if options.load_problem else None
+    loaded = _loaded(options, load_problem) if options.load_problem and load_problem else None
     problem = loaded.dataset if loaded else options.problem
     try:
         discovery = discover(options.paths, problem)
@@ -75,9 +77,7 @@ def make_plan(options: Options, vocabularies: Vocabularies) -> Plan:
     return Plan(options, datasets, discovery.unreadable)
 
 
-def _load_problem(options: Options) -> Any:
-    from t2t_guard.t2t.load import load_problem
-
+def _loaded(options: Options, load_problem: ProblemLoader) -> Any:
     path = options.paths[0]
     try:
         is_folder = storage.look_up(path).kind is storage.Kind.FOLDER

@@ -3,13 +3,12 @@
 from typing import Dict, Sequence
 
 from t2t_guard import storage
-from t2t_guard.auditor.formats.tfrecord.rewrite import Rewritten
 from t2t_guard.auditor.options import Options
 from t2t_guard.auditor.plan.planner import MAX_COMPANION_BYTES
+from t2t_guard.auditor.repair.destination import Rewritten
 from t2t_guard.auditor.repair.log import RepairLog
 from t2t_guard.auditor.repair.staging import Staging
 from t2t_guard.auditor.run.tasks import DatasetResult
-from t2t_guard.formatting import feature_name
 from t2t_guard.manifest import Manifest, ManifestFeature, manifest_name, vocabulary_hash
 from t2t_guard.vocab import find_vocabulary
 
@@ -57,7 +56,7 @@ def _new_manifest(result: DatasetResult, options: Options, counts: Dict[str, int
     """A bound from a flag is the user's word for one run, and is not recorded."""
     flagged = {*options.vocab_sizes, *options.vocab_files}
     features, hashes = {}, {}
-    for name in map(feature_name, result.features):
+    for name in result.features:
         bound = result.plan.bounds.get(name)
         if not bound or bound.size is None or flagged & {name, None}:
             continue

@@ -4,17 +4,16 @@ import threading
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from t2t_guard import storage
-from t2t_guard.auditor.formats.tfrecord.damage import Harm
-from t2t_guard.auditor.formats.tfrecord.walk import FileScan
+from t2t_guard.auditor.formats.base import Shard
+from t2t_guard.auditor.formats.file_names import QUARANTINE_FOLDER
 from t2t_guard.auditor.options import RepairOptions
-from t2t_guard.auditor.plan.discovery import Shard
-from t2t_guard.auditor.plan.file_names import QUARANTINE_FOLDER
 from t2t_guard.auditor.plan.planner import Plan
-from t2t_guard.auditor.results.tally import MendMode, ScanSpec
+from t2t_guard.auditor.results.spec import ScanSpec
+from t2t_guard.auditor.results.tally import FileScan
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.shards import has_wrong_compression
 from t2t_guard.errors import AuditError
-from t2t_guard.formatting import feature_name, plural
+from t2t_guard.formatting import plural
 
 
 class DropBudget:
@@ -47,7 +46,7 @@ class ShardJob(NamedTuple):
 
     @property
     def is_kept(self) -> bool:
-        return Harm.NOT_RECORDS not in self.scan.harms
+        return not self.scan.is_foreign
 
     @property
     def unfinished_name(self) -> str:
@@ -65,14 +64,12 @@ def make_jobs(plan: Plan, results: Sequence[DatasetResult], repair: RepairOption
     for index, result in enumerate(results):
         _check_unknown_id(result, repair.unknown_id)
         spec = result.plan.scan_spec(plan.options)._replace(
-            max_events=0,
-            mend=MendMode[repair.mode.upper()],
-            unknown_id=-1 if repair.unknown_id is None else repair.unknown_id,
+            max_findings=0, repair_mode=repair.mode, unknown_id=repair.unknown_id
         )
         budget = None if repair.force else DropBudget(result)
         for shard, scan, failure in result.shards:
-            if not scan or scan.oversized_records:
-                cause = f"cannot be read: {failure}" if failure else "has records over the limit on size"
+            if not scan or (scan.unread and not scan.damage):
+                cause = scan.unread if scan else f"cannot be read: {failure}"
                 raise AuditError(f"cannot repair: {shard.path} {cause}")
             name = result.plan.dataset.folder.label + storage.basename(shard.path)
             if name in jobs:
@@ -87,8 +84,6 @@ def make_jobs(plan: Plan, results: Sequence[DatasetResult], repair: RepairOption
 
 def _check_unknown_id(result: DatasetResult, unknown_id: Optional[int]) -> None:
     for name, stats in result.features.items():
-        size = result.plan.bounds[feature_name(name)].size if stats.evidence else None
+        size = result.plan.bounds[name].size if stats.evidence else None
         if unknown_id is not None and size is not None and size <= unknown_id and stats.max_length > 1:
-            raise AuditError(
-                f"--unknown_id {unknown_id} is itself not in [0, {size}), the range of {feature_name(name)}"
-            )
+            raise AuditError(f"--unknown_id {unknown_id} is itself not in [0, {size}), the range of {name}")

@@ -5,10 +5,10 @@ import threading
 from typing import Any, BinaryIO, Dict, Sequence
 
 from t2t_guard import __version__
+from t2t_guard.auditor.checks.mend import ACTIONS, MAPPED_TO_UNKNOWN
 from t2t_guard.auditor.options import RepairOptions
 from t2t_guard.auditor.repair.jobs import ShardJob
-from t2t_guard.auditor.results.tally import RECORD_KINDS
-from t2t_guard.formatting import feature_name
+from t2t_guard.auditor.results.kinds import BIT_OF_KIND
 
 FORMAT_VERSION = 1
 
@@ -33,7 +33,7 @@ class RepairLog:
 
 
 class ChangeLines(Dict[int, bytes]):
-    """Words a scanner's rows of changes (see native/mend.c), in bulk, since every record may have one."""
+    """Words rows of changes (see checks/mend.py) in bulk, since every record may have one."""
 
     def __init__(self, job: ShardJob) -> None:
         self._job = job
@@ -41,12 +41,13 @@ class ChangeLines(Dict[int, bytes]):
     def __missing__(self, what: int) -> bytes:
         job = self._job
         if what < 0:
-            kinds = [kind for bit, kind in enumerate(RECORD_KINDS) if -what >> bit & 1]
+            kinds = [kind for kind, bit in BIT_OF_KIND.items() if -what & bit]
             entry = {"action": "drop", "file": job.name, "kinds": kinds, "quarantine": job.quarantine("records")}
             numbers = b',"record":%d,"offset":%d,"bytes":%d}\n'
         else:
-            action = "map_to_unknown" if what % 2 else job.spec.mend.name.lower()
-            entry = {"action": action, "file": job.name, "feature": feature_name(job.spec.rules[what // 2].name)}
+            rule, action = divmod(what, len(ACTIONS))
+            name = "map_to_unknown" if action == MAPPED_TO_UNKNOWN else str(job.spec.repair_mode)
+            entry = {"action": name, "file": job.name, "feature": job.spec.rules[rule].name}
             numbers = b',"record":%d,"position":%d,"ids":%d}\n'
         self[what] = _line(entry)[: -len(b"}\n")].replace(b"%", b"%%") + numbers
         return self[what]

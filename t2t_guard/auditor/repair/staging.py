@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, Iterable, Iterator, Optional
 
 from t2t_guard import storage
-from t2t_guard.auditor.plan.file_names import REPAIR_LOG, STAGING_SUFFIX
+from t2t_guard.auditor.formats.file_names import REPAIR_LOG, STAGING_SUFFIX
 from t2t_guard.errors import AuditError
 
 
@@ -34,11 +34,6 @@ class Staging:
         self._path = os.path.join(parent, f".{name}{STAGING_SUFFIX}")
         self._lock: Optional[int] = None
         self._is_published = False
-
-    @property
-    def auditable_path(self) -> str:
-        """An audit passes over the folder by its name, which this spelling hides."""
-        return os.path.join(self._path, os.curdir)
 
     def __enter__(self) -> "Staging":
         os.makedirs(self._path, exist_ok=True)

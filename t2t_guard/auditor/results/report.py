@@ -1,12 +1,21 @@
-"""The result of an audit. The attributes are the JSON report's keys; see docs/audit.md."""
+"""The result of an audit. The attributes are the JSON report's keys; see docs/formats.md."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, Dict, Optional, Tuple
+from typing import Any, Dict, NamedTuple, Optional, Tuple
 
 from t2t_guard.auditor.results.tally import Histograms
 
 FORMAT_VERSION = 1
 EXIT_CODES = {"clean": 0, "faulty": 1, "incomplete": 3}
+
+
+class Excerpt(NamedTuple):
+    """`the cat >>-1 x3<< <EOS>`; without a vocabulary, `4 17 >>-1 x3<< 1`."""
+
+    pieces: Tuple[Tuple[str, bool], ...]  # Text, and whether it is a bad id.
+
+    def __str__(self) -> str:
+        return " ".join(f">>{text}<<" if is_bad else text for text, is_bad in self.pieces)
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,7 @@ class Finding:
     value: Optional[int] = None
     message: str = ""
     context: Optional[str] = None
+    _excerpt: Optional[Excerpt] = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

@@ -1,62 +1,16 @@
-"""What a scanner is given and what it returns. native/scanner.h mirrors the numbers."""
+"""What a scan returns. formats/tfrecord/native/scanner.h mirrors the numbers."""
 
+from collections import Counter
 from enum import IntEnum
 from typing import Any, Dict, Iterable, NamedTuple, Optional, Tuple
 
-NO_BOUND = 2**31  # With no bound known, an id must still survive the cast to int32.
+from t2t_guard.auditor.results.kinds import Fault
+
 CONTEXT_RADIUS = 6
 HISTOGRAM_BINS = 128
 HISTOGRAM_REACH = 4
 MAX_OTHER_FEATURES = 4096
 MAX_NAME_BYTES = 1024
-
-RECORD_KINDS = (
-    "padding_leak",
-    "negative_id",
-    "id_too_large",
-    "unparsable_record",
-    "wrong_kind",
-    "unusual_encoding",
-)
-ERROR_KINDS_MASK = 0b011111
-
-
-class Fault(IntEnum):
-    """A fault inside an intact record. Its number divided by 16 indexes RECORD_KINDS."""
-
-    PADDING_LEAK = 0
-    NEGATIVE_ID = 16
-    ID_TOO_LARGE = 32
-    NOT_EXAMPLE = 48
-    BAD_ENTRY = 49
-    HIDDEN_FEATURES = 50
-    BAD_LIST = 51
-    BAD_VARINT = 52
-    BAD_LENGTH = 53
-    LOST_VALUES = 54
-    AMBIGUOUS_DUPLICATE = 55
-    FLOAT_IDS = 64
-    BYTES_AMONG_IDS = 65
-    MIXED_STEPS = 66
-    EMPTY_RECORD = 80
-    VALUE_FIRST = 81
-    LONG_LENGTH = 82
-    STRAY_BYTES = 83
-    DUPLICATE = 84
-    BAD_NAME = 85
-    BAD_OTHER_VARINT = 86
-
-    @property
-    def kind(self) -> str:
-        return RECORD_KINDS[self // 16]
-
-    @property
-    def is_error(self) -> bool:
-        return self < Fault.EMPTY_RECORD
-
-    @property
-    def is_bad_id(self) -> bool:
-        return self <= Fault.ID_TOO_LARGE
 
 
 class Group(IntEnum):
@@ -71,34 +25,13 @@ class Group(IntEnum):
     PAST_INT32 = 6
 
 
-class MendMode(IntEnum):
-    OFF = 0
-    DROP = 1
-    PAD = 2
-    STRIP = 3
+class RawFinding(NamedTuple):
+    """A finding before it is worded."""
 
-
-class ScanRule(NamedTuple):
-    name: bytes
-    bound: int
-    allowed: Tuple[int, ...] = ()
-    bytes_are_wrong: bool = False  # Other records hold this feature as integers.
-    may_mend: bool = True
-
-
-class ScanSpec(NamedTuple):
-    rules: Tuple[ScanRule, ...]
-    max_events: int = 100  # For errors, and again for warnings.
-    histograms: bool = False
-    mend: MendMode = MendMode.OFF
-    unknown_id: int = -1  # What a repair maps bad ids to; negative for nothing.
-
-
-class Event(NamedTuple):
-    record: int
-    offset: int
     fault: Fault
-    feature: Optional[bytes]
+    record: Optional[int] = None
+    offset: Optional[int] = None
+    feature: Optional[str] = None
     position: int = 0
     value: int = 0
     context_start: int = 0
@@ -143,13 +76,8 @@ class Histograms(NamedTuple):
     far_past_bound: int
 
     def merged(self, other: "Histograms") -> "Histograms":
-        return Histograms(
-            self.lengths.merged(other.lengths),
-            self.good.merged(other.good),
-            self.past_bound.merged(other.past_bound),
-            self.negative + other.negative,
-            self.far_past_bound + other.far_past_bound,
-        )
+        drawn = [mine.merged(theirs) for mine, theirs in zip(self[:3], other[:3])]
+        return Histograms._make([*drawn, self.negative + other.negative, self.far_past_bound + other.far_past_bound])
 
 
 class FeatureStats(NamedTuple):
@@ -182,33 +110,43 @@ class FeatureStats(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """All that a scanner learned from intact records."""
+    """All that was learned from intact records."""
 
-    counts: Tuple[int, ...]  # Records, for each of RECORD_KINDS.
+    counts: Dict[str, int]  # Records, by kind.
     bad_records: int
-    features: Dict[bytes, FeatureStats]
-    events: Tuple[Event, ...]
-    features_overflowed: bool
+    features: Dict[str, FeatureStats]
+    findings: Tuple[RawFinding, ...]  # The first few, with those of damage.
+    features_overflowed: bool = False
 
-    @staticmethod
-    def from_plain(result: Tuple[Any, ...]) -> "Tally":
-        """From the nested tuples that both scanners return."""
-        counts, bad_records, features, events, overflowed = result
-        return Tally(
-            tuple(counts),
-            bad_records,
-            # A SequenceExample may use one name both in its context and in its lists.
-            merge_by_key((name, _stats(*rest)) for name, *rest in features),
-            tuple(Event(record, offset, Fault(fault), *rest) for record, offset, fault, *rest in events),
-            overflowed,
+
+class FileScan(NamedTuple):
+    records: int  # Corrupt ones included.
+    tally: Tally
+    damage: Dict[Fault, int]  # How often each fault occurs outside the intact records.
+    corrupt_records: int = 0
+    compression: str = "none"
+    start: int = 0  # Where the first record starts and the last one ends.
+    end: int = 0
+    remarks: Tuple[Fault, ...] = ()  # Faults of the whole file that lose no data.
+    unread: Optional[str] = None  # Why some of it was not checked.
+
+    @property
+    def is_foreign(self) -> bool:
+        return any(fault.kind == "not_tfrecord" for fault in self.damage)
+
+    def followed_by(self, later: "FileScan", max_findings: int) -> "FileScan":
+        a, b = self.tally, later.tally
+        # Errors are listed first and in order, so nothing after that many of them can be listed.
+        is_full = len(a.findings) >= max_findings and all(finding.fault.is_error for finding in a.findings)
+        renumbered = (f if f.record is None else f._replace(record=self.records + f.record) for f in b.findings)
+        tally = Tally(
+            dict(Counter(a.counts) + Counter(b.counts)),
+            a.bad_records + b.bad_records,
+            merge_by_key([*a.features.items(), *b.features.items()]),
+            a.findings if is_full else (*a.findings, *renumbered),
+            a.features_overflowed or b.features_overflowed,
         )
-
-
-def _stats(totals: Tuple[Any, ...], groups: Iterable[Any], histograms: Optional[Any]) -> FeatureStats:
-    evidence = {Group(group): Evidence(*rest) for group, *rest in groups}
-    if histograms:
-        histograms = Histograms._make([*map(Histogram._make, histograms[:3]), *histograms[3:]])
-    return FeatureStats._make([*totals, evidence, histograms])
+        return self._replace(records=self.records + later.records, end=later.end, tally=tally)
 
 
 def merge_by_key(pairs: Iterable[Tuple[Any, Any]]) -> Dict[Any, Any]:

@@ -9,14 +9,11 @@ from collections import defaultdict
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
 from t2t_guard import storage
-from t2t_guard.auditor.formats.tfrecord.engine import chosen_scanner, new_scanner
-from t2t_guard.auditor.formats.tfrecord.framing import HEADER_BYTES, payload_length
-from t2t_guard.auditor.formats.tfrecord.walk import FileScan, Listener, Walk
-from t2t_guard.auditor.formats.tfrecord.window import CHUNK_BYTES, SMALL_CHUNK_BYTES
-from t2t_guard.auditor.plan.discovery import Shard
+from t2t_guard.auditor.formats import FORMATS, chosen_scanner
+from t2t_guard.auditor.formats.base import OnRead, Part, Shard
 from t2t_guard.auditor.plan.planner import DatasetPlan, Plan
-from t2t_guard.auditor.results.tally import FeatureStats, ScanSpec, Tally, merge_by_key
-from t2t_guard.formatting import stored_name
+from t2t_guard.auditor.results.spec import ScanSpec
+from t2t_guard.auditor.results.tally import FeatureStats, FileScan, merge_by_key
 
 ROUNDS = 3
 MIN_PART_BYTES = 16 * 2**20
@@ -26,10 +23,9 @@ _PARTS_PER_WORKER = 16  # At the end, the other workers wait for half a part on 
 class Task(NamedTuple):
     round: int
     dataset: int  # Its index in the plan.
-    path: str
-    size: int
+    shard: Shard
     spec: ScanSpec
-    part: Optional[Tuple[int, int]] = None  # The bytes in which its records start.
+    part: Optional[Part] = None
 
 
 class Outcome(NamedTuple):
@@ -48,7 +44,7 @@ class ShardResult(NamedTuple):
 class DatasetResult(NamedTuple):
     plan: DatasetPlan  # As revised.
     shards: Tuple[ShardResult, ...]
-    features: Dict[bytes, FeatureStats]
+    features: Dict[str, FeatureStats]
 
     @property
     def scans(self) -> List[Tuple[Shard, FileScan]]:
@@ -59,15 +55,13 @@ class DatasetResult(NamedTuple):
         return sum(scan.records for _, scan in self.scans)
 
 
-def run_task(task: Task, listener: Optional[Listener] = None) -> Outcome:
-    name = chosen_scanner()
-    chunk = SMALL_CHUNK_BYTES if storage.is_url(task.path) else CHUNK_BYTES  # A URL has its own buffers.
+def run_task(task: Task, on_read: OnRead = lambda size: None) -> Outcome:
     try:
-        with storage.open_file(task.path) as raw:
-            walk = Walk(raw, new_scanner(name, task.spec), listener or Listener(), task.spec.max_events, chunk)
-            return Outcome(task, name, walk.part(*task.part) if task.part else walk.whole())
+        return Outcome(
+            task, chosen_scanner(), FORMATS[task.shard.format].scan(task.shard, task.part, task.spec, on_read)
+        )
     except OSError as error:
-        return Outcome(task, name, None, storage.describe(error))
+        return Outcome(task, chosen_scanner(), None, storage.describe(error))
 
 
 def next_tasks(plan: Plan, outcomes: Sequence[Outcome], round_: int, part_bytes: Optional[int] = None) -> List[Task]:
@@ -85,14 +79,14 @@ def next_tasks(plan: Plan, outcomes: Sequence[Outcome], round_: int, part_bytes:
         spec = dataset.scan_spec(plan.options)
         for shard in shards:
             parts = _parts(shard, part_bytes) if round_ == 0 else [None]
-            tasks += [Task(round_, index, shard.path, shard.size, spec, part) for part in parts]
-    return sorted(tasks, key=lambda task: task.path)
+            tasks += [Task(round_, index, shard, spec, part) for part in parts]
+    return sorted(tasks, key=lambda task: task.shard.path)
 
 
 def gather(plan: Plan, outcomes: Iterable[Outcome]) -> List[DatasetResult]:
     by_shard: Dict[Tuple[int, str], List[Outcome]] = defaultdict(list)
     for outcome in outcomes:
-        by_shard[outcome.task.dataset, outcome.task.path].append(outcome)
+        by_shard[outcome.task.dataset, outcome.task.shard.path].append(outcome)
     results = []
     for index, dataset in enumerate(plan.datasets):
         shards = tuple(_shard_result(shard, by_shard[index, shard.path]) for shard in dataset.dataset.shards)
@@ -106,22 +100,18 @@ def _part_bytes(plan: Plan) -> Optional[int]:
     return max(MIN_PART_BYTES, plan.total_bytes // (workers * _PARTS_PER_WORKER)) if workers > 1 else None
 
 
-def _parts(shard: Shard, part_bytes: Optional[int]) -> Sequence[Optional[Tuple[int, int]]]:
+def _parts(shard: Shard, part_bytes: Optional[int]) -> Sequence[Optional[Part]]:
     count = shard.size // part_bytes if part_bytes else 1
     try:
-        if count < 2 or payload_length(storage.read_head(shard.path, HEADER_BYTES)) is None:
-            return [None]
+        return (count > 1 and FORMATS[shard.format].split(shard, count)) or [None]
     except OSError:
         return [None]
-    # The last part has no end, so that a file that has grown since it was listed is read in full.
-    edges = [*(shard.size * i // count for i in range(count)), 2**62]
-    return list(zip(edges, edges[1:]))
 
 
 def _verdicts_change(before: DatasetPlan, result: DatasetResult, plan: Plan) -> bool:
     for name, old in before.bounds.items():
         lost_bound = old.size if result.plan.bounds[name].size is None else None
-        if lost_bound and (plan.options.histograms or result.features[stored_name(name)].high >= lost_bound):
+        if lost_bound and (plan.options.html or result.features[name].high >= lost_bound):
             return True
     return bool(result.plan.mixed_kinds)
 
@@ -131,29 +121,8 @@ def _shard_result(shard: Shard, outcomes: List[Outcome]) -> ShardResult:
     outcomes = sorted((o for o in outcomes if o.task.round == last_round), key=lambda o: o.task.part or ())
     if not outcomes[0].task.part:
         return ShardResult(shard, outcomes[0].scan, outcomes[0].failure)
-    scans = [outcome.scan for outcome in outcomes if outcome.scan]
-    if len(scans) < len(outcomes):
-        return ShardResult(shard, None, None)
-    joined = scans[0]
-    for outcome, scan in zip(outcomes[1:], scans[1:]):
-        is_inside_a_record = not scan.records and outcome.task.part and joined.end >= outcome.task.part[1]
-        if scan.start == joined.end:
-            joined = _joined(joined, scan, outcome.task.spec.max_events)
-        elif not is_inside_a_record:
-            return ShardResult(shard, None, None)
-    return ShardResult(shard, joined, None)
-
-
-def _joined(first: FileScan, second: FileScan, max_events: int) -> FileScan:
-    a, b = first.tally, second.tally
-    # Errors are listed first and in order, so nothing after that many of them can be listed.
-    is_full = len(a.events) >= max_events and all(event.fault.is_error for event in a.events)
-    later_events = () if is_full else b.events
-    tally = Tally(
-        counts=tuple(x + y for x, y in zip(a.counts, b.counts)),
-        bad_records=a.bad_records + b.bad_records,
-        features=merge_by_key([*a.features.items(), *b.features.items()]),
-        events=a.events + tuple(event._replace(record=first.records + event.record) for event in later_events),
-        features_overflowed=a.features_overflowed or b.features_overflowed,
+    parts = [(outcome.task.part, outcome.scan) for outcome in outcomes if outcome.task.part and outcome.scan]
+    is_whole = len(parts) == len(outcomes)
+    return ShardResult(
+        shard, FORMATS[shard.format].join(iter(parts), outcomes[0].task.spec) if is_whole else None, None
     )
-    return first._replace(records=first.records + second.records, end=second.end, tally=tally)

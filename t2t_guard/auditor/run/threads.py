@@ -3,9 +3,8 @@
 import threading
 from typing import Any, Callable, Dict, List, Optional, Sequence, TypeVar
 
-from t2t_guard.auditor.formats.tfrecord.walk import Listener
 from t2t_guard.auditor.plan.planner import Plan
-from t2t_guard.auditor.run.finding_limit import Thinner
+from t2t_guard.auditor.run.finding_limit import FindingLimit
 from t2t_guard.auditor.run.tasks import ROUNDS, Outcome, Task, next_tasks, run_task
 
 Item = TypeVar("Item")
@@ -35,15 +34,6 @@ class Meter:
     def show(self) -> None:
         if self._on_progress:
             self._on_progress(self._stage, min(self._total, sum(list(self._done_by_thread.values()))), self._total)
-
-
-class MeteredListener(Listener):
-    def __init__(self, meter: Meter, position: int = 0) -> None:
-        self._meter, self._position = meter, position
-
-    def on_progress(self, file_position: int) -> None:
-        self._meter.add(max(0, file_position - self._position))
-        self._position = max(self._position, file_position)
 
 
 def map_in_threads(work: Callable[[Item], Result], items: Sequence[Item], workers: int, meter: Meter) -> List[Result]:
@@ -95,10 +85,10 @@ def scan_locally(plan: Plan, on_progress: Optional[OnProgress]) -> List[Outcome]
 
 
 def _run_round(tasks: List[Task], plan: Plan, on_progress: Optional[OnProgress]) -> List[Outcome]:
-    meter = Meter("Auditing", sum({task.path: task.size for task in tasks}.values()), on_progress)
-    thinner = Thinner(plan.options.max_findings)
+    meter = Meter("Auditing", sum({task.shard.path: task.shard.size for task in tasks}.values()), on_progress)
+    limit = FindingLimit(plan.options.max_findings)
 
     def scan(task: Task) -> Outcome:
-        return thinner.thinned(run_task(task, MeteredListener(meter, task.part[0] if task.part else 0)))
+        return limit.applied_to(run_task(task, meter.add))
 
     return map_in_threads(scan, tasks, plan.options.workers, meter)

@@ -4,25 +4,31 @@ from collections import defaultdict
 from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 
 from t2t_guard import storage
-from t2t_guard.auditor.formats.tfrecord.walk import FileScan
-from t2t_guard.auditor.plan.discovery import Shard
-from t2t_guard.auditor.results.report import Finding
+from t2t_guard.auditor.formats.base import Shard
+from t2t_guard.auditor.results.kinds import ERROR, Fault
+from t2t_guard.auditor.results.tally import FileScan, RawFinding
 from t2t_guard.auditor.run.tasks import DatasetResult, ShardResult
+from t2t_guard.auditor.verdict.wording import Located
 from t2t_guard.formatting import plural
 from t2t_guard.manifest import manifest_name
 
 
-def check_shards(result: DatasetResult) -> Iterator[Finding]:
+def check_shards(result: DatasetResult) -> List[Located]:
+    return [Located(path, RawFinding(fault), result.plan) for path, fault in _faults(result)]
+
+
+def _faults(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
     strays = find_strays(result.plan.dataset.shards)
     splits: Dict[str, List[ShardResult]] = defaultdict(list)
     for shard_result in result.shards:
         shard, scan = shard_result.shard, shard_result.scan
         if shard.path in strays:
-            yield _warning("stray_file", shard.path, f"This file is {strays[shard.path]}. {_who_reads(shard)}")
+            yield shard.path, Fault("stray_file", f"This file is {strays[shard.path]}. {_who_reads(shard)}")
         else:
             splits[shard.name.split].append(shard_result)
-        if scan:
-            yield from _check_compression(shard, scan, result.plan.is_t2t_problem)
+        if scan and has_wrong_compression(shard, scan, result.plan.is_t2t_problem):
+            message = f"The shard is compressed with {scan.compression.upper()}, which tensor2tensor cannot read."
+            yield shard.path, Fault("wrong_compression", message, "compressed_shard")
     for split, members in splits.items():
         yield from _check_emptiness(split, members)
         if result.plan.dataset.folder.is_whole:
@@ -43,14 +49,6 @@ def find_strays(shards: Sequence[Shard]) -> Dict[str, str]:
     return strays
 
 
-def _warning(kind: str, path: str, message: str) -> Finding:
-    return Finding(kind, "warning", path, message=message)
-
-
-def _error(kind: str, path: str, message: str) -> Finding:
-    return Finding(kind, "error", path, message=message)
-
-
 def _is_read_by_training(shard: Shard) -> bool:
     return shard.name.is_t2t and not shard.name.split.startswith(f"{shard.name.dataset}-unshuffled-")
 
@@ -64,32 +62,20 @@ def _who_reads(shard: Shard) -> str:
 
 
 def has_wrong_compression(shard: Shard, scan: FileScan, is_t2t_problem: bool) -> bool:
-    return scan.compression != "none" and is_t2t_problem and _is_read_by_training(shard) and not scan.content
+    return scan.compression != "none" and is_t2t_problem and _is_read_by_training(shard) and not scan.is_foreign
 
 
-def _check_compression(shard: Shard, scan: FileScan, is_t2t_problem: bool) -> Iterator[Finding]:
-    if has_wrong_compression(shard, scan, is_t2t_problem):
-        message = f"The shard is compressed with {scan.compression.upper()}, which tensor2tensor cannot read."
-        yield _error("wrong_compression", shard.path, message)
-    joined = f"The file is {scan.gzip_members:,} GZIP streams joined"
-    if scan.data_after_empty_member:
-        message = f"{joined}, one of them empty. TensorFlow may silently stop there."
-        yield _error("unusual_encoding", shard.path, message)
-    elif scan.gzip_members > 1:
-        message = f"{joined}. TensorFlow 1.15 silently reads only the first, and later versions may stop early."
-        yield _warning("unusual_encoding", shard.path, message)
-
-
-def _check_emptiness(split: str, members: List[ShardResult]) -> Iterator[Finding]:
-    empty = [m.shard for m in members if m.scan and not m.scan.records and not m.scan.harms]
+def _check_emptiness(split: str, members: List[ShardResult]) -> Iterator[Tuple[str, Fault]]:
+    empty = [m.shard for m in members if m.scan and not m.scan.records and not m.scan.damage]
     for shard in empty:
         if len(empty) == len(members):
-            yield _error("empty_shard", shard.path, f"The file holds no records, and nor does the rest of {split}.")
+            message = f"The file holds no records, and nor does the rest of {split}."
+            yield shard.path, Fault("empty_shard", message, "nothing_written", ERROR)
         else:
-            yield _warning("empty_shard", shard.path, "The file holds no records.")
+            yield shard.path, Fault("empty_shard", "The file holds no records.")
 
 
-def _check_numbering(split: str, shards: List[Shard]) -> Iterator[Finding]:
+def _check_numbering(split: str, shards: List[Shard]) -> Iterator[Tuple[str, Fault]]:
     generations: Dict[int, Dict[int, Shard]] = defaultdict(dict)
     for shard in shards:
         if shard.name.total and shard.name.number is not None:
@@ -100,13 +86,13 @@ def _check_numbering(split: str, shards: List[Shard]) -> Iterator[Finding]:
     for other in sorted(set(generations) - {total}):
         shard = generations[other][min(generations[other])]
         mixed = f"{plural(len(generations[other]), 'shard')} -of-{other:05d} beside those -of-{total:05d}"
-        yield _warning("stray_file", shard.path, f"{split} has two generations: {mixed}. {_who_reads(shard)}")
+        yield shard.path, Fault("stray_file", f"{split} has two generations: {mixed}. {_who_reads(shard)}")
     missing, first_missing = _gap(sorted(generations[total]), total)
     if first_missing is not None:
         example = next(iter(generations[total].values()))
         name = f"{split}-{first_missing:05d}-of-{total:05d}{example.name.suffix}"
         message = f"{split} lacks {missing:,} of its {plural(total, 'shard')}; this is the first."
-        yield _warning("missing_shard", storage.join(storage.dirname(example.path), name), message)
+        yield storage.join(storage.dirname(example.path), name), Fault("missing_shard", message)
 
 
 def _gap(numbers: List[int], total: int) -> Tuple[int, Optional[int]]:
@@ -117,23 +103,25 @@ def _gap(numbers: List[int], total: int) -> Tuple[int, Optional[int]]:
     return total - len(numbers), gap if len(numbers) < total else None
 
 
-def changed_vocabularies(result: DatasetResult) -> List[str]:
-    manifest, hashes = result.plan.manifest, result.plan.vocabulary_hashes
-    return [name for name, now in hashes.items() if manifest and now not in (None, manifest.vocabularies[name])]
-
-
-def _check_manifest(result: DatasetResult) -> Iterator[Finding]:
+def _check_manifest(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
     manifest, dataset = result.plan.manifest, result.plan.dataset
     if not manifest:
         return
-    for name in changed_vocabularies(result):
+    for name in (
+        name for name, now in result.plan.vocabulary_hashes.items() if now not in (None, manifest.vocabularies[name])
+    ):
         message = "The vocabulary changed after the shards were written, so their ids now mean other words."
-        yield _error("stale_data", storage.join(dataset.folder.path, name), message)
+        yield storage.join(dataset.folder.path, name), Fault("stale_data", message, "vocabulary_changed")
     present = {storage.basename(shard.path): scan for shard, scan, _ in result.shards}
     for name, written in manifest.shards.items():
         path, scan = storage.join(dataset.folder.path, name), present.get(name)
         listed = f"{manifest_name(dataset.name)} lists {plural(written, 'record')}"
         if scan and scan.records != written:
-            yield _error("stale_data", path, f"The shard holds {plural(scan.records, 'record')}, but {listed}.")
+            yield (
+                path,
+                Fault(
+                    "stale_data", f"The shard holds {plural(scan.records, 'record')}, but {listed}.", "shards_changed"
+                ),
+            )
         elif name not in present and dataset.folder.is_whole:
-            yield _error("stale_data", path, f"The shard is gone, but {listed}.")
+            yield path, Fault("stale_data", f"The shard is gone, but {listed}.", "shards_changed")

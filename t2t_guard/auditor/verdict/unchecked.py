@@ -1,24 +1,22 @@
 """What an audit could not check, and what else the reader should know."""
 
-from typing import Iterator, Optional
+from typing import Iterator
 
 from t2t_guard import storage
-from t2t_guard.auditor.formats.tfrecord.framing import MAX_RECORD_BYTES
-from t2t_guard.auditor.formats.tfrecord.walk import MAX_INFLATED_JUNK, FileScan
 from t2t_guard.auditor.results.report import Unchecked
-from t2t_guard.auditor.results.tally import MAX_NAME_BYTES, MAX_OTHER_FEATURES, FeatureStats
+from t2t_guard.auditor.results.tally import MAX_NAME_BYTES, MAX_OTHER_FEATURES, FileScan
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.shards import find_strays
-from t2t_guard.formatting import feature_name, flag, plural
+from t2t_guard.formatting import flag, plural
 from t2t_guard.manifest import manifest_name
 
 
 def find_gaps(result: DatasetResult) -> Iterator[Unchecked]:
     label, bounds = result.plan.dataset.label, result.plan.bounds
-    id_features = {feature_name(n): stats for n, stats in result.features.items() if feature_name(n) in bounds}
+    id_features = {name: stats for name, stats in result.features.items() if name in bounds}
     has_ids = any(stats.ids for stats in id_features.values())
     for shard, scan, failure in result.shards:
-        reason = _gap_in_file(scan) if scan else f"cannot be read: {failure or 'its scan gave no result'}"
+        reason = scan.unread if scan else f"cannot be read: {failure or 'its scan gave no result'}"
         if not reason and scan and has_ids and _has_parsed_records(scan) and not _holds_ids(scan, result):
             reason = f"holds no ids, unlike other shards of {label}"
         if reason:
@@ -33,7 +31,7 @@ def find_gaps(result: DatasetResult) -> Iterator[Unchecked]:
             yield Unchecked(feature=name, reason=f"{name} in {label}: {bound.gap}", flag=bound.remedy)
     is_explained = any(stats.bytes_records or stats.float_records for stats in id_features.values())
     if not has_ids and not is_explained and any(_has_parsed_records(scan) for _, scan in result.scans):
-        integers = sorted(feature_name(name) for name, stats in result.features.items() if stats.ids)
+        integers = sorted(name for name, stats in result.features.items() if stats.ids)
         yield Unchecked(
             file=result.scans[0][0].path,
             reason=f"{label} has no id feature" + (" that holds any ids" if id_features else ""),
@@ -41,31 +39,17 @@ def find_gaps(result: DatasetResult) -> Iterator[Unchecked]:
         )
 
 
-def is_checked(stats: FeatureStats, size: Optional[int]) -> bool:
-    return size is not None and stats.records > 0
-
-
-def _gap_in_file(scan: FileScan) -> Optional[str]:
-    if scan.oversized_records:
-        return f"has {plural(scan.oversized_records, 'record')} over the limit of {MAX_RECORD_BYTES >> 20} MiB"
-    if scan.abandoned:
-        return f"was not read to its end, after {MAX_INFLATED_JUNK >> 20} MiB without a record"
-    return None
-
-
 def _has_parsed_records(scan: FileScan) -> bool:
-    return scan.records - scan.corrupt_records - scan.oversized_records > scan.tally.bad_records
+    return not scan.unread and scan.records - scan.corrupt_records > scan.tally.bad_records
 
 
 def _holds_ids(scan: FileScan, result: DatasetResult) -> bool:
-    return any(
-        stats.records and feature_name(name) in result.plan.bounds for name, stats in scan.tally.features.items()
-    )
+    return any(stats.records and name in result.plan.bounds for name, stats in scan.tally.features.items())
 
 
 def find_notes(result: DatasetResult) -> Iterator[str]:
     plan, dataset = result.plan, result.plan.dataset
-    for name in map(feature_name, result.features):
+    for name in result.features:
         note = plan.bounds[name].note if name in plan.bounds else None
         if note:
             yield note
@@ -84,4 +68,4 @@ def find_notes(result: DatasetResult) -> Iterator[str]:
     ]
     if others:
         example = storage.basename(others[0].path)
-        yield f"{manifest} does not vouch for {plural(len(others), 'shard')}, such as {example}."
+        yield f"{manifest} does not list {plural(len(others), 'shard')}, such as {example}."

@@ -1,1 +1,1 @@
-"""Turns a file's bytes into counts and located faults. Holds no prose."""
+"""TFRecord files of tf.train.Example or SequenceExample."""

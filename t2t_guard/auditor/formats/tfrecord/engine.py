@@ -4,32 +4,51 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any, List, Optional, Tuple
 
-from t2t_guard.auditor.results.tally import ScanSpec
+from t2t_guard.auditor.checks.ids import fault_of
+from t2t_guard.auditor.formats.tfrecord.faults import IN_RECORDS
+from t2t_guard.auditor.results.kinds import BIT_OF_KIND, KINDS
+from t2t_guard.auditor.results.spec import ScanSpec
+from t2t_guard.auditor.results.tally import (
+    Evidence,
+    FeatureStats,
+    Group,
+    Histogram,
+    Histograms,
+    RawFinding,
+    Tally,
+    merge_by_key,
+)
 from t2t_guard.errors import AuditError
-
-FALLBACK = "python"
+from t2t_guard.formatting import feature_name, stored_name
 
 if TYPE_CHECKING:
     from typing import Protocol
+else:
+    Protocol = object
 
-    class Scanner(Protocol):
-        def scan(self, data: memoryview, stop: int, record: int, offset: int) -> Tuple[int, int]:
-            """Checks the whole, intact records at the front of `data` that start before index `stop`.
-
-            `record` and `offset` place the first one in its file. Returns the bytes and records used.
-            """
-
-        def find_header(self, data: memoryview) -> int:
-            """Where the first valid header of a record under 4 GiB starts, or -1."""
-
-        def result(self) -> Tuple[Any, ...]:
-            """The argument of Tally.from_plain."""
-
-        def take_output(self) -> Tuple[bytes, bytes, bytes]:
-            """What a repair kept, dropped and changed since the last call. See native/mend.c."""
+FALLBACK = "python"
+_FAULTS = (*map(fault_of, Group), *IN_RECORDS)  # In the order of their numbers in native/scanner.h.
+_KIND_BITS = tuple(BIT_OF_KIND[fault.kind] for fault in _FAULTS)
+_ERROR_BITS = sum({BIT_OF_KIND[fault.kind] for fault in _FAULTS if fault.is_error})
 
 
-def _native() -> Optional[Any]:
+class Scanner(Protocol):
+    def scan(self, data: memoryview, stop: int, record: int, offset: int) -> Tuple[int, int]:
+        """Checks the whole, intact records at the front of `data` that start before index `stop`.
+
+        `record` and `offset` place the first one in its file. Returns the bytes and records used.
+        """
+
+    def find_header(self, data: memoryview) -> int:
+        """Where the first valid header of a record under 4 GiB starts, or -1."""
+
+    def tally(self) -> Tally: ...
+
+    def take_output(self) -> Tuple[bytes, bytes, bytes]:
+        """For a repair: the records since the last call, what was mended, and what was left. See native/mend.c."""
+
+
+def _native() -> Any:
     try:
         return importlib.import_module("t2t_guard.auditor.formats.tfrecord._native")
     except ImportError:
@@ -38,8 +57,7 @@ def _native() -> Optional[Any]:
 
 def scanner_names() -> List[str]:
     """The scanners that run here, fastest first."""
-    native = _native()
-    return [*(native.kernels() if native else []), FALLBACK]
+    return [*(_native().kernels() if _native() else []), FALLBACK]
 
 
 def chosen_scanner() -> str:
@@ -50,10 +68,39 @@ def chosen_scanner() -> str:
     return name
 
 
-def new_scanner(name: str, spec: ScanSpec) -> "Scanner":
-    native = _native()
-    if name != FALLBACK and native:
-        return native.Scanner(name, *spec)
+def new_scanner(spec: ScanSpec, name: Optional[str] = None) -> Scanner:
+    name = name or chosen_scanner()
+    if name != FALLBACK:
+        return _NativeScanner(name, spec)
     from t2t_guard.auditor.formats.tfrecord.fallback.scanner import FallbackScanner  # It imports numpy, which is slow.
 
     return FallbackScanner(spec)
+
+
+class _NativeScanner:
+    def __init__(self, kernel: str, spec: ScanSpec) -> None:
+        rules = tuple((stored_name(rule.name), *rule[1:]) for rule in spec.rules)
+        repair = (None, "drop", "pad", "strip").index(spec.repair_mode)
+        self._c = _native().Scanner(kernel, rules, _KIND_BITS, _ERROR_BITS, spec.max_findings, spec.histograms, repair)
+        self.scan, self.find_header, self.take_output = self._c.scan, self._c.find_header, self._c.take_output
+
+    def tally(self) -> Tally:
+        counts, bad_records, features, findings, overflowed = self._c.result()
+        return Tally(
+            {kind: count for kind, count in zip(KINDS, counts) if count},
+            bad_records,
+            # A SequenceExample may use one name both in its context and in its lists.
+            merge_by_key((feature_name(name), _stats(*rest)) for name, *rest in features),
+            tuple(
+                RawFinding(_FAULTS[fault], record, offset, None if name is None else feature_name(name), *rest)
+                for fault, record, offset, name, *rest in findings
+            ),
+            overflowed,
+        )
+
+
+def _stats(totals: Tuple[int, ...], groups: List[Any], histograms: Any) -> FeatureStats:
+    evidence = {Group(group): Evidence(*rest) for group, *rest in groups}
+    if histograms:
+        histograms = Histograms._make([*map(Histogram._make, histograms[:3]), *histograms[3:]])
+    return FeatureStats._make([*totals, evidence, histograms])

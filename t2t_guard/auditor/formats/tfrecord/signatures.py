@@ -3,10 +3,11 @@
 import codecs
 from typing import Optional
 
+from t2t_guard.auditor.results.kinds import Fault
+
 LFS_POINTER = "a git-lfs pointer"
 WEB_PAGE = "an HTML or XML page"
 ERROR_REPLY = "a web server's error message"
-FAILED_DOWNLOADS = (LFS_POINTER, WEB_PAGE, ERROR_REPLY)
 
 _BY_MAGIC = (
     (b"version https://git-lfs", LFS_POINTER),
@@ -37,7 +38,13 @@ def known_format(head: bytes) -> Optional[str]:
     return next((name for magic, name in _BY_MAGIC if head.startswith(magic)), None)
 
 
-def identify(head: bytes) -> str:
+def not_tfrecord(head: bytes, is_inflated: bool) -> Fault:
+    content = _identify(head)
+    cause = "not_downloaded" if content in (LFS_POINTER, WEB_PAGE, ERROR_REPLY) else "not_record_data"
+    return Fault("not_tfrecord", f"This is not a TFRecord file: {'inflated, ' * is_inflated}it is {content}.", cause)
+
+
+def _identify(head: bytes) -> str:
     known = known_format(head)
     if known:
         return known

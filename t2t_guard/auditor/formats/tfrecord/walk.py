@@ -2,17 +2,18 @@
 
 import sys
 from collections import Counter
-from typing import TYPE_CHECKING, Any, BinaryIO, Dict, List, NamedTuple, Optional, Tuple
+from typing import Any, BinaryIO, Dict, List, Optional
 
-from t2t_guard.auditor.formats.tfrecord import framing, signatures
-from t2t_guard.auditor.formats.tfrecord.damage import Damage, Harm
+from t2t_guard.auditor.formats.base import OnRead
+from t2t_guard.auditor.formats.tfrecord import faults, framing, signatures
+from t2t_guard.auditor.formats.tfrecord.engine import Scanner
+from t2t_guard.auditor.formats.tfrecord.faults import Damage
 from t2t_guard.auditor.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, MAX_RECORD_BYTES
 from t2t_guard.auditor.formats.tfrecord.inflate import HEAD_BYTES, Ending, Inflater, compression_of
 from t2t_guard.auditor.formats.tfrecord.window import CHUNK_BYTES, Window
-from t2t_guard.auditor.results.tally import Tally
-
-if TYPE_CHECKING:
-    from t2t_guard.auditor.formats.tfrecord.engine import Scanner
+from t2t_guard.auditor.results.kinds import Fault
+from t2t_guard.auditor.results.tally import FileScan, RawFinding
+from t2t_guard.formatting import plural
 
 _PROTOBUF_LIMIT = 2**31
 # A small compressed file can hold terabytes of junk.
@@ -22,28 +23,15 @@ MAX_INFLATED_JUNK = 256 * 2**20
 _RETRY_FACTOR = 8
 
 
-class FileScan(NamedTuple):
-    compression: str
-    records: int  # Corrupt ones included.
-    start: int  # Where the first record starts and the last one ends.
-    end: int
-    tally: Tally
-    damage: Tuple[Damage, ...]  # The first few.
-    harms: Dict[Harm, int]  # All, counted.
-    corrupt_records: int = 0
-    intact_before_damage: Optional[int] = None  # The records that TensorFlow reads, if it stops early.
-    content: str = ""  # What the file is, if not records.
-    gzip_members: int = 0
-    data_after_empty_member: bool = False
-    oversized_records: int = 0
-    abandoned: bool = False  # Too much junk in a compressed stream.
-
-
 class Listener:
     """Follows a walk. A method may raise to end it."""
 
+    def __init__(self, on_read: OnRead = lambda size: None, position: int = 0) -> None:
+        self._on_read, self._position = on_read, position
+
     def on_progress(self, file_position: int) -> None:
-        """Before each read."""
+        self._on_read(max(0, file_position - self._position))
+        self._position = max(self._position, file_position)
 
     def on_records(self, first_record: int, count: int, records: memoryview) -> None:
         """After the scanner has checked these."""
@@ -57,14 +45,13 @@ class Listener:
 
 class Walk:
     def __init__(
-        self, raw: BinaryIO, scanner: "Scanner", listener: Listener, max_damage: int, chunk: int = CHUNK_BYTES
+        self, raw: BinaryIO, scanner: Scanner, listener: Listener, max_damage: int, chunk: int = CHUNK_BYTES
     ) -> None:
         self._raw, self._scanner, self._listener = raw, scanner, listener
         self._max_damage, self._chunk = max_damage, chunk
         self._records = self._intact = self._corrupt = self._oversized = self._checksummed_in_vain = 0
         self._damage: List[Damage] = []
-        self._harms: Dict[Harm, int] = Counter()
-        self._intact_before_damage: Optional[int] = None
+        self._counts: Dict[Fault, int] = Counter()
         self._began_with_junk = self._abandoned = False
         self._inflater: Optional[Inflater] = None
         self._head = b""
@@ -134,7 +121,7 @@ class Walk:
         length = framing.payload_length(header)
         if len(header) < HEADER_BYTES:
             self._skip(len(header))
-            self._note(Harm.CUT_HEADER if framing.could_begin_header(header) else Harm.TRAILING_BYTES, offset)
+            self._note(faults.CUT_HEADER if framing.could_begin_header(header) else faults.TRAILING_BYTES, offset)
         elif length is None:
             self._pass_bad_header(offset, header)
         elif length <= MAX_RECORD_BYTES and len(window) >= length + FRAME_BYTES:
@@ -145,7 +132,7 @@ class Walk:
             self._pass_oversized(offset, length)
         else:
             self._skip(HEADER_BYTES)
-            self._note(Harm.INTERRUPTED if self._resynchronise() else Harm.CUT_RECORD, offset, length)
+            self._note(faults.INTERRUPTED if self._resynchronise() else faults.CUT_RECORD, offset, length)
 
     def _pass_bad_header(self, offset: int, header: bytes) -> None:
         if offset == 0 and signatures.known_format(self._head):
@@ -155,17 +142,17 @@ class Walk:
         was_record = framing.is_half_of_header(header, self._window.offset - offset - FRAME_BYTES)
         self._began_with_junk |= offset == 0 and not was_record
         if found or was_record:
-            self._note(Harm.BAD_HEADER if any(header) else Harm.ZEROED, offset)
+            self._note(faults.BAD_HEADER if any(header) else faults.ZEROED, offset)
         else:
-            self._note(Harm.TRAILING_BYTES if any(header) else Harm.TRAILING_ZEROS, offset)
+            self._note(faults.TRAILING_BYTES if any(header) else faults.TRAILING_ZEROS, offset)
 
     def _pass_bad_payload(self, offset: int, length: int) -> None:
         window, size = self._window, length + FRAME_BYTES
-        harm = Harm.BAD_PAYLOAD
+        fault = faults.BAD_PAYLOAD
         if window.peek(2, skip=HEADER_BYTES) == b"\r\n":
-            harm = Harm.TEXT_MODE
+            fault = faults.TEXT_MODE
         elif not any(window.peek(8, skip=size - 8)):
-            harm = Harm.ZEROED
+            fault = faults.ZEROED
         window.fill(size + HEADER_BYTES)
         following = window.peek(HEADER_BYTES, skip=size)
         if not following or framing.payload_length(following) is not None:
@@ -174,16 +161,16 @@ class Walk:
             may_look_inside = self._checksummed_in_vain <= _RETRY_FACTOR * offset
             self._checksummed_in_vain += size
             self._skip(HEADER_BYTES if may_look_inside else size)
-            if self._resynchronise() and window.offset < offset + size and harm is Harm.BAD_PAYLOAD:
-                harm = Harm.INTERRUPTED
-        self._note(harm, offset, length)
+            if self._resynchronise() and window.offset < offset + size and fault is faults.BAD_PAYLOAD:
+                fault = faults.INTERRUPTED
+        self._note(fault, offset, length)
 
     def _pass_oversized(self, offset: int, length: int) -> None:
         end = offset + length + FRAME_BYTES
         while self._window.offset < end and self._window.fill(1):
             self._skip(min(len(self._window), end - self._window.offset))
         if self._window.offset < end:
-            self._note(Harm.CUT_RECORD, offset, length)
+            self._note(faults.CUT_RECORD, offset, length)
         else:
             self._oversized += 1
             self._records += 1
@@ -210,51 +197,50 @@ class Walk:
         self._listener.on_skipped(self._window.view()[:size])
         self._window.advance(size)
 
-    def _note(self, harm: Harm, offset: int, claimed: int = 0) -> None:
-        if harm.kind == "truncated_file" and self._inflater and self._inflater.ending is Ending.CORRUPT:
-            harm = Harm.BAD_STREAM  # The record ends early because inflating failed.
+    def _note(self, fault: Fault, offset: int, claimed: int = 0) -> None:
+        if fault.kind == "truncated_file" and self._inflater and self._inflater.ending is Ending.CORRUPT:
+            fault = faults.BAD_STREAM  # The record ends early because inflating failed.
         size = self._window.offset - offset
-        is_record = size > 0 and harm.kind != "trailing_data"
-        damage = Damage(harm, self._records if is_record else None, offset, size, claimed)
-        if self._intact_before_damage is None:
-            self._intact_before_damage = self._records
-        if is_record and harm.kind == "corrupt_record":
+        is_record = size > 0 and fault.kind != "trailing_data"
+        damage = Damage(fault, self._records if is_record else None, offset, size, claimed)
+        if is_record and fault.kind == "corrupt_record":
             self._records += 1
             self._corrupt += 1
-        self._harms[harm] += 1
+        self._counts[fault] += 1
         if len(self._damage) < self._max_damage:
             self._damage.append(damage)
         self._listener.on_damage(damage)
 
     def _note_ending(self) -> None:
         ending = self._inflater.ending if self._inflater and not self._abandoned else Ending.WHOLE
-        if ending is Ending.CORRUPT and Harm.BAD_STREAM not in self._harms:
-            self._note(Harm.BAD_STREAM, self._window.offset)
-        elif ending is Ending.CUT and not any(harm.kind == "truncated_file" for harm in self._harms):
-            self._note(Harm.CUT_STREAM, self._window.offset)
+        if ending is Ending.CORRUPT and faults.BAD_STREAM not in self._counts:
+            self._note(faults.BAD_STREAM, self._window.offset)
+        elif ending is Ending.CUT and not any(fault.kind == "truncated_file" for fault in self._counts):
+            self._note(faults.CUT_STREAM, self._window.offset)
         elif ending is Ending.TRAILING_BYTES:
-            self._note(Harm.AFTER_STREAM, self._window.offset)
+            self._note(faults.AFTER_STREAM, self._window.offset)
 
     def _result(self, compression: str, start: int) -> FileScan:
-        tally = Tally.from_plain(self._scanner.result())
-        end = self._window.offset
-        is_short_junk = end < HEADER_BYTES and Harm.TRAILING_BYTES in self._harms
-        if (self._began_with_junk or is_short_junk) and not self._intact and Harm.BAD_STREAM not in self._harms:
-            damage = (Damage(Harm.NOT_RECORDS, None, 0, end),)
-            content = signatures.identify(self._head)
-            return FileScan(compression, 0, 0, end, tally, damage, {Harm.NOT_RECORDS: 1}, content=content)
-        return FileScan(
-            compression,
-            self._records,
-            start,
-            end,
-            tally,
-            tuple(self._damage),
-            dict(self._harms),
-            corrupt_records=self._corrupt,
-            intact_before_damage=self._intact_before_damage,
-            gzip_members=self._inflater.members if self._inflater else 0,
-            data_after_empty_member=bool(self._inflater and self._inflater.data_after_empty_member),
-            oversized_records=self._oversized,
-            abandoned=self._abandoned,
-        )
+        tally, end, inflater = self._scanner.tally(), self._window.offset, self._inflater
+        is_short_junk = end < HEADER_BYTES and faults.TRAILING_BYTES in self._counts
+        if (self._began_with_junk or is_short_junk) and not self._intact and faults.BAD_STREAM not in self._counts:
+            fault = signatures.not_tfrecord(self._head, is_inflated=bool(inflater))
+            return FileScan(
+                0, tally._replace(findings=(RawFinding(fault, None, 0),)), {fault: 1}, 0, compression, 0, end
+            )
+        found = [
+            RawFinding(damage.worded(compression, self._records, end, not index), damage.record, damage.offset)
+            for index, damage in enumerate(self._damage)
+        ]
+        tally = tally._replace(findings=(*tally.findings, *found))
+        scan = FileScan(self._records, tally, dict(self._counts), self._corrupt, compression, start, end)
+        if inflater and inflater.members > 1:
+            scan = scan._replace(remarks=(faults.joined_gzip(inflater.members, inflater.data_after_empty_member),))
+        if self._oversized:
+            limit = f"the limit of {MAX_RECORD_BYTES >> 20} MiB"
+            return scan._replace(unread=f"has {plural(self._oversized, 'record')} over {limit}")
+        if self._abandoned:
+            return scan._replace(
+                unread=f"was not read to its end, after {MAX_INFLATED_JUNK >> 20} MiB without a record"
+            )
+        return scan

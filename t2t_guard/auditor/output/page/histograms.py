@@ -3,7 +3,8 @@
 from typing import Iterator, List, NamedTuple, Optional
 
 from t2t_guard.auditor.output.page.chart import Axis, Bar, Chart, Tick, make_chart
-from t2t_guard.auditor.results.tally import HISTOGRAM_BINS, HISTOGRAM_REACH, NO_BOUND, Histogram, Histograms
+from t2t_guard.auditor.results.spec import NO_BOUND
+from t2t_guard.auditor.results.tally import HISTOGRAM_BINS, HISTOGRAM_REACH, Histogram, Histograms
 from t2t_guard.formatting import plural
 
 # Negative and wild ids have no place on the axis. Each kind gets a bar in a margin of its own.

@@ -13,11 +13,11 @@ from markupsafe import Markup
 from t2t_guard import __version__
 from t2t_guard.auditor.output.page.features import arrange_features
 from t2t_guard.auditor.output.page.shards import shard_chart, troubled_shards
+from t2t_guard.auditor.results.kinds import KINDS
 from t2t_guard.auditor.results.report import Finding, Report
 from t2t_guard.formatting import plural, printable, share
 
 _LOADER = jinja2.PackageLoader("t2t_guard.auditor.output", "page")
-_BAD_ID_MARK = re.compile(r"(?<!\S)>>(-?[0-9]+(?: x[0-9]+)?)<<(?!\S)")
 _FLAG = re.compile(r"(?<!\S)(--[a-z][a-z0-9_]+(?: [A-Z][A-Z:]*\b| \w+=-?\w+)?)")
 
 
@@ -27,6 +27,7 @@ def render_page(report: Report) -> str:
     errors_first = sorted(report.findings, key=lambda finding: finding.severity != "error")
     return environment.get_template("page.html").render(
         report=report,
+        kinds=KINDS,
         version=__version__,
         style=Markup(style),
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
@@ -55,7 +56,6 @@ def _environment() -> jinja2.Environment:
         plural=plural,
         share=share,
         by_file=_by_file,
-        split_at_marks=_BAD_ID_MARK.split,
         split_at_flags=_FLAG.split,
     )
     return environment

@@ -7,12 +7,12 @@ from apache_beam.typehints.decorators import no_annotations
 
 from t2t_guard import __version__
 from t2t_guard.auditor.plan.planner import Plan
-from t2t_guard.auditor.run.finding_limit import Thinner
+from t2t_guard.auditor.run.finding_limit import FindingLimit
 from t2t_guard.auditor.run.tasks import ROUNDS, Outcome, Task, next_tasks, run_task
 from t2t_guard.errors import AuditError
 
 MIN_PART_BYTES = 128 * 2**20
-_MAX_PARTS = 4096  # A part's findings cannot be thinned, so this bounds the memory of the last step.
+_MAX_PARTS = 4096  # A part's findings are all kept, so this bounds the memory of the last step.
 
 # Each element carries the size of its round. A round with no task has one element with None, so that
 # it differs from a lost one; older Beam releases also fail on an empty stage.
@@ -59,12 +59,12 @@ def collect_outcomes(plan: Plan, rounds: Iterable[Iterable[_Scanned]]) -> List[O
     """Counts them, since the loss of a file's last part would otherwise pass for a shorter, clean file."""
     outcomes = []
     for scanned in rounds:
-        thinner = Thinner(plan.options.max_findings)
+        limit = FindingLimit(plan.options.max_findings)
         expected, arrived = 1, 0
         for round_size, outcome in scanned:
             expected, arrived = round_size, arrived + 1
             if outcome:
-                outcomes.append(thinner.thinned(outcome))
+                outcomes.append(limit.applied_to(outcome))
         if arrived != expected:
             raise AuditError(f"the runner delivered {arrived:,} of {expected:,} results")
     return outcomes

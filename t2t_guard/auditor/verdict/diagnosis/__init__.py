@@ -2,12 +2,13 @@
 
 from typing import List, Sequence
 
-from t2t_guard.auditor.results.report import Diagnosis, Finding
+from t2t_guard.auditor.results.report import Diagnosis
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.diagnosis.files import diagnose_files
 from t2t_guard.auditor.verdict.diagnosis.ids import diagnose_ids
+from t2t_guard.auditor.verdict.wording import Located
 
 
-def diagnose(result: DatasetResult, shard_findings: Sequence[Finding]) -> List[Diagnosis]:
+def diagnose(result: DatasetResult, shard_findings: Sequence[Located]) -> List[Diagnosis]:
     diagnoses = [*diagnose_ids(result), *diagnose_files(result, shard_findings)]
     return sorted(diagnoses, key=lambda diagnosis: diagnosis.cause == "unknown")

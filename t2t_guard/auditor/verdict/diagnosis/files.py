@@ -1,16 +1,13 @@
 """Why files are damaged."""
 
 from collections import defaultdict
-from typing import Dict, Iterator, List, Sequence
+from typing import Dict, Iterator, List, Sequence, Set
 
 from t2t_guard import storage
-from t2t_guard.auditor.formats.tfrecord.damage import Harm
-from t2t_guard.auditor.formats.tfrecord.signatures import FAILED_DOWNLOADS
-from t2t_guard.auditor.formats.tfrecord.walk import FileScan
-from t2t_guard.auditor.results.report import Diagnosis, Finding
-from t2t_guard.auditor.results.tally import RECORD_KINDS
+from t2t_guard.auditor.results.report import Diagnosis
+from t2t_guard.auditor.results.tally import FileScan
 from t2t_guard.auditor.run.tasks import DatasetResult
-from t2t_guard.auditor.verdict.shards import changed_vocabularies
+from t2t_guard.auditor.verdict.wording import Located
 from t2t_guard.formatting import plural
 
 _SALVAGE = "--repair_dir OUT keeps every intact record."
@@ -46,7 +43,7 @@ _CAUSES = {
     ),
     "vocabulary_changed": (
         "another vocabulary than the one that the manifest recorded",
-        "Restore the old vocabulary, or delete the shards and generate again. A repair cannot mend this.",
+        "Restore the old vocabulary, or delete the shards and generate again. A repair cannot help.",
     ),
     "shards_changed": (
         "other records than the manifest counted",
@@ -61,37 +58,18 @@ _CAUSES = {
         f"Check the program that wrote them. {_SALVAGE}",
     ),
 }
-_CAUSE_OF_HARM = {
-    Harm.BAD_PAYLOAD: "damaged_bytes",
-    Harm.BAD_HEADER: "damaged_bytes",
-    Harm.BAD_STREAM: "damaged_bytes",
-    Harm.ZEROED: "unfinished_write",
-    Harm.INTERRUPTED: "unfinished_write",
-    Harm.CUT_HEADER: "unfinished_write",
-    Harm.CUT_RECORD: "unfinished_write",
-    Harm.CUT_STREAM: "unfinished_write",
-    Harm.TRAILING_ZEROS: "unfinished_write",
-}
-_CAUSE_OF_KIND = {
-    "wrong_compression": "compressed_shard",
-    "empty_shard": "nothing_written",
-    "stale_data": "shards_changed",
-    "wrong_kind": "not_int64",
-}
+_CAUSE_OF_KIND = {"unparsable_record": "unknown", "wrong_kind": "not_int64"}
 
 
-def diagnose_files(result: DatasetResult, shard_findings: Sequence[Finding]) -> Iterator[Diagnosis]:
+def diagnose_files(result: DatasetResult, shard_findings: Sequence[Located]) -> Iterator[Diagnosis]:
     paths: Dict[str, List[str]] = defaultdict(list)
     for shard, scan in result.scans:
-        for cause in set(_causes_in(scan)):
+        for cause in _causes_in(scan):
             paths[cause].append(shard.path)
-    damaged = {shard.path for shard, scan in result.scans if scan.harms}
-    vocabularies = {storage.join(result.plan.dataset.folder.path, name) for name in changed_vocabularies(result)}
-    for finding in shard_findings:
-        if finding.file in vocabularies:
-            paths["vocabulary_changed"].append(finding.file)
-        elif finding.severity == "error" and not (finding.kind == "stale_data" and finding.file in damaged):
-            paths[_CAUSE_OF_KIND.get(finding.kind, "unknown")].append(finding.file)
+    damaged = {shard.path for shard, scan in result.scans if scan.damage}
+    for path, fault in ((found.path, found.raw.fault) for found in shard_findings):
+        if fault.is_error and not (fault.cause == "shards_changed" and path in damaged):
+            paths[fault.cause].append(path)
     for cause, (shows, fix) in _CAUSES.items():
         files = sorted(set(paths[cause]))
         if files:
@@ -99,13 +77,9 @@ def diagnose_files(result: DatasetResult, shard_findings: Sequence[Finding]) -> 
             yield Diagnosis(cause, f"{storage.basename(files[0])}{others} {shows}.", fix)
 
 
-def _causes_in(scan: FileScan) -> Iterator[str]:
-    if Harm.NOT_RECORDS in scan.harms:
-        yield "not_downloaded" if scan.content in FAILED_DOWNLOADS else "not_record_data"
-    elif Harm.TEXT_MODE in scan.harms:
-        yield "text_mode_transfer"
-    else:
-        yield from (_CAUSE_OF_HARM.get(harm, "unknown") for harm in scan.harms)
-    for kind in ("unparsable_record", "wrong_kind"):
-        if scan.tally.counts[RECORD_KINDS.index(kind)]:
-            yield _CAUSE_OF_KIND.get(kind, "unknown")
+def _causes_in(scan: FileScan) -> Set[str]:
+    causes = {fault.cause for fault in scan.damage}
+    if "text_mode_transfer" in causes:  # It explains all other damage.
+        causes = {"text_mode_transfer"}
+    causes |= {fault.cause for fault in scan.remarks if fault.is_error}
+    return causes | {cause for kind, cause in _CAUSE_OF_KIND.items() if kind in scan.tally.counts}

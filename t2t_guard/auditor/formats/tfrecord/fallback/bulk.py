@@ -4,10 +4,12 @@ from typing import Any, Callable, Iterator, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from t2t_guard.auditor.checks.totals import Feature
-from t2t_guard.auditor.formats.tfrecord.fallback.example import BYTES, FLOATS, INTEGERS
-from t2t_guard.auditor.formats.tfrecord.fallback.wire import TAG_1, TAG_2
+from t2t_guard.auditor.checks.columns import Column, count_rows, rows_with_bad_ids
+from t2t_guard.auditor.checks.totals import FeatureTotals
+from t2t_guard.auditor.formats.tfrecord.example import BYTES, FLOATS, INTEGERS
 from t2t_guard.auditor.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
+from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2
+from t2t_guard.formatting import is_utf8
 
 Array = Any
 _MAX_NAMES = 64
@@ -26,7 +28,9 @@ class _Entries(NamedTuple):
     end: Array
 
 
-def count_ordinary(block: bytes, offsets: List[int], feature_named: Callable[[bytes], Optional[Feature]]) -> Array:
+def count_ordinary(
+    block: bytes, offsets: List[int], feature_named: Callable[[bytes], Optional[FeatureTotals]]
+) -> Array:
     """`offsets` holds each record's start, and the last one's end. Returns which records it counted."""
     data = np.frombuffer(block + bytes(_SLACK), np.uint8)
     bounds = np.array(offsets)
@@ -36,7 +40,7 @@ def count_ordinary(block: bytes, offsets: List[int], feature_named: Callable[[by
     for name, chosen in _by_name(data, entries, ordinary):
         feature = feature_named(name)
         records, kinds = entries.record[chosen], entries.kind[chosen]
-        if feature is None or not feature.name_is_utf8:
+        if feature is None or not is_utf8(name):
             ordinary[records] = False
             continue
         ordinary[np.flatnonzero(np.bincount(records) > 1)] = False
@@ -44,21 +48,18 @@ def count_ordinary(block: bytes, offsets: List[int], feature_named: Callable[[by
             ordinary[records[kinds != INTEGERS]] = False
         chosen = chosen[kinds == INTEGERS]
         chosen = chosen[np.argsort(entries.start[chosen], kind="stable")]
-        ids, lengths, suspect = _decode(data, entries.start[chosen], entries.end[chosen], feature)
-        ordinary[entries.record[chosen[suspect]]] = False
-        columns.append((feature, records, kinds, entries.record[chosen], ids, lengths))
+        column, malformed = _decode(data, entries.start[chosen], entries.end[chosen])
+        rows = entries.record[chosen]
+        ordinary[rows[malformed]] = False
+        if feature.rule:
+            ordinary[rows[rows_with_bad_ids(column, feature.rule)]] = False
+        columns.append((feature, records, kinds, rows, column))
 
-    for feature, records, kinds, integer_records, ids, lengths in columns:
+    for feature, records, kinds, rows, column in columns:
         kinds = kinds[ordinary[records]]
         feature.bytes_records += int(np.count_nonzero(kinds == BYTES))
         feature.float_records += int(np.count_nonzero(kinds == FLOATS))
-        counted = ordinary[integer_records]
-        if not counted.all():
-            ids, lengths = ids[np.repeat(counted, lengths)], lengths[counted]
-        if len(lengths):
-            feature.count(len(lengths), len(ids), int(lengths.min()), int(lengths.max()))
-        if len(ids):
-            feature.widen(int(ids.min()), int(ids.max()))
+        count_rows(feature, column, ordinary[rows])
     return ordinary
 
 
@@ -122,8 +123,8 @@ def _by_name(data: Array, entries: _Entries, ordinary: Array) -> Iterator[Tuple[
     ordinary[entries.record[left]] = False
 
 
-def _decode(data: Array, starts: Array, ends: Array, feature: Feature) -> Tuple[Array, Array, Array]:
-    """The ids of packed runs, each run's length, and which runs hold a bad id or varint."""
+def _decode(data: Array, starts: Array, ends: Array) -> Tuple[Column, Array]:
+    """The ids of packed runs, and which runs hold a bad varint."""
     edges = np.stack([starts, ends], axis=1).ravel()
     inside = np.repeat(np.arange(len(edges) + 1) % 2 == 1, np.diff(edges, prepend=0, append=len(data)))
     inside[-4:] = True  # So that a word can be read at the last id.
@@ -134,17 +135,11 @@ def _decode(data: Array, starts: Array, ends: Array, feature: Feature) -> Tuple[
     words = np.ndarray(len(packed) - 3, "<i4", packed, strides=(1,)).take(firsts)
     ids = (words & 0x7F | words >> 1 & 0x3F80 | words >> 2 & 0x1FC000) & _DIGITS_KEPT.take(sizes, mode="clip")
 
-    suspects = [firsts[:0]]
+    long = firsts[:0]
     if len(ids) and sizes.max() > 3:
         ids, long = ids.astype(np.int64), np.flatnonzero(sizes > 3)
         for index in range(3, 10):
             long = long[sizes[long] > index]
             ids[long] |= (packed[firsts[long] + index] & 0x7F).astype(np.int64) << 7 * index
-        suspects.append(long[sizes[long] > 10])
-    rule = feature.rule
-    if rule and len(ids) and not 0 <= int(ids.min()) <= int(ids.max()) < rule.bound:
-        outside = np.flatnonzero((ids < 0) | (ids.astype(np.int64) >= rule.bound))
-        suspects.append(outside[~np.isin(ids[outside], np.array(rule.allowed, np.int64))])
-    ids_through_run = np.searchsorted(stops, np.cumsum(ends - starts), side="right")
-    suspect_runs = np.searchsorted(ids_through_run, np.concatenate(suspects), side="right")
-    return ids, np.diff(ids_through_run, prepend=0), suspect_runs
+    offsets = np.searchsorted(stops, np.cumsum(np.append(0, ends - starts)), side="right")
+    return Column(ids, offsets), np.searchsorted(offsets, long[sizes[long] > 10], side="right") - 1

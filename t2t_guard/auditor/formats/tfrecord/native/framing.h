@@ -17,8 +17,8 @@ HOT bool header_is_valid(crc_function *crc32c, const uint8_t *at) {
 }
 
 HOT void count_kinds(scanner *s) {
-    for (int kind = 0; kind < KINDS; kind++) s->counts[kind] += s->record_kinds >> kind & 1;
-    s->bad_records += (s->record_kinds & ERROR_KINDS) != 0;
+    for (int kind = 0; s->record_kinds >> kind; kind++) s->counts[kind] += s->record_kinds >> kind & 1;
+    s->bad_records += (s->record_kinds & s->options.error_kinds) != 0;
 }
 
 /* Checks whole, intact records that start before `stop`. Returns the bytes used, and advances
@@ -38,7 +38,7 @@ HOT size_t scan_records_with(crc_function *crc32c, count_function *count_within,
         if (!LIKELY(check_usual_example(s, payload, count_within))) check_example(s, payload);
         if (s->record_kinds) count_kinds(s);
         span record = {at, payload.end + FOOTER_BYTES};
-        if (s->options.mend != MEND_OFF) keep_mend_or_drop(s, record);
+        if (s->options.mend != MEND_OFF) copy_or_mend(s, record);
         used += span_size(record);
         s->offset += (int64_t)span_size(record);
         s->record++;

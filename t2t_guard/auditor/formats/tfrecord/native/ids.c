@@ -47,7 +47,7 @@ static void add_context(event *e, const feature *f) {
 }
 
 /* `count` bad ids of one value, from `position` on. The first of each kind is reported. */
-HOT void note_bad_ids(scanner *s, feature *f, group g, int64_t position, int64_t id, int64_t count) {
+HOT void note_bad_ids(scanner *s, feature *f, fault g, int64_t position, int64_t id, int64_t count) {
     evidence *seen = &f->evidence[g];
     seen->records += seen->last_serial != s->serial;
     seen->last_serial = s->serial;
@@ -55,19 +55,18 @@ HOT void note_bad_ids(scanner *s, feature *f, group g, int64_t position, int64_t
     seen->low = id < seen->low ? id : seen->low;
     seen->high = id > seen->high ? id : seen->high;
 
-    kind kind = g <= END_MINUS_100 ? KIND_LEAK : g <= OTHER_NEGATIVE ? KIND_NEGATIVE : KIND_TOO_LARGE;
     if (!has_bad_ids(s, f)) f->bad_id_kinds = 0;
     f->bad_serial = s->serial;
-    if (f->bad_id_kinds >> kind & 1) return;
-    f->bad_id_kinds |= 1u << kind;
-    event *e = report(s, f, (fault)(16 * kind));
+    if (f->bad_id_kinds & s->options.kind_of[g]) return;
+    f->bad_id_kinds |= s->options.kind_of[g];
+    event *e = report(s, f, g);
     if (!e) return;
     e->position = position;
     e->value = id;
     add_context(e, f);
 }
 
-HOT group group_of(int64_t id, bool at_an_end) {
+HOT fault group_of(int64_t id, bool at_an_end) {
     if (id >= 0) return id <= INT32_MAX ? PAST_BOUND : PAST_INT32;
     if (id == -1) return at_an_end ? END_MINUS_1 : INNER_MINUS_1;
     if (id == IGNORE_INDEX) return at_an_end ? END_MINUS_100 : INNER_MINUS_100;
@@ -92,7 +91,7 @@ fault check_ids(scanner *s, feature *f, list values) {
     }
     if (cursor.kind == NO_KIND) return cursor.fault;
     /* So far the "trail" is only the last run. */
-    if (l.trail_end != l.length - (id == EOS_ID) || l.trail_start == 0) l.trail_start = l.trail_end = 0;
+    if (l.trail_end != l.length - (id == f->rule.eos) || l.trail_start == 0) l.trail_start = l.trail_end = 0;
 
     count_sequence(f, l.length);
     f->layout = l;
@@ -135,7 +134,7 @@ bool check_padded_run(scanner *s, feature *f, span run) {
     }
     if (span_size(run) > MAX_VARINT_BYTES) {
         /* A negative id also ends in the byte 1, but after a continued byte. */
-        final_eos = run.end[-1] == EOS_ID && run.end[-2] < 0x80 && f->min < 0 && f->window.high >= EOS_ID;
+        final_eos = run.end[-1] == f->rule.eos && run.end[-2] < 0x80 && f->min < 0 && f->window.high >= f->rule.eos;
         run.end -= final_eos;
         trail_id = padding_at(run.end - MAX_VARINT_BYTES);
         for (; trail_id && span_size(run) >= MAX_VARINT_BYTES && padding_at(run.end - MAX_VARINT_BYTES) == trail_id;

@@ -1,39 +1,14 @@
-/* A repair's inner loop: each checked record is copied, rewritten or set aside. */
+/* A repair's inner loop. It copies each record, and mends the usual leak as checks/mend.py would. Any other bad
+   record is copied as it is, with a row in `left` for Python: its number, offset and kinds of error, where it lies
+   in `kept`, its size, and the size of `changes` so far. */
 #include "framing.h"
 
-/* A change is four int64: what, record, and two numbers. For a mend, "what" is twice the rule's index
-   plus the action, followed by the first position and the number of ids. For a drop it is minus the
-   record's kinds, followed by offset and size. */
-enum { FIXED_PADDING, MAPPED_TO_UNKNOWN };
-
-static void log_change(scanner *s, int64_t what, int64_t where, int64_t how_many) {
-    int64_t row[4] = {what, s->record, where, how_many};
-    buffer_append(s, &s->changes, row, sizeof row);
-}
+enum { FIXED_PADDING = 0, ACTIONS = 2 };
 
 HOT uint8_t *write_varint(uint8_t *at, uint64_t value) {
     for (; value >= 0x80; value >>= 7) *at++ = (uint8_t)(value | 0x80);
     *at++ = (uint8_t)value;
     return at;
-}
-
-HOT size_t varint_size(uint64_t value) {
-    uint8_t bytes[MAX_VARINT_BYTES];
-    return (size_t)(write_varint(bytes, value) - bytes);
-}
-
-HOT void put_varint(scanner *s, uint64_t value) {
-    buffer *out = &s->kept;
-    uint8_t *at = buffer_reserve(s, out, MAX_VARINT_BYTES);
-    if (!at) return;
-    if (LIKELY(value <= WINDOW_MAX)) { /* No branch on the length, as in next_id. */
-        uint32_t id = (uint32_t)value, second = id >= 1 << 7, third = id >= 1 << 14;
-        uint32_t word = (id & 0x7f) | second << 7 | (id << 1 & 0x7f00) | third << 15 | (id << 2 & 0x7f0000);
-        memcpy(at, &word, sizeof word);
-        out->size += 1 + second + third;
-    } else {
-        out->size = (size_t)(write_varint(at, value) - out->bytes);
-    }
 }
 
 static void put_span(scanner *s, span bytes) { buffer_append(s, &s->kept, bytes.at, span_size(bytes)); }
@@ -54,60 +29,23 @@ static void end_field(scanner *s, size_t start) {
     s->kept.size += extra;
 }
 
-typedef struct {
-    int64_t position, first_mapped, mapped;
-} progress;
-
-/* Writes one Feature: the values of one step, or all of them. Returns how many it wrote. */
-static int64_t put_mended_list(scanner *s, const feature *f, list values, progress *done) {
-    const layout *l = &f->layout;
-    bool strip = s->options.mend == MEND_STRIP;
-    bool move_eos = !strip && l->trail_end > 0 && l->trail_end < l->length;
-    int64_t written = 0, position = done->position;
-    values.steps.at = values.steps.end;
-    size_t list_start = begin_field(s, INTEGERS), run_start = begin_field(s, TAG_1);
-    for (int64_t id; next_id(&values, &id); position++) {
-        if (is_padding(l, position)) {
-            if (strip) continue;
-            id = move_eos && position == l->trail_start ? EOS_ID : PAD_ID;
-        } else if (move_eos && position == l->trail_end) {
-            id = PAD_ID;
-        } else if (is_bad_id(&f->rule, id)) {
-            id = s->options.unknown_id;
-            if (!done->mapped++) done->first_mapped = position;
-        }
-        put_varint(s, (uint64_t)id);
-        written++;
-    }
-    done->position = position;
-    end_field(s, run_start);
-    end_field(s, list_start);
-    return written;
-}
-
-/* The usual leak: the good ids are copied as bytes. False if any might not be in its shortest form. */
-static bool put_repadded_list(scanner *s, const feature *f) {
+/* The good ids are copied as bytes. */
+static void put_repadded_list(scanner *s, const feature *f) {
     span good = f->between_runs;
-    if (!good.at) return false;
-    for (const uint8_t *zero = good.at; (zero = memchr(zero, 0, (size_t)(good.end - zero))); zero++) {
-        if (zero[-1] >= 0x80) return false;
-    }
     const layout *l = &f->layout;
     bool strip = s->options.mend == MEND_STRIP;
     size_t lead = strip ? 0 : (size_t)l->lead, trail = strip ? 0 : (size_t)(l->trail_end - l->trail_start);
     size_t final_eos = f->has_final_eos;
     size_t size = lead + span_size(good) + final_eos + trail;
-    put_varint(s, INTEGERS);
-    put_varint(s, 1 + varint_size(size) + size);
-    put_varint(s, TAG_1);
-    put_varint(s, size);
+    size_t list_start = begin_field(s, INTEGERS), run_start = begin_field(s, TAG_1);
     uint8_t *out = buffer_reserve(s, &s->kept, size);
-    if (!out) return true;
-    memset(out, PAD_ID, size);
+    if (!out) return;
+    memset(out, (int)f->rule.pad, size);
     memcpy(out + lead, good.at, span_size(good));
-    if (final_eos) out[lead + span_size(good)] = EOS_ID;
+    if (final_eos) out[lead + span_size(good)] = (uint8_t)f->rule.eos;
     s->kept.size += size;
-    return true;
+    end_field(s, run_start);
+    end_field(s, list_start);
 }
 
 static void put_mended_entry(scanner *s, const feature *f) {
@@ -115,29 +53,15 @@ static void put_mended_entry(scanner *s, const feature *f) {
     put_span(s, (span){f->name, f->name + f->name_size});
     end_field(s, name_start);
 
-    bool ignored;
-    progress done = {0, 0, 0};
     size_t value_start = begin_field(s, TAG_2);
-    if (!f->in_lists && !put_repadded_list(s, f)) put_mended_list(s, f, open_feature(f->value, &ignored), &done);
-    for (span steps = f->value, step; f->in_lists && !span_empty(steps);) {
-        const uint8_t *original = steps.at;
-        if (!take_field(&steps, TAG_1, &step, &ignored)) break;
-        list values = open_feature(step, &ignored);
-        if (span_empty(values.values)) {
-            put_span(s, (span){original, steps.at});
-            continue;
-        }
-        size_t before = s->kept.size, step_start = begin_field(s, TAG_1);
-        if (put_mended_list(s, f, values, &done)) end_field(s, step_start);
-        else s->kept.size = before; /* The step was all padding, and is stripped. */
-    }
+    put_repadded_list(s, f);
     end_field(s, value_start);
     end_field(s, entry_start);
 
     const layout *l = &f->layout;
-    int64_t what = (int64_t)(f->index / 2 * 2), padding = l->lead + l->trail_end - l->trail_start;
-    if (padding) log_change(s, what + FIXED_PADDING, l->lead ? 0 : l->trail_start, padding);
-    if (done.mapped) log_change(s, what + MAPPED_TO_UNKNOWN, done.first_mapped, done.mapped);
+    int64_t row[4] = {(int64_t)(f->index / 2 * ACTIONS) + FIXED_PADDING, s->record, l->lead ? 0 : l->trail_start,
+                      l->lead + l->trail_end - l->trail_start};
+    buffer_append(s, &s->changes, row, sizeof row);
 }
 
 static void put_mended_map(scanner *s, span map, bool in_lists) {
@@ -178,37 +102,29 @@ static void put_mended_record(scanner *s, span payload) {
     memcpy(record + HEADER_BYTES + length, &payload_crc, sizeof payload_crc);
 }
 
-/* Whether something other than padding and a final EOS is there to keep. */
-static bool has_content(const feature *f) {
-    const layout *l = &f->layout;
-    if (l->length < 2) return false;
-    if (l->trail_end) return l->trail_start > l->lead;
-    if (l->lead != l->length - 1) return l->lead < l->length;
-    bool ignored;
-    list values = open_value(f, &ignored);
-    int64_t last = 0;
-    while (next_id(&values, &last)) continue;
-    return last != EOS_ID;
-}
-
-static bool can_mend(const scanner *s) {
-    unsigned mendable = s->options.unknown_id < 0 ? 1u << KIND_LEAK : (1u << ID_KINDS) - 1;
-    if (s->options.mend == MEND_DROP || (s->record_kinds & ERROR_KINDS & ~mendable)) return false;
-    for (size_t i = 0; i < s->present_count; i++) {
-        const feature *f = s->present[i];
-        if (has_bad_ids(s, f) && !(f->rule.may_mend && has_content(f))) return false;
+/* Padding around good ids in their shortest form, to be filled with ids of one byte. */
+static bool is_usual_leak(const feature *f) {
+    span good = f->between_runs;
+    if (!f->rule.may_mend || !good.at || span_empty(good) || (uint64_t)f->rule.pad >= 0x80) return false;
+    if (!f->layout.trail_end && span_size(good) == 1) return false; /* That one id may be the EOS. */
+    for (const uint8_t *zero = good.at; (zero = memchr(zero, 0, (size_t)(good.end - zero))); zero++) {
+        if (zero[-1] >= 0x80) return false;
     }
     return true;
 }
 
-void keep_mend_or_drop(scanner *s, span record) {
-    unsigned errors = s->record_kinds & ERROR_KINDS;
-    if (!errors) {
-        put_span(s, record);
-    } else if (can_mend(s)) {
-        put_mended_record(s, (span){record.at + HEADER_BYTES, record.end - FOOTER_BYTES});
-    } else {
-        buffer_append(s, &s->dropped, record.at, span_size(record));
-        log_change(s, -(int64_t)errors, s->offset, (int64_t)span_size(record));
+void copy_or_mend(scanner *s, span record) {
+    uint64_t errors = s->record_kinds & s->options.error_kinds;
+    bool can_mend = errors == s->options.kind_of[END_MINUS_1] && s->options.mend != MEND_DROP;
+    for (size_t i = 0; can_mend && i < s->present_count; i++) {
+        can_mend = !has_bad_ids(s, s->present[i]) || is_usual_leak(s->present[i]);
     }
+    if (can_mend) {
+        put_mended_record(s, (span){record.at + HEADER_BYTES, record.end - FOOTER_BYTES});
+        return;
+    }
+    int64_t row[6] = {s->record, s->offset, (int64_t)errors, (int64_t)s->kept.size, (int64_t)span_size(record),
+                      (int64_t)s->changes.size};
+    if (errors) buffer_append(s, &s->left, row, sizeof row);
+    put_span(s, record);
 }

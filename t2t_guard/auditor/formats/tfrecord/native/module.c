@@ -20,15 +20,15 @@ static const kernel *kernel_named(const char *name) {
 static bool add_rule(scanner *s, PyObject *item) {
     const char *name;
     Py_ssize_t name_size;
-    long long bound;
+    long long bound, pad, eos;
     PyObject *allowed;
     int bytes_are_wrong, may_mend;
-    if (!PyArg_ParseTuple(item, "y#LO!pp", &name, &name_size, &bound, &PyTuple_Type, &allowed, &bytes_are_wrong,
-                          &may_mend)) {
+    if (!PyArg_ParseTuple(item, "y#LO!ppLL", &name, &name_size, &bound, &PyTuple_Type, &allowed, &bytes_are_wrong,
+                          &may_mend, &pad, &eos)) {
         return false;
     }
     size_t count = (size_t)PyTuple_GET_SIZE(allowed);
-    rule r = {bound, PyMem_New(int64_t, count + 1), count, bytes_are_wrong, may_mend};
+    rule r = {bound, PyMem_New(int64_t, count + 1), count, bytes_are_wrong, may_mend, pad, eos};
     if (!r.allowed) PyErr_NoMemory();
     for (size_t i = 0; i < count && !PyErr_Occurred(); i++) {
         r.allowed[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(allowed, i));
@@ -42,15 +42,19 @@ static bool add_rule(scanner *s, PyObject *item) {
 static PyObject *scanner_object_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     (void)keywords;
     const char *kernel_name;
-    PyObject *rules;
-    long long max_events, unknown_id;
+    PyObject *rules, *kinds;
+    long long max_events, error_kinds;
     int want_histograms, mend;
-    if (!PyArg_ParseTuple(args, "sO!LpiL", &kernel_name, &PyTuple_Type, &rules, &max_events, &want_histograms, &mend,
-                          &unknown_id)) {
+    if (!PyArg_ParseTuple(args, "sO!O!LLpi", &kernel_name, &PyTuple_Type, &rules, &PyTuple_Type, &kinds, &error_kinds,
+                          &max_events, &want_histograms, &mend)) {
         return NULL;
     }
-    options chosen = {kernel_named(kernel_name), max_events, want_histograms, (mend_mode)mend, unknown_id};
-    ScannerObject *self = chosen.kernel ? (ScannerObject *)type->tp_alloc(type, 0) : NULL;
+    options chosen = {kernel_named(kernel_name), max_events, want_histograms, (mend_mode)mend, {0}, (uint64_t)error_kinds};
+    for (int i = 0; i < FAULTS && !PyErr_Occurred(); i++) {
+        PyObject *kind = PyTuple_GetItem(kinds, i);
+        if (kind) chosen.kind_of[i] = (uint64_t)PyLong_AsLongLong(kind);
+    }
+    ScannerObject *self = !PyErr_Occurred() ? (ScannerObject *)type->tp_alloc(type, 0) : NULL;
     if (!self) return NULL;
     self->scanner = scanner_new(chosen, (size_t)PyTuple_GET_SIZE(rules));
     bool ok = self->scanner || PyErr_NoMemory();
@@ -147,11 +151,11 @@ static PyObject *result(PyObject *self, PyObject *unused) {
     }
     for (size_t i = 0; events && i < s->events.size / sizeof(event); i++) {
         const event *e = (const event *)s->events.bytes + i;
-        append(&events, Py_BuildValue("LLiNLLLN", (long long)e->record, (long long)e->offset, (int)e->fault,
+        append(&events, Py_BuildValue("iLLNLLLN", (int)e->fault, (long long)e->record, (long long)e->offset,
                                       name_of(e->feature), (long long)e->position, (long long)e->value,
                                       (long long)e->context_start, numbers(e->context, (size_t)e->context_size)));
     }
-    return Py_BuildValue("NLNNN", numbers(s->counts, KINDS), (long long)s->bad_records, features, events,
+    return Py_BuildValue("NLNNN", numbers(s->counts, MAX_KINDS), (long long)s->bad_records, features, events,
                          PyBool_FromLong(s->features_overflowed));
 }
 
@@ -164,7 +168,7 @@ static PyObject *drain(buffer *b) {
 static PyObject *take_output(PyObject *self, PyObject *unused) {
     (void)unused;
     scanner *s = ((ScannerObject *)self)->scanner;
-    return Py_BuildValue("NNN", drain(&s->kept), drain(&s->dropped), drain(&s->changes));
+    return Py_BuildValue("NNN", drain(&s->kept), drain(&s->changes), drain(&s->left));
 }
 
 static PyMethodDef scanner_methods[] = {

@@ -26,7 +26,7 @@ void scanner_free(scanner *s) {
     free(s->present);
     free(s->events.bytes);
     free(s->kept.bytes);
-    free(s->dropped.bytes);
+    free(s->left.bytes);
     free(s->changes.bytes);
     free(s);
 }
@@ -84,6 +84,7 @@ static feature *add_feature(scanner *s, span name, bool in_lists) {
     f->min = f->min_length = INT64_MAX;
     f->max = INT64_MIN;
     f->window.low = 1;
+    f->rule.eos = -1;
     for (int g = 0; g < GROUPS; g++) {
         f->evidence[g].low = INT64_MAX;
         f->evidence[g].high = INT64_MIN;
@@ -140,7 +141,7 @@ event *keep_event(scanner *s, const feature *f, fault fault) {
     event *e = (event *)buffer_reserve(s, &s->events, sizeof *e);
     if (!e) return NULL;
     s->events.size += sizeof *e;
-    *(fault / 16 == KIND_UNUSUAL ? &s->warnings_kept : &s->errors_kept) += 1;
+    *(is_error(s, fault) ? &s->errors_kept : &s->warnings_kept) += 1;
     *e = (event){.record = s->record, .offset = s->offset, .feature = f, .fault = fault};
     return e;
 }

@@ -1,34 +1,24 @@
-/* The scanner counts and locates. Words and policy are Python's; ../results.py mirrors these numbers. */
+/* The scanner counts and locates. Words and policy are Python's; ../engine.py mirrors these numbers. */
 #ifndef T2T_SCANNER_H
 #define T2T_SCANNER_H
 
 #include "kernel.h"
 
 enum { HEADER_BYTES = 12, FOOTER_BYTES = 4 };
-enum { PAD_ID = 0, EOS_ID = 1, IGNORE_INDEX = -100 };
+enum { IGNORE_INDEX = -100 };
 /* Features without a rule are tracked up to these limits, so that memory stays bounded. */
 enum { MAX_OTHER_FEATURES = 4096, MAX_NAME_BYTES = 1024 };
 enum { CONTEXT_RADIUS = 6, HISTOGRAM_BINS = 128, NAME_BUCKETS = 512, EXPECTED_FEATURES = 16 };
 
-typedef enum { KIND_LEAK, KIND_NEGATIVE, KIND_TOO_LARGE, KIND_UNPARSABLE, KIND_WRONG, KIND_UNUSUAL, KINDS } kind;
-enum { ID_KINDS = KIND_TOO_LARGE + 1, ERROR_KINDS = (1 << KIND_UNUSUAL) - 1 };
-
-/* A fault's kind is its number divided by 16. */
 typedef enum {
     NO_FAULT = -1,
-    PADDING_LEAK = 16 * KIND_LEAK,
-    NEGATIVE_ID = 16 * KIND_NEGATIVE,
-    ID_TOO_LARGE = 16 * KIND_TOO_LARGE,
-    NOT_EXAMPLE = 16 * KIND_UNPARSABLE, BAD_ENTRY, HIDDEN_FEATURES, BAD_LIST, BAD_VARINT, BAD_LENGTH, LOST_VALUES,
-    AMBIGUOUS_DUPLICATE,
-    FLOAT_IDS = 16 * KIND_WRONG, BYTES_AMONG_IDS, MIXED_STEPS,
-    EMPTY_RECORD = 16 * KIND_UNUSUAL, VALUE_FIRST, LONG_LENGTH, STRAY_BYTES, DUPLICATE, BAD_NAME, BAD_OTHER_VARINT
+    /* Bad ids, in groups as fine as the diagnosis needs. */
+    END_MINUS_1, END_MINUS_100, INNER_MINUS_1, INNER_MINUS_100, OTHER_NEGATIVE, PAST_BOUND, PAST_INT32,
+    NOT_EXAMPLE, BAD_ENTRY, HIDDEN_FEATURES, BAD_LIST, BAD_VARINT, BAD_LENGTH, LOST_VALUES, AMBIGUOUS_DUPLICATE,
+    FLOAT_IDS, BYTES_AMONG_IDS, MIXED_STEPS,
+    EMPTY_RECORD, VALUE_FIRST, LONG_LENGTH, STRAY_BYTES, DUPLICATE, BAD_NAME, BAD_OTHER_VARINT, FAULTS
 } fault;
-
-/* Bad ids, sorted as finely as the diagnosis needs. */
-typedef enum {
-    END_MINUS_1, END_MINUS_100, INNER_MINUS_1, INNER_MINUS_100, OTHER_NEGATIVE, PAST_BOUND, PAST_INT32, GROUPS
-} group;
+enum { GROUPS = PAST_INT32 + 1, MAX_KINDS = 63 };
 
 typedef struct {
     int64_t records, ids, low, high;
@@ -51,6 +41,7 @@ typedef struct {
     int64_t *allowed;
     size_t allowed_count;
     bool bytes_are_wrong, may_mend;
+    int64_t pad, eos;
 } rule;
 
 /* One sequence's padding runs: [0, lead) and [trail_start, trail_end). Allowed values are not padding. */
@@ -78,7 +69,7 @@ typedef struct feature {
     int64_t familiar_ids; /* How many, if all lie in the window; else -1. */
     fault duplicate;
     int64_t bad_serial; /* Of the last record in which it had bad ids, */
-    unsigned bad_id_kinds; /* and their kinds. */
+    uint64_t bad_id_kinds; /* and their kinds. */
     layout layout;
     span between_runs; /* The good ids between its padding runs, if that is all there is; else NULL. */
     bool has_final_eos; /* After those, and any run. */
@@ -117,7 +108,7 @@ typedef struct {
     int64_t max_events; /* For errors, and again for warnings. */
     bool want_histograms;
     mend_mode mend;
-    int64_t unknown_id; /* What a repair maps bad ids to; negative for nothing. */
+    uint64_t kind_of[FAULTS], error_kinds; /* Each kind is one bit. */
 } options;
 
 typedef struct scanner {
@@ -129,13 +120,13 @@ typedef struct scanner {
     feature *buckets[NAME_BUCKETS], *expected[EXPECTED_FEATURES];
 
     int64_t serial, record, offset; /* Of the current record. */
-    unsigned record_kinds;
+    uint64_t record_kinds;
     bool long_length;
     const uint8_t *readable_end;
 
-    int64_t counts[KINDS], bad_records, errors_kept, warnings_kept;
+    int64_t counts[MAX_KINDS], bad_records, errors_kept, warnings_kept;
     buffer events;
-    buffer kept, dropped, changes; /* A repair's output. */
+    buffer kept, changes, left; /* A repair's output. */
 } scanner;
 
 /* scanner.c */
@@ -160,14 +151,16 @@ HOT void buffer_append(scanner *s, buffer *b, const void *bytes, size_t size) {
     b->size += size;
 }
 
+HOT bool is_error(const scanner *s, fault fault) { return s->options.kind_of[fault] & s->options.error_kinds; }
+
 /* Counts a fault. Returns its event, to be filled in, if it is among those kept. */
 HOT event *report(scanner *s, const feature *f, fault fault) {
-    s->record_kinds |= 1u << (fault / 16);
-    int64_t kept = fault / 16 == KIND_UNUSUAL ? s->warnings_kept : s->errors_kept;
+    s->record_kinds |= s->options.kind_of[fault];
+    int64_t kept = is_error(s, fault) ? s->errors_kept : s->warnings_kept;
     return kept < s->options.max_events ? keep_event(s, f, fault) : NULL;
 }
 
 /* mend.c */
-void keep_mend_or_drop(scanner *s, span record);
+void copy_or_mend(scanner *s, span record);
 
 #endif

@@ -8,8 +8,9 @@ import pytest
 from t2t_guard import audit
 from t2t_guard.auditor.formats.tfrecord.engine import scanner_names
 from t2t_guard.auditor.output.page.histograms import id_chart
-from t2t_guard.auditor.results.tally import HISTOGRAM_BINS, HISTOGRAM_REACH, NO_BOUND
-from tests.page.samples import histogram, write_shard
+from t2t_guard.auditor.results.spec import NO_BOUND
+from t2t_guard.auditor.results.tally import HISTOGRAM_BINS, HISTOGRAM_REACH
+from tests.auditor.output.page.samples import histogram, write_shard
 
 ALLOWED = -7
 

@@ -118,7 +118,7 @@ def test_lost_records_and_lost_shards_are_stale(folder):
     (folder / SHARD).rename(folder / "p-dev-00000-of-00001")
     report = audit(folder)
     assert "The shard is gone" in report.findings[0].message
-    assert "does not vouch for 1 shard" in report.notes[0]
+    assert "does not list 1 shard" in report.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import os
 
 from t2t_guard import audit
 from t2t_guard.auditor.results.report import Diagnosis, FileSummary, Finding, RepairSummary, Unchecked
-from tests.page.samples import audited_page, made_up_feature, made_up_page, write_shard
+from tests.auditor.output.page.samples import audited_page, made_up_feature, made_up_page, write_shard
 
 MARKUP = "\"'><img src=x onerror=ran=1><script>ran=1</script>&lt;{{7*7}}"
 IN_FILE_NAME = MARKUP.replace("/", "")

@@ -5,7 +5,7 @@ import pytest
 from t2t_guard import audit
 from t2t_guard.auditor.output.page.features import MAX_DRAWN
 from t2t_guard.auditor.results.report import Diagnosis, FileSummary, Finding, RepairSummary
-from tests.page.samples import audited_page, made_up_feature, made_up_page, write_shard
+from tests.auditor.output.page.samples import audited_page, made_up_feature, made_up_page, write_shard
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from t2t_guard.auditor.formats.tfrecord.engine import scanner_names
-from t2t_guard.auditor.results.tally import MendMode
 from tests.support import tfr
 from tests.support.records import framed
 from tests.support.scanning import scan, spec_for
@@ -36,9 +35,11 @@ def test_the_c_extension_is_built_and_uses_the_processor():
 
 @seeded(60)
 @given(datasets(any_payload), RANDOMS, CHUNKS, st.booleans(), st.sampled_from([3, 10**6]))
-def test_scanners_agree_on_any_records(dataset, random, chunk, histograms, max_events):
+def test_scanners_agree_on_any_records(dataset, random, chunk, histograms, max_findings):
     bound, payloads = dataset
-    assert_all_agree(framed(*payloads), spec_for(bound, histograms=histograms, max_events=max_events), random, chunk)
+    assert_all_agree(
+        framed(*payloads), spec_for(bound, histograms=histograms, max_findings=max_findings), random, chunk
+    )
 
 
 @seeded(40)
@@ -52,10 +53,10 @@ def test_scanners_agree_on_damaged_files(dataset, random, chunk, compress):
 
 
 @seeded(50)
-@given(datasets(any_payload), RANDOMS, CHUNKS, st.sampled_from(list(MendMode)[1:]), st.sampled_from([-1, 0, 1]))
+@given(datasets(any_payload), RANDOMS, CHUNKS, st.sampled_from(["drop", "pad", "strip"]), st.sampled_from([None, 0, 1]))
 def test_scanners_write_the_same_repair(dataset, random, chunk, mode, unknown_id):
     bound, payloads = dataset
-    assert_all_agree(framed(*payloads), spec_for(bound, mend=mode, unknown_id=unknown_id), random, chunk)
+    assert_all_agree(framed(*payloads), spec_for(bound, repair_mode=mode, unknown_id=unknown_id), random, chunk)
 
 
 @pytest.mark.parametrize("bound", [100, 128, 300, 16384, 33708, 2**21])
@@ -67,12 +68,12 @@ def test_one_odd_id_is_seen_at_every_position_of_a_familiar_list(scanner, bound)
                 odd_list = [*usual[:position], odd, *usual[position + 1 :]]
                 content = framed([2, bound - 1], usual, odd_list, [2] * 70)
                 tally = scan(scanner, content, spec_for(bound))[0].tally
-                stats = tally.features[b"inputs"]
+                stats = tally.features["inputs"]
                 assert (stats.ids, stats.low, stats.high) == (72 + 2 * length, min(2, odd), max(bound - 1, odd))
-                assert [(e.record, e.position) for e in tally.events] == ([] if odd == 1 else [(2, position)])
+                assert [(e.record, e.position) for e in tally.findings] == ([] if odd == 1 else [(2, position)])
 
 
 def test_checksums_are_right_at_every_length(scanner):
     content = b"".join(tfr.frame(bytes(i * 37 % 251 for i in range(length))) for length in range(800))
     result = scan(scanner, content, spec_for(100))[0]
-    assert (result.records, result.harms) == (800, {})
+    assert (result.records, result.damage) == (800, {})

@@ -2,7 +2,8 @@
 
 from typing import Optional, Set, Tuple
 
-from t2t_guard.auditor.results.tally import Fault
+from t2t_guard.auditor.formats.tfrecord import faults
+from t2t_guard.auditor.results.kinds import Fault
 
 TAG_VARINT_1, TAG_FIXED32_1, TAG_1, TAG_2, TAG_3 = 0x08, 0x0D, 0x0A, 0x12, 0x1A
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
@@ -51,7 +52,7 @@ class Reader:
         start = self.at
         length = self.varint()
         if self.at - start > _MAX_LENGTH_BYTES:
-            self.notes.add(Fault.LONG_LENGTH)
+            self.notes.add(faults.LONG_LENGTH)
         body = Reader(self.data, self.at, min(self.end, self.at + length), self.notes, length > len(self))
         self.at = body.end
         return body
@@ -86,7 +87,7 @@ class Reader:
         """One entry of a map: exactly one key and one value."""
         entry = self.field(TAG_1)
         if entry and entry.data[entry.at] == TAG_2:
-            self.notes.add(Fault.VALUE_FIRST)
+            self.notes.add(faults.VALUE_FIRST)
             value, name = entry.field(TAG_2), entry.field(TAG_1)
         else:
             name, value = entry.field(TAG_1), entry.field(TAG_2)

@@ -1,17 +1,10 @@
-"""Parses an Example or a SequenceExample as TensorFlow's fast parser does. See docs/formats.md."""
+"""Parses an Example or a SequenceExample as TensorFlow's fast parser does."""
 
 from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
-from t2t_guard.auditor.formats.tfrecord.fallback.wire import (
-    TAG_1,
-    TAG_2,
-    TAG_3,
-    TAG_FIXED32_1,
-    TAG_VARINT_1,
-    Malformed,
-    Reader,
-)
-from t2t_guard.auditor.results.tally import Fault
+from t2t_guard.auditor.formats.tfrecord import faults
+from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2, TAG_3, TAG_FIXED32_1, TAG_VARINT_1, Malformed, Reader
+from t2t_guard.auditor.results.kinds import Fault
 
 NO_KIND, BYTES, FLOATS, INTEGERS = 0, TAG_1, TAG_2, TAG_3  # The tags of Feature's oneof.
 
@@ -47,7 +40,7 @@ def parse_example(payload: bytes, notes: Set[Fault]) -> Dict[FeatureKey, Entry]:
         if body is None or tag not in (TAG_1, TAG_2):
             has_unknown_fields = True
             if tag < 8 or (body is not None and body.overran):
-                notes.add(Fault.STRAY_BYTES)
+                notes.add(faults.STRAY_BYTES)
             continue
         try:
             while body:
@@ -56,13 +49,13 @@ def parse_example(payload: bytes, notes: Set[Fault]) -> Dict[FeatureKey, Entry]:
                 entries[key] = Entry(value, _duplicate(entries.get(key), value, in_lists=key[1]))
         except Malformed:
             is_other_message = has_unknown_fields and not entries
-            raise Unparsable(Fault.NOT_EXAMPLE if is_other_message else Fault.BAD_ENTRY) from None
+            raise Unparsable(faults.NOT_EXAMPLE if is_other_message else faults.BAD_ENTRY) from None
     if has_unknown_fields and not entries:
-        raise Unparsable(Fault.NOT_EXAMPLE)
-    if Fault.VALUE_FIRST in notes and any(in_lists for _, in_lists in entries):
-        raise Unparsable(Fault.BAD_ENTRY)
+        raise Unparsable(faults.NOT_EXAMPLE)
+    if faults.VALUE_FIRST in notes and any(in_lists for _, in_lists in entries):
+        raise Unparsable(faults.BAD_ENTRY)
     if not entries:
-        notes.add(Fault.EMPTY_RECORD)
+        notes.add(faults.EMPTY_RECORD)
     return entries
 
 
@@ -73,27 +66,27 @@ def top_level_fields(payload: Reader) -> Iterator[Tuple[int, Optional[Reader], s
         try:
             tag = payload.varint() & 0xFFFFFFFF
             if tag in (TAG_1, TAG_2) and payload.at - start > 1:
-                raise Unparsable(Fault.HIDDEN_FEATURES)
+                raise Unparsable(faults.HIDDEN_FEATURES)
             body = payload.skip_value(tag)
         except Malformed:
-            raise Unparsable(Fault.NOT_EXAMPLE) from None
+            raise Unparsable(faults.NOT_EXAMPLE) from None
         if tag in (TAG_1, TAG_2) and body is not None and body.overran:
-            raise Unparsable(Fault.NOT_EXAMPLE)
+            raise Unparsable(faults.NOT_EXAMPLE)
         yield tag, body, slice(start, payload.at)
 
 
 def _duplicate(earlier: Optional[Entry], value: Reader, in_lists: bool) -> Optional[Fault]:
     if earlier is None:
         return None
-    had_kind = len(earlier.value) > 0 or earlier.duplicate is Fault.AMBIGUOUS_DUPLICATE
-    return Fault.AMBIGUOUS_DUPLICATE if had_kind and not value and not in_lists else Fault.DUPLICATE
+    had_kind = len(earlier.value) > 0 or earlier.duplicate is faults.AMBIGUOUS_DUPLICATE
+    return faults.AMBIGUOUS_DUPLICATE if had_kind and not value and not in_lists else faults.DUPLICATE
 
 
 def open_values(value: Reader, in_lists: bool) -> Values:
     try:
         return _open_steps(value.copy()) if in_lists else _open_list(value.copy(), is_step=False)
     except Malformed:
-        return Values(NO_KIND, Fault.BAD_LIST)
+        return Values(NO_KIND, faults.BAD_LIST)
 
 
 def _open_steps(steps: Reader) -> Values:
@@ -102,7 +95,7 @@ def _open_steps(steps: Reader) -> Values:
     while steps:
         step = _open_list(steps.field(TAG_1), is_step=True)
         if NO_KIND not in (kind, step.kind) and kind != step.kind:
-            return Values(NO_KIND, Fault.MIXED_STEPS)
+            return Values(NO_KIND, faults.MIXED_STEPS)
         kind = kind or step.kind
         runs += step.runs
     return Values(kind, None, tuple(runs))
@@ -125,7 +118,7 @@ def _open_list(feature: Reader, is_step: bool) -> Values:
     if is_step and (bad_length or body or feature):  # That parser raises on what the other ignores.
         raise Malformed
     if bad_length:
-        return Values(kind, Fault.BAD_LENGTH, (run,))
+        return Values(kind, faults.BAD_LENGTH, (run,))
     return Values(kind, _ignored(body, kind, inside_list=True) or _ignored(feature, kind, False), (run,))
 
 
@@ -150,15 +143,15 @@ def _ignored(rest: Reader, kind: int, inside_list: bool) -> Optional[Fault]:
                 raise Malformed
             body = rest.skip_value(tag)
         except Malformed:
-            return Fault.BAD_LENGTH
+            return faults.BAD_LENGTH
         if body is not None and body.overran:
-            return Fault.BAD_LENGTH
+            return faults.BAD_LENGTH
         if inside_list:
             is_lost = tag == (TAG_FIXED32_1 if kind == FLOATS else TAG_VARINT_1) or (tag == TAG_1 and bool(body))
         else:
             is_lost = tag in (BYTES, FLOATS, INTEGERS) and (tag != kind or bool(body))
         if is_lost:
-            return Fault.LOST_VALUES
+            return faults.LOST_VALUES
     return None
 
 
@@ -169,10 +162,10 @@ def decode_integers(runs: Tuple[Run, ...]) -> List[int]:
         values = run.values.copy()
         while values.at < values.end:
             if run.tagged and not values.take_tag(TAG_VARINT_1):
-                raise Unparsable(Fault.BAD_LIST)
+                raise Unparsable(faults.BAD_LIST)
             try:
                 bits = values.varint()
             except Malformed:
-                raise Unparsable(Fault.BAD_VARINT) from None
+                raise Unparsable(faults.BAD_VARINT) from None
             integers.append(bits - (bits >> 63 << 64))
     return integers

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from t2t_guard import audit
-from t2t_guard.auditor.output.page import render_page
+from t2t_guard.auditor.output.page.render import render_page
 from t2t_guard.auditor.results.report import FeatureSummary, Report
 from t2t_guard.auditor.results.tally import HISTOGRAM_BINS, Histogram, Histograms
 from tests.support import tfr

@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from t2t_guard.auditor.formats.tfrecord.engine import new_scanner, scanner_names
+from t2t_guard.auditor.formats.tfrecord.engine import new_scanner
 from t2t_guard.auditor.formats.tfrecord.framing import MAX_RECORD_BYTES, frame
 from t2t_guard.auditor.formats.tfrecord.walk import Listener, Walk
 from tests.support import tfr
@@ -70,8 +70,8 @@ class Counting:
 
     def __init__(self):
         self.in_vain = 0
-        self._scanner = new_scanner(scanner_names()[0], spec_for(100))
-        self.find_header, self.result = self._scanner.find_header, self._scanner.result
+        self._scanner = new_scanner(spec_for(100))
+        self.find_header, self.tally = self._scanner.find_header, self._scanner.tally
 
     def scan(self, data, *place):
         claimed = int.from_bytes(data[:8], "little")
@@ -83,5 +83,5 @@ class Counting:
 def test_valid_headers_nested_in_each_other_cost_linear_work(tmp_path, headers):
     content, scanner = tfr.header(6 * headers + 1) * headers, Counting()
     with open(write(tmp_path / SHARD, content), "rb") as stream:
-        assert Walk(stream, scanner, Listener(), 10).whole().harms
+        assert Walk(stream, scanner, Listener(), 10).whole().damage
     assert len(content) < scanner.in_vain < 25 * len(content)

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.page.browser import chromium, find_chromium
+from tests.auditor.output.page.browser import chromium, find_chromium
 
 
 @pytest.fixture(scope="package")

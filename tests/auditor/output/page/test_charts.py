@@ -3,7 +3,7 @@
 import pytest
 
 from t2t_guard.auditor.results.report import FileSummary
-from tests.page.samples import audited_page, made_up_feature, made_up_page
+from tests.auditor.output.page.samples import audited_page, made_up_feature, made_up_page
 
 PHONE = 360
 

@@ -14,7 +14,7 @@ _T2T_STEM = re.compile(rf"(?P<problem>.+?)(?P<unshuffled>-unshuffled)?-(?:{'|'.j
 _RECORD_EXTENSION = re.compile(r"\.tf_?record.*|\.(gz|zlib|z|records?|tfr|tfrec)$", re.S)
 _BACKUP = re.compile(r"(\.(bak|backup|old|orig|te?mp|part|partial|save)[0-9]*|~|\([0-9]+\)|[ ._-]copy[ 0-9]*)$", re.I)
 # These are often named like shards: checksums, record indexes, and sharded checkpoints.
-_BYSTANDER = re.compile(
+_SIDECAR = re.compile(
     r"\.(crc|crc32c?|md5|sha[0-9]+|md5sum|sha[0-9]+sum|idx|index|tfindex|safetensors|bin|pt|pth)$"
     r"|\.data-[0-9]+-of-[0-9]+(\.tempstate[0-9]+)?$|^\._"
 )
@@ -34,12 +34,8 @@ def is_passed_over(folder_name: str) -> bool:
     return folder_name in _OTHER_FOLDERS or folder_name.endswith(STAGING_SUFFIX)
 
 
-def is_event_log(name: str) -> bool:
-    return ".tfevents." in name
-
-
-def is_bystander(name: str) -> bool:
-    return _BYSTANDER.search(name) is not None
+def is_sidecar(name: str) -> bool:
+    return _SIDECAR.search(name) is not None
 
 
 def is_companion(name: str) -> bool:

@@ -1,0 +1,66 @@
+"""Checks records one at a time, and keeps the tally. The C scanner must agree with this."""
+
+from collections import Counter
+from typing import Any, Dict, Hashable, List, Optional, Sequence, Set
+
+from t2t_guard.auditor.checks.ids import bad_ids, fault_of
+from t2t_guard.auditor.checks.totals import FeatureTotals
+from t2t_guard.auditor.results.kinds import BIT_OF_KIND, Fault
+from t2t_guard.auditor.results.spec import ScanSpec
+from t2t_guard.auditor.results.tally import CONTEXT_RADIUS, MAX_OTHER_FEATURES, RawFinding, Tally, merge_by_key
+
+
+class RecordCounter:
+    def __init__(self, spec: ScanSpec) -> None:
+        self.features_overflowed = False
+        self._spec, self._rules = spec, {rule.name: rule for rule in spec.rules}
+        self._features: Dict[Hashable, FeatureTotals] = {}
+        self._counts: Dict[str, int] = Counter()
+        self._findings: List[RawFinding] = []
+        self._kept = {True: 0, False: 0}  # By whether they are errors.
+        self._bad_records = self._other_features = 0
+        self.begin_record(0)
+
+    def feature(self, name: str, key: Hashable = None) -> Optional[FeatureTotals]:
+        """None past the limit on features without a rule. `key` tells apart two features of one name."""
+        if (name, key) not in self._features:
+            if name not in self._rules and self._other_features >= MAX_OTHER_FEATURES:
+                self.features_overflowed = True
+                return None
+            self._other_features += name not in self._rules
+            self._features[name, key] = FeatureTotals(name, self._rules.get(name), self._spec.histograms)
+        return self._features[name, key]
+
+    def begin_record(self, number: int, offset: Optional[int] = None) -> None:
+        self._record, self._offset = number, offset
+        self._faults: Set[Fault] = set()
+
+    def check_ids(self, feature: FeatureTotals, ids: Sequence[int]) -> None:
+        bad = bad_ids(ids, feature.rule) if feature.rule else {}
+        feature.add_sequence(ids, bad)
+        first_of_kind: Dict[Fault, int] = {}
+        for position, group in bad.items():
+            first_of_kind.setdefault(fault_of(group), position)
+        for fault, position in first_of_kind.items():
+            start = max(0, position - CONTEXT_RADIUS)
+            context = tuple(ids[start : position + CONTEXT_RADIUS + 1])
+            self.report(fault, feature.name, position, ids[position], start, context)
+
+    def report(self, fault: Fault, feature: Optional[str] = None, *details: Any) -> None:
+        self._faults.add(fault)
+        if self._kept[fault.is_error] < self._spec.max_findings:
+            self._kept[fault.is_error] += 1
+            self._findings.append(RawFinding(fault, self._record, self._offset, feature, *details))
+
+    def end_record(self) -> int:
+        """Returns the bits of the record's kinds of error."""
+        for kind in {fault.kind for fault in self._faults}:
+            self._counts[kind] += 1
+        errors = sum({BIT_OF_KIND[fault.kind] for fault in self._faults if fault.is_error})
+        self._bad_records += bool(errors)
+        return errors
+
+    def tally(self) -> Tally:
+        met = (f for f in self._features.values() if f.records or f.bytes_records or f.float_records)
+        features = merge_by_key((feature.name, feature.stats()) for feature in met)
+        return Tally(dict(self._counts), self._bad_records, features, tuple(self._findings), self.features_overflowed)

@@ -1,0 +1,49 @@
+"""The one list of options. Each is a keyword of `audit()` and a flag of `t2t-audit`."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any, Iterable, Mapping, Optional, Sequence, Union
+
+Path = Union[str, "os.PathLike[str]"]
+_Size = Union[int, str, Mapping[str, int]]
+_File = Union[Path, Mapping[str, Path]]
+_Allowed = Union[str, Mapping[str, Union[int, Iterable[int]]]]
+WHAT, BOUNDS, OUTPUT, REPAIR, WHERE = GROUPS = ("what to audit", "bounds", "output", "repair", "where it runs")
+
+
+def _flag(group: str, metavar: Optional[str], help_: str, default: Any = None, repeats: bool = False) -> Any:
+    """A flag without a metavar is a switch."""
+    how = {"metavar": metavar, "action": "append" if repeats else "store"} if metavar else {"action": "store_true"}
+    metadata = {"group": group, "help": help_ + "; repeatable" * repeats, "how": how}
+    return field(default=default if metavar else False, metadata=metadata)
+
+
+@dataclass(frozen=True)
+class Request:
+    """As the user gave it. options.py checks it."""
+
+    data_dir: Union[Path, Sequence[Path]]
+    problem: Optional[str] = _flag(WHAT, "NAME", "only this problem's shards")
+    vocab_size: Union[_Size, Sequence[_Size], None] = _flag(BOUNDS, "[FEATURE=]N", "ids must be below N", repeats=True)
+    vocab_file: Union[_File, Sequence[_File], None] = _flag(
+        BOUNDS, "[FEATURE=]PATH", "a vocabulary, tokenizer or model config", repeats=True
+    )
+    features: Union[str, Sequence[str], None] = _flag(BOUNDS, "A,B", "exactly these are the id features")
+    allow: Union[_Allowed, Sequence[_Allowed], None] = _flag(
+        BOUNDS, "FEATURE=VALUE", "a deliberate value, such as targets=-1", repeats=True
+    )
+    load_problem: bool = _flag(BOUNDS, None, "ask the registered --problem; imports tensor2tensor")
+    t2t_usr_dir: Optional[Path] = _flag(BOUNDS, "DIR", "the same, for a problem defined in DIR")
+    json: Optional[Path] = _flag(OUTPUT, "PATH", "write the report as JSON; with -, to standard output")
+    html: Optional[Path] = _flag(OUTPUT, "PATH", "write the report as one page, with histograms")
+    max_findings: int = _flag(OUTPUT, "N", "how many findings are listed (default 100; 0 for all)", 100)
+    strict: bool = _flag(OUTPUT, None, "warnings count as errors")
+    repair_dir: Optional[Path] = _flag(REPAIR, "DIR", "write a repaired copy here, and audit that")
+    repair_mode: Optional[str] = _flag(
+        REPAIR, "MODE", "pad: leaked padding becomes 0 (default); strip: it is removed; drop: bad records are left out"
+    )
+    unknown_id: Optional[int] = _flag(REPAIR, "N", "map other bad ids to N, in place of dropping their records")
+    force: bool = _flag(REPAIR, None, "repair even if over a tenth of the records are dropped")
+    workers: Optional[int] = _flag(WHERE, "N", "threads (default: all cores)")
+    runner: Optional[str] = _flag(WHERE, "NAME", "an Apache Beam runner; Beam's options follow as --option=value")
+    runner_args: Sequence[str] = ()

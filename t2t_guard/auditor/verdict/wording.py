@@ -1,0 +1,58 @@
+"""Words a scan's findings, and shows their ids as text."""
+
+from itertools import groupby
+from typing import List, NamedTuple, Optional, Sequence, Tuple
+
+from t2t_guard.auditor.plan.bounds import Bound, Vocabularies
+from t2t_guard.auditor.plan.planner import DatasetPlan
+from t2t_guard.auditor.results.kinds import BAD_IDS
+from t2t_guard.auditor.results.report import Excerpt, Finding
+from t2t_guard.auditor.results.spec import NO_BOUND
+from t2t_guard.auditor.results.tally import CONTEXT_RADIUS, RawFinding
+from t2t_guard.rules import describe_range, describe_value
+from t2t_guard.vocab import Vocabulary
+
+
+class Located(NamedTuple):
+    path: str
+    raw: RawFinding
+    plan: DatasetPlan
+
+    @property
+    def place(self) -> Tuple[str, int, int]:
+        return self.path, -1 if self.raw.offset is None else self.raw.offset, self.raw.record or 0
+
+
+def worded(located: Located, vocabularies: Vocabularies) -> Finding:
+    path, found, plan = located
+    severity, message = "error" if found.fault.is_error else "warning", message_of(found, plan)
+    place = (found.fault.kind, severity, path, found.record, found.offset, found.feature)
+    if found.fault not in BAD_IDS:
+        return Finding(*place, message=message)
+    bound = plan.bounds[str(found.feature)]
+    may_go_on = found.context_start + len(found.context) > found.position + CONTEXT_RADIUS
+    pieces = excerpt(found.context, bound, vocabularies.for_decoding(bound)).pieces
+    context = Excerpt((*[("...", False)] * bool(found.context_start), *pieces, *[("...", False)] * may_go_on))
+    return Finding(*place, found.position, found.value, message, str(context), context)
+
+
+def message_of(found: RawFinding, plan: DatasetPlan) -> str:
+    if found.fault not in BAD_IDS:
+        return found.fault.message.replace("{feature}", found.feature or "")
+    bound = plan.bounds[str(found.feature)]
+    value = describe_value(str(found.feature), [found.position], found.value)
+    return f"{value} {describe_range(bound.size, bound.allow, bound.source)}."
+
+
+def excerpt(ids: Sequence[int], bound: Bound, vocabulary: Optional[Vocabulary]) -> Excerpt:
+    pieces: List[Tuple[str, bool]] = []
+    for is_in_table, run in groupby(ids, lambda value: 0 <= value < (bound.size or NO_BOUND)):
+        if is_in_table:
+            values = list(run)
+            pieces.append((vocabulary.decode(values).strip(" ") if vocabulary else " ".join(map(str, values)), False))
+            continue
+        for value, repeats in groupby(run):
+            count = len(list(repeats))
+            text = f"{value} x{count}" if count > 1 else str(value)
+            pieces.append((f"({text})", False) if value in bound.allow else (text, True))
+    return Excerpt(tuple(piece for piece in pieces if piece[0]))
