@@ -5,7 +5,16 @@ See docs/vocabularies.md.
 
 from t2t_guard.vocab.builtin_problems import real_valued_features
 from t2t_guard.vocab.by_name import Match, find_vocabulary
+from t2t_guard.vocab.special_ids import SpecialIds
 from t2t_guard.vocab.vocabulary import Vocabulary, byte_vocabulary
 from t2t_guard.vocab.with_neighbours import read_vocabulary
 
-__all__ = ["Match", "Vocabulary", "byte_vocabulary", "find_vocabulary", "read_vocabulary", "real_valued_features"]
+__all__ = [
+    "Match",
+    "SpecialIds",
+    "Vocabulary",
+    "byte_vocabulary",
+    "find_vocabulary",
+    "read_vocabulary",
+    "real_valued_features",
+]

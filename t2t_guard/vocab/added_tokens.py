@@ -4,13 +4,14 @@ The tokenizer of such a folder writes those ids into good data, so they count. T
 where they continue this file's numbering, since a folder can also hold another tokenizer's files.
 """
 
-from typing import Dict, Iterator, List, NamedTuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
-from t2t_guard import storage
 from t2t_guard.errors import AuditError
 from t2t_guard.vocab.charsets import FormatError
+from t2t_guard.vocab.folder import Folder
 from t2t_guard.vocab.json_formats import Document, added_tokens, parse_json, tokens_by_id
-from t2t_guard.vocab.single_file import as_audit_error, read_document
+from t2t_guard.vocab.single_file import as_audit_error
+from t2t_guard.vocab.special_ids import SpecialIds, named_tokens
 from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
 
 SENTENCEPIECE_NAMES = (
@@ -29,57 +30,83 @@ class Additions(NamedTuple):
     vocabulary: Vocabulary  # With the added tokens.
     counted: List[str]  # The files that added some.
     other_sizes: Dict[str, int]  # The files that imply another size, and that size.
+    settings: Document  # Those that name special tokens, unless they are another tokenizer's.
 
 
 class _Neighbour(NamedTuple):
     name: str
     tokens: Tokens  # All that the file numbers.
     added: Tokens
+    special: Optional[SpecialIds] = None
 
 
-def find_additions(base: Vocabulary, folder: str) -> Additions:
+def find_additions(base: Vocabulary, folder: Folder) -> Additions:
     neighbours = list(_neighbours(base, folder))
     vocabulary, counted = base, []
-    for name, tokens, added in neighbours:
+    for name, tokens, added, special in neighbours:
         if base.source in SENTENCEPIECE_NAMES and name in _WHOLE_TOKENIZERS:
             _refuse_if_renumbered(base, folder, name, tokens)
+        if not _mostly_agree(tokens, vocabulary.tokens):
+            continue
         new = {id_: token for id_, token in added.items() if id_ >= vocabulary.size}
-        fills_the_range = new and 2 * len(new) >= max(new) + 1 - vocabulary.size
-        if fills_the_range and _mostly_agree(tokens, vocabulary.tokens):
+        if new and 2 * len(new) >= max(new) + 1 - vocabulary.size:
             vocabulary = vocabulary.extended(new)
             counted.append(name)
-    implied = {name: max(tokens) + 1 for name, tokens, _ in neighbours if tokens}
+        if special and max(special.all) < vocabulary.size:
+            vocabulary.special = special
+    implied = {neighbour.name: max(neighbour.tokens) + 1 for neighbour in neighbours if neighbour.tokens}
     other_sizes = {
         name: size
         for name, size in implied.items()
         if size > vocabulary.size or (name == "tokenizer.json" and size < base.size)
     }
-    return Additions(vocabulary, counted, other_sizes)
+    if "tokenizer_config.json" in other_sizes:
+        return Additions(vocabulary, counted, other_sizes, {})
+    name_of_settings, settings = _settings(folder)
+    unnumbered = [] if other_sizes else _unnumbered(settings, vocabulary)
+    if unnumbered:
+        vocabulary = vocabulary.extended(dict(enumerate(unnumbered, vocabulary.size)))
+        counted = list(dict.fromkeys([*counted, name_of_settings]))
+    return Additions(vocabulary, counted, other_sizes, settings)
 
 
 def has_sentinels(vocabulary: Vocabulary) -> bool:
     return "<extra_id_0>" in "\n".join(vocabulary.tokens.values())
 
 
-def _neighbours(base: Vocabulary, folder: str) -> Iterator[_Neighbour]:
+def _settings(folder: Folder) -> Tuple[str, Document]:
+    """As in Transformers, the older special_tokens_map.json rules unless the configuration numbers its tokens."""
+    config = folder.document("tokenizer_config.json")
+    older = {} if "added_tokens_decoder" in config else folder.document("special_tokens_map.json")
+    return "special_tokens_map.json" if older else "tokenizer_config.json", {**config, **older}
+
+
+def _unnumbered(settings: Document, vocabulary: Vocabulary) -> List[str]:
+    """Special tokens that the settings name and no file numbers. Transformers gives them the next ids."""
+    named = named_tokens(settings)
+    known = set(vocabulary.tokens.values()) if named else set()
+    return [token for token in named if token not in known and "\u2581" + token not in known]
+
+
+def _neighbours(base: Vocabulary, folder: Folder) -> Iterator[_Neighbour]:
     for name in (*_WHOLE_TOKENIZERS, "tokenizer_config.json", "added_tokens.json"):
         if name == base.source or (name == "vocab.json" and base.source not in SENTENCEPIECE_NAMES):
             continue
-        path = storage.join(folder, name)
-        if not storage.is_file(path):
+        if not folder.has(name):
             continue
-        document = read_document(path)
-        with as_audit_error(path):
-            if name == "tokenizer.json":
-                added = added_tokens(document)
-            elif name == "tokenizer_config.json":
-                added = {**_sentinels(document, base), **_configured_tokens(document)}
-            elif name == "added_tokens.json":
-                added = tokens_by_id(list(document.values()), list(document))
+        document = folder.document(name)
+        with as_audit_error(folder.join(name)):
+            if name in _WHOLE_TOKENIZERS:
+                whole = parse_json(document, name)
+                added = added_tokens(document) if name == "tokenizer.json" else {}
+                neighbour = _Neighbour(name, whole.tokens, added, whole.special)
             else:
-                added = {}
-            tokens = parse_json(document, name).tokens if name in _WHOLE_TOKENIZERS else added
-        yield _Neighbour(name, tokens, added)
+                if name == "tokenizer_config.json":
+                    added = {**_sentinels(document, base), **_configured_tokens(document)}
+                else:
+                    added = tokens_by_id(list(document.values()), list(document))
+                neighbour = _Neighbour(name, added, added)
+        yield neighbour
 
 
 def _configured_tokens(config: Document) -> Tokens:
@@ -107,14 +134,14 @@ def _mostly_agree(first: Tokens, second: Tokens) -> bool:
     return 2 * sum(agreements) >= len(agreements)
 
 
-def _refuse_if_renumbered(pieces: Vocabulary, folder: str, name: str, tokens: Tokens) -> None:
+def _refuse_if_renumbered(pieces: Vocabulary, folder: Folder, name: str, tokens: Tokens) -> None:
     """XLM-R and Marian give the same pieces other ids. Only the user knows which wrote the data."""
     size = max(tokens, default=-1) + 1
     if size == pieces.size or _mostly_agree(tokens, pieces.tokens):
         return
     if 2 * len(set(pieces.tokens.values()).intersection(tokens.values())) > pieces.size:
         raise AuditError(
-            f"{storage.join(folder, pieces.source)} has {pieces.size:,} ids, but {name} beside it "
+            f"{folder.join(pieces.source)} has {pieces.size:,} ids, but {name} beside it "
             f"numbers the same pieces differently and has {size:,}; pass {name} if Transformers "
             f"wrote the data, or --vocab_size {pieces.size} if SentencePiece did"
         )

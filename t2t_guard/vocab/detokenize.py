@@ -18,6 +18,7 @@ _INVISIBLE_BYTES = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 _BYTE_OF_CHARACTER = {
     chr(0x100 + _INVISIBLE_BYTES.index(byte) if byte in _INVISIBLE_BYTES else byte): byte for byte in range(256)
 }
+_CHARACTER_OF_BYTE = {byte: character for character, byte in _BYTE_OF_CHARACTER.items()}
 
 
 def infer_joiner(tokens: str) -> Joiner:
@@ -27,6 +28,7 @@ def infer_joiner(tokens: str) -> Joiner:
         "\n" + _SPACE_MARK: join_pieces,
         "\n##": join_wordpieces,
         "</w>\n": join_suffixed,
+        "@@\n": join_continued,
     }
     lines = f"\n{tokens}\n"
     count, mark = max((lines.count(mark), mark) for mark in joiners)
@@ -69,9 +71,22 @@ def join_wordpieces(tokens: List[str], prefix: str = "##") -> str:
 
 def join_pieces(tokens: List[str]) -> str:
     """SentencePiece: U+2581 is a space, one of which was put in front, and `<0x0A>` is a byte."""
-    encoded = b"".join(bytes.fromhex(token[3:5]) if _BYTE_PIECE.fullmatch(token) else _utf8(token) for token in tokens)
-    text = encoded.decode("utf-8", "replace")
+    text = _with_byte_pieces(tokens)
     return (text[1:] if text.startswith(_SPACE_MARK) else text).replace(_SPACE_MARK, " ")
+
+
+def join_tfds_subwords(tokens: List[str]) -> str:
+    """TensorFlow Datasets: a final `_` is a space."""
+    return _with_byte_pieces([token[:-1] + " " if token.endswith("_") else token for token in tokens])
+
+
+def _with_byte_pieces(tokens: List[str]) -> str:
+    encoded = b"".join(bytes.fromhex(token[3:5]) if _BYTE_PIECE.fullmatch(token) else _utf8(token) for token in tokens)
+    return encoded.decode("utf-8", "replace")
+
+
+def byte_level_token(content: bytes) -> str:
+    return content.decode("latin-1").translate(_CHARACTER_OF_BYTE)
 
 
 def join_byte_level(tokens: List[str]) -> str:
@@ -89,6 +104,11 @@ def _byte_level_bytes(token: str) -> bytes:
 def join_suffixed(tokens: List[str], suffix: str = "</w>") -> str:
     """The original BPE: `</w>` ends a word."""
     return "".join(tokens).replace(suffix, " ").rstrip(" ")
+
+
+def join_continued(tokens: List[str]) -> str:
+    """subword-nmt: `@@` ends a piece whose word goes on."""
+    return " ".join(tokens).replace("@@ ", "")
 
 
 def _utf8(token: str) -> bytes:

@@ -2,11 +2,12 @@
 
 import json
 from functools import partial
-from typing import Any, Dict, Sequence
+from typing import Any, Dict, List, Optional, Sequence
 
 from t2t_guard.rules import INT64_MAX
 from t2t_guard.vocab import detokenize
 from t2t_guard.vocab.charsets import FormatError
+from t2t_guard.vocab.special_ids import SpecialIds, special_ids
 from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
 
 Document = Dict[str, Any]
@@ -36,7 +37,7 @@ def parse_json(document: Document, name: str) -> Vocabulary:
     if name.endswith("vocab.json") or len(document) > _MAX_CONFIG_KEYS:
         tokens_by_id(list(document.values()), list(document))  # Names the entry at fault, if it is one.
         raise FormatError("its values are not token ids: distinct integers that count up from about 0")
-    return Vocabulary(_table_size(document), name)
+    return Vocabulary(_table_size(document), name, special=_special_ids_of_model(document))
 
 
 def tokens_by_id(ids: Sequence[Any], tokens: Sequence[Any]) -> Tokens:
@@ -77,16 +78,70 @@ def _parse_tokenizer(tokenizer: Document, name: str) -> Vocabulary:
         tokens = tokens_by_id(range(len(entries)), [entry[0] for entry in entries])  # Unigram: [piece, score].
     else:
         raise FormatError("its model.vocab is neither a map of tokens to ids nor a list of scored pieces")
-    tokens.update(added_tokens(tokenizer))
+    added = added_tokens(tokenizer)
+    last_listed = max(tokens, default=-1)
+    tokens.update(added)
     if not tokens:
         raise FormatError("it is a tokenizer that has no tokens yet")
-    return Vocabulary(max(tokens) + 1, name, tokens.copy, _joiner_of_decoder(tokenizer.get("decoder")))
+    size, packed_size = max(tokens) + 1, last_listed + 1 + sum(id_ > last_listed for id_ in added)
+    note = None
+    if packed_size < size:
+        note = f"its added_tokens skip some ids, and a library that closes the gap has only {packed_size:,}"
+    join = _joiner_of_decoder(tokenizer.get("decoder"))
+    return Vocabulary(size, name, tokens.copy, join, note, _special_ids_of_tokenizer(tokenizer, tokens))
+
+
+def _special_ids_of_tokenizer(tokenizer: Document, tokens: Tokens) -> Optional[SpecialIds]:
+    marked = [entry["id"] for entry in tokenizer.get("added_tokens") or () if entry.get("special")]
+    model = tokenizer["model"]
+    roles = {
+        "pad": _at(tokenizer, "padding", "pad_id"),
+        "unknown": _at(model, "unk_id") if "unk_id" in model else _at(model, "vocab", model.get("unk_token")),
+    }
+    # Padding that was enabled without naming a token has id 0, whatever that is.
+    if type(roles["pad"]) is not int or tokens.get(roles["pad"]) != _at(tokenizer, "padding", "pad_token"):
+        roles["pad"] = None
+    for step in _steps(tokenizer.get("post_processor"), "processors"):
+        for role, key, place in (("bos", "cls", 0), ("eos", "sep", -1)):
+            template_token = _at(step, "single", place, "SpecialToken", "id")
+            found = _at(step, "special_tokens", template_token, "ids", 0) if template_token else _at(step, key, 1)
+            roles[role] = roles.get(role) if found is None else found
+    return special_ids({role: id_ for role, id_ in roles.items() if type(id_) is int and id_ in tokens}, marked)
+
+
+def _special_ids_of_model(config: Document) -> Optional[SpecialIds]:
+    """`eos_token_id` may list several ids."""
+    parts = [config, *(config.get(key) for key in _MODEL_PARTS)]
+    roles, every = {}, []
+    for role, key in (("pad", "pad"), ("eos", "sep"), ("eos", "eos"), ("bos", "cls"), ("bos", "bos")):
+        given = next((id_ for id_ in (_at(part, f"{key}_token_id") for part in parts) if id_ is not None), None)
+        ids = [id_ for id_ in (given if isinstance(given, list) else [given]) if type(id_) is int and id_ >= 0]
+        if ids:
+            roles[role] = ids[0]
+            every += ids
+    size = _table_size(config)  # Defaults of the model's class outlive a smaller table.
+    return special_ids({role: id_ for role, id_ in roles.items() if id_ < size}, (id_ for id_ in every if id_ < size))
+
+
+def _at(value: Any, *keys: Any) -> Any:
+    """What lies at that path in a JSON value, or None."""
+    try:
+        for key in keys:
+            value = value[key]
+    except (IndexError, KeyError, TypeError):
+        return None
+    return value
+
+
+def _steps(component: Any, key: str) -> List[Document]:
+    """A tokenizer's component is one step, or a sequence of them under `key`."""
+    steps = component.get(key, [component]) if isinstance(component, dict) else []
+    return [step for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
 
 
 def _joiner_of_decoder(decoder: Any) -> detokenize.Joiner:
-    steps = decoder.get("decoders", [decoder]) if isinstance(decoder, dict) else []
-    for step in steps if isinstance(steps, list) else []:
-        kind = step.get("type") if isinstance(step, dict) else None
+    for step in _steps(decoder, "decoders"):
+        kind = step.get("type")
         if kind == "ByteLevel":
             return detokenize.join_byte_level
         if kind in ("Metaspace", "ByteFallback", "Replace"):

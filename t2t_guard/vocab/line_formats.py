@@ -1,13 +1,20 @@
-"""Vocabularies with one token on each line: tensor2tensor's, BERT's and SentencePiece's `.vocab`."""
+"""Vocabularies with one token on each line: tensor2tensor's, BERT's, fairseq's, tiktoken's and others."""
 
+import binascii
 import re
 from functools import partial
 from typing import List
 
 from t2t_guard.vocab.charsets import FormatError
-from t2t_guard.vocab.detokenize import infer_joiner, join_pieces, join_subwords
+from t2t_guard.vocab.detokenize import byte_level_token, infer_joiner, join_byte_level, join_pieces, join_subwords
+from t2t_guard.vocab.special_ids import SpecialIds
+from t2t_guard.vocab.tfds_formats import parse_tfds
 from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
 
+FAIRSEQ_NAME = re.compile(r"(.+\.)?dict(\..+)?\.txt")
+_FAIRSEQ_RESERVED = ["<s>", "<pad>", "</s>", "<unk>"]
+_FAIRSEQ_LINE = re.compile(r"(.*) (-?[0-9]+)( #fairseq:overwrite)?")
+_TIKTOKEN_START = re.compile(r"[A-Za-z0-9+/]{2}== 0\r*\n[A-Za-z0-9+/]{2}== 1\r*(\n|$)")
 _SAMPLE_CHARACTERS = 4096
 _QUOTES = ("'", '"')
 _SCORE = re.compile(r"-?[0-9]+([.,][0-9]+)?(e[-+]?[0-9]+)?", re.IGNORECASE)
@@ -24,6 +31,15 @@ def parse_lines(text: str, name: str) -> Vocabulary:
     sample = [line for line in text[:_SAMPLE_CHARACTERS].split("\n") if line.strip()]
     note = "it ends in blank lines, which count as ids" if _ends_blank(text) else None
 
+    tfds = parse_tfds(text, name)
+    if tfds:
+        return tfds
+    if is_tiktoken(text):
+        return _parse_tiktoken(text, name)
+    if (FAIRSEQ_NAME.fullmatch(name) and sample and _FAIRSEQ_LINE.fullmatch(sample[0].rstrip())) or (
+        "\nmadeupword0000 0" in text[-_SAMPLE_CHARACTERS:]
+    ):
+        return _parse_fairseq(text, name)
     if name.endswith(".tokens"):
         return Vocabulary(size, name, partial(_plain_tokens, text), note=note)
     if ".subwords" in name or _looks_like_subwords(sample):
@@ -31,8 +47,47 @@ def parse_lines(text: str, name: str) -> Vocabulary:
     if _looks_like_scored_pieces(sample):
         pieces = _scored_pieces(text)
         return Vocabulary(len(pieces), name, pieces.copy, join_pieces)
-    _reject_other_text(sample, size)
+    if _looks_like_probabilities(sample):
+        text = re.sub(r"\t.*", "", text)
+    else:
+        _reject_other_text(sample, size)
     return Vocabulary(size, name, partial(_plain_tokens, text), infer_joiner(text), note)
+
+
+def is_tiktoken(text: str) -> bool:
+    """Each line is a token in base64 and its rank, and the first tokens are single bytes."""
+    return bool(_TIKTOKEN_START.match(text))
+
+
+def _parse_tiktoken(text: str, name: str) -> Vocabulary:
+    tokens = {}
+    for number, line in enumerate(_lines(text), start=1):
+        if line.strip():
+            try:
+                token, rank = line.split()
+                tokens[int(rank)] = byte_level_token(binascii.a2b_base64(token))
+            except ValueError:
+                raise FormatError(f"line {number:,} is not a token in base64 and its rank") from None
+    vocabulary = Vocabulary(max(tokens) + 1, name, tokens.copy, join_byte_level)
+    vocabulary.note_if_alone = "tiktoken's special tokens are not in the file, so pass --vocab_size if the data has any"
+    return vocabulary
+
+
+def _parse_fairseq(text: str, name: str) -> Vocabulary:
+    """Each line is a token and its count. Four reserved ids come before the first."""
+    listed, counts = list(_FAIRSEQ_RESERVED), []
+    for number, line in enumerate(_lines(text.rstrip()), start=1):
+        fields = _FAIRSEQ_LINE.fullmatch(line.rstrip())
+        if fields is None:
+            raise FormatError(f"line {number:,} is not a token, a space and a count, as in fairseq's dictionaries")
+        if fields[1] in _FAIRSEQ_RESERVED and not fields[3]:
+            raise FormatError(f"it lists {fields[1]}, so it is not fairseq's dictionary; pass --vocab_size")
+        listed.append(fields[1])
+        counts.append(fields[2])
+    if len(counts) > 2 and any(counts == list(map(str, range(first, first + len(counts)))) for first in (0, 1)):
+        raise FormatError("its lines end in ids, where fairseq's dictionaries have counts; pass --vocab_size")
+    special = SpecialIds(pad=1, eos=2, bos=0, unknown=3, all=frozenset(range(4)))
+    return Vocabulary(len(listed), name, dict(enumerate(listed)).copy, infer_joiner("\n".join(listed)), special=special)
 
 
 def _ends_blank(text: str) -> bool:
@@ -65,6 +120,14 @@ def _looks_like_scored_pieces(sample: List[str]) -> bool:
     """Reserved pieces score 0 and learned ones less, which sets scores apart from counts and ids."""
     scores = [line.rpartition("\t")[2].strip() for line in sample[:-1] or sample if "\t" in line]
     return 2 * len(scores) >= len(sample) > 0 and all(score == "0" or score[:1] == "-" for score in scores)
+
+
+def _looks_like_probabilities(sample: List[str]) -> bool:
+    """As Lingvo writes them. Fractions set them apart from counts and ids."""
+    scores = [line.partition("\t")[2].strip() for line in sample[:-1] or sample if "\t" in line]
+    if 2 * len(scores) < len(sample) - 1 or not all(map(_SCORE.fullmatch, scores)):
+        return False
+    return any(not float(score.replace(",", ".")).is_integer() for score in scores)
 
 
 def _scored_pieces(text: str) -> Tokens:

@@ -1,15 +1,19 @@
 """SentencePiece's `.model`: a protocol buffer whose field 1 repeats once for each piece."""
 
-from functools import partial
-from typing import Iterator, Tuple
+from typing import Dict, Iterator, Tuple
 
 from t2t_guard.vocab.charsets import FormatError
 from t2t_guard.vocab.detokenize import join_pieces
-from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
+from t2t_guard.vocab.special_ids import special_ids
+from t2t_guard.vocab.vocabulary import Vocabulary
 
 _PIECE_TAG = _TEXT_TAG = 0x0A
 _TRAINER_SPEC_TAG = 0x12
 _SCORE_TAG = 0x15
+_TYPE_TAG = 0x18
+_NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED = 1, 2, 3, 4
+# The trainer's settings name the piece of each role, in fields 46 to 48.
+_ROLE_OF_TAG = {46 << 3 | 2: "bos", 47 << 3 | 2: "eos", 48 << 3 | 2: "pad"}
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
 _DAMAGED = "it is a SentencePiece model that is cut short or damaged"
@@ -23,26 +27,45 @@ def is_sentencepiece_model(content: bytes) -> bool:
 
 
 def parse_sentencepiece_model(content: bytes, name: str) -> Vocabulary:
-    tags = [tag for tag, _, _ in _fields(content, 0, len(content))]
+    tokens: Dict[int, str] = {}
+    types, settings = {}, None
+    for tag, start, end in _fields(content, 0, len(content)):
+        if tag == _TRAINER_SPEC_TAG:
+            settings = start, end
+        elif tag == _PIECE_TAG and end - start > 7 and content[start + 1] == end - start - 7:  # Only text and score.
+            tokens[len(tokens)] = content[start + 2 : end - 5].decode("utf-8", "replace")
+        elif tag == _PIECE_TAG:
+            id_ = len(tokens)
+            tokens[id_], types[id_] = _piece(content, start, end)
     # The settings follow the pieces, so without them the file was cut between two pieces.
-    if _TRAINER_SPEC_TAG not in tags:
+    if settings is None:
         raise FormatError(_DAMAGED)
-    return Vocabulary(tags.count(_PIECE_TAG), name, partial(_pieces, content), join_pieces)
+    controls = {tokens[id_]: id_ for id_, kind in types.items() if kind == _CONTROL}
+    roles = {"unknown": next((id_ for id_, kind in types.items() if kind == _UNKNOWN), None)}
+    for tag, start, end in _fields(content, *settings):
+        if tag in _ROLE_OF_TAG:
+            roles[_ROLE_OF_TAG[tag]] = controls.get(content[start:end].decode("utf-8", "replace"))
+    markers = [id_ for id_, kind in types.items() if kind == _USER_DEFINED and _is_bracketed(tokens[id_])]
+    special = special_ids(roles, [*controls.values(), *markers])
+    return Vocabulary(len(tokens), name, tokens.copy, join_pieces, special=special)
 
 
-def _pieces(content: bytes) -> Tokens:
-    spans = (span for tag, *span in _fields(content, 0, len(content)) if tag == _PIECE_TAG)
-    return {id_: _text_of_piece(content, start, end) for id_, (start, end) in enumerate(spans)}
-
-
-def _text_of_piece(content: bytes, start: int, end: int) -> str:
+def _piece(content: bytes, start: int, end: int) -> Tuple[str, int]:
+    """Its text and its type."""
+    text, kind = "\ufffd", _NORMAL
     try:
-        for tag, text_start, text_end in _fields(content, start, end):
+        for tag, value_start, value_end in _fields(content, start, end):
             if tag == _TEXT_TAG:
-                return content[text_start:text_end].decode("utf-8", "replace")
+                text = content[value_start:value_end].decode("utf-8", "replace")
+            elif tag == _TYPE_TAG:
+                kind = content[value_start]
     except FormatError:
         pass  # Damage inside a piece leaves the size right, and decoding must not fail.
-    return "\ufffd"
+    return text, kind
+
+
+def _is_bracketed(piece: str) -> bool:
+    return len(piece) > 2 and piece[0] + piece[-1] in ("<>", "[]")
 
 
 def _fields(content: bytes, position: int, end: int) -> Iterator[Tuple[int, int, int]]:

@@ -8,7 +8,7 @@ from t2t_guard import storage
 from t2t_guard.errors import AuditError
 from t2t_guard.vocab.charsets import FormatError, decode_text
 from t2t_guard.vocab.json_formats import Document, load_json, parse_json
-from t2t_guard.vocab.line_formats import parse_lines
+from t2t_guard.vocab.line_formats import is_tiktoken, parse_lines
 from t2t_guard.vocab.sentencepiece_model import is_sentencepiece_model, parse_sentencepiece_model
 from t2t_guard.vocab.vocabulary import Vocabulary
 
@@ -28,17 +28,21 @@ def as_audit_error(path: str) -> Iterator[None]:
 
 
 def read_file(path: str) -> Vocabulary:
-    name = storage.basename(path)
     with as_audit_error(path):
-        content = storage.read_bytes(path, MAX_FILE_BYTES)
-        if is_sentencepiece_model(content):
-            return parse_sentencepiece_model(content, name)
-        text = decode_text(content)
-        if name.lower().endswith(".json") or _JSON_OBJECT.match(text):
-            return parse_json(load_json(text), name)
-        if name.lower().endswith((".model", ".spm")):
-            raise FormatError("it is not a SentencePiece model")
-        return parse_lines(text, name)
+        vocabulary = _parse(storage.read_bytes(path, MAX_FILE_BYTES), storage.basename(path))
+    vocabulary.files = (path,)
+    return vocabulary
+
+
+def _parse(content: bytes, name: str) -> Vocabulary:
+    if is_sentencepiece_model(content):
+        return parse_sentencepiece_model(content, name)
+    text = decode_text(content)
+    if name.lower().endswith(".json") or _JSON_OBJECT.match(text):
+        return parse_json(load_json(text), name)
+    if name.lower().endswith((".model", ".spm")) and not is_tiktoken(text):
+        raise FormatError("it is not a SentencePiece model")
+    return parse_lines(text, name)
 
 
 def read_document(path: str) -> Document:

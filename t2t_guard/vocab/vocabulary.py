@@ -1,8 +1,10 @@
 """A vocabulary, whatever file it came from."""
 
-from typing import Callable, Dict, Optional, Sequence
+from copy import copy
+from typing import Callable, Dict, Optional, Sequence, Tuple
 
 from t2t_guard.vocab.detokenize import Joiner, join_bytes
+from t2t_guard.vocab.special_ids import SpecialIds
 
 Tokens = Dict[int, str]
 
@@ -13,10 +15,13 @@ class Vocabulary:
     Args:
         size: The highest id plus one.
         source: The file's base name.
-        load_tokens: Gives the token of each id. It is called on first use, since a clean audit needs
-            only the size. None for a model's configuration, which has no tokens.
+        load_tokens: Gives the token of each id. None for a model's configuration, which has no tokens.
         join: Joins tokens into text.
         note: One sentence, where another size could have been meant.
+        special: None if neither the file nor its neighbours say which ids are special.
+
+    Attributes:
+        files: The path of every file that it was read from, its own first.
     """
 
     def __init__(
@@ -26,10 +31,14 @@ class Vocabulary:
         load_tokens: Optional[Callable[[], Tokens]] = None,
         join: Joiner = " ".join,
         note: Optional[str] = None,
+        special: Optional[SpecialIds] = None,
     ) -> None:
         self.size = size
         self.source = source
         self.note = note
+        self.note_if_alone: Optional[str] = None  # Applies unless a file beside it adds tokens.
+        self.special = special
+        self.files: Tuple[str, ...] = ()
         self._load_tokens = load_tokens
         self._join = join
         self._tokens: Optional[Tokens] = None
@@ -52,8 +61,9 @@ class Vocabulary:
         return text.encode("utf-8", "replace").decode("utf-8")
 
     def extended(self, added: Tokens) -> "Vocabulary":
-        tokens = {**self.tokens, **added}
-        return Vocabulary(max(self.size, max(added) + 1), self.source, tokens.copy, self._join, self.note)
+        larger = copy(self)
+        larger.size, larger._tokens = max(self.size, max(added) + 1), {**self.tokens, **added}
+        return larger
 
     def __repr__(self) -> str:
         return f"Vocabulary(size={self.size}, source={self.source!r})"
@@ -62,4 +72,5 @@ class Vocabulary:
 def byte_vocabulary() -> Vocabulary:
     """tensor2tensor's character-level encoder: two reserved ids, then the 256 bytes."""
     tokens = dict(enumerate(["<pad>", "<EOS>", *map(chr, range(256))]))
-    return Vocabulary(len(tokens), "ByteTextEncoder", tokens.copy, join_bytes)
+    special = SpecialIds(pad=0, eos=1, all=frozenset([0, 1]))
+    return Vocabulary(len(tokens), "ByteTextEncoder", tokens.copy, join_bytes, special=special)

@@ -1,63 +1,129 @@
-"""The vocabulary at a path, with a note where the files beside it suggest another size."""
+"""The vocabulary at a path, completed from the files beside it, with a note where they suggest another size."""
 
-from typing import Optional, Sequence
+import errno
+from typing import List, Optional
 
 from t2t_guard import storage
 from t2t_guard.errors import AuditError
+from t2t_guard.storage.entry import Kind
+from t2t_guard.vocab import special_ids
 from t2t_guard.vocab.added_tokens import SENTENCEPIECE_NAMES, Additions, find_additions, has_sentinels
-from t2t_guard.vocab.single_file import read_file
+from t2t_guard.vocab.by_name import CONFIG_NAMES, find_vocabulary
+from t2t_guard.vocab.folder import Folder
+from t2t_guard.vocab.single_file import as_audit_error, read_file
 from t2t_guard.vocab.vocabulary import Vocabulary
 
-# Only files with these names are loaded together with their folder.
+# Only files with these names are loaded together with their folder. A folder stands for the first that it holds.
 _TOKENIZER_NAMES = ("tokenizer.json", "vocab.txt", "vocab.json", *SENTENCEPIECE_NAMES)
-_CONFIG_NAMES = ("config.json", "bert_config.json")
 _T5_RESERVED_PIECES = ["<pad>", "</s>", "<unk>"]
+_DEFAULT_RESERVED_PIECES = ["<unk>", "<s>", "</s>"]
+_XLM_R_PIECES = 250_000
 
 
 def read_vocabulary(path: str) -> Vocabulary:
-    """Reads a vocabulary, a tokenizer or a model's configuration.
+    """Reads a vocabulary, a tokenizer or a model's configuration, given as a file or as its folder.
 
     Raises:
         AuditError: The file cannot be read, is something else, or leaves its size in doubt.
     """
-    vocabulary, folder = read_file(path), storage.dirname(path)
-    counting = ""
-    remarks = [vocabulary.note]
-    if not vocabulary.can_decode:
-        remarks.append(_compare_with_tokenizer(vocabulary, folder))
-    elif vocabulary.source in _TOKENIZER_NAMES:
-        additions = find_additions(vocabulary, folder)
-        if additions.counted:
-            count = additions.vocabulary.size - vocabulary.size
-            counting = f", counting {count:,} added by {' and '.join(additions.counted)}"
+    path = _file_in(path) or path
+    base, folder = read_file(path), Folder(storage.dirname(path))
+    vocabulary, counting = base, ""
+    if not base.can_decode:
+        remarks = [_complete_table(base, folder)]
+    elif base.source in _TOKENIZER_NAMES:
+        additions = find_additions(base, folder)
         vocabulary = additions.vocabulary
-        remarks += [_describe_other_size(additions), _compare_with_table(vocabulary, folder)]
-    if not counting:
-        remarks.append(_sentinel_hint(vocabulary))
+        if additions.counted:
+            counting = f", counting {vocabulary.size - base.size:,} added by {' and '.join(additions.counted)}"
+        remarks = [_describe_other_size(additions), _describe_denied(folder)]
+        table = folder.first_readable(CONFIG_NAMES)
+        _complete_tokenizer(additions, folder, table)
+        remarks.append(_compare_with_table(vocabulary, table))
+    else:
+        base.special = special_ids.resolve(base.tokens, base.special, {}, None)
+        remarks = []
+    remarks = [base.note, *remarks, None if counting else base.note_if_alone or _run_time_tokens_hint(base)]
     if counting or any(remarks):
         used = f"Used the {vocabulary.size:,} ids of {vocabulary.source}{counting}"
         vocabulary.note = "; ".join(filter(None, [used, *remarks])) + "."
     return vocabulary
 
 
-def _compare_with_table(tokenizer: Vocabulary, folder: str) -> Optional[str]:
-    table = _first_readable(folder, _CONFIG_NAMES)
+def _file_in(path: str) -> Optional[str]:
+    """The file that a folder stands for; None if `path` is no folder."""
+    try:
+        is_folder: Optional[bool] = storage.look_up(path).kind is Kind.FOLDER
+    except OSError as error:  # A store without listings knows no folders, but has their files.
+        is_folder = None if storage.is_url(path) and error.errno != errno.EIO else False
+    if is_folder is False:
+        return None
+    folder = Folder(path)
+    try:
+        name = next(filter(folder.has, (*_TOKENIZER_NAMES, *CONFIG_NAMES)), None)
+    except AuditError:
+        if is_folder:
+            raise
+        return None
+    if name is None and is_folder:
+        name = _only_vocabulary(path)
+    return name and folder.join(name)
+
+
+def _only_vocabulary(folder: str) -> str:
+    with as_audit_error(folder):
+        listed = [entry.name for entry in storage.list_folder(folder) if entry.kind is Kind.FILE]
+    names = find_vocabulary("", "", listed).offers
+    # SentencePiece writes each model's pieces a second time, as text.
+    names = tuple(name for name in names if not (name.endswith(".vocab") and f"{name[:-6]}.model" in names))
+    if not names:
+        raise AuditError(f"the folder {folder} holds no tokenizer.json, vocab.txt, config.json or other vocabulary")
+    if len(names) > 1:
+        raise AuditError(
+            f"the folder {folder} holds {len(names):,} vocabularies, such as {names[0]} and {names[1]}; name one"
+        )
+    return names[0]
+
+
+def _complete_tokenizer(additions: Additions, folder: Folder, table: Optional[Vocabulary]) -> None:
+    """Sets its special ids, and lists the files that it came from."""
+    tokenizer = additions.vocabulary
+    tokens, stated, settings = tokenizer.tokens, tokenizer.special, additions.settings
+    files: List[str] = [*tokenizer.files, *folder.documents_read()]
+    tokenizer.special = special_ids.resolve(tokens, stated, settings, None)
+    if table and table.special:
+        with_table = special_ids.resolve(tokens, stated, settings, table.special)
+        if with_table != tokenizer.special:
+            tokenizer.special = with_table
+            files += table.files
+    if tokenizer.source == "vocab.json" and folder.has("merges.txt"):
+        files.append(folder.join("merges.txt"))
+    tokenizer.files = tuple(dict.fromkeys(files))
+
+
+def _complete_table(table: Vocabulary, folder: Folder) -> Optional[str]:
+    """Takes the special ids of the tokenizer beside a configuration, and says if its size differs."""
+    base = folder.first_readable(_TOKENIZER_NAMES)
+    if base is None:
+        return None
+    try:
+        additions = find_additions(base, folder)
+    except AuditError:
+        return None
+    _complete_tokenizer(additions, folder, table)
+    tokenizer = additions.vocabulary
+    if tokenizer.special:
+        table.special = tokenizer.special
+        table.files = tuple(dict.fromkeys(table.files + tokenizer.files))
+    return None if tokenizer.size == table.size else f"the tokenizer in {tokenizer.source} has {tokenizer.size:,}"
+
+
+def _compare_with_table(tokenizer: Vocabulary, table: Optional[Vocabulary]) -> Optional[str]:
     if table is None or table.size == tokenizer.size:
         return None
     if table.size > tokenizer.size:
         return f"the model's table in {table.source} has {table.size:,} rows"
     return f"the model's table in {table.source} has only {table.size:,} rows, and must be resized to hold them"
-
-
-def _compare_with_tokenizer(table: Vocabulary, folder: str) -> Optional[str]:
-    tokenizer = _first_readable(folder, _TOKENIZER_NAMES)
-    if tokenizer is None:
-        return None
-    try:
-        size = find_additions(tokenizer, folder).vocabulary.size
-    except AuditError:
-        return None
-    return None if size == table.size else f"the tokenizer in {tokenizer.source} has {size:,}"
 
 
 def _describe_other_size(additions: Additions) -> Optional[str]:
@@ -67,22 +133,23 @@ def _describe_other_size(additions: Additions) -> Optional[str]:
     return f"{name} beside it implies {size:,}, but its ids do not continue these"
 
 
-def _sentinel_hint(vocabulary: Vocabulary) -> Optional[str]:
-    """T5's own code and SeqIO add the sentinels at run time, and no file records it."""
-    if not vocabulary.source.endswith((".model", ".vocab")) or has_sentinels(vocabulary):
+def _describe_denied(folder: Folder) -> Optional[str]:
+    if not folder.denied:
         return None
-    if [vocabulary.tokens.get(id_) for id_ in range(3)] != _T5_RESERVED_PIECES:
-        return None
-    return f"if your code adds T5's 100 sentinels, pass --vocab_size {vocabulary.size + 100}"
+    return f"the store denied access to {', '.join(folder.denied)} beside it, so any tokens added there are left out"
 
 
-def _first_readable(folder: str, names: Sequence[str]) -> Optional[Vocabulary]:
-    """These files only feed a note, so an unreadable one is skipped."""
-    for name in names:
-        path = storage.join(folder, name)
-        if storage.is_file(path):
-            try:
-                return read_file(path)
-            except AuditError:
-                continue
+def _run_time_tokens_hint(pieces: Vocabulary) -> Optional[str]:
+    """Some libraries add to a SentencePiece model at run time, and no file records it."""
+    if not pieces.source.endswith((".model", ".vocab")):
+        return None
+    first = [pieces.tokens.get(id_) for id_ in range(3)]
+    if first == _T5_RESERVED_PIECES and not has_sentinels(pieces):
+        return f"if your code adds T5's 100 sentinels, pass --vocab_size {pieces.size + 100}"
+    is_fairseqs = pieces.source == "sentencepiece.bpe.model" or pieces.size == _XLM_R_PIECES
+    if first == _DEFAULT_RESERVED_PIECES and is_fairseqs:
+        return (
+            "Transformers and fairseq give these pieces other ids and add tokens (XLM-R has 2 more), "
+            "so pass tokenizer.json or dict.txt if one of them wrote the data"
+        )
     return None

@@ -148,3 +148,20 @@ def test_the_tables_name_only_problems_of_the_registry(built_in):
         *builtin_problems._TARGETS_ARE_CLASSES,
     }
     assert listed <= {dataset for dataset, _ in sizes}
+
+
+@pytest.mark.parametrize("kind", ["subwords", "tokens", "hashed tokens", "bytes"])
+def test_the_encoders_of_tensorflow_datasets_agree_on_size_and_text(tmp_path, kind):
+    text = import_or_skip("tensorflow_datasets").features.text
+    words = ["Hello", "world", "twice"]
+    encoder = {
+        "subwords": lambda: text.SubwordTextEncoder.build_from_corpus(SENTENCES[::3] * 9, 300),
+        "tokens": lambda: text.TokenTextEncoder(words),
+        "hashed tokens": lambda: text.TokenTextEncoder(words, oov_buckets=7),
+        "bytes": lambda: text.ByteTextEncoder(additional_tokens=["<EOS>"]),
+    }[kind]()
+    encoder.save_to_file(str(tmp_path / "v"))
+    vocabulary = read_vocabulary(str(tmp_path / f"v.{kind.split()[-1]}"))
+    assert (vocabulary.size, vocabulary.special.pad) == (encoder.vocab_size, 0)
+    for ids in map(encoder.encode, SENTENCES):
+        assert vocabulary.decode(ids) == encoder.decode(ids)

@@ -26,6 +26,16 @@ TEXT_FORMS = {
     "vocab.json": json.dumps(numbered(PIECES), ensure_ascii=False, indent=1) + "\n",
     "tokenizer.json": json.dumps(tokenizer(WORDPIECES, decoder={"type": "WordPiece"}), indent=1) + "\n",
 }
+# The size, and ids that spell "café 語".
+OTHER_FORMS = {
+    "wpm.voc": (lines(f"{piece}\t0.{n}5" for n, piece in enumerate(PIECES)), 5, [2, 3, 4]),
+    "dict.de.txt": ("caf@@ 9\né 7\n語 7 #fairseq:overwrite\n", 7, [4, 5, 6]),
+    "renamed.txt": ("café 9\n語 7\nmadeupword0000 0\nmadeupword0001 0\n", 8, [4, 5]),
+    "o.tiktoken": ("IQ== 0\nIg== 1\nY2Fmww== 2\nqQ== 3\nIOiqng== 4\n", 5, [2, 3, 4]),
+    "tokenizer.model": ("IQ== 0\nIg== 1\nY2Fmww== 2\nqQ== 3\nIOiqng== 4\n", 5, [2, 3, 4]),
+    "v.subwords": ("### SubwordTextEncoder\n### Metadata: {}\n'caf'\n'é_'\n", 259, [1, 2, 235, 173, 161]),
+    "v.tokens": ('### TokenTextEncoder\n### Metadata: {"oov_buckets": 3}\ncafé\n語\n', 6, [1, 2]),
+}
 SAVED_AS = {
     "as written": str.encode,
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
@@ -44,6 +54,23 @@ def test_size_and_text_survive_the_way_a_file_was_saved(tmp_path, name, saved_as
     vocabulary = read(tmp_path, name, SAVED_AS[saved_as](TEXT_FORMS[name]))
     assert (vocabulary.size, vocabulary.source, vocabulary.note) == (5, name, None)
     assert vocabulary.decode([2, 3, 4]) == "café 語"
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+@pytest.mark.parametrize("name", OTHER_FORMS)
+def test_lingvo_fairseq_tiktoken_and_tfds_files_have_their_own_sizes(tmp_path, name, saved_as):
+    text, size, ids = OTHER_FORMS[name]
+    vocabulary = read(tmp_path, name, SAVED_AS[saved_as](text))
+    assert (vocabulary.size, vocabulary.decode(ids)) == (size, "café 語")
+
+
+def test_a_tiktoken_file_says_that_it_lacks_its_special_tokens_unless_a_neighbour_adds_them(tmp_path):
+    ranks = OTHER_FORMS["tokenizer.model"][0]
+    assert "special tokens are not in the file" in read(tmp_path, "tokenizer.model", ranks).note
+    write(tmp_path, "tokenizer_config.json", {"added_tokens_decoder": {"5": {"content": "<|end_of_text|>"}}})
+    vocabulary = read(tmp_path, "tokenizer.model", ranks)
+    assert vocabulary.note == "Used the 6 ids of tokenizer.model, counting 1 added by tokenizer_config.json."
+    assert vocabulary.special.eos == 5
 
 
 @pytest.mark.parametrize("saved_as", SAVED_AS)
@@ -91,6 +118,7 @@ def test_first_tokens_that_resemble_another_format_are_tokens(tmp_path, first):
 def test_added_tokens_count_and_gaps_among_ids_do_too(tmp_path):
     vocabulary = read(tmp_path, "tokenizer.json", tokenizer("abc", added={"a": 0, "<x>": 4}))
     assert (vocabulary.size, vocabulary.decode([2, 3, 4])) == (5, "c <id 3> <x>")
+    assert "skip some ids, and a library that closes the gap has only 4" in vocabulary.note
 
 
 def test_tokens_named_like_settings_do_not_make_a_configuration(tmp_path):
@@ -139,12 +167,17 @@ UNUSABLE = [
     ("vocab.p.8.subwords", "\n\n<!DOCTYPE html>\n<html>\n</html>\n", "web page"),
     ("vocab.txt", "Entry not found", "several fields"),
     ("vocab.txt", "a,b,c,d", "single line"),
-    ("dict.txt", "the 900\nof 800\n", "several fields, such as 'the 900'"),
+    ("counts.txt", "the 900\nof 800\n", "several fields, such as 'the 900'"),
+    ("dict.txt", "the 900\nof\n", "line 2 is not a token, a space and a count"),
+    ("dict.txt", "<blank> 0\n<unk> 1\na 2\n", "it lists <unk>"),
+    ("dict.txt", "a 1\nb 2\nc 3\n", "its lines end in ids"),
+    ("v.tokens", "### TokenTextEncoder\n### Metadata: {\na\n", "oov_buckets"),
+    ("o.tiktoken", "IQ== 0\nIg== 1\nIw=\n", "line 3 is not a token in base64"),
     ("m.vocab", "the\t900\nof\t800\n", "several fields"),
     ("vocab.csv", "token,id\na,0\nb,1\n", "several fields"),
     ("merges.txt", "#version: 0.2\nĠ t\nh e\n", "several fields"),
     ("m.vocab", TEXT_FORMS["m.vocab"] + "▁cu", "line 6 is not a piece, a tab and a score"),
-    ("tokenizer.model", "IQ== 0\nIg== 1\n", "not a SentencePiece model"),
+    ("tokenizer.model", "a\nb\n", "not a SentencePiece model"),
     ("vocab.json", '{"a": 0, "b"', "not valid JSON"),
     ("vocab.json", "[" * 100_000, "not valid JSON"),
     ("vocab.json", ["a", "b"], "not an object"),
@@ -175,10 +208,10 @@ def test_an_unusable_file_gets_one_line_with_its_name_and_the_cause(tmp_path, na
     assert "\n" not in message
 
 
-def test_a_missing_file_a_folder_and_a_huge_file_are_refused(tmp_path):
+def test_a_missing_file_an_empty_folder_and_a_huge_file_are_refused(tmp_path):
     with pytest.raises(AuditError, match=r"vocab\.txt: No such file"):
         read_vocabulary(str(tmp_path / "vocab.txt"))
-    with pytest.raises(AuditError, match="a directory"):
+    with pytest.raises(AuditError, match="holds no tokenizer"):
         read_vocabulary(str(tmp_path))
     huge = write(tmp_path, "vocab.txt", "a\n")
     os.truncate(huge, MAX_FILE_BYTES + 1)
@@ -186,9 +219,10 @@ def test_a_missing_file_a_folder_and_a_huge_file_are_refused(tmp_path):
         read_vocabulary(huge)
 
 
-@pytest.mark.parametrize("name", [*TEXT_FORMS, "m.model"])
+@pytest.mark.parametrize("name", [*TEXT_FORMS, *OTHER_FORMS, "m.model"])
 def test_a_damaged_file_is_refused_or_decodes_but_never_crashes(tmp_path, name):
-    original = TEXT_FORMS[name].encode() if name in TEXT_FORMS else sentencepiece_model(PIECES)
+    texts = {**TEXT_FORMS, **{name: form[0] for name, form in OTHER_FORMS.items()}}
+    original = texts[name].encode() if name in texts else sentencepiece_model(PIECES)
     generator = random.Random(0)
     outcomes = set()
     for _ in range(300):

@@ -72,3 +72,31 @@ def test_offers_put_the_closest_name_first_and_leave_out_what_is_no_vocabulary()
     offers = (ENDE, "vocab.translate_enfr.8.subwords", "tokenizer.json", "spiece.model", "config.json")
     others = ["shared_vocab-train-00000-of-00001", "manifest.shared_vocab.json", "model.ckpt", "._vocab.txt"]
     assert find_vocabulary("translate_ende_mine", "inputs", {*offers, *others}) == Match(offers=offers)
+
+
+def test_many_datasets_in_one_folder_read_its_names_once():
+    class Names(tuple):
+        passes = 0
+
+        def __iter__(self):
+            self.passes += 1
+            return super().__iter__()
+
+    names = Names(f"vocab.p{n}.8.subwords" for n in range(400))
+    matches = [find_vocabulary(f"p{n}", "inputs", names) for n in range(400)]
+    assert names.passes == 1
+    assert [match.files for match in matches] == [(name,) for name in names]
+    assert {len(match.offers) for match in matches} == {5}
+    assert len(find_vocabulary("", "", names).offers) == 400
+
+
+def test_a_list_of_names_may_change_between_calls():
+    names = []
+    assert find_vocabulary("p", "inputs", names) == Match()
+    names.append("vocab.p.tokens")
+    assert find_vocabulary("p", "inputs", names).files == ("vocab.p.tokens",)
+
+
+def test_fairseqs_dictionaries_and_tiktoken_files_are_offered():
+    names = ("dict.de.txt", "dict.txt", "o200k.tiktoken")
+    assert find_vocabulary("train", "tokens", (*names, "predict.txt")).offers == names

@@ -120,3 +120,11 @@ def test_the_named_file_gives_the_size_and_the_note_gives_the_other(tmp_path, ro
 def test_a_configuration_that_agrees_or_has_no_size_needs_no_note(tmp_path, config):
     write(tmp_path, "bert_config.json", config)
     assert read(tmp_path, "vocab.txt", BASES["vocab.txt"]).note is None
+
+
+@pytest.mark.parametrize("name", ["tokenizer_config.json", "special_tokens_map.json"])
+def test_special_tokens_that_no_file_numbers_take_the_next_ids(tmp_path, name):
+    write(tmp_path, name, {"additional_special_tokens": ["<x>"], "pad_token": "[P]", "eos_token": "</s>"})
+    vocabulary = read(tmp_path, "vocab.txt", BASES["vocab.txt"])
+    assert (vocabulary.size, vocabulary.special.pad, vocabulary.tokens[6]) == (7, 5, "<x>")
+    assert f"counting 2 added by {name}" in vocabulary.note
