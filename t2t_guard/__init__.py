@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from t2t_guard.guards.embeddings import guard_embeddings as guard_embeddings
     from t2t_guard.guards.graphs.dgl import check_node_ids as check_node_ids
     from t2t_guard.guards.graphs.dgl import guard_sampler as guard_sampler
-    from t2t_guard.guards.tensorflow.data import token_guard as token_guard
+    from t2t_guard.guards.pipelines import token_guard as token_guard
     from t2t_guard.rules import IdRule as IdRule
     from t2t_guard.t2t.compat import prepare_t2t as prepare_t2t
     from t2t_guard.t2t.mixin import TokenGuardMixin as TokenGuardMixin
@@ -35,9 +35,10 @@ _HOME_OF = {
     "guard_embeddings": "guards.embeddings",
     "guard_sampler": "guards.graphs.dgl",
     "prepare_t2t": "t2t.compat",
-    "token_guard": "guards.tensorflow.data",
+    "token_guard": "guards.pipelines",
 }
-__all__ = list(_HOME_OF)
+# `help` and `import *` load every listed name, and AuditRecords is a subclass of one of Beam's classes.
+__all__ = [name for name in _HOME_OF if name != "AuditRecords" or importlib.util.find_spec("apache_beam")]
 
 
 def __getattr__(name: str) -> object:

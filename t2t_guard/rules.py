@@ -1,8 +1,9 @@
 """What a bad id is, and how it is worded. The auditor and every guard share this."""
 
+import copy
 import operator
 import os
-from typing import Dict, Iterable, Mapping, Optional, Tuple, Union
+from typing import Any, Dict, FrozenSet, Iterable, Mapping, Optional, Tuple, Union
 
 PREFIX = "t2t_guard: "
 PAD_ID = 0
@@ -66,7 +67,34 @@ class IdRule:
 
 
 RuleKey = Union[str, int]  # A key in any dict of an element, or a position in a tuple.
-Rules = Mapping[RuleKey, Union[int, IdRule]]
+Rules = Union[Mapping[RuleKey, Union[int, IdRule]], Mapping[str, Union[int, IdRule]]]
+
+
+class LoadedRules(Dict[str, IdRule]):
+    """What `load_rules` returns: a rule for each feature that a batch may have. Guards skip those that it lacks.
+
+    A rule that is assigned afterwards is the user's own, so its feature must be there. So is every rule of a
+    plain dict, such as `{**rules}` or `{"input_ids": rules["input_ids"]}`. `copy()` and `|` keep the difference.
+    """
+
+    def __init__(self, *args: Any, **kwargs: IdRule) -> None:
+        super().__init__(*args, **kwargs)
+        self._loaded = dict(self)
+
+    def copy(self) -> "LoadedRules":
+        return copy.copy(self)
+
+    def __or__(self, other: Any) -> Any:
+        merged = self.copy()
+        merged.update(other)
+        return merged
+
+
+def optional_keys(rules: Rules) -> FrozenSet[RuleKey]:
+    """The keys whose feature a batch may lack."""
+    if not isinstance(rules, LoadedRules):
+        return frozenset()
+    return frozenset(key for key, rule in rules.items() if rules._loaded.get(key) is rule)
 
 
 def _int64(value: int, what: str) -> int:
@@ -87,7 +115,9 @@ def as_rules(rules: Rules) -> Dict[RuleKey, IdRule]:
         raise TypeError(f'{PREFIX}rules must be a dict such as {{"inputs": 31488}}, not {rules!r}.')
     if not rules:
         raise ValueError(f"{PREFIX}no rules were given, so there is nothing to guard.")
-    return {key: rule if isinstance(rule, IdRule) else IdRule(rule) for key, rule in rules.items()}
+    result: Dict[Any, IdRule] = rules.copy() if isinstance(rules, LoadedRules) else {}
+    result.update((key, rule if isinstance(rule, IdRule) else IdRule(rule)) for key, rule in rules.items())
+    return result
 
 
 def is_bad(value: int, rule: IdRule) -> bool:

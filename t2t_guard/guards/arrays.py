@@ -13,6 +13,14 @@ class BadId(NamedTuple):
     value: int
 
 
+class NotIntegersError(TypeError):
+    """It takes only its message, so that PyTorch can rebuild it when it leaves a DataLoader worker."""
+
+
+def not_integers(name: str, kind: object) -> TypeError:
+    return NotIntegersError(f"{PREFIX}{name} holds {kind} values, and ids must be integers.")
+
+
 def is_torch_tensor(value: object) -> bool:
     torch = sys.modules.get("torch")  # Without it, no tensor exists.
     return torch is not None and isinstance(value, torch.Tensor)
@@ -34,7 +42,7 @@ def first_bad_id(ids: Any, name: str, size: int, allow: Tuple[int, ...] = ()) ->
         if ids.is_nested:
             return _first_in_rows(ids.unbind(), name, size, allow)
         if ids.numel() and "int" not in str(ids.dtype):  # numpy lacks some of the others.
-            raise _not_integers(name, ids.dtype)
+            raise not_integers(name, ids.dtype)
         ids = (ids.to_dense() if ids.is_sparse else ids).detach().cpu().numpy()
     array = np.asarray(ids)
     if array.dtype == object and array.ndim:
@@ -42,7 +50,7 @@ def first_bad_id(ids: Any, name: str, size: int, allow: Tuple[int, ...] = ()) ->
     if not array.size:
         return None
     if array.dtype.kind not in "iu":
-        raise _not_integers(name, array.dtype if isinstance(ids, np.ndarray) else type(ids).__name__)
+        raise not_integers(name, array.dtype if isinstance(ids, np.ndarray) else type(ids).__name__)
     return _first_in_array(array, size, allow)
 
 
@@ -71,7 +79,3 @@ def _first_in_array(array: Any, size: int, allow: Tuple[int, ...]) -> Optional[B
         return None
     position = tuple(int(index) for index in np.unravel_index(np.argmax(bad), array.shape))
     return BadId(position, int(array[position]))
-
-
-def _not_integers(name: str, kind: object) -> TypeError:
-    return TypeError(f"{PREFIX}{name} holds {kind} values, and ids must be integers.")

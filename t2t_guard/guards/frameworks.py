@@ -8,9 +8,10 @@ from t2t_guard.rules import PREFIX
 
 _KERAS_PACKAGES = ("keras.", "tf_keras.", "tensorflow.python.keras.")  # One process can hold several.
 _INSTALL = {
+    "tensorflow": "pip install tensorflow",
     "torch": "pip install torch",
     # Later DGL releases import only beside certain old releases of PyTorch.
-    "dgl": "pip install dgl==1.1.3 packaging setuptools==69.5.1",
+    "dgl": "pip install dgl==1.1.3 packaging",
 }
 
 

@@ -2,9 +2,10 @@
 
 import copy
 import dataclasses
-from typing import Any, Callable, Dict, Mapping, Optional, Tuple
+from typing import Any, Callable, Dict, Mapping, Optional, Set, Tuple
 
-from t2t_guard.rules import PREFIX, IdRule, RuleKey
+from t2t_guard.guards.arrays import NotIntegersError
+from t2t_guard.rules import PREFIX, IdRule, RuleKey, optional_keys
 
 
 def map_features(
@@ -15,14 +16,26 @@ def map_features(
     A name is a key at any depth, and an integer is a position in the batch. `is_leaf` tells a list or
     tuple that holds ids from one that holds features. `batch` itself is not changed.
     """
+    optional = optional_keys(rules)
     present: Dict[RuleKey, None] = {}
+    visited: Set[RuleKey] = set()
+
+    def visit_ids(key: RuleKey, node: Any) -> Any:
+        try:
+            node = visit(key, node)
+            visited.add(key)
+        except NotIntegersError:
+            # A loaded rule only guesses at a name: `labels` may be a regression's, and `inputs` text or sound.
+            if key not in optional or str(key).endswith("_ids"):
+                raise
+        return node
 
     def walk(node: Any, keys: Tuple[RuleKey, ...]) -> Any:
         children = None if is_leaf(node) else _children(node)
         if children is None:
             for key in keys if node is not None else ():
                 present[key] = None
-                node = visit(key, node) if key in rules else node
+                node = visit_ids(key, node) if key in rules else node
             return node
         has_positions = node is batch and isinstance(node, (tuple, list))
         results = {
@@ -32,10 +45,16 @@ def map_features(
         return node if all(results[name] is child for name, child in children.items()) else _rebuilt(node, results)
 
     result = walk(batch, (0,) if is_leaf(batch) or _children(batch) is None else ())  # One tensor is position 0.
-    missing = ", ".join(repr(key) for key in rules if key not in present)
-    if missing:
+    missing = [key for key in rules if key not in visited and key not in optional]
+    if missing or not visited:
         found = ", ".join(map(repr, present)) or "nothing"
-        raise ValueError(f"{PREFIX}there is a rule for {missing}, but the batch has {found}.")
+        if missing:
+            raise ValueError(f"{PREFIX}there is a rule for {', '.join(map(repr, missing))}, but the batch has {found}.")
+        name = "input_ids" if "input_ids" in rules else next(iter(rules))
+        raise ValueError(
+            f"{PREFIX}none of the loaded rules names a feature of ids: the batch has {found}. "
+            f"Give your feature one of them, as in {{{next(iter(present), 0)!r}: rules[{name!r}]}}."
+        )
     return result
 
 

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from t2t_guard import BadIdError, IdRule, check_node_ids, guard_collate, guard_sampler
-from t2t_guard.rules import describe_bad_id, is_bad
+from t2t_guard import BadIdError, IdRule, check_node_ids, guard_collate, guard_sampler, token_guard
+from t2t_guard.rules import LoadedRules, describe_bad_id, is_bad
 
 Pair = collections.namedtuple("Pair", "ids mask")
 
@@ -100,6 +100,39 @@ def test_feature_that_is_not_integers_is_an_error(ids):
         check({"ids": 10}, {"ids": ids})
 
 
+def loaded():
+    return LoadedRules(input_ids=IdRule(10), inputs=IdRule(10), labels=IdRule(10, allow=(-100,)))
+
+
+@pytest.mark.parametrize("clone", [as_given, LoadedRules.copy, lambda rules: pickle.loads(pickle.dumps(rules))])
+def test_loaded_rules_that_a_batch_lacks_are_skipped(clone):
+    assert check(clone(loaded()), {"input_ids": [9]}) == {"input_ids": [9]}
+    with pytest.raises(BadIdError, match=r"labels\[0\] = 10 "):
+        check(clone(loaded()), {"input_ids": [9], "labels": [10]})
+
+
+def test_loaded_rules_pass_over_text_and_regression_targets_but_not_float_ids():
+    assert check(loaded(), {"input_ids": [9], "inputs": ["text"], "labels": np.array([-0.5])})
+    with pytest.raises(TypeError, match="input_ids holds float64"):
+        check(loaded(), {"input_ids": np.array([9.0]), "labels": [1]})
+
+
+@pytest.mark.parametrize("batch", [{"words": [99]}, {"words": [99], "labels": [0.5]}])
+def test_loaded_rules_that_leave_nothing_to_check_are_an_error(batch):
+    with pytest.raises(ValueError, match=r"none of the loaded rules .*{'words': rules\['input_ids'\]}"):
+        check(loaded(), batch)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [loaded() | {"labels": 3}, {**loaded()}, {"labels": loaded()["labels"]}],
+    ids=["assigned", "unpacked", "picked"],
+)
+def test_rule_that_the_user_chose_must_have_its_feature(rules):
+    with pytest.raises(ValueError, match="rule for 'labels', but"):
+        check(rules, {"input_ids": [9], "inputs": [9]})
+
+
 def test_mistaken_arguments_are_refused_at_once():
     with pytest.raises(ValueError, match="no rules"):
         guard_collate({}, as_given)
@@ -123,6 +156,7 @@ def test_switch_turns_the_guard_off(monkeypatch):
     "package, call",
     [
         ("torch", lambda: guard_collate({"ids": 10})),
+        ("tensorflow", lambda: token_guard({"ids": 10})),
         ("dgl", lambda: guard_sampler(None)),
         ("dgl", lambda: check_node_ids(None, [0])),
     ],

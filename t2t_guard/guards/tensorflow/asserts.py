@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Sequence, Tuple
 import tensorflow.compat.v1 as tf
 from tensorflow.python.ops import control_flow_util
 
+from t2t_guard.guards.arrays import not_integers
 from t2t_guard.rules import INT64_MAX, PREFIX, IdRule, describe_range
 
 
@@ -89,6 +90,12 @@ def fail_on(bad: BadId, message: Any) -> Any:
         return tf.identity(tf.constant(False))
 
 
+def require_integers(name: str, ids: Any) -> None:
+    dtype = _values(ids).dtype
+    if not dtype.is_integer:
+        raise not_integers(name, dtype.name)
+
+
 def _values(ids: Any) -> Any:
     if isinstance(ids, tf.RaggedTensor):
         return ids.flat_values
@@ -101,9 +108,8 @@ def _int64(value: int) -> Any:
 
 def _comparable(one: Watched) -> Any:
     """The ids in 64 bits, with allowed values turned to 0. Narrowing the bound instead would wrap it."""
+    require_integers(one.name, one.ids)
     values = _values(one.ids)
-    if not values.dtype.is_integer:
-        raise TypeError(f"{PREFIX}{one.name} holds {values.dtype.name} values, and ids must be integers.")
     ids = tf.cast(values, tf.int64)
     for allowed in one.rule.allow:
         if allowed >= 0 or not values.dtype.is_unsigned:  # 2^64-1 must not pass as an allowed -1.

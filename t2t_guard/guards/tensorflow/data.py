@@ -1,4 +1,4 @@
-"""`token_guard`: the guard for `tf.data` pipelines."""
+"""The function that `token_guard` returns."""
 
 from typing import Any, Callable, Dict, List, Mapping
 
@@ -7,38 +7,12 @@ import tensorflow.compat.v2 as tf2
 
 from t2t_guard.guards import nested
 from t2t_guard.guards.tensorflow import asserts, drop
-from t2t_guard.guards.tensorflow.policy import DEFAULT_MAX_DROP_SHARE, check_policy
-from t2t_guard.rules import PREFIX, IdRule, RuleKey, Rules, as_rules, guards_enabled, label
+from t2t_guard.rules import PREFIX, IdRule, RuleKey, guards_enabled, label
 
 _ADVICE = "Find the records with: t2t-audit --data_dir DIR"
 
 
-def token_guard(
-    rules: Rules, *, on_bad_id: str = "raise", max_drop_share: float = DEFAULT_MAX_DROP_SHARE
-) -> Callable[..., Any]:
-    """Returns a function that passes good elements unchanged, for `Dataset.map` or `Dataset.apply`.
-
-        dataset.map(token_guard({"inputs": 31488, "labels": IdRule(31488, allow=(-100,))}))
-        dataset.map(token_guard({0: 31488}))  # Elements are (ids, labels).
-        dataset.apply(token_guard({"inputs": 31488}, on_bad_id="drop"))
-
-    A bad id raises `tf.errors.InvalidArgumentError` when its element is read. Checking after `batch`
-    is much cheaper than before it.
-
-    Args:
-        rules: A size or an IdRule for each feature. A name is a key in any dict of the element, and
-            an integer is a position in its tuple. Tensors may be dense, ragged or sparse.
-        on_bad_id: "raise", or "drop" to leave out bad elements and count them on standard error.
-            Dropping needs `Dataset.apply`, and belongs before `batch`: an element is dropped whole.
-        max_drop_share: Dropping more than this share of the elements raises after all.
-
-    Raises:
-        ValueError: When the function is applied: a rule names a feature that is not there.
-        TypeError: When the function is applied: a feature with a rule does not hold integers.
-    """
-    check_policy(on_bad_id, max_drop_share)
-    id_rules = as_rules(rules)
-
+def guard_function(id_rules: Dict[RuleKey, IdRule], on_bad_id: str, max_drop_share: float) -> Callable[..., Any]:
     @tf.autograph.experimental.do_not_convert()
     def guard(*parts: Any) -> Any:
         element = parts[0] if len(parts) == 1 else parts
@@ -68,6 +42,7 @@ def _watch(element: Any, rules: Dict[RuleKey, IdRule]) -> List[asserts.Watched]:
     watched = []
 
     def note(key: RuleKey, ids: Any) -> Any:
+        asserts.require_integers(label(key), ids)
         watched.append(asserts.Watched(label(key), ids, rules[key]))
         return ids
 

@@ -7,7 +7,7 @@ import pytest
 
 from t2t_guard import IdRule, token_guard
 from t2t_guard.guards.tensorflow.asserts import Watched, after, assert_valid
-from t2t_guard.rules import describe_bad_id
+from t2t_guard.rules import LoadedRules, describe_bad_id
 
 Dataset = tf.data.Dataset
 both_modes = pytest.mark.parametrize("eager", [False, True], ids=["graph", "eager"])
@@ -140,6 +140,15 @@ def test_the_check_survives_a_graph_that_fetches_only_the_ids():
 def test_a_rule_for_an_absent_feature_is_an_error_that_lists_the_features(key):
     with pytest.raises(ValueError, match=f"rule for {key!r}, but the batch has 0, 'targets', 1"):
         through({key: 10}, lambda: ({"targets": [1]}, [1]))
+
+
+def test_loaded_rules_check_the_ids_that_are_there_and_must_find_some():
+    rules = LoadedRules(input_ids=IdRule(10), inputs=IdRule(10), labels=IdRule(10))
+    assert len(through(rules, lambda: {"input_ids": [9], "labels": [-0.5]})) == 1
+    with stops_with("input_ids[0] = 10"):
+        through(rules, lambda: {"input_ids": [10], "inputs": "text"})
+    with pytest.raises(ValueError, match="none of the loaded rules"):
+        through(rules, lambda: {"words": [10], "labels": [-0.5]})
 
 
 def test_a_rule_for_floats_is_an_error():
