@@ -6,6 +6,8 @@ import re
 _PASSWORD = re.compile(r"(?<!git)(?<!github)(://[^/:@\s]*:)[^/\s]+(?=@)")
 # AWS secret keys may hold a slash, which no other password in a URL can.
 _AWS_SECRET = re.compile(r"(s3[an]?://[^/:@\s]+:)[^@\s]+(?=@)")
+# On the web, a token often stands in the place of the user's name.
+_WEB_LOGIN = re.compile(r"(\b(?:https?|(?:web)?davs?)://)[^/?#\s]+(?=@)", re.I)
 _SIGNATURE = re.compile(
     r"""([?&](?:[\w.-]*(?:signature|token|secret|password|credential)|sig|(?:api[_-]?)?key)=)[^&\s'"]+""",
     re.I,
@@ -13,7 +15,7 @@ _SIGNATURE = re.compile(
 
 
 def without_secrets(text: str) -> str:
-    """Masks the passwords and signatures of any URLs in `text`."""
-    for secret in (_AWS_SECRET, _PASSWORD, _SIGNATURE):
+    """Masks the passwords, tokens and signatures of any URLs in `text`."""
+    for secret in (_AWS_SECRET, _PASSWORD, _WEB_LOGIN, _SIGNATURE):
         text = secret.sub(r"\1***", text)
     return text

@@ -79,7 +79,9 @@ def test_a_folder_cannot_be_opened(store):
         storage.open_file(store(FILES))
 
 
-@pytest.mark.parametrize("pattern", ["*", ".*", "*.txt", "*/b.txt", "**/*.txt", "s?b/[bc]*", "*/*/*", "no/*"])
+@pytest.mark.parametrize(
+    "pattern", ["*", ".*", "*.txt", "*/b.txt", "**/*.txt", "s?b/[bc]*", "*/*/*", "no/*", "*/deep/**/c*"]
+)
 def test_globs_match_as_local_ones_do(store, tmp_path_factory, pattern):
     local = write_local(tmp_path_factory.mktemp("local"), FILES)
     expected = [os.path.relpath(path, local) for path in glob.glob(f"{local}/{pattern}", recursive=True)]
@@ -110,6 +112,61 @@ def test_read_bytes_refuses_a_file_over_its_limit(store):
     assert storage.read_bytes(storage.join(folder, "empty"), 5) == b""
     with pytest.raises(OSError, match="larger than 4 bytes"):
         storage.read_bytes(storage.join(folder, "a.txt"), 4)
+
+
+def test_many_paths_are_answered_in_order_with_each_failure_in_its_place(store):
+    folder = store(FILES)
+    answers = storage.for_each(storage.look_up, [storage.join(folder, name) for name in ("sub", "absent", "a.txt")])
+    assert (answers[0].kind, type(answers[1]), answers[2].size) == (Kind.FOLDER, FileNotFoundError, 5)
+
+
+def grow(path):
+    with path.open("ab") as stream:
+        stream.write(RECORD)
+
+
+def replace_with_a_twin(path):
+    twin, before = path.with_name("twin"), path.stat()
+    twin.write_bytes(path.read_bytes()[::-1])
+    os.utime(twin, ns=(before.st_atime_ns, before.st_mtime_ns))
+    twin.replace(path)
+
+
+CHANGES = {
+    "grown": grow,
+    "cut": lambda path: os.truncate(path, 3),
+    "rewritten": lambda path: path.write_bytes(path.read_bytes()[::-1]),
+    "replaced": replace_with_a_twin,
+    "deleted": os.unlink,
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_local_file_that_changes_while_it_is_read_raises(tmp_path, change):
+    path = tmp_path / "shard"
+    path.write_bytes(RECORD)
+    os.utime(path, (0, 0))
+    with pytest.raises(OSError, match=r"changed while|No such file"), storage.open_file(str(path)) as stream:
+        assert stream.read() == RECORD
+        CHANGES[change](path)
+    assert stream.closed
+
+
+def test_a_new_link_or_mode_is_no_change(tmp_path):
+    path = tmp_path / "shard"
+    path.write_bytes(RECORD)
+    with storage.open_file(str(path)) as stream:
+        os.link(path, tmp_path / "snapshot")
+        path.chmod(0o400)
+        assert stream.read() == RECORD
+
+
+def test_a_change_does_not_hide_the_readers_own_error(tmp_path):
+    path = tmp_path / "shard"
+    path.write_bytes(RECORD)
+    with pytest.raises(KeyError), storage.open_file(str(path)):
+        grow(path)
+        raise KeyError
 
 
 def test_an_audit_finds_shards_and_their_vocabulary(store):
@@ -152,6 +209,9 @@ def test_urls_are_joined_and_split(folder, path):
         "memory://host/a.tfrecord?X-Amz-Expires=1&X-Amz-Signature=hunter2",
         "memory://host/a.tfrecord?sv=1&sig=hunter2",
         "zip://a::memory://host/all.zip?access_token=hunter2",
+        "http://hunter2@127.0.0.1/a.tfrecord",
+        "HTTPS://hunter2:x-oauth-basic@127.0.0.1/a.tfrecord",
+        "zip://a::https://hunter2:@127.0.0.1/all.zip",
     ],
 )
 def test_a_url_with_a_secret_is_refused_before_it_can_reach_a_report(url):
@@ -167,6 +227,8 @@ def test_a_url_with_a_secret_is_refused_before_it_can_reach_a_report(url):
         "sftp://me@host:22/data",
         "hdfs://host:8020/train@128",
         "github://org:repo@main/data",
+        "https://host/@scope/data@2/a.tfrecord",
+        "https://host?by=me@host",
         "s3://bucket/key=1/token=2/a:b@c",
     ],
 )

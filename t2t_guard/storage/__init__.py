@@ -1,11 +1,13 @@
 """Local paths and fsspec URLs behind one set of verbs. Every failure is an OSError."""
 
+import contextlib
 import errno
 import importlib
 import os
 from typing import Any, BinaryIO, List
 
 from t2t_guard.storage import local
+from t2t_guard.storage.batches import for_each as for_each
 from t2t_guard.storage.entry import Entry, Kind
 from t2t_guard.storage.urls import is_url, parse_url
 
@@ -47,20 +49,25 @@ def expand_glob(pattern: str) -> List[str]:
 def open_file(path: str) -> BinaryIO:
     """A seekable stream whose reads come back short only at the file's end.
 
-    Use it in a `with` block: leaving the block raises if a remote file changed while it was read.
+    Use it in a `with` block: leaving the block raises if the file changed while it was read.
     """
     return _apply("open_file", path)
 
 
 def is_file(path: str) -> bool:
+    """For files that may be absent. A refusal counts as "no" only from a store that cannot be listed."""
     try:
         return look_up(path).kind is Kind.FILE
     except (FileNotFoundError, NotADirectoryError):
         return False
+    except PermissionError:
+        if _apply("is_withheld", path):
+            raise
+        return False
 
 
 def read_head(path: str, size: int) -> bytes:
-    with open_file(path) as stream:
+    with contextlib.closing(open_file(path)) as stream:  # A file that is still growing has a head too.
         return stream.read(size)
 
 

@@ -5,6 +5,7 @@ import re
 from typing import Any, Dict, List, Tuple
 
 import fsspec
+from fsspec.asyn import AsyncFileSystem
 
 from t2t_guard.redaction import without_secrets
 from t2t_guard.storage.failures import Permanent
@@ -27,7 +28,7 @@ def connect(url: str) -> Tuple[Any, str]:
     if without_secrets(url) != url:
         raise Permanent(
             errno.EINVAL,
-            "a password or signature in a URL would be copied into reports; "
+            "a password, token or signature in a URL would be copied into reports; "
             "give it to the driver through the environment or fsspec's configuration",
         )
     for scheme in re.findall(r"(?:^|::)([\w+.-]+)(?=://)", url):
@@ -58,6 +59,22 @@ def fresh_listing(filesystem: Any, path: str) -> List[Info]:
         if any(info["name"].rstrip("/") == folder and info["type"] == "directory" for info in siblings):
             return []
         raise
+
+
+def hides_keys(filesystem: Any, path: str, itself: Info) -> bool:
+    """Whether a folder that lists itself does so for keys with `//`, which no driver can list."""
+    if "Key" in itself:
+        return itself["Key"].endswith("/")
+    # gcsfs gives the same entry for the empty object that marks a folder.
+    filesystem.invalidate_cache()
+    folder = path.rstrip("/")
+    return any(name.startswith(f"{folder}//") for name in filesystem.find(folder, prefix="/"))
+
+
+def is_concurrent(filesystem: Any) -> bool:
+    """Other drivers block, and are not thread-safe."""
+    is_wrapper = hasattr(filesystem, "fs")  # It is only as asynchronous as what it wraps.
+    return isinstance(filesystem, AsyncFileSystem) and not is_wrapper
 
 
 def is_web(filesystem: Any) -> bool:

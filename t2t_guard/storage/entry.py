@@ -3,6 +3,8 @@
 from enum import Enum
 from typing import Hashable, NamedTuple, Optional
 
+CHANGED = "it changed while it was being read"
+
 
 class Kind(Enum):
     FILE = "a file"

@@ -15,6 +15,10 @@ FIRST_PAUSE_SECONDS = 0.5
 # Most drivers retry too. One that has tried for this long is not asked again.
 _PATIENCE_SECONDS = 60
 _MAX_MESSAGE = 300
+SENT_COMPRESSED = (
+    "the server sends it with a Content-Encoding, so it cannot be read in ranges; "
+    "serve it without that header, or audit a local copy"
+)
 _BY_ERRNO = {
     FileNotFoundError: errno.ENOENT,
     NotADirectoryError: errno.ENOTDIR,
@@ -55,6 +59,8 @@ def _as_os_error(error: Exception) -> OSError:
         return Permanent(error.errno, message)
     if _is_refusal(error):
         return PermissionError(errno.EACCES, f"access denied ({message.rstrip('.')}); check the credentials")
+    if "decode content-encoding" in message.lower():  # aiohttp, given a range of a compressed body.
+        return Permanent(errno.EIO, SENT_COMPRESSED)
     return OSError(errno.EIO, message)
 
 
@@ -62,6 +68,7 @@ def _is_refusal(error: Exception) -> bool:
     statuses = [getattr(error, name, None) for name in ("status", "status_code")] + [vars(error).get("code")]
     return (
         isinstance(error, PermissionError)
+        or str(error).startswith("Forbidden")  # gcsfs raises a plain OSError.
         or any(status in (401, 403) for status in statuses)
         or any(word in type(error).__name__ for word in ("Credential", "Authentication"))
     )

@@ -2,11 +2,12 @@
 
 import errno
 import glob
+import io
 import os
 import stat
-from typing import BinaryIO, List, cast
+from typing import Any, BinaryIO, List, Tuple, cast
 
-from t2t_guard.storage.entry import Entry, Kind
+from t2t_guard.storage.entry import CHANGED, Entry, Kind
 
 
 def look_up(path: str) -> Entry:
@@ -42,4 +43,26 @@ def open_file(path: str) -> BinaryIO:
     kind = look_up(path).kind
     if kind is not Kind.FILE:  # Opening a pipe would wait for a writer.
         raise OSError(errno.EINVAL, kind.value)
-    return cast(BinaryIO, open(path, "rb"))
+    return cast(BinaryIO, _WatchedFile(path))
+
+
+def is_withheld(path: str) -> bool:
+    """A local refusal never stands for "not found"."""
+    return True
+
+
+class _WatchedFile(io.BufferedReader):
+    def __init__(self, path: str) -> None:
+        super().__init__(io.FileIO(path))
+        self._version = _version(os.fstat(self.fileno()))
+
+    def __exit__(self, error_type: Any, *_: Any) -> None:
+        try:
+            if error_type is None and _version(os.stat(self.name)) != self._version:
+                raise OSError(errno.ESTALE, CHANGED)
+        finally:
+            self.close()
+
+
+def _version(status: os.stat_result) -> Tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns

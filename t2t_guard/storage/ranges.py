@@ -5,7 +5,7 @@ import contextlib
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from fsspec.asyn import AsyncFileSystem
+from t2t_guard.storage.drivers import is_concurrent, is_web
 
 
 class ConcurrentRanges:
@@ -15,9 +15,13 @@ class ConcurrentRanges:
 
     def __init__(self, filesystem: Any, path: str) -> None:
         self._filesystem, self._path = filesystem, path
+        self._settings = {}
+        if is_web(filesystem):  # A server that compresses on the fly would count its ranges in other bytes.
+            self._settings["headers"] = {**filesystem.kwargs.get("headers", {}), "Accept-Encoding": "identity"}
 
     def fetch(self, start: int, end: int) -> "Future[bytes]":
-        request = self._filesystem._cat_file(self._path, start=start, end=end)  # fsspec's documented name.
+        # Despite its underscore, this is fsspec's documented name.
+        request = self._filesystem._cat_file(self._path, start=start, end=end, **self._settings)
         return asyncio.run_coroutine_threadsafe(request, self._filesystem.loop)
 
     def release(self) -> None:
@@ -55,6 +59,4 @@ class SerialRanges:
 
 
 def ranges_of(filesystem: Any, path: str) -> Any:
-    is_wrapper = hasattr(filesystem, "fs")  # It is only as asynchronous as what it wraps.
-    is_concurrent = isinstance(filesystem, AsyncFileSystem) and not is_wrapper
-    return (ConcurrentRanges if is_concurrent else SerialRanges)(filesystem, path)
+    return (ConcurrentRanges if is_concurrent(filesystem) else SerialRanges)(filesystem, path)

@@ -3,9 +3,11 @@
 import errno
 import fnmatch
 import glob
-from typing import Any, BinaryIO, Iterator, List, Sequence, Set, cast
+import shlex
+from typing import Any, BinaryIO, Iterator, List, NamedTuple, Set, Tuple, Union, cast
 
-from t2t_guard.storage.drivers import Info, connect, fresh_info, fresh_listing, is_web
+from t2t_guard.storage.batches import for_each
+from t2t_guard.storage.drivers import Info, connect, fresh_info, fresh_listing, hides_keys, is_web
 from t2t_guard.storage.entry import Entry, Kind
 from t2t_guard.storage.failures import Permanent, with_retries
 from t2t_guard.storage.remote_file import RemoteFile
@@ -13,6 +15,7 @@ from t2t_guard.storage.urls import Url, parse_url
 
 _KINDS = {"file": Kind.FILE, "directory": Kind.FOLDER}
 _HADOOP_MARKER = "_$folder$"
+_DOUBLE_SLASH = Entry("/", Kind.UNKNOWN)
 
 
 def look_up(path: str) -> Entry:
@@ -29,7 +32,13 @@ def expand_glob(pattern: str) -> List[str]:
     steps = url.path.split("/")
     fixed = next((i for i, step in enumerate(steps) if glob.has_magic(step)), len(steps) - 1)
     root = url._replace(path="".join(f"{step}/" for step in steps[:fixed]))
-    return list({str(match) for match in _matches(root, steps[fixed:])})
+    matches, searches = set(), {_Search(root, tuple(steps[fixed:]))}
+    while searches:  # One level of folders at a time.
+        matches |= {str(search.folder) for search in searches if search.is_done}
+        pending = [search for search in searches if not search.is_done]
+        listings = for_each(list_folder, [str(search.folder) for search in pending])
+        searches = {later for search, listing in zip(pending, listings) for later in search.after(listing)}
+    return list(matches)
 
 
 def open_file(path: str) -> BinaryIO:
@@ -39,11 +48,34 @@ def open_file(path: str) -> BinaryIO:
         kind = _kind(filesystem, info)
         if kind is not Kind.FILE:
             raise Permanent(errno.EINVAL, kind.value)
-        if info.get("size") is None:
-            raise Permanent(errno.EIO, "the server does not give its size, so a cut would go unseen")
+        _require_ranges(path, info)
         return RemoteFile(filesystem, inner_path, info)
 
     return cast(BinaryIO, with_retries(attempt))
+
+
+def is_withheld(path: str) -> bool:
+    """Whether a name that was refused exists. A store that may not be listed refuses absent names too."""
+    url = parse_url(path)
+    try:
+        return any(entry.name == url.name for entry in list_folder(str(url.parent)))
+    except (FileNotFoundError, NotADirectoryError, PermissionError, Permanent):
+        return False
+
+
+def _require_ranges(path: str, info: Info) -> None:
+    if info.get("contentEncoding") == "gzip":
+        raise Permanent(
+            errno.EIO,
+            "it is stored with Content-Encoding: gzip, so it cannot be read in ranges; audit a local copy, "
+            f"or run: gcloud storage objects update --clear-content-encoding {shlex.quote(path)}",
+        )
+    if info.get("size") is None:
+        raise Permanent(
+            errno.EIO,
+            "the server does not give its size, or sends it with a Content-Encoding, so a cut would go unseen; "
+            "audit a local copy",
+        )
 
 
 def _look_up(url: Url) -> Entry:
@@ -74,8 +106,8 @@ def _list_folder(url: Url) -> List[Entry]:
     for info in listing:
         if info["name"].strip("/") != path.strip("/"):
             entries.append(_listed(url.child(info["name"].rstrip("/").rpartition("/")[2]), info))
-        elif info["type"] == "directory" and info.get("Key", "").endswith("/"):
-            entries.append(Entry("/", Kind.UNKNOWN))  # S3 keys with `//`, which the driver cannot list.
+        elif info["type"] == "directory" and hides_keys(filesystem, path, info):
+            entries.append(_DOUBLE_SLASH)
         elif info["type"] == "file" and not info["name"].endswith("/") and len(listing) == 1:
             raise NotADirectoryError  # A file lists as itself.
     folders = {entry.name for entry in entries if entry.kind is Kind.FOLDER}
@@ -108,21 +140,30 @@ def _entry(url: Url, kind: Kind, info: Info) -> Entry:
     return Entry(url.name, kind, size, identity=str(url))
 
 
-def _matches(folder: Url, steps: Sequence[str]) -> Iterator[Url]:
-    """As in a shell, `**` spans folders, and a wildcard does not match a leading dot."""
-    step, rest = steps[0], steps[1:]
-    if not step:
-        yield from _matches(folder, rest) if rest else [folder]
-        return
-    try:
-        entries = list_folder(str(folder))
-    except (FileNotFoundError, NotADirectoryError):
-        return
-    if step == "**" and rest:
-        yield from _matches(folder, rest)
-    for entry in entries:
-        if fnmatch.fnmatchcase(entry.name, step) and (step[0] == "." or entry.name[0] != "."):
-            if not rest:
-                yield folder.child(entry.name)
-            if entry.kind is Kind.FOLDER and (rest or step == "**"):
-                yield from _matches(folder.child(entry.name), steps if step == "**" else rest)
+class _Search(NamedTuple):
+    """What is left of a pattern. As in a shell, `**` spans folders, and a wildcard does not match a leading dot."""
+
+    folder: Url
+    steps: Tuple[str, ...]
+
+    @property
+    def is_done(self) -> bool:
+        return not any(self.steps)
+
+    def after(self, listing: Union[List[Entry], OSError]) -> Iterator["_Search"]:
+        if isinstance(listing, (FileNotFoundError, NotADirectoryError)):
+            return
+        if isinstance(listing, OSError):
+            raise listing
+        step, rest = self.steps[0], self.steps[1:]
+        if step in ("", "**") and rest:
+            here = self._replace(steps=rest)
+            yield from [here] if here.is_done else here.after(listing)
+        for entry in listing:
+            if entry == _DOUBLE_SLASH and (step == "**" or (step == "*" and rest)):
+                raise Permanent(errno.EINVAL, f"{self.folder} holds keys with //, which cannot be listed")
+            if fnmatch.fnmatchcase(entry.name, step) and (step[0] == "." or entry.name[0] != "."):
+                if not rest:
+                    yield _Search(self.folder.child(entry.name), ())
+                if entry.kind is Kind.FOLDER and (rest or step == "**"):
+                    yield _Search(self.folder.child(entry.name), self.steps if step == "**" else rest)

@@ -9,16 +9,19 @@ from concurrent.futures import Future
 from typing import Any, Deque, NamedTuple, Optional, Tuple
 
 from t2t_guard.storage.drivers import Info, fresh_info
+from t2t_guard.storage.entry import CHANGED
 from t2t_guard.storage.failures import Permanent, with_retries
 from t2t_guard.storage.ranges import ranges_of
 
 FIRST_BLOCK_BYTES = 64 * 2**10
 MAX_BLOCK_BYTES = 4 * 2**20
 _GROWTH = 4
-# Blocks in flight, shared by the open streams. Each may always have one.
+# Blocks in flight, shared by the open streams. Each may always have one, and more streams get smaller ones.
 _SHARED_BLOCKS = 4
+_MIN_SHARE_BYTES = 2**19
 # What drivers call a file's version, the most telling first.
 _VERSION_KEYS = ("generation", "ETag", "etag", "mtime", "LastModified", "last_modified", "Last-Modified")
+_TOO_MANY_BYTES = "; the server ignores byte ranges, or sends a Content-Encoding, so audit a local copy"
 
 _open_streams: "weakref.WeakSet[RemoteFile]" = weakref.WeakSet()
 
@@ -93,7 +96,7 @@ class RemoteFile(io.RawIOBase):
         self._block = memoryview(b"")
         if not is_sequential:
             self._cancel_requests()
-            self._next_block_bytes = min(max(FIRST_BLOCK_BYTES, wanted), MAX_BLOCK_BYTES)
+            self._next_block_bytes = max(FIRST_BLOCK_BYTES, wanted)
         if not self._requests:
             self._request(start)
         if is_sequential:
@@ -113,8 +116,10 @@ class RemoteFile(io.RawIOBase):
             start = self._request(start)
 
     def _request(self, start: int) -> int:
-        end = min(start + self._next_block_bytes, self._size)
-        self._next_block_bytes = min(self._next_block_bytes * _GROWTH, MAX_BLOCK_BYTES)
+        share = MAX_BLOCK_BYTES * _SHARED_BLOCKS // max(_SHARED_BLOCKS, len(_open_streams))
+        size = min(self._next_block_bytes, max(share, _MIN_SHARE_BYTES))
+        end = min(start + size, self._size)
+        self._next_block_bytes = size * _GROWTH
         self._requests.append(_Request(start, end, self._ranges.fetch(start, end)))
         return end
 
@@ -129,7 +134,8 @@ class RemoteFile(io.RawIOBase):
             awaited, answer = answer or self._ranges.fetch(start, end), None
             block = awaited.result()
             if len(block) != end - start:
-                raise OSError(errno.EIO, f"asked for {end - start:,} bytes at {start:,}, got {len(block):,}")
+                hint = _TOO_MANY_BYTES if len(block) > end - start else ""
+                raise OSError(errno.EIO, f"asked for {end - start:,} bytes at {start:,}, got {len(block):,}{hint}")
             return block
 
         return with_retries(attempt)
@@ -142,7 +148,7 @@ class RemoteFile(io.RawIOBase):
         self._cancel_requests()
         self._ranges.release()
         if _version(fresh_info(self._filesystem, self._path)) != self._version:
-            raise Permanent(errno.ESTALE, "it changed while it was being read")
+            raise Permanent(errno.ESTALE, CHANGED)
 
     def _cancel_requests(self) -> None:
         while self._requests:

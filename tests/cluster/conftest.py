@@ -15,9 +15,9 @@ class Bucket:
         self._filesystem = filesystem
         self.url = f"s3://records/{uuid.uuid4().hex}"
 
-    def put(self, name, content):
+    def put(self, name, content, **metadata):
         key = f"{self.url}/{name}"[len("s3://records/") :]
-        self._filesystem.call_s3("put_object", Bucket="records", Key=key, Body=content)
+        self._filesystem.call_s3("put_object", Bucket="records", Key=key, Body=content, **metadata)
         return f"{self.url}/{name}"
 
     def upload(self, folder):
@@ -38,13 +38,17 @@ def _nothing_but_loopback():
     """No client may look for credentials, settings or a proxy of this machine's."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("AWS_", "FSSPEC_")) or name.lower().endswith("_proxy"):
+            if name.startswith(("AWS_", "FSSPEC_", "GCE_", "GCSFS_", "GOOGLE_")) or name.lower().endswith("_proxy"):
                 patch.delenv(name)
         for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG", "FSSPEC_CONFIG_DIR"):
             patch.setenv(name, os.devnull)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
         patch.setenv("AWS_MAX_ATTEMPTS", "1")
+        # Otherwise gcsfs may ask the cloud's metadata server where it runs, and Google what kind a bucket is.
+        patch.setenv("GCSFS_NO_TELEMETRY", "true")
+        patch.setenv("NO_GCE_CHECK", "true")
+        patch.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
         patch.setenv("GRPC_DNS_RESOLVER", "native")  # Finds localhost without asking a name server.
         yield
 

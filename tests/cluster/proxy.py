@@ -13,6 +13,8 @@ CUT = "the connection drops in the middle of the body"
 SHORT = "half the body, with headers to match"
 EMPTY = "no body, with headers to match"
 BUSY = "status 503"
+FORBIDDEN = "status 403"
+NO_HINTS = "status 403 in place of 404"
 
 
 class Request(NamedTuple):
@@ -23,6 +25,8 @@ class Request(NamedTuple):
 
 
 class Proxy(ThreadingHTTPServer):
+    request_queue_size = 64
+
     def __init__(self, upstream_port):
         super().__init__((HOST, 0), _Handler)
         self.upstream_port = upstream_port
@@ -54,8 +58,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.arrival.notify_all()
         harm = self.server.harm(request)
         self.close_connection = harm in (HANG_UP, CUT)
-        if harm == BUSY:
-            self._answer(503, {"Content-Length": "0"}, b"")
+        if harm in (BUSY, FORBIDDEN):
+            self._answer(503 if harm == BUSY else 403, {"Content-Length": "0"}, b"")
         elif harm != HANG_UP:
             self._answer(*self._harmed(harm))
 
@@ -67,7 +71,10 @@ class _Handler(BaseHTTPRequestHandler):
             upstream.request(self.command, self.path, sent or None, dict(self.headers))
             response = upstream.getresponse()
             headers, body = dict(response.getheaders()), response.read()
+        if harm == NO_HINTS and response.status == 404:
+            return 403, {"Content-Length": "0"}, b""
         headers.pop("Transfer-Encoding", None)
+        headers.pop("Connection", None)
         if harm in (SHORT, EMPTY):
             body = body[: len(body) // 2] if harm == SHORT else b""
         if self.command != "HEAD":

@@ -31,7 +31,7 @@ def s3_server(folder):
     }
     (folder / "identities.json").write_text(json.dumps({"identities": [identity]}))
     names = [f"{service}.port{kind}" for service in _SERVICES for kind in ("", ".grpc")]
-    ports = dict(zip(names, _free_ports(len(names))))
+    ports = dict(zip(names, free_ports(len(names))))
     command = [
         *(weed, "server", "-dir=.", f"-ip={HOST}", f"-ip.bind={HOST}", "-master.telemetry=false"),
         *("-master.peers=none", "-master.volumeSizeLimitMB=1024", "-volume.max=16", "-volume.minFreeSpace=0"),
@@ -54,7 +54,7 @@ def s3_server(folder):
                 os.unlink(f"/tmp/seaweedfs-{service}-grpc-{ports[f'{service}.port.grpc']}.sock")
 
 
-def _free_ports(count):
+def free_ports(count):
     with contextlib.ExitStack() as stack:
         sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
         for held in sockets:

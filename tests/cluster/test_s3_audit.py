@@ -3,10 +3,11 @@
 import gzip
 import json
 import sys
+import threading
 
 import pytest
 
-from t2t_guard import AuditError, audit
+from t2t_guard import AuditError, audit, storage
 from tests.cluster import proxy
 from tests.cluster.corpus import GOOD, LEAK, VOCABULARY, report_json, run_audit, write_troubled_corpus
 from tests.support.installed import import_or_skip
@@ -77,6 +78,39 @@ def test_bad_credentials_end_the_command_with_one_line(bucket, configure_s3):
     assert "check the credentials" in run.stderr
 
 
+def test_a_vocabulary_is_read_from_a_store_that_refuses_absent_keys(bucket, network):
+    shard, vocabulary = bucket.put(SHARD, GOOD), bucket.put("v/vocab.txt", VOCABULARY)
+    network.harm = lambda request: proxy.FORBIDDEN if "prefix=" in request.target else proxy.NO_HINTS
+    report = audit(shard, vocab_file=vocabulary)
+    assert (report.status, {feature.vocab_size for feature in report.features}) == ("clean", {100})
+
+
+def test_a_refused_file_that_the_listing_shows_is_not_taken_for_absent(bucket, network):
+    shard, vocabulary = bucket.put(SHARD, GOOD), bucket.put("v/vocab.txt", VOCABULARY)
+    bucket.put("v/added_tokens.json", b'{"new": 100}')
+    network.harm = lambda request: proxy.FORBIDDEN if "added_tokens" in request.target else proxy.NO_HINTS
+    with pytest.raises((AuditError, PermissionError), match="access denied"):
+        audit(shard, vocab_file=vocabulary)
+
+
+def test_an_object_with_a_content_encoding_is_read_as_it_is_stored(bucket):
+    bucket.put(SHARD, gzip.compress(GOOD * 5 + LEAK), ContentEncoding="gzip")
+    report = audit(bucket.url, vocab_size=100)
+    assert (report.records, report.counts) == (6, {"padding_leak": 1})
+
+
+def test_folders_are_listed_at_the_same_time(bucket, network):
+    shards = [bucket.put(f"part{index}/{SHARD}", GOOD) for index in range(4)]
+    meeting = threading.Barrier(len(shards), timeout=30)
+
+    def hold_until_all_ask(request):
+        if "prefix=" in request.target and "part" in request.target:
+            meeting.wait()
+
+    network.harm = hold_until_all_ask
+    assert storage.expand_glob(f"{bucket.url}/*/p-*") == shards
+
+
 def test_a_bucket_is_repaired_into_a_local_folder(bucket, tmp_path):
     bucket.put(SHARD, GOOD * 10_000 + LEAK)
     bucket.put("vocab.p.100.subwords", VOCABULARY)
@@ -102,10 +136,11 @@ def test_show_prints_a_record_of_an_object(bucket):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_objects_larger_than_the_memory_limit_stream_without_touching_the_disk(bucket):
+@pytest.mark.parametrize("workers", [2, 16])
+def test_objects_larger_than_the_memory_limit_stream_without_touching_the_disk(bucket, workers):
     count = 100 * 2**20 // len(GOOD)
-    for index in range(2):
-        bucket.put(f"p-train-0000{index}-of-00002", GOOD * count)
+    for index in range(3):
+        bucket.put(f"p-train-0000{index}-of-00003", GOOD * count)
     before = (
         "import atexit, resource, sys\n"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))\n"
@@ -113,6 +148,6 @@ def test_objects_larger_than_the_memory_limit_stream_without_touching_the_disk(b
         "peak = lambda: open('/proc/self/status').read().split('VmHWM:')[1].split()[0]\n"
         "atexit.register(lambda: print(peak(), file=sys.stderr))"
     )
-    run = run_audit(bucket.url, "--vocab_size=100", "--workers=2", "--json=-", before=before)
-    assert (run.returncode, json.loads(run.stdout)["records"]) == (0, 2 * count)
+    run = run_audit(bucket.url, "--vocab_size=100", f"--workers={workers}", "--json=-", before=before)
+    assert (run.returncode, json.loads(run.stdout)["records"]) == (0, 3 * count)
     assert int(run.stderr) * 1024 < 150e6
