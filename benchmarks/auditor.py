@@ -1,197 +1,145 @@
-"""The auditor beside its peers, on generated corpora. docs/benchmarks.md gives the method.
+"""The auditor beside its peers, on generated TFRecord files. docs/benchmarks.md gives the method.
 
-Exits 1 if the contestants disagree on the number of bad ids, or a target is missed.
+Exits 1 if the contestants disagree on the number of bad ids, or a target is missed by more than the noise.
 """
 
 import argparse
-import json
-import multiprocessing
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Dict, Iterator, List, Sequence
 
-from benchmarks.contestants import auditor
 from benchmarks.corpus import VOCAB_SIZE, corpus, shards
+from benchmarks.timing import WORK, Contestant, Target, Timings, fastest, interval, race, ratio, report
 from t2t_guard.auditor.formats.tfrecord.engine import chosen_scanner
 
-REPOSITORY = Path(__file__).resolve().parents[1]
-WORK = REPOSITORY / ".work/bench"
 _STACK_OF = {"tf_data": "tf222", "example_loop": "tf222", "tfx_bsl": "peers", "tfrecord": "peers"}
-# The command itself, then the process's own peak: the kernel's count for a child includes its parent's.
-_PEAK_PROGRAM = """
-import re
+_BATCH_SIZES = {"short": 1024, "gzip": 1024, "bert": 256, "long": 32, "masked_lm": 32, "chat": 32}
+_COMMAND = "import sys; from t2t_guard.cli import main; sys.exit(main())"
+# The process's own peak: the kernel's count for a child includes its parent's.
+_PEAK_COMMAND = """
 from t2t_guard.cli import main
 main()
-print(re.findall(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[0])
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 
-class Run(NamedTuple):
-    cpu: float
-    wall: float
-    bad: Optional[int]
+def entry(function: str, name: str, *settings: Any, label: str = "", **how: Any) -> Contestant:
+    arguments = [corpus(name), *settings]
+    return Contestant(
+        label or function, f"benchmarks.contestants:{function}", arguments, _STACK_OF.get(function), **how
+    )
 
 
-class Entry(NamedTuple):
-    contestant: str
-    settings: Sequence[str] = ("",)  # The best one counts.
-    repeats: int = 1
-
-    @property
-    def python(self) -> str:
-        stack = _STACK_OF.get(self.contestant)
-        return str(REPOSITORY / ".venvs" / stack / "bin/python") if stack else sys.executable
+def race_on(name: str, contestants: Sequence[Contestant], rounds: int) -> Dict[str, Timings]:
+    return race(name, contestants, rounds, shards(corpus(name)))
 
 
-def run(entry: Entry, folder: Path, setting: str) -> Run:
-    for shard in shards(folder):  # Again for each run, since the cache may have been reclaimed.
-        shard.read_bytes()
-    command = [entry.python, "-m", "benchmarks.contestants", entry.contestant, str(folder), setting]
-    process = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
-    if process.returncode:
-        sys.exit(f"{entry.contestant} failed:\n{process.stderr}")
-    return Run(**json.loads(process.stdout.splitlines()[-1]))
+def size_of(name: str) -> int:
+    return sum(shard.stat().st_size for shard in shards(corpus(name)))
 
 
-def race(name: str, entries: Sequence[Entry], rounds: int) -> Dict[str, float]:
-    """The median CPU seconds of each contestant's best setting. They take turns, so a slow spell hits all."""
-    folder = corpus(WORK, name)
-    runs: Dict[Tuple[str, str], List[Run]] = {}
-    for round_ in range(rounds):
-        for entry in (entry for entry in entries if round_ < entry.repeats):
-            for setting in entry.settings:
-                runs.setdefault((entry.contestant, setting), []).append(run(entry, folder, setting))
-    counts = {key: {run.bad for run in same} for key, same in runs.items() if key[0] != "reading"}
-    if len(set.union(*counts.values())) != 1:
-        sys.exit(f"The contestants disagree on the number of bad ids in {name}: {counts}")
-    size = sum(shard.stat().st_size for shard in shards(folder))
-    print(f"\n{name}: {size / 1e6:.0f} MB, {set.union(*counts.values()).pop()} ids too large")
-    best: Dict[str, float] = {}
-    for (contestant, setting), same in runs.items():
-        seconds = sorted(run.cpu for run in same)
-        median = statistics.median(seconds)
-        best[contestant] = min(median, best.get(contestant, median))
-        spread = f"{len(seconds)} runs, {seconds[0]:.3f} to {seconds[-1]:.3f}" if len(seconds) > 1 else ""
-        print(f"  {contestant:13}{setting:>6}{median:9.3f} s CPU{size / median / 1e6:8.0f} MB/s  {spread}", flush=True)
-    return best
+def against_peers(name: str, at_least: float, *others: Contestant) -> Iterator[Target]:
+    ours = [entry("reading", name), entry("auditor", name), entry("with_page", name)]
+    times = race_on(name, [*ours, entry("tf_data", name, _BATCH_SIZES[name], rounds=3), *others], 9)
+    peer = fastest(*(times[peer] for peer in ("tf_data", "tfx_bsl", "tfrecord") if peer in times))
+    yield Target(f"{name}: fastest peer / auditor", ratio(peer.cpu, times["auditor"].cpu), at_least=at_least)
+    yield Target(f"{name}: with --html / without", ratio(times["with_page"].cpu, times["auditor"].cpu), at_most=3)
+    if "fallback" in times:
+        yield Target(f"{name}: tfrecord / fallback", ratio(times["tfrecord"].cpu, times["fallback"].cpu), at_least=3)
 
 
-def _audit(job: Tuple[str, int]) -> Run:
-    name, workers = job
-    work = auditor(corpus(WORK, name), str(workers))
-    wall, cpu = time.perf_counter(), time.process_time()
-    bad = work()
-    return Run(time.process_time() - cpu, time.perf_counter() - wall, bad)
+def peers() -> Iterator[Target]:
+    slow = [entry("tfx_bsl", "short", 1024, rounds=1), entry("tfrecord", "short", 4096, rounds=1)]
+    yield from against_peers("short", 35, *slow, entry("auditor", "short", 1, "python", label="fallback", rounds=1))
+    yield from against_peers("long", 18, entry("tfx_bsl", "long", 32, rounds=1))
+    yield from against_peers("masked_lm", 12)
+    yield from against_peers("chat", 12)
+    yield from against_peers("bert", float("-inf"))
+    times = race_on("gzip", [entry("auditor", "gzip"), entry("tf_data", "gzip", _BATCH_SIZES["gzip"], rounds=1)], 3)
+    yield Target("gzip: tf.data / auditor", ratio(times["tf_data"].cpu, times["auditor"].cpu), at_least=4)
 
 
-def paired_ratios() -> List[float]:
-    """Medians over turns of: leaky to clean; the speed-up on shards and on one file; and the machine's own."""
-    with multiprocessing.get_context("spawn").Pool(2) as pool:
-
-        def alone(name: str, workers: int) -> Run:
-            return pool.apply(_audit, [(name, workers)])
-
-        def turn() -> Tuple[float, ...]:
-            leaky, one, two = alone("leaky", 1), alone("short", 1), alone("short", 2)
-            separate = max(run.wall for run in pool.map(_audit, [("short", 1)] * 2, chunksize=1))
-            one_file = alone("one_file", 1).wall / alone("one_file", 2).wall
-            return leaky.cpu / one.cpu, one.wall / two.wall, one_file, 2 * one.wall / separate
-
-        turn()  # Warms up.
-        return [statistics.median(ratios) for ratios in zip(*(turn() for _ in range(41)))]
+def shapes() -> Iterator[Target]:
+    names = ("long", "masked_lm", "chat", "bert", "short", "leaky")
+    contestants = [entry("auditor", name, label=name, is_compared=False) for name in names]
+    times = race("shapes", contestants, 21, [shard for name in names for shard in shards(corpus(name))])
+    for name in ("masked_lm", "chat", "bert"):
+        share = ratio(times["long"].cpu, times[name].cpu).times(size_of(name) / size_of("long"))
+        yield Target(f"{name}: bytes a second / long's", share, at_least=2 / 3)
+    leak_cost = ratio(times["leaky"].cpu, times["short"].cpu).times(size_of("short") / size_of("leaky"))
+    yield Target("every record leaks / clean, byte for byte", leak_cost, at_most=2.5)
 
 
-def start_up_seconds() -> float:
+def repair() -> Iterator[Target]:
+    times = race_on("leaky", [entry("repair", "leaky", rounds=3), entry("example_loop", "leaky", rounds=1)], 3)
+    yield Target("tf.train.Example loop / repair", ratio(times["example_loop"].cpu, times["repair"].cpu), at_least=10)
+
+
+def workers() -> Iterator[Target]:
+    for name in ("short", "one_file"):
+        contestants = [
+            entry("auditor", name, 1, label="one worker"),
+            entry("auditor", name, 2, label="two workers"),
+            entry("auditor", name, 1, label="two processes", processes=2),
+        ]
+        one, two, separate = (timings.wall for timings in race_on(name, contestants, 21).values())
+        machine = ratio(one, separate).times(2)
+        yield Target(f"{name}: speed-up of two workers", ratio(one, two), at_least=min(1.7, machine.low))
+        yield Target(f"{name}: the same of two separate processes", machine)
+
+
+def many_files() -> Iterator[Target]:
+    contestants = [entry("auditor", f"{count}_datasets", label=f"{count} datasets") for count in (40, 400)]
+    few, many = (timings.cpu for timings in race("datasets", contestants, 3).values())
+    yield Target("400 datasets, s", interval(many))
+    yield Target("400 datasets / 40", ratio(many, few), at_most=12)
+    name = "50000_shards"
+    plain, page = race_on(name, [entry("auditor", name, rounds=3), entry("with_page", name, rounds=3)], 3).values()
+    yield Target("50,000 shards, s", interval(plain.cpu), at_most=5)
+    yield Target("50,000 shards: with --html / without", ratio(page.cpu, plain.cpu), at_most=2)
+    peak = peak_megabytes(corpus(name), f"--html={os.devnull}")
+    yield Target("50,000 shards: peak memory with --html, MB", interval([peak]), at_most=200)
+
+
+def start_up() -> Iterator[Target]:
     with tempfile.TemporaryDirectory() as folder:
-        records = shards(corpus(WORK, "long"))[0].read_bytes()
-        Path(folder, "small-train-00000-of-00001").write_bytes(records[: 16 + int.from_bytes(records[:8], "little")])
-        Path(folder, "vocab.small.tokens").write_text("".join(f"w{i}\n" for i in range(VOCAB_SIZE + 1)))
-        seconds = []
-        for _ in range(9):
-            start = time.perf_counter()
-            subprocess.run([Path(sys.executable).with_name("t2t-audit"), folder], check=True, capture_output=True)
-            seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds)
+        Path(folder, "small-train-00000-of-00001").write_bytes(shards(corpus("40_datasets"))[0].read_bytes())
+        arguments = ["-c", _COMMAND, folder, f"--vocab_size={VOCAB_SIZE}"]
+        whole = Contestant("t2t-audit", "benchmarks.contestants:command", arguments)
+        times = race("start-up", [whole], 15)
+    yield Target("t2t-audit of one small shard, s", interval(times[whole.name].wall), at_most=0.3)
 
 
-def peak_megabytes(name: str, copies: int) -> float:
-    with tempfile.TemporaryDirectory(dir=WORK) as folder:
-        sources = shards(corpus(WORK, name)) * copies
-        for index, shard in enumerate(sources):
-            os.link(shard, Path(folder, f"bench-train-{index:05d}-of-{len(sources):05d}"))
-        command = [sys.executable, "-c", _PEAK_PROGRAM, folder, f"--vocab_size={VOCAB_SIZE + 1}"]
-        lines = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
-    assert lines[0].startswith("FAULTY" if name == "leaky" else "CLEAN"), lines[0]
+def memory() -> Iterator[Target]:
+    for name, label in (("short", "clean"), ("leaky", "all bad")):
+        peaks: List[float] = []
+        for copies in (2, 20):
+            with tempfile.TemporaryDirectory(dir=WORK) as folder:
+                sources = shards(corpus(name)) * copies
+                for index, shard in enumerate(sources):
+                    os.link(shard, Path(folder, f"bench-train-{index:05d}-of-{len(sources):05d}"))
+                peaks.append(peak_megabytes(Path(folder), verdict="FAULTY" if name == "leaky" else "CLEAN"))
+        yield Target(f"peak memory, 600 MB {label}, MB", interval(peaks[:1]), at_most=150)
+        yield Target(f"peak memory, 6 GB {label}, MB", interval(peaks[1:]), at_most=1.1 * peaks[0])
+
+
+def peak_megabytes(folder: Path, *flags: str, verdict: str = "CLEAN") -> float:
+    command = [sys.executable, "-c", _PEAK_COMMAND, str(folder), f"--vocab_size={VOCAB_SIZE + 1}", *flags]
+    lines = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
+    assert lines[0].startswith(verdict), lines[0]
     return int(lines[-1]) * 1024 / 1e6
 
 
-class Target(NamedTuple):
-    name: str
-    measured: float
-    at_least: float = 0
-    at_most: float = float("inf")
-
-    @property
-    def is_met(self) -> bool:
-        return self.at_least <= self.measured <= self.at_most
-
-
-def measure(rounds: int) -> List[Target]:
-    ours = [Entry("reading", repeats=rounds), Entry("auditor", ["1"] * 3, rounds)]
-
-    def batched(*sizes: str) -> List[Entry]:
-        return [Entry("tf_data", sizes, rounds), Entry("tfx_bsl", sizes)]
-
-    def times_less(cpu: Dict[str, float]) -> float:
-        return min(cpu[peer] for peer in ("tf_data", "tfx_bsl", "tfrecord") if peer in cpu) / cpu["auditor"]
-
-    slow = [Entry("tfrecord", ["4096"]), Entry("fallback", ["1"]), Entry("with_page", ["1"])]
-    short = race("short", [*ours, *batched("1024", "8192"), *slow], rounds)
-    long = race("long", [*ours, *batched("32", "256"), Entry("tfrecord", ["256"])], rounds)
-    gzip = race("gzip", [Entry("auditor", ["1"], rounds), Entry("tf_data", ["4096"], rounds)], rounds)
-    leaky = race(
-        "leaky", [Entry("auditor", ["1"], rounds), Entry("repair", ["1"], rounds), Entry("example_loop")], rounds
-    )
-    leak_cost, on_shards, on_one_file, machine = paired_ratios()
-    targets = [
-        Target("short records: fastest peer / auditor", times_less(short), at_least=35),
-        Target("short records: auditor / plain reading", short["auditor"] / short["reading"]),
-        Target("long records: fastest peer / auditor", times_less(long), at_least=18),
-        Target("long records: auditor / plain reading", long["auditor"] / long["reading"]),
-        Target("every record leaks / clean", leak_cost, at_most=2.5),
-        Target("gzip: tf.data / auditor", times_less(gzip), at_least=4),
-        Target("tfrecord package / fallback", short["tfrecord"] / short["fallback"], at_least=3),
-        Target("tf.train.Example loop / repair", leaky["example_loop"] / leaky["repair"], at_least=10),
-        Target("wall time, 1 worker / 2, 16 shards", on_shards, at_least=1.7),
-        Target("wall time, 1 worker / 2, one file", on_one_file, at_least=1.7),
-        Target("the same for two separate processes", machine),
-        Target("t2t-audit of one small shard, s", start_up_seconds(), at_most=0.3),
-    ]
-    for name, label in (("short", "clean"), ("leaky", "all bad")):
-        small = peak_megabytes(name, 1)
-        targets.append(Target(f"peak memory, 600 MB {label}, MB", small, at_most=150))
-        targets.append(Target(f"peak memory, 6 GB {label}, MB", peak_megabytes(name, 10), at_most=1.1 * small))
-    return targets
-
-
 def main() -> int:
+    parts = {part.__name__: part for part in (peers, shapes, repair, workers, many_files, start_up, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="turns of the auditor and of tf.data on each corpus")
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="the parts to run")
+    chosen = parser.parse_args().only
     print(f"Scanner {chosen_scanner()}, {os.cpu_count()} cores. The corpora are generated once, in {WORK}.", flush=True)
-    targets = measure(rounds)
-    print()
-    for target in targets:
-        limit = f"at least {target.at_least:g}" if target.at_least else f"at most {target.at_most:.3g}"
-        has_limit = target.at_least or target.at_most < float("inf")
-        verdict = f"{limit:15}{'met' if target.is_met else 'MISSED'}" if has_limit else ""
-        print(f"{target.name:42}{target.measured:8.2f}  {verdict}")
-    return 0 if all(target.is_met for target in targets) else 1
+    return report([target for name in chosen for target in parts[name]()])
 
 
 if __name__ == "__main__":

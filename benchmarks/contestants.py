@@ -1,27 +1,24 @@
-"""One contestant's run on one corpus, in a process of its own. Prints its figures as JSON.
+"""The auditor and its peers on TFRecord files, as timing.py's contestants. The work counts bad ids."""
 
-Usage: python -m benchmarks.contestants NAME FOLDER [SETTING]
-
-Each function does its imports and set-up, then returns the work to be timed, which counts bad ids.
-"""
-
-import json
+import mmap
 import os
+import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, List, Sequence
 
-from benchmarks.corpus import FEATURES, VOCAB_SIZE, shards
+from benchmarks.corpus import ID_FEATURES, IGNORED, VOCAB_SIZE, shards
+from benchmarks.timing import Work
 
-Work = Callable[[], Optional[int]]
+_SCRATCH: List[Any] = []  # Removed at exit, after the clock has stopped.
 
 
-def reading(folder: Path, setting: str) -> Work:
+def reading(folder: str) -> Work:
+    buffer = mmap.mmap(-1, 2**20)  # Aligned: AMD processors fill a bytearray four times more slowly.
+
     def work() -> None:
-        buffer = bytearray(2**20)
-        for shard in shards(folder):
+        for shard in shards(Path(folder)):
             with open(shard, "rb", buffering=0) as stream:
                 while stream.readinto(buffer):
                     pass
@@ -29,71 +26,72 @@ def reading(folder: Path, setting: str) -> Work:
     return work
 
 
-def auditor(folder: Path, workers: str) -> Work:
+def auditor(folder: str, workers: int = 1, scanner: str = "", html: Any = None) -> Work:
     from t2t_guard import audit
-    from t2t_guard.auditor.formats.tfrecord.engine import chosen_scanner
 
-    chosen_scanner()  # Loads the C extension.
+    os.environ["T2T_GUARD_SCANNER"] = scanner or os.environ.get("T2T_GUARD_SCANNER", "")
+    bound = None if folder.endswith("_datasets") else VOCAB_SIZE
     # The corpora have at most one bad id in a record, unless they leak.
-    return lambda: audit(folder, vocab_size=VOCAB_SIZE, workers=int(workers)).counts["id_too_large"]
+    return lambda: audit(folder, vocab_size=bound, workers=workers, html=html).counts.get("id_too_large", 0)
 
 
-def fallback(folder: Path, workers: str) -> Work:
-    import t2t_guard.auditor.formats.tfrecord.fallback.scanner  # noqa: F401
-
-    os.environ["T2T_GUARD_SCANNER"] = "python"
-    return auditor(folder, workers)
+def with_page(folder: str) -> Work:
+    return auditor(folder, html=os.devnull)
 
 
-def with_page(folder: Path, workers: str) -> Work:
-    import t2t_guard.auditor.output.page.render  # noqa: F401
-    from t2t_guard import audit
-
-    return lambda: audit(folder, vocab_size=VOCAB_SIZE, workers=int(workers), html=os.devnull).counts["id_too_large"]
-
-
-def repair(folder: Path, workers: str) -> Work:
-    import t2t_guard.auditor.repair  # noqa: F401
+def repair(folder: str) -> Work:
     from t2t_guard import audit
 
     def work() -> int:
         out = os.path.join(_scratch(folder), "out")
-        return audit(folder, vocab_size=VOCAB_SIZE, workers=int(workers), repair_dir=out).repair.quarantined
+        return audit(folder, vocab_size=VOCAB_SIZE, workers=1, repair_dir=out).repair.quarantined
 
     return work
 
 
-def _scratch(folder: Path) -> str:
-    _SCRATCH.append(tempfile.TemporaryDirectory(dir=folder.parent))
+def command(*arguments: str) -> Work:
+    """A whole process, start-up included. Only its wall time means anything."""
+
+    def work() -> None:
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+    return work
+
+
+def _scratch(folder: str) -> str:
+    _SCRATCH.append(tempfile.TemporaryDirectory(dir=Path(folder).parent))
     return _SCRATCH[-1].name
 
 
-_SCRATCH: List[Any] = []  # Removed at exit, after the clock has stopped.
+def _features(folder: str) -> Sequence[str]:
+    return ID_FEATURES[Path(folder).name]
 
 
-def _batches(folder: Path, batch_size: str) -> Any:
+def _batches(folder: str, batch_size: int) -> Any:
     """Serialized records. One thread takes a third less CPU time than the default pools."""
     import tensorflow as tf
 
-    compression = "GZIP" if folder.name == "gzip" else ""
-    records = tf.data.TFRecordDataset([str(shard) for shard in shards(folder)], compression, buffer_size=2**18)
+    compression = "GZIP" if Path(folder).name == "gzip" else ""
+    records = tf.data.TFRecordDataset([str(shard) for shard in shards(Path(folder))], compression, buffer_size=2**18)
     options = tf.data.Options()
     options.autotune.enabled = False
     options.threading.private_threadpool_size = 1
     options.threading.max_intra_op_parallelism = 1
-    return records.batch(int(batch_size)).with_options(options)
+    return records.batch(batch_size).with_options(options)
 
 
-def tf_data(folder: Path, batch_size: str) -> Work:
+def tf_data(folder: str, batch_size: int) -> Work:
     import tensorflow as tf
 
-    features = {name: tf.io.RaggedFeature(tf.int64, row_splits_dtype=tf.int64) for name in FEATURES}
+    features = {name: tf.io.RaggedFeature(tf.int64, row_splits_dtype=tf.int64) for name in _features(folder)}
+
+    def count_in(name: str, ids: Any) -> Any:
+        # As unsigned numbers, negative ids are too large: one comparison tests both bounds.
+        is_bad = tf.bitcast(ids, tf.uint64) >= VOCAB_SIZE
+        return tf.size(tf.where(is_bad & (ids != IGNORED) if name == "labels" else is_bad))
 
     def count_bad(serialized: Any) -> Any:
-        parsed = tf.io.parse_example(serialized, features)
-        # As unsigned numbers, negative ids are too large: one comparison tests both bounds.
-        ids = (tf.bitcast(parsed[name].flat_values, tf.uint64) for name in FEATURES)
-        return sum(tf.size(tf.where(values >= VOCAB_SIZE)) for values in ids)
+        return sum(count_in(name, ids.flat_values) for name, ids in tf.io.parse_example(serialized, features).items())
 
     counts = _batches(folder, batch_size).map(count_bad)
     return lambda: sum(int(count) for count in counts)
@@ -103,11 +101,11 @@ def _count_bad(ids: Any) -> int:
     return int((ids.view("uint64") >= VOCAB_SIZE).sum())
 
 
-def tfx_bsl(folder: Path, batch_size: str) -> Work:
+def tfx_bsl(folder: str, batch_size: int) -> Work:
     from tensorflow_metadata.proto.v0 import schema_pb2
     from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
-    schema = schema_pb2.Schema(feature=[{"name": name, "type": schema_pb2.INT} for name in FEATURES])
+    schema = schema_pb2.Schema(feature=[{"name": name, "type": schema_pb2.INT} for name in _features(folder)])
     decoder = ExamplesToRecordBatchDecoder(schema.SerializeToString())
     batches = _batches(folder, batch_size)
 
@@ -118,16 +116,16 @@ def tfx_bsl(folder: Path, batch_size: str) -> Work:
     return work
 
 
-def tfrecord(folder: Path, batch_size: str) -> Work:
+def tfrecord(folder: str, batch_size: int) -> Work:
     import numpy as np
     from tfrecord.reader import tfrecord_loader
 
     def work() -> int:
         bad, pending = 0, []
-        for shard in shards(folder):
-            for record in tfrecord_loader(str(shard), None, dict.fromkeys(FEATURES, "int")):
+        for shard in shards(Path(folder)):
+            for record in tfrecord_loader(str(shard), None, dict.fromkeys(_features(folder), "int")):
                 pending += record.values()
-                if len(pending) >= int(batch_size):
+                if len(pending) >= batch_size:
                     bad += _count_bad(np.concatenate(pending).astype(np.int64, copy=False))
                     pending = []
         return bad + sum(_count_bad(ids.astype(np.int64)) for ids in pending)
@@ -135,12 +133,14 @@ def tfrecord(folder: Path, batch_size: str) -> Work:
     return work
 
 
-def example_loop(folder: Path, setting: str) -> Work:
+def example_loop(folder: str) -> Work:
     """The repair that people write by hand. It returns how many records it left out."""
     import tensorflow as tf
 
+    features = _features(folder)
+
     def mend(example: Any) -> bool:
-        for name in FEATURES:
+        for name in features:
             stored = example.features.feature[name].int64_list.value
             ids = stored[:]
             if max(ids) >= VOCAB_SIZE:
@@ -152,7 +152,7 @@ def example_loop(folder: Path, setting: str) -> Work:
 
     def work() -> int:
         dropped, out = 0, _scratch(folder)
-        for shard in shards(folder):
+        for shard in shards(Path(folder)):
             with tf.io.TFRecordWriter(os.path.join(out, shard.name)) as writer:
                 for batch in tf.data.TFRecordDataset(str(shard)).batch(1024).as_numpy_iterator():
                     for example in map(tf.train.Example.FromString, batch):
@@ -163,18 +163,3 @@ def example_loop(folder: Path, setting: str) -> Work:
         return dropped
 
     return work
-
-
-def main(name: str, folder: str, setting: str = "") -> None:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    contestants = (reading, auditor, fallback, with_page, repair, tf_data, tfx_bsl, tfrecord, example_loop)
-    work = {contestant.__name__: contestant for contestant in contestants}[name](Path(folder), setting)
-    wall, cpu = time.perf_counter(), time.process_time()
-    bad_ids = work()
-    figures: Dict[str, Any] = {"cpu": time.process_time() - cpu, "wall": time.perf_counter() - wall, "bad": bad_ids}
-    print(json.dumps(figures))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -29,6 +29,7 @@ class Contestant(NamedTuple):
     stack: Optional[str] = None  # Its environment under .venvs, if not this one.
     rounds: Optional[int] = None  # For one too slow to run in every round. It gets no warm-up.
     processes: int = 1  # So many do the same work at once, and the slowest counts.
+    is_compared: bool = True  # False for one that reads other data than the rest, and so gives another count.
 
 
 class Timings(NamedTuple):
@@ -107,7 +108,7 @@ def race(title: str, contestants: Sequence[Contestant], rounds: int, files: Sequ
                 for process in team:
                     print(file=process.stdin, flush=True)
                 cpu, wall, count = max(_answers(contestant, team), key=lambda answer: answer[1])
-                counts[count] = contestant.name
+                counts[count if contestant.is_compared else None] = contestant.name
                 if round_ >= 0:
                     timings[contestant.name].cpu.append(cpu)
                     timings[contestant.name].wall.append(wall)
