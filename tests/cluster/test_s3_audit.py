@@ -86,11 +86,11 @@ def test_a_vocabulary_is_read_from_a_store_that_refuses_absent_keys(bucket, netw
 
 
 def test_a_refused_file_that_the_listing_shows_is_not_taken_for_absent(bucket, network):
-    shard, vocabulary = bucket.put(SHARD, GOOD), bucket.put("v/vocab.txt", VOCABULARY)
-    bucket.put("v/added_tokens.json", b'{"new": 100}')
-    network.harm = lambda request: proxy.FORBIDDEN if "added_tokens" in request.target else proxy.NO_HINTS
-    with pytest.raises((AuditError, PermissionError), match="access denied"):
-        audit(shard, vocab_file=vocabulary)
+    url = bucket.put("v/added_tokens.json", b'{"new": 100}')
+    network.harm = lambda request: proxy.FORBIDDEN if ".json" in request.target else None
+    assert not storage.is_file(f"{bucket.url}/v/tokenizer.json")
+    with pytest.raises(PermissionError, match="access denied"):
+        storage.is_file(url)
 
 
 def test_an_object_with_a_content_encoding_is_read_as_it_is_stored(bucket):
