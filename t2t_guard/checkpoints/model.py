@@ -1,0 +1,180 @@
+"""A model's tables, and which of them bounds each feature."""
+
+import re
+from typing import Dict, NamedTuple, Optional
+
+from t2t_guard import storage
+from t2t_guard.checkpoints import config as configs
+from t2t_guard.checkpoints import files, tables
+from t2t_guard.checkpoints.headers.common import BadCheckpoint, read_json, reading
+from t2t_guard.checkpoints.positions import Positions, positions_of, takes_any_length
+from t2t_guard.checkpoints.t2t_run import T2TRun, read_run
+from t2t_guard.checkpoints.tables import (
+    CLASSES,
+    NEXT_SENTENCE,
+    OUTPUT_WORDS,
+    POSITIONS,
+    SOURCE,
+    TARGET,
+    TYPES,
+    WORDS,
+    Table,
+    Tables,
+)
+from t2t_guard.errors import AuditError
+from t2t_guard.formatting import printable
+
+_TARGET_FEATURE = re.compile(r"(^|_)(decoder|targets?|labels?)(_|$)")
+_WORD_LABELS = re.compile(r"(^|_)(m?lm|chosen|rejected|decoder|target|prompt|completion)_labels$")
+_LISTED_TABLES = 4
+
+
+class Model(NamedTuple):
+    folder: str
+    source: str  # The name of the file that the tables were read from.
+    tables: Tables  # With every other matrix, which `--table` may name.
+    positions: Dict[str, Optional[Positions]]  # By side.
+    takes_any_length: bool
+    labels_index_nothing: bool = False  # A regression model's, or a multiple-choice model's.
+    types_index_words: bool = False
+    t2t: Optional[T2TRun] = None
+
+    def candidates(self, feature: str, role: Optional[str]) -> Tables:
+        """The tables that the feature may index. Unless they all have the same rows, the model does not tell."""
+        name = feature.rpartition("/")[2]
+        if self.t2t:
+            side = _side_of(self.t2t.model_feature(name))
+            on_side = tuple(table for table in self.tables if table.side in (side, None))
+            classes = tuple(table for table in on_side if table.purpose == CLASSES)
+            return classes if role == "label" else (classes or on_side) if role == "token" else ()
+        if role == "label":
+            return self._for_label(name)
+        if role == "position":
+            positions = self.positions[_side_of(name)] if name.endswith("position_ids") else None
+            return (positions.ids,) if positions and positions.ids else ()
+        if role == "type" and not (self.types_index_words and name == "token_type_ids"):
+            return _beside_words(self.tables, TYPES, _side_of(name))
+        return _words(self.tables, _side_of(name)) if role in ("token", "type") else ()
+
+    def table_for(self, feature: str, role: Optional[str], vocab_size: Optional[int] = None) -> Optional[Table]:
+        """tensor2tensor finds a table by the size in its name, so there `vocab_size` can settle a doubt."""
+        candidates = self.candidates(feature, role)
+        if self.t2t and vocab_size:
+            rows = self.t2t.rows_for(vocab_size)
+            candidates = tuple(table for table in candidates if table.rows == rows) or candidates
+        return _agreed(candidates)
+
+    def positions_for(self, feature: str) -> Optional[Positions]:
+        return self.positions[_side_of(feature.rpartition("/")[2])]
+
+    def named(self, ending: str) -> Table:
+        """The table whose name ends so, with or without its `.weight`."""
+        exact = [table for table in self.tables if table.name == ending]
+        path = ending.replace("/", ".").lower()
+        found = exact or [table for table in self.tables if table.name.endswith(ending) or table.path.endswith(path)]
+        if len({(table.name, table.rows) for table in found}) == 1:
+            return found[0]
+        problem = "several tables" if found else "no table"
+        listed = describe_tables(tuple(found) or self.likely_tables())
+        raise AuditError(printable(f"{self.source} has {problem} whose name ends in {ending!r}. It has {listed}."))
+
+    def likely_tables(self) -> Tables:
+        """What to offer for a feature that has no candidates: embeddings, or else the tallest matrices."""
+        known = tuple(table for table in self.tables if table.purpose in (WORDS, CLASSES))
+        return known + tables.embeddings(self.tables) or tuple(sorted(self.tables, key=lambda table: -table.rows))
+
+    def _for_label(self, name: str) -> Tables:
+        if name == "next_sentence_labels":
+            return _with_purpose(self.tables, NEXT_SENTENCE)
+        classes = () if self.labels_index_nothing else _with_purpose(self.tables, CLASSES)
+        words = _with_purpose(self.tables, OUTPUT_WORDS) or _words(self.tables, TARGET)
+        if _WORD_LABELS.search(name):
+            return words
+        if name == "labels":
+            return classes if classes or self.labels_index_nothing else words
+        return classes if name in ("label", "label_ids") else ()
+
+
+def read_model(path: str) -> Model:
+    """Reads the headers of a checkpoint, and the configuration beside it.
+
+    Raises:
+        AuditError: It cannot be read, or holds no table.
+    """
+    location = files.locate(path)
+    config = read_json(location.config) if location.config else {}
+    shapes = files.read_shapes(location.weights) if location.weights else {}
+    source = storage.basename(location.weights or location.config or path)
+    found = tables.tensor2tensor_tables(shapes)
+    if found:
+        return tensor2tensor_model(location.folder, source, found, read_run(location.folder))
+    found = (
+        _weights_before_config(tables.matrices(shapes), config) if location.weights else configs.stated_tables(config)
+    )
+    if not found:
+        with reading(path):
+            raise BadCheckpoint("it holds no matrix" if location.weights else "it gives no vocab_size")
+    classes = _with_purpose(found, CLASSES)
+    return Model(
+        folder=location.folder,
+        source=source,
+        tables=found,
+        positions={side: _positions(found, config, side, bool(location.weights)) for side in (SOURCE, TARGET)},
+        takes_any_length=takes_any_length(configs.text_config(config, SOURCE)),
+        labels_index_nothing=configs.has_other_labels(config) or any(table.rows == 1 for table in classes),
+        types_index_words=configs.model_type(config) in configs.TYPES_INDEX_WORDS,
+    )
+
+
+def tensor2tensor_model(folder: str, source: str, found: Tables, run: T2TRun) -> Model:
+    """Even its learned positions set no limit: past the table's end they are zeros."""
+    return Model(folder, source, found, {SOURCE: None, TARGET: None}, takes_any_length=True, t2t=run)
+
+
+def describe_tables(listed: Tables) -> str:
+    listed = tuple({(table.name, table.rows): table for table in listed}.values())
+    more = f" and {len(listed) - _LISTED_TABLES:,} more" if len(listed) > _LISTED_TABLES else ""
+    return ", ".join(map(str, listed[:_LISTED_TABLES])) + more
+
+
+def _weights_before_config(found: Tables, config: configs.Config) -> Tables:
+    """Where no name tells, the configuration's size is taken if some matrix has that many rows."""
+    rows, purposes = {table.rows for table in found}, {table.purpose for table in found}
+    stated = (table for table in configs.stated_tables(config) if table.purpose in (WORDS, CLASSES))
+    return found + tuple(table for table in stated if table.purpose not in purposes and table.rows in rows)
+
+
+def _side_of(feature: str) -> str:
+    return TARGET if _TARGET_FEATURE.search(feature) else SOURCE
+
+
+def _with_purpose(found: Tables, purpose: str) -> Tables:
+    return tuple(table for table in found if table.purpose == purpose)
+
+
+def _on_side(found: Tables, side: str) -> Tables:
+    """A side's own tables, else the shared ones."""
+    return tuple(t for t in found if t.side == side) or tuple(t for t in found if t.side is None)
+
+
+def _words(found: Tables, side: str) -> Tables:
+    """A model with one half, such as OPT's `decoder`, uses that half's table for every feature."""
+    words = _with_purpose(found, WORDS)
+    return _on_side(words, side) or words
+
+
+def _beside_words(found: Tables, purpose: str, side: str) -> Tables:
+    words = _words(found, side)
+    near = tuple(table for table in _with_purpose(found, purpose) if any(tables.beside(w, table) for w in words))
+    return _on_side(near, words[0].side or side) if near else ()
+
+
+def _positions(found: Tables, config: configs.Config, side: str, has_weights: bool) -> Optional[Positions]:
+    candidates = _beside_words(found, POSITIONS, side)
+    if candidates and not _agreed(candidates):
+        return None
+    return positions_of(_agreed(candidates), configs.text_config(config, side), side, has_weights)
+
+
+def _agreed(candidates: Tables) -> Optional[Table]:
+    return candidates[0] if len({table.rows for table in candidates}) == 1 else None

@@ -1,0 +1,60 @@
+"""What a tensor2tensor `output_dir` says about its training, besides the weights."""
+
+import re
+from typing import NamedTuple, Optional
+
+from t2t_guard import storage
+from t2t_guard.checkpoints.config import positive
+from t2t_guard.checkpoints.files import exists
+from t2t_guard.checkpoints.headers.common import MAX_HEADER_BYTES, BadCheckpoint, read_json, reading
+from t2t_guard.manifest import Manifest, parse_manifest, vocabulary_hash
+
+# Guarded training writes it: a manifest without shards, whose features are named as the model sees them.
+VOCABULARY_RECORD = "trained_vocabularies.json"
+
+
+class T2TRun(NamedTuple):
+    problem: str = ""
+    vocab_divisor: Optional[int] = None  # None if hparams.json is gone.
+    record: Optional[Manifest] = None
+
+    @property
+    def is_mixture(self) -> bool:
+        """Its table has rows for task ids and labels, besides the vocabulary's."""
+        return "multi" in self.problem
+
+    def model_feature(self, stored: str) -> str:
+        """A `_rev` problem feeds the stored targets to the model as its inputs."""
+        swap = {"inputs": "targets", "targets": "inputs"} if re.search(r"_rev(_copy)?$", self.problem) else {}
+        return swap.get(stored, stored)
+
+    def rows_for(self, vocab_size: int) -> int:
+        return vocab_size + -vocab_size % (self.vocab_divisor or 1)
+
+
+def keeps_its_ids(content: bytes, digest: str, size: int) -> bool:
+    """Whether a vocabulary is the one of `size` lines that had this hash, but for lines added at its end."""
+    start = b"".join(line + b"\n" for line in content.split(b"\n", size)[:size])
+    return digest in (vocabulary_hash(content), vocabulary_hash(start))
+
+
+def read_run(folder: str) -> T2TRun:
+    run, hparams_path, flags_path = T2TRun(), storage.join(folder, "hparams.json"), storage.join(folder, "flags.txt")
+    if exists(hparams_path):
+        hparams = read_json(hparams_path)
+        run = run._replace(vocab_divisor=hparams["vocab_divisor"] if positive(hparams, "vocab_divisor") else 1)
+    if exists(flags_path):
+        with reading(flags_path):
+            found = re.search(rb"^--problem=(\w+)", storage.read_bytes(flags_path, MAX_HEADER_BYTES), re.MULTILINE)
+        run = run._replace(problem=found[1].decode() if found else "")
+    record = _read_record(folder)
+    return run._replace(record=record, problem=record.problem if record else run.problem)
+
+
+def _read_record(folder: str) -> Optional[Manifest]:
+    path = storage.join(folder, VOCABULARY_RECORD)
+    with reading(path):
+        try:
+            return parse_manifest(storage.read_bytes(path, MAX_HEADER_BYTES)) if exists(path) else None
+        except ValueError as error:
+            raise BadCheckpoint(error) from None
