@@ -48,7 +48,7 @@ def rules_from_hparams(problem: Any) -> Dict[str, IdRule]:
         if size is None and problem.was_reversed:  # Reversing forgets each size that has no counterpart.
             size = problem_hparams(fresh_copy(problem, forward=True)).vocab_size.get(_reversed_name(feature))
         if size is not None:
-            rules[feature] = IdRule(size, source=_source(problem, _vocab_path(hparams, feature)))
+            rules[feature] = IdRule(size, source=_source(problem, vocab_path(hparams, feature)))
     return rules
 
 
@@ -76,7 +76,7 @@ def stored_rules(problem: Any) -> StoredRules:
     for feature, key in _stored_integer_features(fields, handlers).items():
         if feature in rules:
             stored.rules[key] = rules[feature]
-            path = _vocab_path(hparams, feature)
+            path = vocab_path(hparams, feature)
             if path:
                 stored.vocab_files[key] = path
         elif feature in default_rules or hparams.modality.get(feature, "symbol") not in _ID_MODALITIES:
@@ -126,10 +126,10 @@ def _reversed_name(feature: str) -> str:
     return re.sub("input|target", lambda found: "target" if found[0] == "input" else "input", feature)
 
 
-def _vocab_path(hparams: Any, feature: str) -> Optional[str]:
+def vocab_path(hparams: Any, feature: str) -> Optional[str]:
     return getattr(hparams.vocabulary.get(feature), VOCAB_PATH, None)
 
 
-def _source(problem: Any, vocab_path: Optional[str]) -> str:
-    source = f"problem {name_of(problem)}" + (f", {os.path.basename(vocab_path)}" if vocab_path else "")
+def _source(problem: Any, path: Optional[str]) -> str:
+    source = f"problem {name_of(problem)}" + (f", {os.path.basename(path)}" if path else "")
     return source if source.isprintable() else ascii(source)

@@ -12,7 +12,7 @@ from tensor2tensor.data_generators import generator_utils
 
 from t2t_guard.errors import BadIdError
 from t2t_guard.rules import PREFIX
-from t2t_guard.t2t import bounds, manifest_writer, messages
+from t2t_guard.t2t import bounds, manifest_files, messages
 from t2t_guard.t2t.patching import intercepted
 from t2t_guard.t2t.sample_checker import Sample, SampleChecker
 from t2t_guard.t2t.samples import SourceTracker
@@ -90,7 +90,7 @@ class _Run:
             os.path.basename(path): _count_records(path) if path in self._checked else _read_back(path, checker)
             for path in written
         }
-        manifest_writer.write(self._data_dir, self._problem.dataset_filename(), stored, counts)
+        manifest_files.write_after_generation(self._data_dir, self._problem.dataset_filename(), stored, counts)
 
     def remove_shards(self) -> None:
         """A rerun would take a finished split as done."""

@@ -9,7 +9,7 @@ import threading
 from typing import Any, Callable, Dict
 
 from t2t_guard.rules import guards_enabled
-from t2t_guard.t2t import encoders, generation, pipelines
+from t2t_guard.t2t import encoders, generation, pipelines, vocabulary_check
 from t2t_guard.t2t.state import ONLY_A_HOOK, state_of
 
 
@@ -17,8 +17,10 @@ def _around_get_hparams(problem: Any, get_hparams: Callable[..., Any], *args: An
     hparams = get_hparams(*args, **kwargs)
     state = state_of(problem)
     if state.problem_hparams is None:
-        state.problem_hparams = hparams
-        state.learn(next(iter([*args, *kwargs.values()]), None), None)
+        state.problem_hparams, model_hparams = hparams, next(iter([*args, *kwargs.values()]), None)
+        state.learn(model_hparams, None)
+        if model_hparams is not None and not (state.is_copy or state.is_subtask or state.source):
+            vocabulary_check.check_before_model(problem, model_hparams)
     return hparams
 
 

@@ -4,12 +4,13 @@ import contextlib
 import importlib
 import re
 import sys
-from typing import Any, Callable, List, Optional, Sequence
+from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 from t2t_guard import __version__
 from t2t_guard.errors import AuditError, BadIdError
 from t2t_guard.formatting import plural, printable
-from t2t_guard.rules import PREFIX, guards_enabled
+from t2t_guard.rules import PREFIX, IdRule, describe_bad_id, guards_enabled, is_bad
+from t2t_guard.storage import basename
 from t2t_guard.t2t import compat
 from t2t_guard.t2t.mixin import guard_instance
 from t2t_guard.t2t.patching import intercepted
@@ -52,19 +53,21 @@ def _run(stock_main: Callable[..., Any], argv: List[str]) -> int:
     import tensorflow.compat.v1 as tf
 
     from t2t_guard.t2t import messages
+    from t2t_guard.t2t.vocabulary_check import WrongVocabularyError
 
     problems: List[Any] = []
     tf.logging.set_verbosity(tf.logging.INFO)
     try:
         with _guarding_every_problem(problems):
             tf.app.run(stock_main, argv)  # Ends in sys.exit.
-    except (BadIdError, tf.errors.OpError) as error:
+    except (BadIdError, WrongVocabularyError, tf.errors.OpError) as error:
         message = _guard_message(str(error))
         if message is None:
             raise
         _say(f"\n{message}")
         if messages.FIND_THE_RECORDS in message and problems:
-            _list_bad_records(problems[0])
+            split = re.search(messages.READING_SPLIT.format(r"(\w+)"), message)
+            _list_bad_records(problems[0], split[1] if split else None)
         return _STOPPED
     return 0
 
@@ -107,12 +110,18 @@ def _guard_message(text: str) -> Optional[str]:
     return found and (found[1] or found[2])
 
 
-def _list_bad_records(problem: Any) -> None:
-    lines, count, all_checked = [], 0, True
+def _list_bad_records(problem: Any, split: Optional[str] = None) -> None:
+    """Those of `split` come first."""
+    from t2t_guard.t2t import bounds
+    from t2t_guard.t2t.shard_audit import audit_shards
+
+    lines: List[Tuple[bool, str]] = []
+    count, all_checked = 0, True
     for task in subtasks(problem) or [problem]:
         state_of(task).learn(state_of(problem).model_hparams, state_of(problem).data_dir)
+        rules, split_prefix = bounds.stored_rules(task).rules, f"{task.dataset_filename()}-{split}"
         try:
-            report = _audit(task)
+            report = audit_shards(task, rules)
         except AuditError as error:
             _say(f"{PREFIX}the audit of problem {name_of(task)} could not run: {error}")
             return
@@ -120,8 +129,12 @@ def _list_bad_records(problem: Any) -> None:
         for gap in report.unchecked[:1]:
             all_checked = False
             _say(printable(f"{PREFIX}the audit was incomplete: {gap.file or gap.feature}: {gap.reason}."))
+        # The report lists only so many findings, and other splits may have taken them all.
+        first = [file.path for file in report.files if file.bad_records and split_prefix in basename(file.path)][:1]
+        if first and not any(finding.file == first[0] for finding in report.findings):
+            report = audit_shards(task, rules, first)
         lines += [
-            f"  {finding.file} record {finding.record}: {finding.message}"
+            (split_prefix not in basename(finding.file), _describe(finding, rules))
             for finding in report.findings
             if finding.severity == "error" and finding.record is not None
         ]
@@ -130,25 +143,16 @@ def _list_bad_records(problem: Any) -> None:
         _say(f"{PREFIX}the audit found no bad record{so}.")
         return
     _say(f"{PREFIX}the audit found {plural(count, 'bad record')}, starting with:")
-    for line in lines[:_LISTED_RECORDS]:
+    for _, line in sorted(lines, key=lambda line: line[0])[:_LISTED_RECORDS]:
         _say(printable(line))
 
 
-def _audit(problem: Any) -> Any:
-    """By bounds rather than by name, because a subtask need not be registered."""
-    from t2t_guard.auditor.request import Request
-    from t2t_guard.auditor.stages import run_audit
-    from t2t_guard.t2t import bounds
-
-    rules = bounds.stored_rules(problem).rules
-    request = Request(
-        str(state_of(problem).data_dir),
-        problem=problem.dataset_filename(),
-        features=sorted(rules) or None,
-        vocab_size={feature: rule.vocab_size for feature, rule in rules.items()},
-        allow={feature: rule.allow for feature, rule in rules.items() if rule.allow},
-    )
-    return run_audit(request)
+def _describe(finding: Any, rules: Dict[str, IdRule]) -> str:
+    """The finding's own message would cite --vocab_size, which is only how the audit was given the bound."""
+    rule, message = rules.get(finding.feature), finding.message
+    if rule and None not in (finding.position, finding.value) and is_bad(finding.value, rule):
+        message = describe_bad_id(finding.feature, [finding.position], finding.value, rule)
+    return f"  {finding.file} record {finding.record}: {message}"
 
 
 def _say(text: str) -> None:

@@ -9,6 +9,7 @@ import tensorflow.compat.v1 as tf
 from t2t_guard.rules import PREFIX, IdRule
 from t2t_guard.t2t.state import name_of, state_of, subtasks
 
+READING_SPLIT = "It is in the {} split. "
 FIND_THE_RECORDS = "Find the records with: "
 
 

@@ -11,11 +11,12 @@ from tensor2tensor.utils import data_reader
 
 from t2t_guard.guards.tensorflow import asserts, drop
 from t2t_guard.rules import PREFIX, IdRule
-from t2t_guard.t2t import bounds, messages
+from t2t_guard.t2t import bounds, messages, vocabulary_check
 from t2t_guard.t2t.patching import intercepted
 from t2t_guard.t2t.state import defines, name_of, state_of, subtasks
 
 Features = Dict[str, Any]
+_SPLIT_OF_MODE = {"train": "train", "eval": "dev", "infer": "dev", "test": "test"}  # As in Problem.filepattern.
 _unconverted = tf.autograph.experimental.do_not_convert()
 
 
@@ -23,44 +24,54 @@ def around_dataset(problem: Any, dataset: Callable[..., Any], *args: Any, **kwar
     """Checks the output, after `_rev`, `_copy` and preprocessing."""
     state = state_of(problem)
     state.learn(kwargs.get("hparams"), kwargs.get("data_dir", args[1] if len(args) > 1 else None))
+    advice = _advice(problem, kwargs.get("dataset_split") or kwargs.get("mode") or next(iter(args), None))
 
     def check_before_packing(pack: Callable[..., Any], examples: Any, *args: Any, **kwargs: Any) -> Any:
         rules = _applicable_rules(problem, examples, is_final=False)
-        return pack(_guard_examples(problem, examples, rules), *args, **kwargs)  # It casts to int32.
+        return pack(_guard_examples(problem, examples, rules, advice), *args, **kwargs)  # It casts to int32.
 
     with contextlib.ExitStack() as patches:
         if not subtasks(problem):
             patches.enter_context(intercepted(generator_utils, "pack_dataset", check_before_packing))
         examples = dataset(*args, **kwargs)
     rules = _applicable_rules(problem, examples, is_final=kwargs.get("preprocess", True))
+    vocabulary_check.check_against_manifest(problem)
     if threading.get_ident() in state.batch_rules:
         state.batch_rules[threading.get_ident()] = rules
         return examples
-    return _guard_examples(problem, examples, rules)
+    return _guard_examples(problem, examples, rules, advice)
 
 
 def around_input_fn(problem: Any, input_fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    arguments = {**dict(zip(("mode", "hparams", "data_dir"), args)), **kwargs}
+    state_of(problem).learn(arguments.get("hparams"), arguments.get("data_dir"))
+    advice = _advice(problem, (kwargs.get("dataset_kwargs") or {}).get("dataset_split") or arguments.get("mode"))
+    result = _guarded_input(problem, lambda: input_fn(*args, **kwargs), advice)
+    if arguments.get("mode") == "train":
+        vocabulary_check.record_for_training(problem, arguments.get("hparams"))
+    return result
+
+
+def _guarded_input(problem: Any, input_fn: Callable[[], Any], advice: str) -> Any:
     """Trades the check of each example for a check of each batch, where that is known to miss nothing.
 
     The batch's check lives inside a stock map function. So it adds no op to the outer graph, whose
     count of ops seeds every shuffle and initializer in TensorFlow 1.
     """
     state, thread = state_of(problem), threading.get_ident()
-    arguments = {**dict(zip(("mode", "hparams", "data_dir"), args)), **kwargs}
-    state.learn(arguments.get("hparams"), arguments.get("data_dir"))
     if sum(defines(cls, "input_fn") for cls in type(problem).__mro__) > 1:
-        return _guard_custom_input(problem, input_fn(*args, **kwargs))
+        return _guard_custom_input(problem, input_fn(), advice)
     if problem.on_bad_id == "drop":
-        return input_fn(*args, **kwargs)
+        return input_fn()
 
     def batch(stock_batch: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with _checking_batches(state.batch_rules[thread], _advice(problem)):
+        with _checking_batches(state.batch_rules[thread], advice):
             return stock_batch(*args, **kwargs)
 
     state.batch_rules[thread] = {}
     try:
         with intercepted(data_reader, "input_fn", batch):
-            return input_fn(*args, **kwargs)
+            return input_fn()
     finally:
         del state.batch_rules[thread]
 
@@ -108,14 +119,19 @@ def _watch(features: Features, rules: Dict[str, IdRule]) -> List[asserts.Watched
     ]
 
 
-def _advice(problem: Any) -> str:
-    return messages.FIND_THE_RECORDS + messages.audit_command(problem)
+def _advice(problem: Any, mode: Any) -> str:
+    split = _SPLIT_OF_MODE.get(mode)
+    return (
+        (messages.READING_SPLIT.format(split) if split else "")
+        + messages.FIND_THE_RECORDS
+        + messages.audit_command(problem)
+    )
 
 
-def _guard_examples(problem: Any, examples: Any, rules: Dict[str, IdRule]) -> Any:
+def _guard_examples(problem: Any, examples: Any, rules: Dict[str, IdRule], advice: str) -> Any:
     if not rules:
         return examples
-    advice, share = _advice(problem), problem.max_drop_share
+    share = problem.max_drop_share
     if problem.on_bad_id == "drop":
         return drop.drop_bad_elements(examples, lambda example: _watch(example, rules), share, advice)
     return examples.map(_unconverted(lambda example: check_features(example, rules, advice)))
@@ -157,9 +173,9 @@ def _checking_batches(rules: Dict[str, IdRule], advice: str) -> Any:
         yield
 
 
-def _guard_custom_input(problem: Any, result: Any) -> Any:
+def _guard_custom_input(problem: Any, result: Any, advice: str) -> Any:
     """For an `input_fn` that the problem overrides: features or (features, labels), or a dataset of them."""
-    rules, advice = bounds.rules_in_force(problem), _advice(problem)
+    rules = bounds.rules_in_force(problem)
 
     def check(features: Any, *labels: Any) -> Any:
         if not isinstance(features, dict) or not _watch(features, rules):

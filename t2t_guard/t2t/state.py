@@ -9,6 +9,8 @@ ONLY_A_HOOK = "_token_guard_only_a_hook"  # Marks a method that wraps an inherit
 
 
 class State:
+    is_copy = False  # Made by the guard, for its own questions.
+
     def __init__(self) -> None:
         self.data_dir: Optional[str] = None
         self.model_hparams: Any = None
@@ -57,6 +59,7 @@ def fresh_copy(problem: Any, forward: bool = False) -> Any:
     if forward:
         twin._was_reversed = twin._was_copy = False
     setattr(twin, _ATTRIBUTE, State())
+    state_of(twin).is_copy = True
     state_of(twin).data_dir = state_of(problem).data_dir
     state_of(twin).model_hparams = state_of(problem).model_hparams
     attribute = _subtask_attribute(problem)

@@ -113,3 +113,13 @@ def test_the_launcher_blames_preprocessing_only_when_every_shard_was_read(data_d
     launcher._list_bad_records(problem)
     said = capsys.readouterr().err
     assert "was incomplete" in said and "preprocessing" not in said
+
+
+def test_the_launcher_lists_the_split_that_was_being_read_first(data_dir, capsys):
+    problem = t2t.guarded(t2t.TinyText)
+    problem.get_hparams(t2t.model_hparams(data_dir))
+    t2t.write_shards(data_dir, "tiny_text", [{"inputs": [20, 1], "targets": [5, 1]}] * 2000)
+    for split in ("train", "dev"):
+        launcher._list_bad_records(problem, split)
+        _, first, *_ = capsys.readouterr().err.splitlines()
+        assert f"tiny_text-{split}-00000-of-00001 record 0: inputs[0] = 20 is not in [0, 20) (problem " in first

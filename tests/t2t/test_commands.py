@@ -3,12 +3,14 @@
 from tests.support import t2t_stack as t2t  # isort: skip
 
 import re
+import shutil
 import subprocess
 
 import pytest
 from tensor2tensor.data_generators import generator_utils
 
 import problems
+from tests.checkpoints.samples import shapes_of
 from tests.support.shared import REPOSITORY
 from tests.support.t2t_commands import run, script
 from tests.support.tf_stack import HAS_MODELS, RELEASE, stops_with, tf
@@ -99,7 +101,8 @@ def test_the_launcher_guards_an_unedited_problem_and_ends_with_shard_and_record(
     assert outcome.status == 1
     assert BAD_INPUT.search(outcome.output) and "Traceback" not in outcome.output, outcome.output
     last_line = outcome.output.splitlines()[-1]
-    assert re.search(r"example_leaky-\w+-\d{5}-of-\d{5} record \d+: inputs\[\d\] = -1", last_line), last_line
+    assert "--vocab_size" not in outcome.output and "(problem example_leaky, vocab.example_leaky" in last_line
+    assert re.search(r"example_leaky-train-\d{5}-of-\d{5} record \d+: inputs\[\d\] = -1", last_line), last_line
 
 
 @needs_stock_commands
@@ -119,6 +122,61 @@ def test_the_launcher_refuses_to_generate_the_leaky_example_and_generates_the_cl
     assert re.search(r"= -1 .* sample \d+ \(from 0\) .* whose text is '\w+", process.stderr.splitlines()[-1])
     assert (tmp_path / "manifest.example_clean.json").exists()
     assert not list(tmp_path.glob("example_leaky*"))
+
+
+def test_the_trained_checkpoint_has_the_shapes_that_tensorflow_lists(checkpoint):
+    assert shapes_of(checkpoint) == {name: tuple(shape) for name, shape in tf.train.list_variables(str(checkpoint))}
+
+
+def with_changed_vocabulary(shards, folder, change):
+    shutil.copytree(shards, folder)
+    (vocabulary,) = folder.glob("vocab.example_clean*")
+    vocabulary.write_text("".join(change(vocabulary.read_text().splitlines(keepends=True))))
+    return folder
+
+
+def reordered(lines):
+    return [*lines[:2], *lines[3:], lines[2]]
+
+
+def assert_stopped_before_the_model(outcome, reason):
+    assert outcome.status == 1 and reason in outcome.output.splitlines()[-1], outcome.output
+    assert "Calling model_fn" not in outcome.output and "Traceback" not in outcome.output
+
+
+def test_the_launcher_does_not_train_on_shards_of_a_vocabulary_that_was_since_reordered(shards, tmp_path):
+    data_dir = with_changed_vocabulary(shards, tmp_path / "data", reordered)
+    outcome = train(["t2t-guard", "trainer"], "example_clean", data_dir, tmp_path / "model")
+    assert_stopped_before_the_model(outcome, "is not the vocabulary that the shards were written with")
+
+
+@pytest.mark.parametrize("tool", ["decoder", "exporter"])
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [(reordered, "is not the vocabulary that the model in"), (lambda lines: lines[:-1], "It cannot be restored")],
+)
+def test_the_launcher_uses_no_checkpoint_with_another_vocabulary(shards, checkpoint, tmp_path, tool, change, reason):
+    data_dir = with_changed_vocabulary(shards, tmp_path / "data", change)
+    (data_dir / "manifest.example_clean.json").unlink()
+    flags = [USR_DIR, *MODEL, "--problem=example_clean", f"--data_dir={data_dir}"]
+    where = f"--output_dir={checkpoint}" if change is reordered else f"--checkpoint_path={checkpoint}/model.ckpt-2"
+    assert_stopped_before_the_model(run("t2t-guard", tool, *flags, where), reason)
+
+
+def test_the_decoder_goes_by_the_manifest_where_training_was_not_guarded(shards, checkpoint, tmp_path):
+    data_dir = with_changed_vocabulary(shards, tmp_path / "data", reordered)
+    shutil.copytree(checkpoint, tmp_path / "model", ignore=shutil.ignore_patterns("trained_vocabularies.json"))
+    flags = [USR_DIR, *MODEL, "--problem=example_clean", f"--data_dir={data_dir}", f"--output_dir={tmp_path}/model"]
+    outcome = run("t2t-guard", "decoder", *flags, "--decode_interactive", typed="q\n")
+    assert_stopped_before_the_model(outcome, "according to manifest.example_clean.json")
+
+
+@needs_stock_commands
+def test_the_mixin_alone_stops_the_stock_decoder_on_a_reordered_vocabulary(decode, shards, tmp_path):
+    outcome = decode(
+        problem="example_clean_guarded", data_dir=with_changed_vocabulary(shards, tmp_path / "d", reordered)
+    )
+    assert outcome.status != 0 and "is not the vocabulary that the model in" in outcome.output.splitlines()[-1]
 
 
 def test_decoding_a_good_file_writes_a_line_for_each(decode, tmp_path):

@@ -20,7 +20,7 @@ def test_message_names_feature_position_value_range_source_and_next_step(data_di
     write_shards(data_dir, "tiny_text", [GOOD, {"inputs": [2, 3, 4, 5, -1], "targets": [1]}])
     tail = (
         "= -1 is not in [0, 20) (problem tiny_text, vocab.tiny). "
-        f"Find the records with: t2t-audit --data_dir {data_dir} --problem tiny_text"
+        f"It is in the dev split. Find the records with: t2t-audit --data_dir {data_dir} --problem tiny_text"
     )
     with stops_with(f"t2t_guard: inputs[4] {tail}"):
         examples(guarded(t2t.TinyText), data_dir)

@@ -1,4 +1,4 @@
-"""Writes the manifest after guarded generation. Tasks that run side by side each add their shards."""
+"""Reads and writes manifests through TensorFlow, which reaches the same stores as tensor2tensor."""
 
 import contextlib
 import os
@@ -12,21 +12,22 @@ from t2t_guard.t2t import messages
 from t2t_guard.t2t.bounds import StoredRules
 
 
-def write(data_dir: str, dataset: str, stored: StoredRules, counts: Dict[str, int]) -> None:
-    names = {feature: _relative(path, data_dir) for feature, path in stored.vocab_files.items()}
+def write_after_generation(data_dir: str, dataset: str, stored: StoredRules, counts: Dict[str, int]) -> None:
+    """Tasks that run side by side each add their shards."""
+    names = {feature: relative(path, data_dir) for feature, path in stored.vocab_files.items()}
     manifest = Manifest(
         problem=dataset,
         features={
             feature: ManifestFeature(rule.vocab_size, rule.allow, names.get(feature))
             for feature, rule in stored.rules.items()
         },
-        vocabularies={names[feature]: vocabulary_hash(_read(path)) for feature, path in stored.vocab_files.items()},
+        vocabularies={names[feature]: vocabulary_hash(content(path)) for feature, path in stored.vocab_files.items()},
         shards=counts,
         exempt=stored.exempt,
     )
     path = os.path.join(data_dir, manifest_name(dataset))
     with _locked(data_dir):
-        earlier = _earlier(path) or manifest
+        earlier = read(path) or manifest
         present = set(tf.io.gfile.listdir(data_dir))
         kept = {name: n for name, n in earlier.shards.items() if name not in counts and name in present}
         if kept and earlier.vocabularies != manifest.vocabularies:
@@ -36,25 +37,32 @@ def write(data_dir: str, dataset: str, stored: StoredRules, counts: Dict[str, in
                 f"{manifest_name(dataset)} stays as it was. Delete all the shards and generate again."
             )
             return
-        scratch = os.path.join(data_dir, f".{uuid.uuid4().hex}.tmp")
-        with tf.io.gfile.GFile(scratch, "wb") as stream:
-            stream.write(manifest._replace(shards={**kept, **counts}).to_bytes())
-        tf.io.gfile.rename(scratch, path, overwrite=True)
+        replace(path, manifest._replace(shards={**kept, **counts}))
 
 
-def _earlier(path: str) -> Optional[Manifest]:
+def replace(path: str, manifest: Manifest) -> None:
+    scratch = os.path.join(os.path.dirname(path), f".{uuid.uuid4().hex}.tmp")
+    with tf.io.gfile.GFile(scratch, "wb") as stream:
+        stream.write(manifest.to_bytes())
+    tf.io.gfile.rename(scratch, path, overwrite=True)
+
+
+def read(path: str) -> Optional[Manifest]:
     try:
-        return parse_manifest(_read(path))
-    except (tf.errors.NotFoundError, ValueError):
+        return parse_manifest(content(path))
+    except tf.errors.NotFoundError:
+        return None
+    except (tf.errors.OpError, ValueError) as error:
+        messages.warn_once(f"cannot read {path}, so no vocabulary is compared with it: {error}")
         return None
 
 
-def _read(path: str) -> bytes:
+def content(path: str) -> bytes:
     with tf.io.gfile.GFile(path, "rb") as stream:
         return stream.read()
 
 
-def _relative(path: str, data_dir: str) -> str:
+def relative(path: str, data_dir: str) -> str:
     if "://" in path and not path.startswith(data_dir.rstrip("/") + "/"):
         return path
     return os.path.relpath(path, data_dir).replace(os.sep, "/")
