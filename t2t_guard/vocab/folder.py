@@ -4,6 +4,7 @@ from typing import Dict, List, Optional, Sequence
 
 from t2t_guard import storage
 from t2t_guard.errors import AuditError
+from t2t_guard.storage.entry import Kind
 from t2t_guard.vocab.json_formats import Document
 from t2t_guard.vocab.single_file import as_audit_error, read_document, read_file
 from t2t_guard.vocab.vocabulary import Vocabulary
@@ -23,9 +24,11 @@ class Folder:
         if name not in self._present:
             with as_audit_error(self.join(name)):
                 try:
-                    self._present[name] = storage.is_file(self.join(name))
-                except PermissionError:  # S3's answer for an absent key, to those who may not list the bucket.
+                    self._present[name] = storage.look_up(self.join(name)).kind is Kind.FILE
+                except (FileNotFoundError, NotADirectoryError):
                     self._present[name] = False
+                except PermissionError:  # S3's answer for an absent key, to those who may not list the bucket.
+                    self._present[name] = storage.is_file(self.join(name))  # Raises if a listing shows the file.
                     self.denied.append(name)
         return self._present[name]
 

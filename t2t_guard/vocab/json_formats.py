@@ -32,12 +32,16 @@ def parse_json(document: Document, name: str) -> Vocabulary:
     if not name.endswith("config.json") and _is_token_map(document):
         join = detokenize.infer_joiner("\n".join(document))
         return Vocabulary(max(document.values()) + 1, name, partial(_inverted, document), join)
-    if isinstance(document.get("model"), dict) and "vocab" in document["model"]:
+    if is_tokenizer(document):
         return _parse_tokenizer(document, name)
     if name.endswith("vocab.json") or len(document) > _MAX_CONFIG_KEYS:
         tokens_by_id(list(document.values()), list(document))  # Names the entry at fault, if it is one.
         raise FormatError("its values are not token ids: distinct integers that count up from about 0")
     return Vocabulary(_table_size(document), name, special=_special_ids_of_model(document))
+
+
+def is_tokenizer(document: Document) -> bool:
+    return isinstance(document.get("model"), dict) and "vocab" in document["model"]
 
 
 def tokens_by_id(ids: Sequence[Any], tokens: Sequence[Any]) -> Tokens:
@@ -88,7 +92,11 @@ def _parse_tokenizer(tokenizer: Document, name: str) -> Vocabulary:
     if packed_size < size:
         note = f"its added_tokens skip some ids, and a library that closes the gap has only {packed_size:,}"
     join = _joiner_of_decoder(tokenizer.get("decoder"))
-    return Vocabulary(size, name, tokens.copy, join, note, _special_ids_of_tokenizer(tokenizer, tokens))
+    vocabulary = Vocabulary(size, name, tokens.copy, join, note, _special_ids_of_tokenizer(tokenizer, tokens))
+    if isinstance(entries, list):  # Converters may reorder a Unigram model's pieces, so the scores must say it.
+        scores = [entry[-1] for entry in entries[:1000] if isinstance(entry[-1], float) and entry[-1] < 0]
+        vocabulary.is_by_frequency = len(scores) > 500 and scores == sorted(scores, reverse=True)
+    return vocabulary
 
 
 def _special_ids_of_tokenizer(tokenizer: Document, tokens: Tokens) -> Optional[SpecialIds]:
@@ -147,9 +155,11 @@ def _joiner_of_decoder(decoder: Any) -> detokenize.Joiner:
         if kind in ("Metaspace", "ByteFallback", "Replace"):
             return detokenize.join_pieces
         if kind == "WordPiece":
-            return partial(detokenize.join_wordpieces, prefix=str(step.get("prefix", "##")))
+            prefix = str(step.get("prefix", "##"))
+            return detokenize.join_wordpieces if prefix == "##" else partial(detokenize.join_wordpieces, prefix=prefix)
         if kind == "BPEDecoder":
-            return partial(detokenize.join_suffixed, suffix=str(step.get("suffix", "</w>")))
+            suffix = str(step.get("suffix", "</w>"))
+            return detokenize.join_suffixed if suffix == "</w>" else partial(detokenize.join_suffixed, suffix=suffix)
         if kind == "Fuse":
             return "".join
     return " ".join

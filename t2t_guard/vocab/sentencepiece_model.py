@@ -10,7 +10,8 @@ from t2t_guard.vocab.vocabulary import Vocabulary
 _PIECE_TAG = _TEXT_TAG = 0x0A
 _TRAINER_SPEC_TAG = 0x12
 _SCORE_TAG = 0x15
-_TYPE_TAG = 0x18
+_TYPE_TAG = _MODEL_TYPE_TAG = 0x18
+_UNIGRAM = 1
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED = 1, 2, 3, 4
 # The trainer's settings name the piece of each role, in fields 46 to 48.
 _ROLE_OF_TAG = {46 << 3 | 2: "bos", 47 << 3 | 2: "eos", 48 << 3 | 2: "pad"}
@@ -42,12 +43,17 @@ def parse_sentencepiece_model(content: bytes, name: str) -> Vocabulary:
         raise FormatError(_DAMAGED)
     controls = {tokens[id_]: id_ for id_, kind in types.items() if kind == _CONTROL}
     roles = {"unknown": next((id_ for id_, kind in types.items() if kind == _UNKNOWN), None)}
+    is_unigram = True
     for tag, start, end in _fields(content, *settings):
+        if tag == _MODEL_TYPE_TAG:
+            is_unigram = content[start] == _UNIGRAM
         if tag in _ROLE_OF_TAG:
             roles[_ROLE_OF_TAG[tag]] = controls.get(content[start:end].decode("utf-8", "replace"))
     markers = [id_ for id_, kind in types.items() if kind == _USER_DEFINED and _is_bracketed(tokens[id_])]
     special = special_ids(roles, [*controls.values(), *markers])
-    return Vocabulary(len(tokens), name, tokens.copy, join_pieces, special=special)
+    vocabulary = Vocabulary(len(tokens), name, tokens.copy, join_pieces, special=special)
+    vocabulary.is_by_frequency = is_unigram and list(types.values()).count(_USER_DEFINED) - len(markers) < 10
+    return vocabulary
 
 
 def _piece(content: bytes, start: int, end: int) -> Tuple[str, int]:

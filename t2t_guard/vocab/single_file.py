@@ -2,12 +2,12 @@
 
 import re
 from contextlib import contextmanager
-from typing import Iterator
+from typing import Iterator, Optional, Tuple
 
 from t2t_guard import storage
 from t2t_guard.errors import AuditError
 from t2t_guard.vocab.charsets import FormatError, decode_text
-from t2t_guard.vocab.json_formats import Document, load_json, parse_json
+from t2t_guard.vocab.json_formats import Document, is_tokenizer, load_json, parse_json
 from t2t_guard.vocab.line_formats import is_tiktoken, parse_lines
 from t2t_guard.vocab.sentencepiece_model import is_sentencepiece_model, parse_sentencepiece_model
 from t2t_guard.vocab.vocabulary import Vocabulary
@@ -29,20 +29,23 @@ def as_audit_error(path: str) -> Iterator[None]:
 
 def read_file(path: str) -> Vocabulary:
     with as_audit_error(path):
-        vocabulary = _parse(storage.read_bytes(path, MAX_FILE_BYTES), storage.basename(path))
+        vocabulary, library = _parse(storage.read_bytes(path, MAX_FILE_BYTES), storage.basename(path))
     vocabulary.files = (path,)
+    vocabulary.encoder_file = (library, path) if library else None
     return vocabulary
 
 
-def _parse(content: bytes, name: str) -> Vocabulary:
+def _parse(content: bytes, name: str) -> Tuple[Vocabulary, Optional[str]]:
+    """With the library that can encode from this file."""
     if is_sentencepiece_model(content):
-        return parse_sentencepiece_model(content, name)
+        return parse_sentencepiece_model(content, name), "sentencepiece"
     text = decode_text(content)
     if name.lower().endswith(".json") or _JSON_OBJECT.match(text):
-        return parse_json(load_json(text), name)
+        document = load_json(text)
+        return parse_json(document, name), "tokenizers" if is_tokenizer(document) else None
     if name.lower().endswith((".model", ".spm")) and not is_tiktoken(text):
         raise FormatError("it is not a SentencePiece model")
-    return parse_lines(text, name)
+    return parse_lines(text, name), None
 
 
 def read_document(path: str) -> Document:

@@ -3,7 +3,7 @@
 from copy import copy
 from typing import Callable, Dict, Optional, Sequence, Tuple
 
-from t2t_guard.vocab.detokenize import Joiner, join_bytes
+from t2t_guard.vocab.detokenize import Joiner, join_bytes, join_subwords
 from t2t_guard.vocab.special_ids import SpecialIds
 
 Tokens = Dict[int, str]
@@ -22,6 +22,9 @@ class Vocabulary:
 
     Attributes:
         files: The path of every file that it was read from, its own first.
+        encoder_file: The library that can encode text with it, and the path of the file to give that library.
+        first_added: Ids from here on were added by the files beside it.
+        is_by_frequency: Its tokens are in order of how common they are.
     """
 
     def __init__(
@@ -39,6 +42,9 @@ class Vocabulary:
         self.note_if_alone: Optional[str] = None  # Applies unless a file beside it adds tokens.
         self.special = special
         self.files: Tuple[str, ...] = ()
+        self.encoder_file: Optional[Tuple[str, str]] = None
+        self.first_added = size
+        self.is_by_frequency = join is join_subwords
         self._load_tokens = load_tokens
         self._join = join
         self._tokens: Optional[Tokens] = None
@@ -46,6 +52,11 @@ class Vocabulary:
     @property
     def can_decode(self) -> bool:
         return self._load_tokens is not None
+
+    @property
+    def word_marks(self) -> Joiner:
+        """The function that joins its tokens, which tells how they mark words."""
+        return self._join
 
     @property
     def tokens(self) -> Tokens:

@@ -1,0 +1,89 @@
+"""Did this vocabulary write these ids?"""
+
+from collections import Counter
+from itertools import chain
+from typing import List, NamedTuple, Optional
+
+from t2t_guard.auditor.checks.sampled import gibberish, id_ranges, word_splits
+from t2t_guard.auditor.checks.sampled.id_ranges import Shift
+from t2t_guard.auditor.checks.sampled.sample import Feature, Sample, Sign, sampled_share
+from t2t_guard.auditor.checks.sampled.word_splits import Splits, Text
+from t2t_guard.vocab import Vocabulary
+from t2t_guard.vocab.encoders import CannotEncode
+from t2t_guard.vocab.round_trip import RoundTrip, round_trip_of
+
+
+class Fit(NamedTuple):
+    sign: Optional[Sign] = None  # The ids look foreign.
+    evidence: str = ""  # Why, as a clause.
+    shift: Optional[int] = None  # They look like this vocabulary's own, plus this number.
+    skipped: Optional[str] = None  # Why words were not encoded again, as a clause.
+
+
+def check_fit(sample: Sample, feature: Feature, vocabulary: Vocabulary) -> Fit:
+    texts = word_splits.texts_of(sample, feature)
+    counts = Counter(chain.from_iterable(text.ids for text in texts))
+    try:
+        round_trip, skipped = round_trip_of(vocabulary), None
+    except CannotEncode as error:
+        round_trip, skipped = None, str(error)
+    example, evidence, shift, is_confirmed = texts[0], [], None, False
+
+    if round_trip:
+        special = vocabulary.special.all if vocabulary.special else frozenset()
+        masks = [id_ for id_ in special if "mask" in vocabulary.tokens.get(id_, "").lower()]
+        splits = word_splits.compare_splits(texts, round_trip, masks)
+        in_one_file = None if splits.is_foreign else word_splits.foreign_file(texts, round_trip, splits, masks)
+        if splits.is_sampled:
+            skipped = "its words are split at random, as by subword sampling or BPE dropout"
+        elif splits.is_foreign or in_one_file:
+            example = next(iter((in_one_file or splits).changed.values()))
+            evidence.append(("in this file, " if in_one_file else "") + _describe(in_one_file or splits, round_trip))
+            shift = _shift_by_splits(texts, feature, vocabulary, round_trip)
+        elif splits.words < word_splits.MIN_WORDS:
+            skipped = "the sample has too few words of several pieces"
+        is_confirmed = not skipped and not splits.changed and splits.words >= 10 * word_splits.MIN_WORDS
+
+    if not is_confirmed and not shift:
+        shift = id_ranges.find_shift(counts, texts, feature, vocabulary)
+    clauses = [
+        shift and shift.evidence,
+        id_ranges.ceiling(counts, feature, vocabulary),
+        id_ranges.commonest_are_absent(counts, vocabulary),
+        gibberish.spare_ids(counts, vocabulary),
+        None if evidence or is_confirmed else gibberish.mixed_scripts(texts, vocabulary),
+        None if round_trip or shift else id_ranges.word_in_place_of_eos(counts, texts, feature, vocabulary),
+    ]
+    evidence += [clause for clause in clauses if clause]
+    if not evidence:
+        return Fit(skipped=skipped)
+    return _mismatch(feature, vocabulary, example, evidence, shift)
+
+
+def _mismatch(
+    feature: Feature, vocabulary: Vocabulary, example: Text, clauses: List[str], shift: Optional[Shift]
+) -> Fit:
+    evidence = "; ".join(clauses)
+    guess = f" They look {abs(shift.by)} too {'high' if shift.by > 0 else 'low'}." if shift else ""
+    message = (
+        f"{vocabulary.source} probably did not write the ids of {feature.name}: {evidence}.{guess} "
+        "See whether the decoded text makes sense."
+    )
+    return Fit(Sign("vocab_mismatch", feature.name, message, example.record), evidence, shift.by if shift else None)
+
+
+def _describe(splits: Splits, round_trip: RoundTrip) -> str:
+    word = min(list(splits.changed)[:10], key=lambda word: (not round_trip.text(word).isalpha(), len(word)))
+    stored, expected = (" + ".join(map(repr, pieces[:4])) for pieces in (word, round_trip.again(word)))
+    changed = sampled_share(len(splits.changed), splits.words, "word")
+    return f"it splits {changed} of several pieces in another way, such as {stored}, which it writes as {expected}"
+
+
+def _shift_by_splits(
+    texts: List[Text], feature: Feature, vocabulary: Vocabulary, round_trip: RoundTrip
+) -> Optional[Shift]:
+    special = vocabulary.special.all if vocabulary.special else frozenset()
+    by = word_splits.shift_that_fits(texts, round_trip, special, max((feature.high or 0) + 1 - vocabulary.size, 0))
+    if by is None:
+        return None
+    return Shift(by, f"with {abs(by)} {'taken from' if by > 0 else 'added to'} each id, every word fits")

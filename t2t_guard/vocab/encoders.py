@@ -1,0 +1,52 @@
+"""From text back to ids, with the tokenizer's own library."""
+
+import importlib
+from typing import Any, Callable, List, Optional
+
+from t2t_guard import storage
+from t2t_guard.vocab.charsets import decode_text
+from t2t_guard.vocab.single_file import MAX_FILE_BYTES
+from t2t_guard.vocab.vocabulary import Vocabulary
+
+Encoder = Callable[[str], List[int]]
+
+
+class CannotEncode(Exception):
+    """The message is a clause that says what is missing."""
+
+
+def library_encoder(vocabulary: Vocabulary) -> Optional[Encoder]:
+    """None if no file of this vocabulary says how to encode."""
+    if vocabulary.encoder_file is None:
+        return None
+    library, path = vocabulary.encoder_file
+    try:
+        module = importlib.import_module(library)
+    except ImportError:
+        raise CannotEncode(f"it needs the {library} package: pip install 't2t_guard[tokenizers]'") from None
+    try:
+        content = storage.read_bytes(path, MAX_FILE_BYTES)
+        return _sentencepiece(module, content) if library == "sentencepiece" else _tokenizers(module, content)
+    except (KeyboardInterrupt, MemoryError):
+        raise
+    except BaseException as error:  # A panic in Rust is no Exception.
+        reason = " ".join(str(error).split())[:200]
+        raise CannotEncode(f"{library} cannot load {storage.basename(path)} ({reason})") from None
+
+
+def _sentencepiece(module: Any, content: bytes) -> Encoder:
+    processor = module.SentencePieceProcessor()
+    processor.LoadFromSerializedProto(content)
+    return processor.EncodeAsIds
+
+
+def _tokenizers(module: Any, content: bytes) -> Encoder:
+    tokenizer = module.Tokenizer.from_str(decode_text(content))
+    if getattr(tokenizer.model, "dropout", None):
+        raise ValueError("it splits words at random")
+    if hasattr(tokenizer, "compile"):  # From 1.0 on.
+        compiled = tokenizer.compile()
+        return lambda text: list(compiled.encode(text, add_special_tokens=False, padding=None, truncation=None).ids)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return lambda text: tokenizer.encode(text, add_special_tokens=False).ids

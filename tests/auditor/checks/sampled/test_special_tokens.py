@@ -1,0 +1,105 @@
+import pytest
+
+from tests.auditor.checks.sampled.helpers import sentences, signs, word_list
+
+PAD, EOS, BOS, UNK, TURN = range(5)
+WITH_PAD = ["<pad>", "</s>", "<s>", "<unk>", "<|eot_id|>"]
+WITHOUT_PAD = ["w0", "</s>", "<s>", "<unk>"]
+LIKE_GPT2 = ["w0", "<|endoftext|>"]
+ENCODER = [*WITH_PAD, "<mask>"]
+
+
+def fill(ids, value, length=20):
+    return [*ids, *[value] * (length - len(ids))]
+
+
+def padded(ids, pad):
+    return {"input_ids": fill(ids, pad), "attention_mask": fill([1] * len(ids), 0)}
+
+
+def kinds(tmp_path, reserved, make, **settings):
+    vocabulary = word_list(tmp_path / "words.txt", reserved)
+    return set(signs(tmp_path, [make(ids) for ids in sentences()], vocabulary, **settings))
+
+
+GOOD = {
+    "a language model": (WITH_PAD, lambda s: {"input_ids": [BOS, *s, EOS], "labels": [BOS, *s, EOS]}),
+    "labels shifted by one": (WITH_PAD, lambda s: {"input_ids": [BOS, *s], "labels": [*s, EOS]}),
+    "turns that end with a marker": (WITH_PAD, lambda s: {"input_ids": [*s, TURN, 9], "labels": [*s, TURN, -100]}),
+    "pad equal to EOS": (WITHOUT_PAD, lambda s: {**padded([*s, EOS], EOS), "labels": fill([*s, EOS], -100)}),
+    "padding with the unknown id": (WITHOUT_PAD, lambda s: {"input_ids": fill([*s, EOS], UNK)}),
+    "left padding with the BOS": (WITHOUT_PAD, lambda s: {"input_ids": fill([EOS, *s, BOS], BOS, 17)[::-1]}),
+    "left padding with GPT-2's EOS": (LIKE_GPT2, lambda s: {"input_ids": fill([EOS, *s], EOS, 16)[::-1]}),
+    "left padding": (WITH_PAD, lambda s: {"input_ids": fill([EOS, *s, BOS], PAD)[::-1]}),
+    "a classifier": (WITH_PAD, lambda s: {"input_ids": s, "label": [s[0] % 3]}),
+    "a tagger": (WITH_PAD, lambda s: {"input_ids": [*s, EOS], "labels": [*(id_ % 3 for id_ in s), -100]}),
+    "a masked LM": (ENCODER, lambda s: {"input_ids": [5, *s, EOS], "labels": fill([9], -100, len(s) + 2)}),
+    "an encoder's text": (ENCODER, lambda s: {"input_ids": s}),
+    "a reward model's pairs": (WITH_PAD, lambda s: {"chosen_input_ids": s, "rejected_input_ids": s[1:]}),
+    "windows": (WITH_PAD, lambda s: {"input_ids": s[:4], "labels": s[:4]}),
+    "padding after each packed EOS": (WITH_PAD, lambda s: {"targets": [*s, EOS, PAD, PAD, *s, EOS]}),
+    "padding under a mask": (
+        WITH_PAD,
+        lambda s: {"input_ids": [*s, PAD, 9, EOS], "attention_mask": [*[1] * len(s), 0, 1, 1]},
+    ),
+    "a packed decoder's input": (WITH_PAD, lambda s: {"decoder_input_tokens": [PAD, *s, PAD, *s], "targets": [9, EOS]}),
+    "a bag of masked ids": (ENCODER, lambda s: {"input_ids": [*s, EOS], "masked_lm_ids": [UNK, PAD, 9]}),
+    "a few unknown words": (WITH_PAD, lambda s: {"input_ids": [*s, *s, UNK, EOS]}),
+}
+BAD = {
+    "ids alone": ({"missing_eos"}, WITH_PAD, lambda s: {"input_ids": [BOS, *s]}),
+    "ids and their labels": ({"missing_eos"}, LIKE_GPT2, lambda s: {"input_ids": s, "labels": s}),
+    "padded ids": ({"missing_eos"}, WITH_PAD, lambda s: padded(s, PAD)),
+    "an EOS only as padding": ({"missing_eos"}, LIKE_GPT2, lambda s: padded(s, EOS)),
+    "a translation's targets": ({"missing_eos"}, WITH_PAD, lambda s: {"inputs": [*s, EOS], "targets": s}),
+    "a translation's labels": ({"missing_eos"}, WITH_PAD, lambda s: {"input_ids": [*s, EOS], "labels": s}),
+    "two BOS, and labels masked by id": (
+        {"repeated_bos", "masked_eos"},
+        WITHOUT_PAD,
+        lambda s: {**padded([BOS, BOS, *s, EOS], EOS), "labels": fill([BOS, BOS, *s], -100)},
+    ),
+    "shifted labels masked by id": (
+        {"masked_eos"},
+        LIKE_GPT2,
+        lambda s: {"input_ids": [*s, EOS], "labels": [*s[1:], -100, -100]},
+    ),
+    "two BOS after padding": ({"repeated_bos"}, WITH_PAD, lambda s: {"input_ids": [PAD, BOS, BOS, *s, EOS]}),
+    "two of GPT-2's BOS": ({"repeated_bos"}, LIKE_GPT2, lambda s: {"input_ids": [EOS, EOS, *s, EOS]}),
+    "a pad between tokens": ({"inner_padding"}, WITH_PAD, lambda s: {"inputs": [*s, PAD, 9, EOS]}),
+    "a pad that its mask counts": ({"inner_padding"}, WITH_PAD, lambda s: padded([9, PAD, *s, EOS], PAD)),
+    "many unknown words": ({"unknown_flood"}, WITH_PAD, lambda s: padded([UNK, UNK, *s, EOS], PAD)),
+}
+
+
+@pytest.mark.parametrize("shape", GOOD)
+def test_good_data_gets_no_warning(tmp_path, shape):
+    assert kinds(tmp_path, *GOOD[shape]) == set()
+
+
+@pytest.mark.parametrize("shape", BAD)
+def test_a_misplaced_special_token_gets_its_warning_and_no_other(tmp_path, shape):
+    expected, reserved, make = BAD[shape]
+    assert kinds(tmp_path, reserved, make) == expected
+
+
+def test_a_flood_of_unknown_ids_is_given_with_its_share(tmp_path):
+    records = [{"inputs": [*ids[:4], UNK, EOS]} for ids in sentences()]
+    sign = signs(tmp_path, records, word_list(tmp_path / "words.txt", WITH_PAD))["unknown_flood"]
+    assert "40 of 200 sampled tokens (20%)" in sign.message
+
+
+def test_one_zero_inside_a_tensor2tensor_sequence_is_shown(tmp_path):
+    records = [{"targets": [*ids, EOS]} for ids in sentences()]
+    records[7]["targets"][2] = 0
+    found = signs(tmp_path, records, word_list(tmp_path / "words.txt", ["<pad>", "<EOS>"]), t2t=True)
+    assert list(found) == ["inner_padding"]
+    assert "1 of 40 sampled records" in found["inner_padding"].message
+
+
+@pytest.mark.parametrize(
+    ("first", "expected"),
+    [(["the", "of"], True), (["the", "<unk>"], True), (["<pad>", "the"], True), (["PAD", "EOS"], False)],
+)
+def test_words_where_tensor2tensor_reserves_ids_get_a_warning(tmp_path, first, expected):
+    found = kinds(tmp_path, first, lambda s: {"targets": [*s, 1]}, t2t=True)
+    assert found == ({"reserved_ids_are_words"} if expected else set())

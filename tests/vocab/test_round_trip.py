@@ -1,0 +1,85 @@
+"""Runs with tokenizers 0.23 and with 1.0, whose interfaces differ."""
+
+import base64
+import json
+import pydoc_data.topics
+import random
+import shutil
+import sys
+
+import pytest
+
+from t2t_guard.vocab import read_vocabulary
+from t2t_guard.vocab.encoders import CannotEncode
+from t2t_guard.vocab.round_trip import round_trip_of
+from tests.support.installed import import_or_skip
+from tests.support.published import encoder, published_file
+
+import_or_skip("sentencepiece")
+import_or_skip("tokenizers")
+
+TEXT = pydoc_data.topics.topics["specialnames"][:20_000] + " 语言模型 😀 über 9,5 <|endoftext|> </s>"
+FILES = [
+    ("openai-community/gpt2", "tokenizer.json"),
+    ("google-bert/bert-base-uncased", "tokenizer.json"),
+    ("google-bert/bert-base-uncased", "vocab.txt"),
+    ("sentence-transformers/all-mpnet-base-v2", "tokenizer.json"),  # Its file pads and truncates.
+    ("google-t5/t5-small", "tokenizer.json"),
+    ("google-t5/t5-small", "spiece.model"),
+]
+
+
+def changed(round_trip, ids):
+    words = set(round_trip.words(ids))
+    assert len(words) > 100
+    return [word for word in words if round_trip.again(word) != word]
+
+
+@pytest.mark.parametrize(("model", "name"), FILES)
+def test_a_tokenizers_own_words_come_back_wherever_they_are_cut_and_shuffled_ones_do_not(tmp_path, model, name):
+    round_trip = round_trip_of(read_vocabulary(published_file(model, name, tmp_path)))
+    ids = encoder(model)(TEXT)
+    windows = [id_ for start in range(0, len(ids), 7) for id_ in (*ids[start : start + 7], -1)]
+    assert changed(round_trip, ids) == changed(round_trip, windows) == []
+    assert len(changed(round_trip, random.Random(0).choices(ids, k=20_000))) > 10
+
+
+def test_a_map_of_tokens_needs_the_tokenizer_beside_it(tmp_path):
+    path = published_file(FILES[0][0], "vocab.json", tmp_path)
+    with pytest.raises(CannotEncode, match=r"vocab\.json does not say how to encode"):
+        round_trip_of(read_vocabulary(path))
+    published_file(*FILES[0], tmp_path)
+    assert changed(round_trip_of(read_vocabulary(path)), encoder(FILES[0][0])(TEXT)) == []
+
+
+@pytest.mark.parametrize(("file", "library"), [(FILES[0], "tokenizers"), (FILES[-1], "sentencepiece")])
+def test_a_missing_library_is_named_with_its_extra(tmp_path, monkeypatch, file, library):
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(CannotEncode, match=rf"needs the {library} package: pip install 't2t_guard\[tokenizers\]'"):
+        round_trip_of(read_vocabulary(published_file(*file, tmp_path)))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"normalizer": {"type": "NoSuchStep"}}, "tokenizers cannot load changed.json"),
+        ({"normalizer": {"type": "Replace", "pattern": {"String": "e"}, "content": "ee"}}, "its own ids back"),
+    ],
+)
+def test_a_tokenizer_that_cannot_judge_its_own_ids_is_not_asked(tmp_path, change, reason):
+    path = tmp_path / "changed.json"
+    shutil.move(published_file(*FILES[0], tmp_path), path)
+    path.write_text(json.dumps({**json.loads(path.read_bytes()), **change}))
+    with pytest.raises(CannotEncode, match=reason):
+        round_trip_of(read_vocabulary(str(path)))
+
+
+def test_a_tiktoken_file_has_the_size_and_text_that_tiktoken_gives(tmp_path):
+    tiktoken = import_or_skip("tiktoken")
+    tokens = [*(bytes([byte]) for byte in range(256)), b"ab", b" ab", "語".encode()[:2]]
+    path = tmp_path / "small.tiktoken"
+    path.write_bytes(b"".join(b"%s %d\n" % (base64.b64encode(token), rank) for rank, token in enumerate(tokens)))
+    ranks = import_or_skip("tiktoken.load").load_tiktoken_bpe(str(path))
+    real = tiktoken.Encoding("small", pat_str=r" ?\S+|\s", mergeable_ranks=ranks, special_tokens={})
+    vocabulary = read_vocabulary(str(path))
+    assert (vocabulary.size, vocabulary.decode(real.encode("ab ab\n語"))) == (real.n_vocab, "ab ab\n語")
