@@ -1,7 +1,7 @@
 """A model's tables, and which of them bounds each feature."""
 
 import re
-from typing import Dict, NamedTuple, Optional
+from typing import Dict, NamedTuple, Optional, Tuple
 
 from t2t_guard import storage
 from t2t_guard.checkpoints import config as configs
@@ -63,6 +63,16 @@ class Model(NamedTuple):
             rows = self.t2t.rows_for(vocab_size)
             candidates = tuple(table for table in candidates if table.rows == rows) or candidates
         return _agreed(candidates)
+
+    def bound(self, feature: str, table: Table, vocab_size: Optional[int] = None) -> Tuple[int, str]:
+        """The bound that a table sets, and its source. No token has a row that `vocab_divisor` added."""
+        source = f"{table.name} in {self.source}"
+        if self.t2t and table.purpose == WORDS:
+            recorded = self.t2t.recorded(feature)
+            size = recorded.vocab_size if recorded else vocab_size
+            if size and size < table.rows == self.t2t.rows_for(size):
+                return size, f"{source}, before vocab_divisor"
+        return table.rows, source
 
     def positions_for(self, feature: str) -> Optional[Positions]:
         return self.positions[_side_of(feature.rpartition("/")[2])]
@@ -158,9 +168,9 @@ def _on_side(found: Tables, side: str) -> Tables:
 
 
 def _words(found: Tables, side: str) -> Tables:
-    """A model with one half, such as OPT's `decoder`, uses that half's table for every feature."""
+    """A side's own tables, else all: those that it shares, or those of a model with one half, as OPT's `decoder`."""
     words = _with_purpose(found, WORDS)
-    return _on_side(words, side) or words
+    return tuple(table for table in words if table.side == side) or tuple(sorted(words, key=lambda t: bool(t.side)))
 
 
 def _beside_words(found: Tables, purpose: str, side: str) -> Tables:

@@ -7,7 +7,7 @@ from t2t_guard import storage
 from t2t_guard.checkpoints.config import positive
 from t2t_guard.checkpoints.files import exists
 from t2t_guard.checkpoints.headers.common import MAX_HEADER_BYTES, BadCheckpoint, read_json, reading
-from t2t_guard.manifest import Manifest, parse_manifest, vocabulary_hash
+from t2t_guard.manifest import Manifest, ManifestFeature, parse_manifest, vocabulary_hash
 
 # Guarded training writes it: a manifest without shards, whose features are named as the model sees them.
 VOCABULARY_RECORD = "trained_vocabularies.json"
@@ -27,6 +27,9 @@ class T2TRun(NamedTuple):
         """A `_rev` problem feeds the stored targets to the model as its inputs."""
         swap = {"inputs": "targets", "targets": "inputs"} if re.search(r"_rev(_copy)?$", self.problem) else {}
         return swap.get(stored, stored)
+
+    def recorded(self, stored: str) -> Optional[ManifestFeature]:
+        return self.record.features.get(self.model_feature(stored)) if self.record else None
 
     def rows_for(self, vocab_size: int) -> int:
         return vocab_size + -vocab_size % (self.vocab_divisor or 1)

@@ -32,7 +32,7 @@ _OPTIMIZER_SLOT = re.compile(
     r"^training/|OPTIMIZER_SLOT|(^|[./])optimizer(_states?|_state_dict|_weights)?[./](?!_trainable)|"
     r"[./](Adam(_1)?|adam_[mv]|exp_avg(_sq)?)$"
 )
-_NOT_TEXT = re.compile(r"vision|visual|image|patch|audio|speech|entity")
+_NOT_TEXT = re.compile(r"vision|visual|image|patch|audio|speech|entity|qformer")
 _INSIDE_A_LAYER = re.compile(r"(^|\.)(layers?|blocks?|h)\.\d+\.")
 _T2T_VARIABLE = re.compile(
     r"(?P<table>.*?(?P<modality>symbol|class_label)_modality_(?P<rows>[1-9]\d{0,17})_\d+(/\w+)*?)"
