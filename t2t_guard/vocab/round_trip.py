@@ -94,6 +94,11 @@ class RoundTrip:
         return self._mark == "_"
 
     @property
+    def merges_at_joins(self) -> bool:
+        """Byte-level BPE marks only spaces, so two texts that were encoded apart can meet inside a word."""
+        return self._mark == "\u0120"
+
+    @property
     def can_be_sampled(self) -> bool:
         return self._mark not in ("_", "##")
 
@@ -146,7 +151,7 @@ class RoundTrip:
         # "999" may be "9", "99" or "99", "9": the scores are equal, and libraries differ.
         is_tie = sorted(pieces) == sorted(word)
         # Text may spell a special token. ALBERT's own code splits a comma from the digit before it.
-        is_exempt = not self._markers.isdisjoint(ids) or any(map(_DIGIT_AND_COMMA.search, pieces))
+        is_exempt = not self._markers.isdisjoint(ids) or any(map(_DIGIT_AND_COMMA.search, pieces + word))
         return whole if is_tie or is_exempt else pieces
 
     def gets_back(self, text: str) -> bool:

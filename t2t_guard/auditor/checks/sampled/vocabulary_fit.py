@@ -74,7 +74,7 @@ def _mismatch(
 
 def _describe(splits: Splits, round_trip: RoundTrip) -> str:
     word = min(list(splits.changed)[:10], key=lambda word: (not round_trip.text(word).isalpha(), len(word)))
-    stored, expected = (" + ".join(map(repr, pieces[:4])) for pieces in (word, round_trip.again(word)))
+    stored, expected = (repr(" ".join(pieces)[:60]) for pieces in (word, round_trip.again(word)))
     changed = sampled_share(len(splits.changed), splits.words, "word")
     return f"it splits {changed} of several pieces in another way, such as {stored}, which it writes as {expected}"
 

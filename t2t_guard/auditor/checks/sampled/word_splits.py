@@ -13,6 +13,7 @@ _MAX_WORDS = 2000
 _MIN_CHANGED = 3
 # Good data has odd words where texts were cut or joined. Foreign ids have about as many as shuffled ones.
 _SHARE_OF_SHUFFLED = 0.25
+_NEARLY_SHUFFLED = 0.7
 _ALWAYS_ENOUGH = 0.05
 _ENOUGH_WITHOUT_JOINS = 0.005
 _MASKS_PER_RANDOM_TOKEN = 8  # As BERT masks its input.
@@ -75,8 +76,11 @@ def compare_splits(texts: List[Text], round_trip: RoundTrip, masks: List[int]) -
     changed_share = unexplained / len(first_text)
     if round_trip.ignores_joins:
         return splits._replace(is_foreign=changed_share >= _ENOUGH_WITHOUT_JOINS)
-    enough = changed_share >= _ALWAYS_ENOUGH or changed_share >= _SHARE_OF_SHUFFLED * _when_shuffled(texts, round_trip)
-    return splits._replace(is_foreign=enough)
+    shuffled = _when_shuffled(texts, round_trip)
+    if round_trip.merges_at_joins and changed_share < _NEARLY_SHUFFLED * shuffled:
+        unexplained -= len({id(text) for text in changed.values()})  # Each record may be a pair of texts.
+    enough = max(_MIN_CHANGED, len(first_text) * min(_ALWAYS_ENOUGH, _SHARE_OF_SHUFFLED * shuffled))
+    return splits._replace(is_foreign=unexplained >= enough)
 
 
 def _when_shuffled(texts: List[Text], round_trip: RoundTrip) -> float:
