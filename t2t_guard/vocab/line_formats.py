@@ -14,7 +14,7 @@ from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
 FAIRSEQ_NAME = re.compile(r"(.+\.)?dict(\..+)?\.txt")
 _FAIRSEQ_RESERVED = ["<s>", "<pad>", "</s>", "<unk>"]
 _FAIRSEQ_LINE = re.compile(r"(.*) (-?[0-9]+)( #fairseq:overwrite)?")
-_TIKTOKEN_START = re.compile(r"[A-Za-z0-9+/]{2}== 0\r*\n[A-Za-z0-9+/]{2}== 1\r*(\n|$)")
+_TIKTOKEN_START = re.compile(r"[A-Za-z0-9+/]{2}== 0[ \t\r]*\n[A-Za-z0-9+/]{2}== 1[ \t\r]*(\n|$)")
 _SAMPLE_CHARACTERS = 4096
 _QUOTES = ("'", '"')
 _SCORE = re.compile(r"-?[0-9]+([.,][0-9]+)?(e[-+]?[0-9]+)?", re.IGNORECASE)

@@ -9,7 +9,7 @@ from t2t_guard.vocab.detokenize import join_tfds_subwords
 from t2t_guard.vocab.special_ids import SpecialIds
 from t2t_guard.vocab.vocabulary import Vocabulary
 
-_HEADER = re.compile(r"### (Subword|Token|Byte)TextEncoder\n### Metadata: (.*)\n?")
+_HEADER = re.compile(r"### (Subword|Token|Byte)TextEncoder[ \t]*\n### Metadata: (.*)\n?")
 _BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
 _MAX_BUCKETS = 2**24
 
@@ -25,7 +25,7 @@ def parse_tfds(text: str, name: str) -> Optional[Vocabulary]:
     if header[1] == "Token":
         return _whole_words(lines, header[2], name)
     if header[1] == "Subword":
-        lines = list(filter(None, (line[1:-1] for line in lines)))
+        lines = list(filter(None, (line.strip()[1:-1] for line in lines)))
     tokens = dict(enumerate(["<pad>", *lines, *_BYTES]))
     return Vocabulary(len(tokens), name, tokens.copy, join_tfds_subwords, special=SpecialIds(0, all=frozenset([0])))
 
