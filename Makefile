@@ -10,6 +10,9 @@ VERSION_tf215 = 3.11
 VERSION_torch = 3.11
 VERSION_cluster = 3.11
 VERSION_peers = 3.11
+VERSION_formats = 3.11
+VERSION_tokenizers = 3.11
+VERSION_evaluation = 3.11
 
 SUITES = core tf222 tf115 tf215 torch cluster native packaging newest
 STACKS = dev tf222 tf215 tf115 torch cluster newest

@@ -60,6 +60,14 @@ setup(
         "torch": ["torch>=2.0"],
         "transformers": ["torch>=2.0", "transformers"],
         "dgl": ["dgl==1.1.3", "packaging", "torch>=2.0"],
+        "formats": [
+            # Older releases of pyarrow unpickle from files, or cannot verify page checksums.
+            f"pyarrow>=15; {NEW_PYTHON}",
+            'array-record>=0.8.1; python_version >= "3.10" and '
+            '(sys_platform == "linux" or sys_platform == "darwin" and platform_machine == "arm64")',
+            "orjson>=3.9",
+        ],
+        "tokenizers": ["sentencepiece", "tokenizers"],
         "beam": ["apache-beam>=2.48"],
         "s3": ["s3fs>=2023.1"],
         "gcs": ["gcsfs>=2023.1"],

@@ -4,8 +4,8 @@ import functools
 import inspect
 from typing import TYPE_CHECKING, Any, Callable, Optional
 
+from t2t_guard.auditor.report import Report
 from t2t_guard.auditor.request import Request
-from t2t_guard.auditor.results.report import Report
 from t2t_guard.auditor.stages import run_audit
 
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 import shlex
 import unicodedata
+from typing import Sequence
 
 
 def printable(text: str) -> str:
@@ -36,6 +37,12 @@ def stored_name(feature: str) -> bytes:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], limit: int = 6) -> str:
+    """`a, b and c`; past the limit, `a, b and 7 more`."""
+    shown = list(names) if len(names) <= limit else [*names[: limit - 1], f"{len(names) - limit + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def share(part: int, whole: int) -> str:

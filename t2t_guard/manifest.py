@@ -1,8 +1,8 @@
-"""The manifest: what guarded generation knew when it wrote a problem's shards. See docs/formats.md."""
+"""The manifest: what was known of a dataset when it was written, or last found clean. See docs/formats.md."""
 
 import hashlib
 import json
-from typing import Any, Dict, NamedTuple, Optional, Tuple
+from typing import Any, Dict, Mapping, NamedTuple, Optional, Tuple
 
 FORMAT_VERSION = 1
 _PREFIX, _SUFFIX = "manifest.", ".json"
@@ -12,6 +12,9 @@ class ManifestFeature(NamedTuple):
     vocab_size: int
     allow: Tuple[int, ...] = ()
     vocab_file: Optional[str] = None  # None for class labels and bytes.
+    special: Optional[Dict[str, Optional[int]]] = None  # Those of pad, eos, bos and unknown that are known.
+    max_length: Optional[int] = None
+    is_word_table: bool = False  # The size was given for all features, not for this one.
 
 
 class Manifest(NamedTuple):
@@ -22,6 +25,8 @@ class Manifest(NamedTuple):
     vocabularies: Dict[str, str]  # File name to vocabulary_hash().
     shards: Dict[str, int]  # File name to record count.
     exempt: Tuple[str, ...] = ()  # Stored numeric features that the problem says are not ids.
+    allow: Mapping[str, Tuple[int, ...]] = {}  # For id features without a size.
+    is_t2t: bool = True
 
     def to_bytes(self) -> bytes:
         document = {
@@ -29,6 +34,8 @@ class Manifest(NamedTuple):
             "problem": self.problem,
             "features": {name: feature._asdict() for name, feature in self.features.items()},
             "exempt": list(self.exempt),
+            "allow": dict(self.allow),
+            "tensor2tensor": self.is_t2t,
             "vocabularies": {name: {"sha256": digest} for name, digest in self.vocabularies.items()},
             "shards": {name: {"records": records} for name, records in self.shards.items()},
         }
@@ -38,6 +45,10 @@ class Manifest(NamedTuple):
 def manifest_name(problem: str) -> str:
     """Training reads `<problem>-train*`, so the name must not begin with the problem's."""
     return _PREFIX + problem + _SUFFIX
+
+
+def dataset_of_manifest(name: str) -> Optional[str]:
+    return name[len(_PREFIX) : -len(_SUFFIX)] if name.startswith(_PREFIX) and name.endswith(_SUFFIX) else None
 
 
 def vocabulary_hash(content: bytes) -> str:
@@ -60,6 +71,8 @@ def parse_manifest(content: bytes) -> Manifest:
             vocabularies={name: _typed(v["sha256"], str, "sha256") for name, v in document["vocabularies"].items()},
             shards={name: _typed(v["records"], int, "records") for name, v in document["shards"].items()},
             exempt=tuple(_typed(name, str, "exempt") for name in document["exempt"]),
+            allow={name: _integers(values, "allow") for name, values in document.get("allow", {}).items()},
+            is_t2t=_typed(document.get("tensor2tensor", True), bool, "tensor2tensor"),
         )
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ValueError(f"not valid JSON: {error}") from None
@@ -70,11 +83,26 @@ def parse_manifest(content: bytes) -> Manifest:
 
 
 def _feature(entry: Dict[str, Any]) -> ManifestFeature:
-    vocab_size, vocab_file = _typed(entry["vocab_size"], int, "vocab_size"), entry["vocab_file"]
-    allow = tuple(_typed(value, int, "allow") for value in entry["allow"])
-    if vocab_size <= 0 or any(not -(2**63) <= value < 2**63 for value in (vocab_size, *allow)):
-        raise ValueError("a vocab_size or an allowed value is out of range")
-    return ManifestFeature(vocab_size, allow, None if vocab_file is None else _typed(vocab_file, str, "vocab_file"))
+    (vocab_size,), vocab_file = _integers([entry["vocab_size"]], "vocab_size", 1), entry["vocab_file"]
+    special, max_length = entry.get("special"), entry.get("max_length")
+    if special is not None:
+        special = {name: special[name] for name in ("pad", "eos", "bos", "unknown") if name in special}
+        _integers([id_ for id_ in special.values() if id_ is not None], "special", 0)
+    return ManifestFeature(
+        vocab_size,
+        _integers(entry["allow"], "allow"),
+        None if vocab_file is None else _typed(vocab_file, str, "vocab_file"),
+        special,
+        None if max_length is None else _integers([max_length], "max_length", 1)[0],
+        _typed(entry.get("is_word_table", False), bool, "is_word_table"),
+    )
+
+
+def _integers(values: Any, key: str, minimum: int = -(2**63)) -> Tuple[int, ...]:
+    numbers = tuple(_typed(value, int, key) for value in values)
+    if any(not minimum <= number < 2**63 for number in numbers):
+        raise ValueError(f"a value of {key} is out of range")
+    return numbers
 
 
 def _typed(value: Any, expected: type, key: str) -> Any:

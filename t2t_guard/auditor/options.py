@@ -6,10 +6,13 @@ from typing import Any, Callable, Dict, Iterator, Mapping, NamedTuple, Optional,
 
 from t2t_guard import storage
 from t2t_guard.auditor.request import Request
+from t2t_guard.auditor.results.kinds import KINDS, SOMETIMES_WARNINGS, WARNING
 from t2t_guard.errors import AuditError
 from t2t_guard.rules import INT64_MAX
 
-REPAIR_MODES = ("pad", "strip", "drop")
+REPAIR_MODES = ("pad", "strip", "unknown", "drop")
+DTYPES = tuple(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("u", ""))
+_WARNINGS = (*(name for name, kind in KINDS.items() if kind.severity == WARNING), *SOMETIMES_WARNINGS)
 
 T = TypeVar("T")
 Scope = Optional[str]  # A feature, or None for all id features.
@@ -27,6 +30,15 @@ class Options(NamedTuple):
     problem: Optional[str]
     t2t_usr_dir: Optional[str]
     load_problem: bool
+    exclude: Tuple[str, ...]
+    dtype: Optional[str]
+    checkpoint: Optional[str]
+    tables: Dict[str, str]
+    max_lengths: Dict[Scope, int]
+    pad_id: Optional[int]
+    eos_id: Optional[int]
+    ignore: Tuple[str, ...]
+    write_manifest: bool
     vocab_sizes: Dict[Scope, int]
     vocab_files: Dict[Scope, str]
     features: Optional[Tuple[str, ...]]
@@ -40,7 +52,7 @@ class Options(NamedTuple):
 
     @property
     def features_with_bounds(self) -> Set[str]:
-        return {scope for scope in (*self.vocab_sizes, *self.vocab_files) if scope is not None}
+        return {scope for scope in (*self.vocab_sizes, *self.vocab_files, *self.tables) if scope is not None}
 
 
 def make_options(asked: Request) -> Options:
@@ -51,6 +63,19 @@ def make_options(asked: Request) -> Options:
         problem=asked.problem,
         t2t_usr_dir=as_path(asked.t2t_usr_dir, "t2t_usr_dir") if asked.t2t_usr_dir else None,
         load_problem=bool(asked.load_problem or asked.t2t_usr_dir),
+        exclude=tuple(as_path(pattern, "exclude") for pattern in _each(asked.exclude)),
+        dtype=None
+        if asked.dtype is None
+        else _one_of(getattr(asked.dtype, "__name__", str(asked.dtype)), DTYPES, "dtype"),
+        checkpoint=None if asked.checkpoint is None else as_path(asked.checkpoint, "checkpoint"),
+        tables=_tables(asked.table),
+        max_lengths=_by_scope(asked.max_length, "max_length", lambda value: as_integer(value, "max_length", 1)),
+        pad_id=None if asked.pad_id is None else as_integer(asked.pad_id, "pad_id", 0),
+        eos_id=None if asked.eos_id is None else as_integer(asked.eos_id, "eos_id", 0),
+        ignore=tuple(
+            _one_of(kind, _WARNINGS, "ignore") for kinds in _each(asked.ignore) for kind in str(kinds).split(",")
+        ),
+        write_manifest=bool(asked.write_manifest),
         vocab_sizes=_by_scope(asked.vocab_size, "vocab_size", lambda value: as_integer(value, "vocab_size", 1)),
         vocab_files=_by_scope(asked.vocab_file, "vocab_file", lambda value: as_path(value, "vocab_file")),
         features=None if asked.features is None else _feature_list(asked.features),
@@ -67,6 +92,8 @@ def make_options(asked: Request) -> Options:
     left_out = options.features and sorted(options.features_with_bounds - set(options.features))
     if left_out:
         raise AuditError(f"a bound is given for {left_out[0]}, which --features leaves out")
+    if options.tables and not options.checkpoint:
+        raise AuditError("--table needs --checkpoint")
     if asked.runner and options.repair:
         raise AuditError("a repair runs on this machine: pass --repair_dir or --runner, not both")
     if asked.runner_args and not asked.runner:
@@ -80,12 +107,24 @@ def _repair_options(asked: Request) -> Optional[RepairOptions]:
         if mode is not None or asked.unknown_id is not None or asked.force:
             raise AuditError("--repair_mode, --unknown_id and --force need --repair_dir")
         return None
-    if mode not in (None, *REPAIR_MODES):
-        raise AuditError(f"--repair_mode is one of {', '.join(REPAIR_MODES)}, not {mode!r}")
+    mode = _one_of("pad" if mode is None else mode, REPAIR_MODES, "repair_mode")
     if mode == "drop" and asked.unknown_id is not None:
         raise AuditError("--repair_mode drop changes no id, so it takes no --unknown_id")
     unknown_id = None if asked.unknown_id is None else as_integer(asked.unknown_id, "unknown_id", 0)
-    return RepairOptions(as_path(asked.repair_dir, "repair_dir"), mode or "pad", unknown_id, bool(asked.force))
+    return RepairOptions(as_path(asked.repair_dir, "repair_dir"), mode, unknown_id, bool(asked.force))
+
+
+def _one_of(value: str, choices: Tuple[str, ...], name: str) -> str:
+    if value not in choices:
+        raise AuditError(f"--{name} is one of {', '.join(choices)}, not {value!r}")
+    return value
+
+
+def _tables(tables: Any) -> Dict[str, str]:
+    by_scope = _by_scope(tables, "table", str)
+    if None in by_scope:
+        raise AuditError(f"--table takes FEATURE=NAME, such as input_ids=wte.weight, not {by_scope[None]!r}")
+    return {str(feature): name for feature, name in by_scope.items()}
 
 
 def as_path(value: Any, name: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any, Iterable, Mapping, Optional, Sequence, Union
 Path = Union[str, "os.PathLike[str]"]
 _Size = Union[int, str, Mapping[str, int]]
 _File = Union[Path, Mapping[str, Path]]
+_Table = Union[str, Mapping[str, str]]
 _Allowed = Union[str, Mapping[str, Union[int, Iterable[int]]]]
 WHAT, BOUNDS, OUTPUT, REPAIR, WHERE = GROUPS = ("what to audit", "bounds", "output", "repair", "where it runs")
 
@@ -24,10 +25,20 @@ class Request:
 
     data_dir: Union[Path, Sequence[Path]]
     problem: Optional[str] = _flag(WHAT, "NAME", "only this problem's shards")
+    exclude: Union[str, Sequence[str], None] = _flag(WHAT, "GLOB", "leave out these files or folders", repeats=True)
+    dtype: Optional[str] = _flag(WHAT, "NAME", "the type of ids in files that do not record it, such as uint16")
+    flagfile: Union[Path, Sequence[Path], None] = _flag(WHAT, "FILE", "more flags, one a line", repeats=True)
     vocab_size: Union[_Size, Sequence[_Size], None] = _flag(BOUNDS, "[FEATURE=]N", "ids must be below N", repeats=True)
     vocab_file: Union[_File, Sequence[_File], None] = _flag(
-        BOUNDS, "[FEATURE=]PATH", "a vocabulary, tokenizer or model config", repeats=True
+        BOUNDS, "[FEATURE=]PATH", "a vocabulary, tokenizer, model config or their folder", repeats=True
     )
+    checkpoint: Optional[Path] = _flag(BOUNDS, "PATH", "take the bounds from a model's tables")
+    table: Union[_Table, Sequence[_Table], None] = _flag(
+        BOUNDS, "FEATURE=NAME", "which of its tables a feature indexes", repeats=True
+    )
+    max_length: Union[_Size, Sequence[_Size], None] = _flag(BOUNDS, "[FEATURE=]N", "the longest sequence", repeats=True)
+    pad_id: Optional[int] = _flag(BOUNDS, "N", "the pad id (default: the tokenizer's, or 0)")
+    eos_id: Optional[int] = _flag(BOUNDS, "N", "the id that ends a sequence (default: the tokenizer's, or 1)")
     features: Union[str, Sequence[str], None] = _flag(BOUNDS, "A,B", "exactly these are the id features")
     allow: Union[_Allowed, Sequence[_Allowed], None] = _flag(
         BOUNDS, "FEATURE=VALUE", "a deliberate value, such as targets=-1", repeats=True
@@ -38,12 +49,17 @@ class Request:
     html: Optional[Path] = _flag(OUTPUT, "PATH", "write the report as one page, with histograms")
     max_findings: int = _flag(OUTPUT, "N", "how many findings are listed (default 100; 0 for all)", 100)
     strict: bool = _flag(OUTPUT, None, "warnings count as errors")
+    ignore: Union[str, Sequence[str], None] = _flag(OUTPUT, "KIND", "hide one kind of warning", repeats=True)
+    write_manifest: bool = _flag(OUTPUT, None, "if the data is clean, record its bounds and counts beside it")
     repair_dir: Optional[Path] = _flag(REPAIR, "DIR", "write a repaired copy here, and audit that")
     repair_mode: Optional[str] = _flag(
-        REPAIR, "MODE", "pad: leaked padding becomes 0 (default); strip: it is removed; drop: bad records are left out"
+        REPAIR,
+        "MODE",
+        "pad: leaked padding becomes the pad id (default); strip: it is removed; "
+        "unknown: every bad id becomes --unknown_id; drop: bad records are left out",
     )
     unknown_id: Optional[int] = _flag(REPAIR, "N", "map other bad ids to N, in place of dropping their records")
-    force: bool = _flag(REPAIR, None, "repair even if over a tenth of the records are dropped")
+    force: bool = _flag(REPAIR, None, "repair even if over a tenth of a split is lost, or the ids look foreign")
     workers: Optional[int] = _flag(WHERE, "N", "threads (default: all cores)")
     runner: Optional[str] = _flag(WHERE, "NAME", "an Apache Beam runner; Beam's options follow as --option=value")
     runner_args: Sequence[str] = ()

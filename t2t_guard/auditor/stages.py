@@ -1,40 +1,48 @@
-"""A whole audit: plan, scan, conclude, and then repair or write files if asked."""
+"""A whole audit: plan, repair if asked, scan, conclude, and write files."""
 
-from dataclasses import replace
-from typing import Optional
+from typing import List, Optional
 
+from t2t_guard.auditor.flags import with_flagfile_read
 from t2t_guard.auditor.options import make_options
-from t2t_guard.auditor.output.files import as_json, check_destination, write_text
+from t2t_guard.auditor.output.files import as_json, check_destinations, remove_earlier_report, write_text
 from t2t_guard.auditor.plan.bounds import Vocabularies
 from t2t_guard.auditor.plan.planner import ProblemLoader, make_plan
+from t2t_guard.auditor.report import Report
 from t2t_guard.auditor.request import Request
-from t2t_guard.auditor.results.report import Report
+from t2t_guard.auditor.run.tasks import gather
 from t2t_guard.auditor.run.threads import OnProgress, scan_locally
-from t2t_guard.auditor.verdict.conclude import conclude
+from t2t_guard.auditor.verdict.conclude import report_on
 
 
 def run_audit(
     request: Request, load_problem: Optional[ProblemLoader] = None, on_progress: Optional[OnProgress] = None
 ) -> Report:
+    """What is seldom asked for is imported only then: a plain audit must start quickly."""
+    request = with_flagfile_read(request)
+    remove_earlier_report(request.json)
+    remove_earlier_report(request.html)
     options, vocabularies = make_options(request), Vocabularies()
     plan = make_plan(options, vocabularies, load_problem)
-    check_destination(options.json, "json", plan)
-    check_destination(options.html, "html", plan)
-
-    # Each of these is imported only when asked for: a plain audit must start quickly.
+    check_destinations(plan, vocabularies)
+    summary = None
+    notes: List[str] = []
     if options.repair:
         from t2t_guard.auditor.repair import write_repair
 
-        summary, notes = write_repair(plan, options.repair, on_progress)
-        copy = make_plan(options._replace(paths=(options.repair.folder,)), vocabularies, load_problem)
-        report = conclude(copy, scan_locally(copy, on_progress), vocabularies)
-        report = replace(report, repair=summary, notes=(*notes, *report.notes))
-    elif request.runner:
+        summary, notes = write_repair(plan, options.repair, vocabularies, on_progress)
+        plan = make_plan(options._replace(paths=(options.repair.folder,), exclude=()), vocabularies, load_problem)
+    if request.runner:
         from t2t_guard.auditor.run.beam import scan_with_runner
 
-        report = conclude(plan, scan_with_runner(plan, request.runner, request.runner_args), vocabularies)
+        results = gather(plan, scan_with_runner(plan, request.runner, request.runner_args))
     else:
-        report = conclude(plan, scan_locally(plan, on_progress), vocabularies)
+        results = gather(plan, scan_locally(plan, on_progress))
+    found = report_on(plan, results, vocabularies)
+    if options.write_manifest:
+        from t2t_guard.auditor.output.manifests import write_manifests
+
+        notes += write_manifests(results, found.status, vocabularies)
+    report = Report._of(found, repair=summary, notes=(*notes, *found.notes))
     if options.json:
         write_text(options.json, as_json(report))
     if options.html:

@@ -2,8 +2,8 @@
 
 from typing import Any, Dict, Sequence
 
+from t2t_guard.auditor.report import Report
 from t2t_guard.auditor.request import Request
-from t2t_guard.auditor.results.report import Report
 from t2t_guard.auditor.stages import run_audit
 from t2t_guard.rules import IdRule
 from t2t_guard.t2t.state import state_of

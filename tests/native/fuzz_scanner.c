@@ -19,15 +19,17 @@ static void require(bool condition) {
 static scanner *new_scanner(const kernel *k, const uint8_t *settings) {
     options chosen = {k, settings[1] & 1 ? 3 : INT64_MAX, settings[1] & 2, settings[2] & 3, {0}, 0};
     for (int f = 0; f < FAULTS; f++) chosen.kind_of[f] = 1ull << (f == END_MINUS_100 ? END_MINUS_1 : f);
-    chosen.error_kinds = (1ull << EMPTY_RECORD) - 1;
+    chosen.error_kinds = ((1ull << EMPTY_RECORD) - 1) | ~0ull << FIRST_SIGN;
     scanner *s = scanner_new(chosen, RULES);
     int64_t allowed[] = {IGNORE_INDEX, settings[1] & 4 ? -1 : IGNORE_INDEX};
     for (size_t i = 0; i < RULES; i++) {
         const uint8_t *name = (const uint8_t *)ID_FEATURES[i];
         rule r = {BOUNDS[settings[0] % 16], allowed, i == 3 || (i == 1 && settings[1] & 8) ? 2 : 0, i == 1, i != 3,
-                  settings[2] >> 2 & 1, settings[2] & 8 ? 102 : 1};
+                  settings[2] >> 2 & 1, settings[2] & 8 ? 102 : 1, settings[2] & 16 ? 20 : -1, settings[2] & 32 ? 8 : -1,
+                  i < 2 ? -1 : 0, true, i == 1, i == 2, i < 3, settings[2] & 64 ? 7 : 0, {0, 1, IGNORE_INDEX}, 3};
         scanner_add_rule(s, (span){name, name + strlen(ID_FEATURES[i])}, r);
     }
+    scanner_link_partners(s);
     return s;
 }
 
@@ -47,9 +49,10 @@ static uint64_t mix(uint64_t hash, const void *bytes, size_t size) {
 
 static uint64_t digest_of_feature(const feature *f) {
     int64_t totals[] = {f->records, f->ids, f->min, f->max, f->min_length, f->max_length, f->bytes_records,
-                        f->float_records};
+                        f->float_records, f->min_non_negative};
     uint64_t hash = mix(mix(f->in_lists, f->name, f->name_size), totals, sizeof totals);
     for (int g = 0; g < GROUPS; g++) hash = mix(hash, &f->evidence[g], offsetof(evidence, last_serial));
+    hash = mix(hash, f->signs, sizeof f->signs);
     return f->histograms ? mix(hash, f->histograms, sizeof *f->histograms) : hash;
 }
 
@@ -101,7 +104,8 @@ static uint64_t digest_record_by_record(const kernel *k, const uint8_t *settings
 static void require_clean_repair(const scanner *mender, const uint8_t *settings) {
     scanner *s = new_scanner(mender->options.kernel, settings);
     require(scan_copy(s, mender->kept.bytes, mender->kept.size) == mender->kept.size);
-    require((size_t)s->bad_records == mender->left.size / (6 * sizeof(int64_t)));
+    bool stripping_may_misalign = settings[2] & 64; /* Python leaves such features to itself. */
+    require(stripping_may_misalign || (size_t)s->bad_records == mender->left.size / (6 * sizeof(int64_t)));
     scanner_free(s);
 }
 

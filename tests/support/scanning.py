@@ -5,7 +5,7 @@ import io
 from t2t_guard.auditor.formats.tfrecord.engine import new_scanner
 from t2t_guard.auditor.formats.tfrecord.mend import take_repaired
 from t2t_guard.auditor.formats.tfrecord.walk import Listener, Walk
-from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
+from t2t_guard.auditor.results.spec import NO_BOUND, ScanRule, ScanSpec, Sign
 from tests.support.strategies import ID_FEATURES
 
 
@@ -20,11 +20,21 @@ class Trickle(io.BytesIO):
         return super().readinto(room[: self._random.choice([1, 11, 12, 13, 100, 1000, 5000, 10**6, 10**6])])
 
 
-def spec_for(bound, **settings):
-    rules = tuple(
-        ScanRule(name, bound, (-100,) * (name == "labels"), name == "targets", name != "labels") for name in ID_FEATURES
-    )
-    return ScanSpec(rules, **{"max_findings": 10**6, **settings})
+def spec_for(bound, eos=1, signs=False, **settings):
+    """With `signs`, every check of lengths is on as well."""
+    rules = [
+        ScanRule(name, bound, bytes_are_wrong=name == "targets", eos=eos, may_mend=True, pad=eos % 2)
+        for name in ID_FEATURES[:-1]
+    ]
+    rules.append(ScanRule("labels", bound, (-100,), "label", eos=eos))
+    if signs:
+        every = (Sign.LENGTH_DIFFERS, Sign.TOO_LONG, Sign.POINTS_OUTSIDE)
+        rules[0] = rules[0]._replace(max_length=64, fillers=(0, 1), error_signs=every)
+        rules[1] = rules[1]._replace(max_length=33, usual_length=16, eos=None)
+        rules[3] = rules[3]._replace(partner="inputs", fillers=(-100,))
+        rules.append(ScanRule("mask", NO_BOUND, role="mask", partner="targets", error_signs=every))
+        rules.append(ScanRule("masked_lm_positions", NO_BOUND, role="position", partner="inputs", error_signs=every))
+    return ScanSpec(tuple(rules), **{"max_findings": 10**6, **settings})
 
 
 def scan(name, content, spec, random=None, chunk=2**18):

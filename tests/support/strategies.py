@@ -29,12 +29,18 @@ def random_ids(random, bound, bad_share):
             else:
                 run = [random.choice([-1, -1, -100])] * random.randint(1, 4)
                 ids = run + ids if random.random() < 0.3 else ids + run
+                ids = [*ids, 1, *run, *ids] if random.random() < 0.1 else ids
     return [*ids, 1] if random.random() < 0.5 else ids
 
 
 def random_features(random, bound, bad_share):
     features = [(name, random_ids(random, bound, bad_share)) for name in ID_FEATURES if random.random() < 0.8]
-    others = [("mask", random_ids(random, 70000, 0.2)), ("score", [0.5, 1.5]), ("text", [b"a\x00b", b""])]
+    others = [
+        ("mask", random_ids(random, 70000, 0.2)),
+        ("masked_lm_positions", random_ids(random, 40, 0.1)[:3]),
+        ("score", [0.5, 1.5]),
+        ("text", [b"a\x00b", b""]),
+    ]
     features += [other for other in others if random.random() < 0.5]
     if random.random() < 0.2:
         random.shuffle(features)

@@ -1,13 +1,21 @@
 """Checks records one at a time, and keeps the tally. The C scanner must agree with this."""
 
 from collections import Counter
-from typing import Any, Dict, Hashable, List, Optional, Sequence, Set
+from typing import Any, Dict, Hashable, List, Optional, Sequence, Set, Tuple
 
 from t2t_guard.auditor.checks.ids import bad_ids, fault_of
+from t2t_guard.auditor.checks.signs import signs_in
 from t2t_guard.auditor.checks.totals import FeatureTotals
-from t2t_guard.auditor.results.kinds import BIT_OF_KIND, Fault
+from t2t_guard.auditor.results.kinds import BIT_OF_KIND, SIGN_FAULTS, Fault
 from t2t_guard.auditor.results.spec import ScanSpec
-from t2t_guard.auditor.results.tally import CONTEXT_RADIUS, MAX_OTHER_FEATURES, RawFinding, Tally, merge_by_key
+from t2t_guard.auditor.results.tally import (
+    CONTEXT_RADIUS,
+    MAX_OTHER_FEATURES,
+    RawFinding,
+    SignCount,
+    Tally,
+    merge_by_key,
+)
 
 
 class RecordCounter:
@@ -28,23 +36,25 @@ class RecordCounter:
                 self.features_overflowed = True
                 return None
             self._other_features += name not in self._rules
-            self._features[name, key] = FeatureTotals(name, self._rules.get(name), self._spec.histograms)
+            self._features[name, key] = FeatureTotals(name, self._rules.get(name), self._spec.histograms, key)
         return self._features[name, key]
 
     def begin_record(self, number: int, offset: Optional[int] = None) -> None:
         self._record, self._offset = number, offset
         self._faults: Set[Fault] = set()
+        self._sequences: List[Tuple[FeatureTotals, Sequence[int]]] = []
 
     def check_ids(self, feature: FeatureTotals, ids: Sequence[int]) -> None:
-        bad = bad_ids(ids, feature.rule) if feature.rule else {}
+        bad = bad_ids(ids, feature.rule) if feature.rule and feature.rule.holds_ids else {}
         feature.add_sequence(ids, bad)
+        self._sequences.append((feature, ids))
         first_of_kind: Dict[Fault, int] = {}
         for position, group in bad.items():
             first_of_kind.setdefault(fault_of(group), position)
         for fault, position in first_of_kind.items():
             start = max(0, position - CONTEXT_RADIUS)
             context = tuple(ids[start : position + CONTEXT_RADIUS + 1])
-            self.report(fault, feature.name, position, ids[position], start, context)
+            self.report(fault, feature.name, position, ids[position], 0, start, context)
 
     def report(self, fault: Fault, feature: Optional[str] = None, *details: Any) -> None:
         self._faults.add(fault)
@@ -52,13 +62,28 @@ class RecordCounter:
             self._kept[fault.is_error] += 1
             self._findings.append(RawFinding(fault, self._record, self._offset, feature, *details))
 
-    def end_record(self) -> int:
-        """Returns the bits of the record's kinds of error."""
+    def end_record(self, *faults: Fault) -> int:
+        """`faults` are those of the whole record. Returns the bits of the record's kinds of error."""
+        self._note_signs()
+        for fault in faults:
+            self.report(fault)
         for kind in {fault.kind for fault in self._faults}:
             self._counts[kind] += 1
         errors = sum({BIT_OF_KIND[fault.kind] for fault in self._faults if fault.is_error})
         self._bad_records += bool(errors)
         return errors
+
+    def _note_signs(self) -> None:
+        lengths = {(feature.name, feature.key): len(ids) for feature, ids in self._sequences}
+        for feature, ids in self._sequences:
+            rule = feature.rule
+            if not rule:
+                continue
+            partner_length = lengths.get((rule.partner, feature.key)) if rule.partner else None
+            for sign, *details in signs_in(ids, rule, partner_length):
+                feature.add_sign(sign, SignCount(1, (self._record,)))
+                if sign in rule.error_signs:
+                    self.report(SIGN_FAULTS[sign], feature.name, *details)
 
     def tally(self) -> Tally:
         met = (f for f in self._features.values() if f.records or f.bytes_records or f.float_records)

@@ -11,27 +11,34 @@ _PADDING_VALUES = (-1, IGNORE_INDEX)
 
 
 def bad_ids(ids: Sequence[int], rule: ScanRule) -> Dict[int, Group]:
-    """The group of each bad id, by position, in order."""
-    bad = [i for i, value in enumerate(ids) if not 0 <= value < rule.bound and value not in rule.allowed]
+    """The group of each bad id, by position, in order.
+
+    A run of one value is where padding belongs if it starts or ends the sequence, comes before a final EOS, or
+    follows an EOS, as in a packed record.
+    """
+    bound, allowed = rule.bound, rule.allowed
+    bad = [i for i, value in enumerate(ids) if not 0 <= value < bound and value not in allowed]
     if not bad:
         return {}
-    end = len(ids) - (ids[-1] == rule.eos)
-    lead, trail_start = 0, end
-    while lead < end and ids[lead] == ids[0]:
-        lead += 1
+    end = trail_start = len(ids) - (ids[-1] == rule.eos)
     while trail_start > 0 and ids[trail_start - 1] == ids[end - 1]:
         trail_start -= 1
-    return {i: _group(ids[i], at_an_end=i < lead or i >= trail_start) for i in bad}
+    groups, group = {}, Group.OTHER_NEGATIVE
+    for i in bad:
+        if not i or ids[i] != ids[i - 1]:
+            group = _group(ids[i], is_padding=not i or i >= trail_start or ids[i - 1] == rule.eos)
+        groups[i] = group
+    return groups
 
 
-def _group(value: int, at_an_end: bool) -> Group:
+def _group(value: int, is_padding: bool) -> Group:
     if value >= 0:
         return Group.PAST_BOUND if value < 2**31 else Group.PAST_INT32
     if value not in _PADDING_VALUES:
         return Group.OTHER_NEGATIVE
     if value == -1:
-        return Group.END_MINUS_1 if at_an_end else Group.INNER_MINUS_1
-    return Group.END_MINUS_100 if at_an_end else Group.INNER_MINUS_100
+        return Group.END_MINUS_1 if is_padding else Group.INNER_MINUS_1
+    return Group.END_MINUS_100 if is_padding else Group.INNER_MINUS_100
 
 
 def fault_of(group: Group) -> Fault:

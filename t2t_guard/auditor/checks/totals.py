@@ -1,8 +1,8 @@
 """The running totals of one feature."""
 
-from typing import Dict, Optional, Sequence
+from typing import Dict, Hashable, Optional, Sequence
 
-from t2t_guard.auditor.results.spec import ScanRule
+from t2t_guard.auditor.results.spec import ScanRule, Sign
 from t2t_guard.auditor.results.tally import (
     HISTOGRAM_BINS,
     HISTOGRAM_REACH,
@@ -11,6 +11,7 @@ from t2t_guard.auditor.results.tally import (
     Group,
     Histogram,
     Histograms,
+    SignCount,
 )
 from t2t_guard.rules import INT64_MAX
 
@@ -27,12 +28,16 @@ class _GrowingHistogram:
 
 
 class FeatureTotals:
-    def __init__(self, name: str, rule: Optional[ScanRule], want_histograms: bool) -> None:
-        self.name, self.rule = name, rule
+    def __init__(self, name: str, rule: Optional[ScanRule], want_histograms: bool, key: Hashable = None) -> None:
+        self.name, self.rule, self.key = name, rule, key
         self.records = self.ids = self.max_length = self.bytes_records = self.float_records = 0
         self.low, self.high, self.min_length = INT64_MAX, -INT64_MAX - 1, INT64_MAX
+        self.low_non_negative = INT64_MAX
+        self.signs: Dict[Sign, SignCount] = {}
         self.evidence: Dict[Group, Evidence] = {}
-        self.histograms = [_GrowingHistogram() for _ in range(3)] if want_histograms and rule else None
+        self.histograms = (
+            [_GrowingHistogram() for _ in range(3)] if want_histograms and rule and rule.holds_ids else None
+        )
         self.negative = self.far_past_bound = 0
 
     def count(self, records: int, ids: int, min_length: int, max_length: int) -> None:
@@ -40,13 +45,17 @@ class FeatureTotals:
         self.ids += ids
         self.min_length, self.max_length = min(self.min_length, min_length), max(self.max_length, max_length)
 
-    def widen(self, low: int, high: int) -> None:
+    def widen(self, low: int, high: int, low_non_negative: int) -> None:
+        self.low_non_negative = min(self.low_non_negative, low_non_negative)
         self.low, self.high = min(self.low, low), max(self.high, high)
+
+    def add_sign(self, sign: Sign, seen: SignCount) -> None:
+        self.signs[sign] = self.signs[sign].merged(seen) if sign in self.signs else seen
 
     def add_sequence(self, ids: Sequence[int], bad: Dict[int, Group]) -> None:
         self.count(1, len(ids), len(ids), len(ids))
         if ids:
-            self.widen(min(ids), max(ids))
+            self.widen(min(ids), max(ids), min((value for value in ids if value >= 0), default=INT64_MAX))
         for group in set(bad.values()):
             values = [ids[position] for position in bad if bad[position] is group]
             seen = Evidence(1, len(values), min(values), max(values))
@@ -71,4 +80,5 @@ class FeatureTotals:
         drawn = [Histogram(histogram.shift, tuple(histogram.bins)) for histogram in self.histograms or ()]
         histograms = Histograms._make([*drawn, self.negative, self.far_past_bound]) if drawn else None
         totals = (self.records, self.ids, self.low, self.high, self.min_length, self.max_length)
-        return FeatureStats(*totals, self.bytes_records, self.float_records, dict(self.evidence), histograms)
+        others = (self.bytes_records, self.float_records, self.low_non_negative)
+        return FeatureStats(*totals, *others, dict(self.evidence), dict(self.signs), histograms)

@@ -1,11 +1,26 @@
 """One module or folder for each kind of store."""
 
-from typing import Dict
+from typing import Dict, Optional
 
-from t2t_guard.auditor.formats.base import Format
+from t2t_guard.auditor.formats import signatures
+from t2t_guard.auditor.formats.base import Claim, Format, Shard
+from t2t_guard.auditor.formats.listing import Listing
 from t2t_guard.auditor.formats.tfrecord.engine import FALLBACK, chosen_scanner, scanner_names
 from t2t_guard.auditor.formats.tfrecord.format import TFRecord
+from t2t_guard.auditor.results.report import PassedOver
 
-__all__ = ["FALLBACK", "FORMATS", "chosen_scanner", "scanner_names"]
+__all__ = ["FALLBACK", "FORMATS", "chosen_scanner", "scanner_names", "shard_by_default"]
 
 FORMATS: Dict[str, Format] = {format_.name: format_ for format_ in (TFRecord(),)}
+
+
+def shard_by_default(listing: Listing, name: str, judged: Claim, is_only_file: bool) -> Optional[Shard]:
+    """A file that the user named, and that is nothing else, is read as TFRecords: its start may be damaged."""
+    head = listing.head(name)
+    if signatures.is_token_store(head) or name.endswith((".bin", ".npy")):
+        return None
+    is_opaque = signatures.identify(head) == signatures.UNKNOWN and (
+        not isinstance(judged, PassedOver) or signatures.UNKNOWN in judged.reason
+    )
+    is_log = ".tfevents." in name and is_only_file
+    return FORMATS["tfrecord"].shard(listing, name) if is_opaque or is_log or name in listing.unreadable else None

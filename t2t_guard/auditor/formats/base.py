@@ -1,15 +1,26 @@
 """What every kind of store must do. See "Adding a format" in docs/development.md."""
 
 from abc import ABC, abstractmethod
-from typing import Any, BinaryIO, Callable, Collection, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, BinaryIO, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
 
-from t2t_guard.auditor.formats.file_names import ShardName
+from t2t_guard.auditor.formats.file_names import ShardName, parse_name
+from t2t_guard.auditor.formats.listing import Listing
+from t2t_guard.auditor.results.report import PassedOver, Unchecked
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan, RawFinding
-from t2t_guard.storage import Entry
 
 Part = Tuple[int, int]  # A range of a shard, in a unit that its format chooses.
 OnRead = Callable[[int], None]  # Takes the number of bytes just read. It raises if the audit was cancelled.
+
+
+MAX_SAMPLED_VALUES = 8192
+
+
+class StatedVocabulary(NamedTuple):
+    """A file of the store's own that gives the bound: a vocabulary, or one that states only this size."""
+
+    path: str
+    size: Optional[int] = None
 
 
 class Shard(NamedTuple):
@@ -17,11 +28,24 @@ class Shard(NamedTuple):
     size: int
     name: ShardName
     format: str
+    sidecars: Tuple[str, ...] = ()  # The paths of other files that belong to it.
+    unit: str = "examples"  # Or whole "documents", or one "stream"; loaders cut those two.
+    vocabulary: Optional[StatedVocabulary] = None
+    details: Any = None  # Its format's own. It must pickle.
+
+
+Claim = Union[Shard, PassedOver, Unchecked]
+
+
+class Sampled(NamedTuple):
+    number: int
+    features: Dict[str, List[Any]]  # Each cut to MAX_SAMPLED_VALUES.
 
 
 class Record(NamedTuple):
     features: Dict[str, List[Any]]
     findings: Tuple[RawFinding, ...] = ()
+    remark: Optional[str] = None
 
 
 class Destination(ABC):
@@ -30,7 +54,8 @@ class Destination(ABC):
     compression: str
 
     @abstractmethod
-    def create(self) -> BinaryIO: ...
+    def create(self, sidecar: Optional[str] = None) -> BinaryIO:
+        """The copy of the shard, or of the sidecar with this path."""
 
     @abstractmethod
     def quarantine(self, content: str) -> BinaryIO:
@@ -38,7 +63,7 @@ class Destination(ABC):
 
     @abstractmethod
     def log_changes(self, rows: Sequence[int]) -> None:
-        """Four numbers for each change; see checks/mend.py."""
+        """Four numbers for each change; see checks/mend.py. A drop's offset and size are -1 where unknown."""
 
     @abstractmethod
     def log_damage(self, kind: str, record: Optional[int], offset: int, size: int) -> None: ...
@@ -50,8 +75,16 @@ class Format(ABC):
     name: str
 
     @abstractmethod
-    def claims(self, folder: str, entry: Entry, problems: Collection[str]) -> bool:
-        """Whether this file, found in a directory, is a shard."""
+    def claim(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:
+        """Chooses by content among `names`, which no format before it wanted. Some may be folders."""
+
+    def claim_by_name(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:
+        """Chooses among those that no format recognised: files that should be its own, but are damaged."""
+        return iter(())
+
+    def shard(self, listing: Listing, name: str, **fields: Any) -> Shard:
+        size = listing.entries[name].size if name in listing.entries else 0
+        return Shard(listing.path_of(name), size, parse_name(name, listing.problems), self.name, **fields)
 
     def split(self, shard: Shard, count: int) -> Sequence[Part]:
         """About `count` parts that can be scanned at once. None at all, if the shard must be read whole."""
@@ -74,6 +107,14 @@ class Format(ABC):
     @abstractmethod
     def read(self, shard: Shard, number: int, spec: ScanSpec) -> Record:
         """Raises AuditError if there is no such record."""
+
+    @abstractmethod
+    def sample(self, shard: Shard, scan: Optional[FileScan], places: int, count: int) -> Iterator[Sampled]:
+        """Up to `count` records from each of `places` spots, spread over the shard; of a stream, windows.
+
+        It is quick, passes over damage in silence, and gives the same records however the shard was scanned.
+        Before the scan, `scan` is None and the one spot is the start.
+        """
 
     @abstractmethod
     def rewrite(self, shard: Shard, spec: ScanSpec, destination: Destination, on_read: OnRead) -> FileScan:

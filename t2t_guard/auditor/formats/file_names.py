@@ -1,23 +1,33 @@
 """What a file's name says about it."""
 
 import re
-from typing import Collection, NamedTuple, Optional
+from typing import Collection, NamedTuple, Optional, Pattern
 
 QUARANTINE_FOLDER = "t2t_guard_quarantine"
 REPAIR_LOG = "repair-log.jsonl"
 STAGING_SUFFIX = ".t2t_guard-unfinished"
-_OTHER_FOLDERS = (QUARANTINE_FOLDER, ".git", ".hg", ".svn", "lost+found")
+_OTHER_FOLDERS = (".git", ".hg", ".svn", ".dvc", ".cache", "__pycache__", "lost+found")
 
 _SPLITS = ("train", "dev", "test")
 _NUMBERED = re.compile(r"(?P<stem>.*)-(?P<index>[0-9]{5,})-of-(?P<total>[0-9]{5,})(?P<suffix>.*)", re.S)
 _T2T_STEM = re.compile(rf"(?P<problem>.+?)(?P<unshuffled>-unshuffled)?-(?:{'|'.join(_SPLITS)})", re.S)
-_RECORD_EXTENSION = re.compile(r"\.tf_?record.*|\.(gz|zlib|z|records?|tfr|tfrec)$", re.S)
-_BACKUP = re.compile(r"(\.(bak|backup|old|orig|te?mp|part|partial|save)[0-9]*|~|\([0-9]+\)|[ ._-]copy[ 0-9]*)$", re.I)
-# These are often named like shards: checksums, record indexes, and sharded checkpoints.
-_SIDECAR = re.compile(
-    r"\.(crc|crc32c?|md5|sha[0-9]+|md5sum|sha[0-9]+sum|idx|index|tfindex|safetensors|bin|pt|pth)$"
-    r"|\.data-[0-9]+-of-[0-9]+(\.tempstate[0-9]+)?$|^\._"
+_RECORD_EXTENSION = re.compile(
+    r"\.tf_?record.*|(\.(gz|zlib|z|records?|tfr|tfrec|parquet|arrow|feather|jsonl?|npy|bin|ds|array_?record))+$", re.S
 )
+# What may follow a TFRecord shard's numbers or extension, a backup's ending aside.
+_TFRECORD_ENDING = r"([-_.][0-9]+(-of-[0-9]+)?)?(\.(gz|gzip|zlib|zz?|deflate|snappy))?(\.incomplete)?"
+_TFRECORD_EXTENSION = r"\.(tf_?records?|tfrecs?|tfr|records?)"
+_TFRECORD_NAME = re.compile(
+    rf".*{_TFRECORD_EXTENSION}(-(train|dev|test|eval|val|valid|validation))?{_TFRECORD_ENDING}", re.S
+)
+_TFRECORD_SUFFIX = re.compile(rf"({_TFRECORD_EXTENSION})?{_TFRECORD_ENDING} ?")
+_PART = re.compile(r"part(-[mr])?-[0-9]+(\.gz)?")
+_TRAINING_WORD = re.compile(r"^(pre)?train(ing)?$", re.I)
+_TEST_WORD = re.compile(r"^(test|predict|pred|inference|unlabell?ed|unsupervised)$", re.I)
+_HELD_OUT = ("dev", "val", "valid", "validation", "eval")
+_BACKUP = re.compile(r"(\.(bak|backup|old|orig|te?mp|part|partial|save)[0-9]*|~|\([0-9]+\)|[ ._-]copy[ 0-9]*)$", re.I)
+# These are often named like shards: checksums and record indexes.
+_SIDECAR = re.compile(r"\.(crc|crc32c?|md5|sha[0-9]+|md5sum|sha[0-9]+sum|idx|index|tfindex|dvc)$|^\._")
 
 
 class ShardName(NamedTuple):
@@ -30,8 +40,25 @@ class ShardName(NamedTuple):
     leftover: Optional[str] = None  # What kind of stray it is, going by its name.
 
 
-def is_passed_over(folder_name: str) -> bool:
-    return folder_name in _OTHER_FOLDERS or folder_name.endswith(STAGING_SUFFIX)
+def why_not_searched(folder_name: str) -> Optional[str]:
+    if folder_name == QUARANTINE_FOLDER or folder_name.endswith(STAGING_SUFFIX):
+        return "a repair's quarantine or unfinished work"
+    return "a folder that another program keeps for itself" if folder_name in _OTHER_FOLDERS else None
+
+
+def is_training_split(split: str, folder_label: str = "") -> bool:
+    return _names_split(_TRAINING_WORD, split, folder_label)
+
+
+def is_test_split(split: str, folder_label: str = "") -> bool:
+    return _names_split(_TEST_WORD, split, folder_label)
+
+
+def _names_split(word: Pattern[str], split: str, folder_label: str) -> bool:
+    """The last such word counts: `test_problem-train` is for training, and `train/test` is not."""
+    words = re.split(r"[^A-Za-z]+", f"{folder_label} {split}")
+    named = [one for one in words if _TRAINING_WORD.search(one) or _TEST_WORD.search(one) or one in _HELD_OUT]
+    return bool(named) and word.search(named[-1]) is not None
 
 
 def is_sidecar(name: str) -> bool:
@@ -41,17 +68,27 @@ def is_sidecar(name: str) -> bool:
 def is_companion(name: str) -> bool:
     """A file that belongs beside shards, and that a shell's `*` passes along with them."""
     is_manifest = name.startswith("manifest.") and name.endswith(".json")
-    return (name.startswith("vocab.") or is_manifest or name == REPAIR_LOG) and not is_named_like_shard(name)
+    return (name.startswith("vocab.") or is_manifest or name == REPAIR_LOG) and not (
+        _NUMBERED.fullmatch(name) or has_tfrecord_extension(name)
+    )
 
 
-def is_named_like_shard(name: str) -> bool:
-    return bool(_NUMBERED.fullmatch(name)) or ".tfrecord" in name or ".tf_record" in name or name[:5] == "part-"
+def has_tfrecord_extension(name: str) -> bool:
+    return not is_sidecar(name) and _TFRECORD_NAME.fullmatch(_BACKUP.sub("", name).rstrip()) is not None
+
+
+def is_numbered_without_extension(name: str) -> bool:
+    """As many writers name TFRecords, and some name text."""
+    numbered = _NUMBERED.fullmatch(_BACKUP.sub("", name))
+    is_plain = numbered and "." not in numbered["stem"] and _TFRECORD_SUFFIX.fullmatch(numbered["suffix"])
+    return bool(is_plain or _PART.fullmatch(name))
 
 
 def problem_of(name: str) -> Optional[str]:
     """The problem that a numbered tensor2tensor shard belongs to."""
     shard = parse_name(name, ())
-    return shard.dataset if shard.is_t2t and not name.startswith(".") else None
+    is_tfrecord = shard.is_t2t and _TFRECORD_SUFFIX.fullmatch(_BACKUP.sub("", shard.suffix))
+    return shard.dataset if is_tfrecord and not name.startswith(".") else None
 
 
 def parse_name(name: str, problems: Collection[str]) -> ShardName:

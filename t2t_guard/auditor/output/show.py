@@ -1,53 +1,81 @@
 """`--show FILE:RECORD`: one record, decoded, with its bad ids marked."""
 
 import dataclasses
-from typing import Any, List, Sequence, TextIO, Tuple
+from contextlib import suppress
+from typing import Any, Callable, Iterator, List, Optional, Sequence, TextIO, Tuple, cast
 
 from t2t_guard import storage
+from t2t_guard.auditor.checks.signs import signs_in
 from t2t_guard.auditor.formats import FORMATS
+from t2t_guard.auditor.formats.base import Record
 from t2t_guard.auditor.options import as_path, make_options
-from t2t_guard.auditor.output.terminal import Printer
+from t2t_guard.auditor.output.terminal import Printer, describe_unchecked
 from t2t_guard.auditor.plan.bounds import Bound, Vocabularies
 from t2t_guard.auditor.plan.planner import ProblemLoader, make_plan
 from t2t_guard.auditor.request import Request
+from t2t_guard.auditor.results.spec import Sign
+from t2t_guard.auditor.results.tally import RawFinding
+from t2t_guard.auditor.run.tasks import DatasetResult, gather
+from t2t_guard.auditor.run.threads import scan_locally
+from t2t_guard.auditor.verdict.features import check_features
+from t2t_guard.auditor.verdict.unchecked import find_unchecked
 from t2t_guard.auditor.verdict.wording import excerpt, message_of
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import plural
 
 _OTHER_VALUES_SHOWN, _BYTES_SHOWN = 32, 200
+_SIGN_OF_KIND = {
+    "nothing_to_learn": Sign.ONLY_FILLERS,
+    "empty_sequence": Sign.ONLY_FILLERS,
+    "too_long": Sign.TOO_LONG,
+    "mixed_lengths": Sign.UNUSUAL_LENGTH,
+}
 
 
-def show_record(place: str, folders: Sequence[str], request: Request, loader: ProblemLoader, stream: TextIO) -> str:
-    """Returns the status that an audit of this record alone would give."""
-    path, number = _parse_place(place, folders)
-    options, vocabularies = make_options(dataclasses.replace(request, data_dir=path)), Vocabularies()
-    plan = make_plan(options, vocabularies, loader).datasets[0]
-    shard = plan.dataset.shards[0]
+def show_record(place: str, request: Request, loader: ProblemLoader) -> Tuple[str, Callable[[TextIO], None]]:
+    """The status that the audit gives this record, and a function that prints it."""
+    path, number = _parse_place(place, cast(List[str], request.data_dir))
+    options, vocabularies = make_options(dataclasses.replace(request, data_dir=path, max_findings=1)), Vocabularies()
+    plan = make_plan(options, vocabularies, loader)
+    if not plan.datasets:
+        raise AuditError(f"cannot show a record: {describe_unchecked(plan.found.unchecked[0])}")
+    # What a feature is for, and so which ids are bad, can depend on the file's other records.
+    (result,) = gather(plan, scan_locally(plan, None))
+    rules, shard = result.plan, result.plan.dataset.shards[0]
     try:
-        record = FORMATS[shard.format].read(shard, number, plan.scan_spec(options))
+        record = FORMATS[shard.format].read(shard, number, rules.scan_spec(shard.name.split)._replace(max_findings=100))
     except OSError as error:
         raise AuditError(f"cannot read {path}: {storage.describe(error)}") from None
+    findings = [*record.findings, *_signs_in(record, result)]
+    findings = [found for found in findings if found.fault.is_error or found.fault.kind not in options.ignore]
+    unchecked = {gap.feature for gap in find_unchecked(result)} & set(record.features)
+    if any(found.fault.is_error or options.strict for found in findings):
+        status = "faulty"
+    else:
+        has_ids = any(bound.size for name, bound in rules.bounds.items() if record.features.get(name))
+        status = "clean" if has_ids and not unchecked else "incomplete"
 
-    out, checked = Printer(stream), []
-    out.line((f"{path}:{number}", "bold"))
-    for name, values in sorted(record.features.items()):
-        bound, are_integers = plan.bounds.get(name), all(isinstance(value, int) for value in values)
-        out.line()
-        if bound and are_integers:
-            _print_ids(out, name, values, bound, vocabularies)
-        else:
-            more = " ..." if len(values) > _OTHER_VALUES_SHOWN else ""
-            out.line((name, "bold"), f"  {plural(len(values), 'value')}")
-            out.line("  ", " ".join(map(_shortened, values[:_OTHER_VALUES_SHOWN])), more)
-        if bound:
-            checked.append(are_integers and bound.size is not None)
-    if record.findings:
-        out.line()
-    for found in record.findings:
-        out.line((found.fault.kind, "red" if found.fault.is_error else "yellow"), "  ", message_of(found, plan))
-    if any(found.fault.is_error for found in record.findings):
-        return "faulty"
-    return "clean" if checked and all(checked) else "incomplete"
+    def write(stream: TextIO) -> None:
+        out = Printer(stream)
+        out.line((f"{path}:{number}", "bold"), f"  {record.remark}" if record.remark else "")
+        for name, values in sorted(record.features.items()):
+            out.line()
+            _print_feature(out, name, values, rules.bounds.get(name), vocabularies)
+        if findings:
+            out.line()
+        for found in findings:
+            out.line((found.fault.kind, "red" if found.fault.is_error else "yellow"), "  ", message_of(found, rules))
+
+    return status, write
+
+
+def _signs_in(record: Record, result: DatasetResult) -> Iterator[RawFinding]:
+    """The findings about the whole file to which this record contributes."""
+    for raw in (located.raw for located in check_features(result)):
+        rule, ids = result.plan.rule_for(raw.feature), record.features.get(raw.feature or "")
+        sign = _SIGN_OF_KIND.get(raw.fault.kind)
+        if rule and ids is not None and (sign is None or sign in (found[0] for found in signs_in(ids, rule, None))):
+            yield raw
 
 
 def _parse_place(place: str, folders: Sequence[str]) -> Tuple[str, int]:
@@ -56,12 +84,17 @@ def _parse_place(place: str, folders: Sequence[str]) -> Tuple[str, int]:
         raise AuditError(f"--show takes FILE:RECORD, such as p-train-00000-of-00001:27, not {place!r}")
     name = as_path(name, "show")
     for path in (*(storage.join(as_path(folder, "data_dir"), name) for folder in folders), name):
-        if storage.is_file(path):
-            return path, int(number)
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if storage.look_up(path).kind is storage.Kind.FILE:
+                return path, int(number)
     raise AuditError(f"no such file: {name}")
 
 
-def _print_ids(out: Printer, name: str, ids: List[int], bound: Bound, vocabularies: Vocabularies) -> None:
+def _print_feature(out: Printer, name: str, ids: List[Any], bound: Optional[Bound], vocabularies: Vocabularies) -> None:
+    if bound is None or not all(isinstance(value, int) for value in ids):
+        out.line((name, "bold"), f"  {plural(len(ids), 'value')}")
+        out.line("  ", " ".join(map(_shortened, ids[:_OTHER_VALUES_SHOWN])), " ..." * (len(ids) > _OTHER_VALUES_SHOWN))
+        return
     limit = f"bound {bound.size} ({bound.source})" if bound.size else "no upper bound known"
     out.line((name, "bold"), f"  {plural(len(ids), 'id')}, {limit}")
     out.line("  ids:  ", str(excerpt(ids, bound, None)))
@@ -71,6 +104,8 @@ def _print_ids(out: Printer, name: str, ids: List[int], bound: Bound, vocabulari
 
 
 def _shortened(value: Any) -> str:
+    if isinstance(value, str):
+        value = value.encode("utf-8", "backslashreplace")
     if not isinstance(value, bytes):
         return f"{value:g}" if isinstance(value, float) else str(value)
     text = f'"{value[:_BYTES_SHOWN].decode("utf-8", "surrogateescape")}"'

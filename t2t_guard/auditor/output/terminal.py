@@ -5,58 +5,52 @@ from contextlib import contextmanager
 from itertools import groupby
 from typing import Any, Iterator, List, Optional, Sequence, TextIO, Tuple
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
+from t2t_guard import roles, storage
 from t2t_guard.auditor.formats import FALLBACK, scanner_names
-from t2t_guard.auditor.results.report import FeatureSummary, Finding, Report
+from t2t_guard.auditor.results.report import FeatureSummary, Finding, RepairSummary, ReportData, Unchecked
 from t2t_guard.auditor.run.threads import OnProgress
-from t2t_guard.formatting import plural, printable
+from t2t_guard.formatting import listed, plural, printable, share
 
 _STYLE_OF_STATUS = {"clean": "bold green", "faulty": "bold red", "incomplete": "bold yellow"}
-_MAX_FEATURES, _MAX_FINDINGS, _MAX_GAPS, _MAX_DIAGNOSES, _MAX_NOTES = 8, 4, 4, 3, 3
-_PIPE_WIDTH = 10_000  # So that no path is broken across lines.
+_MAX_FEATURES, _MAX_FINDINGS, _MAX_GAPS, _MAX_DIAGNOSES, _MAX_NOTES = 12, 4, 4, 3, 4
+_EXPECTED = ("a vocabulary", "a manifest", "read with ")
+_ANSI = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 
 
 class Printer:
-    """Every string passes through `printable`, and none is read as markup."""
+    """Every string passes through `printable`. No line is wrapped or cut, so that paths and numbers stay whole."""
 
     def __init__(self, stream: TextIO) -> None:
-        is_terminal = stream.isatty()
         self._stream = stream
-        self._console = Console(file=stream, force_terminal=is_terminal, width=None if is_terminal else _PIPE_WIDTH)
+        is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM", "dumb" if os.name == "nt" else "") == "dumb"
+        self._has_colour = stream.isatty() and not is_plain
 
     def line(self, *parts: Any) -> None:
         """Each part is a string, or a string and its style."""
-        styled = [(part, "") if isinstance(part, str) else part for part in parts]
-        self._write(Text.assemble(*((printable(text), style) for text, style in styled)), soft_wrap=True)
+        styled = ((part, "") if isinstance(part, str) else part for part in parts)
+        self._stream.write("".join(self._styled(printable(text), style) for text, style in styled).rstrip(" ") + "\n")
 
-    def table(self, headings: Sequence[Tuple[str, Any]], rows: Sequence[Tuple[Sequence[str], str]]) -> None:
-        table = Table(box=None, pad_edge=False, header_style="bold")
-        for heading, justify in headings:
-            table.add_column(heading, justify=justify, overflow="fold", no_wrap=justify == "right")
-        for cells, style in rows:
-            table.add_row(*(Text(printable(cell)) for cell in cells), style=style)
-        self._write(table)
+    def table(self, headings: Sequence[Tuple[str, str]], rows: Sequence[Tuple[Sequence[str], str]]) -> None:
+        """A heading comes with `<` or `>` for its alignment, and a row with its style."""
+        table = [
+            ([heading for heading, _ in headings], "bold"),
+            *((list(map(printable, r)), style) for r, style in rows),
+        ]
+        widths = [max(map(len, column)) for column in zip(*(cells for cells, _ in table))]
+        for cells, style in table:
+            padded = (f"{cell:{side}{width}}" for cell, (_, side), width in zip(cells, headings, widths))
+            self.line(("  ".join(padded).rstrip(" "), style))
 
-    def _write(self, renderable: Any, soft_wrap: bool = False) -> None:
-        # On a closed pipe rich would exit with 1, which means "faulty".
-        with self._console.capture() as captured:
-            self._console.print(renderable, soft_wrap=soft_wrap)
-        self._stream.writelines(line.rstrip(" ") + "\n" for line in captured.get().split("\n")[:-1])
+    def _styled(self, text: str, style: str) -> str:
+        codes = ";".join(_ANSI[word] for word in style.split())
+        return f"\x1b[{codes}m{text}\x1b[0m" if codes and self._has_colour else text
 
 
-def print_report(report: Report, stream: TextIO, max_listed: Optional[int] = None) -> None:
+def print_report(report: ReportData, stream: TextIO, max_listed: Optional[int] = None) -> None:
     """`max_listed` overrides how many findings are shown."""
     out = Printer(stream)
     if report.repair:
-        done = report.repair
-        out.line(
-            (f"Repaired into {done.repair_dir}: ", "bold"),
-            f"{plural(done.records_in, 'record')} in, {done.records_out:,} out, of which {done.mended:,} mended; "
-            f"{done.quarantined:,} quarantined. Log: {done.log}",
-        )
+        _print_repair(out, report.repair)
     out.line((report.status.upper(), _STYLE_OF_STATUS[report.status]), f": {verdict(report)}")
     if report.features:
         out.line()
@@ -64,17 +58,20 @@ def print_report(report: Report, stream: TextIO, max_listed: Optional[int] = Non
     if report.findings:
         out.line()
         _print_findings(out, report, max_listed or _MAX_FINDINGS)
-    notes = list(report.notes[:_MAX_NOTES])
+    notes = list(report.notes)
     if report.scanner == FALLBACK and scanner_names() == [FALLBACK]:
         notes.append("The C scanner was not built, so the slower Python one ran. Reinstall with a C compiler.")
-    if report.unchecked or notes:
+    others = [storage.basename(file.path) for file in report.passed_over if not file.reason.startswith(_EXPECTED)]
+    if report.unchecked or notes or others:
         out.line()
     for gap in report.unchecked[:_MAX_GAPS]:
-        where = f"{gap.file}: " if gap.file else ""
-        out.line(("Not checked: ", "yellow"), f"{where}{gap.reason}.", f" Pass {gap.flag}" if gap.flag else "")
+        out.line(("Not checked: ", "yellow"), describe_unchecked(gap))
     _print_more(out, len(report.unchecked) - _MAX_GAPS, "gap")
-    for note in notes:
+    for note in notes[:_MAX_NOTES]:
         out.line(("Note: ", "bold"), note)
+    _print_more(out, len(notes) - _MAX_NOTES, "note")
+    if others:
+        out.line((f"Passed over: {listed(others, 4)}; --json says why.", "dim"))
     for diagnosis in report.diagnoses[:_MAX_DIAGNOSES]:
         out.line()
         heading = "Cause unknown. " if diagnosis.cause == "unknown" else f"Likely cause: {diagnosis.cause}. "
@@ -83,15 +80,49 @@ def print_report(report: Report, stream: TextIO, max_listed: Optional[int] = Non
     _print_more(out, len(report.diagnoses) - _MAX_DIAGNOSES, "cause")
 
 
-def verdict(report: Report) -> str:
+def verdict(report: ReportData) -> str:
     scope = f"{plural(report.records, 'record')} in {plural(len(report.files), 'file')}"
     counts = ", ".join(f"{count:,} {kind}" for kind, count in report.counts.items())
     if report.status == "faulty":
         return f"{report.bad_records:,} bad of {scope} ({counts})." if report.bad_records else f"{counts}; {scope}."
     warnings = f" Warnings: {counts}." if counts else ""
+    checked = listed(checked_features(report))
     if report.status == "clean":
-        return f"{scope}, every id in range.{warnings}"
-    return f"no error in {scope}, but not all was checked.{warnings}"
+        return f"{scope}; every id{f' of {checked}' if checked else ''} is in range.{warnings}"
+    return f"no error in {scope}, but not all was checked{f' (only {checked})' if checked else ''}.{warnings}"
+
+
+def checked_features(report: ReportData) -> List[str]:
+    return list(dict.fromkeys(feature.name for feature in report.features if feature.checked))
+
+
+def place_of(finding: Finding) -> str:
+    return finding.file if finding.record is None else f"{finding.file}:{finding.record}"
+
+
+def describe_unchecked(gap: Unchecked) -> str:
+    return (f"{gap.file}: " if gap.file else "") + f"{gap.reason}." + (f" Pass {gap.flag}" if gap.flag else "")
+
+
+def describe_losses(repair: RepairSummary) -> List[str]:
+    return [
+        f"{loss.split} lost {share(loss.records_lost, loss.records_in)}"
+        + (f" and {loss.bytes_lost:,} of {plural(loss.bytes_in, 'byte')}." if loss.bytes_lost else ".")
+        for loss in sorted(repair.splits, key=lambda loss: -loss.records_lost / max(1, loss.records_in))
+        if loss.records_lost or loss.bytes_lost
+    ]
+
+
+def _print_repair(out: Printer, done: RepairSummary) -> None:
+    out.line(
+        (f"Repaired into {done.repair_dir}: ", "bold"),
+        f"{plural(done.records_in, 'record')} in, {done.records_out:,} out, of which {done.mended:,} mended; "
+        f"{done.quarantined:,} quarantined. Log: {done.log}",
+    )
+    losses = describe_losses(done)
+    for loss in losses[:_MAX_GAPS]:
+        out.line("  ", (loss, "yellow"))
+    _print_more(out, len(losses) - _MAX_GAPS, "split")
 
 
 def _print_more(out: Printer, count: int, noun: str) -> None:
@@ -106,27 +137,32 @@ def _is_out_of_range(feature: FeatureSummary) -> bool:
 
 def _row(f: FeatureSummary) -> Tuple[Sequence[str], str]:
     numbers = [f"{f.ids:,}", *("-" if n is None else str(n) for n in (f.min, f.max, f.vocab_size))]
-    source = f.vocab_source if f.checked else "not checked" if f._is_id else "not an id feature"
+    if f.checked:
+        source = f.vocab_source or f"the length of {f._partner}"
+    elif f._is_id:
+        source = "no ids" if not f.ids else "not checked" if f.role == roles.TOKEN else "lower bound only"
+    else:
+        source = f"a mask of {f._partner}" if f._partner else "not an id feature"
     return [f.name, *numbers, str(source)], "" if f._is_id else "dim"
 
 
 def _print_features(out: Printer, features: Sequence[FeatureSummary]) -> None:
-    by_interest = sorted(features, key=lambda f: (not _is_out_of_range(f), not f._is_id))
-    shown = [feature for feature in features if feature in by_interest[:_MAX_FEATURES]]
+    by_interest = sorted(features, key=lambda f: (not _is_out_of_range(f), not f._is_id, f.checked))
+    chosen = set(map(id, by_interest[:_MAX_FEATURES]))
+    shown = [feature for feature in features if id(feature) in chosen]
     has_several_datasets = len({feature.dataset for feature in features}) > 1
-    numeric = [(heading, "right") for heading in ("ids", "min", "max", "bound")]
+    numeric = [(heading, ">") for heading in ("ids", "min", "max", "bound")]
     for dataset, members in groupby(shown, lambda feature: feature.dataset):
         if has_several_datasets:  # As a column, these long names would make every row wrap.
             out.line((f"{dataset}:", "bold cyan"))
-        out.table([("feature", "left"), *numeric, ("bound from", "left")], [_row(member) for member in members])
+        out.table([("feature", "<"), *numeric, ("bound from", "<")], [_row(member) for member in members])
     _print_more(out, len(features) - len(shown), "feature")
 
 
-def _print_findings(out: Printer, report: Report, limit: int) -> None:
+def _print_findings(out: Printer, report: ReportData, limit: int) -> None:
     shown: List[Finding] = sorted(report.findings, key=lambda finding: finding.severity != "error")[:limit]
     for finding in shown:
-        place = finding.file if finding.record is None else f"{finding.file}:{finding.record}"
-        out.line(place, "  ", (finding.kind, "red" if finding.severity == "error" else "yellow"))
+        out.line(place_of(finding), "  ", (finding.kind, "red" if finding.severity == "error" else "yellow"))
         out.line("  ", finding.message)
         if finding.context:
             out.line("  ", (finding.context, "dim"))
@@ -144,7 +180,8 @@ def progress_bar(stream: TextIO) -> Iterator[Optional[OnProgress]]:
 
     def show(stage: str, done: int, total: int) -> None:
         if not bars:
-            from rich import progress
+            from rich import progress  # It is slow to import.
+            from rich.console import Console
 
             columns = progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn()
             bar = progress.Progress(

@@ -1,13 +1,18 @@
-"""Finds the files to audit, and groups them into datasets."""
+"""Accounts for every file: each is a shard of some dataset, unchecked, or passed over with a reason."""
 
 import glob
-from collections import defaultdict
-from typing import Dict, Hashable, Iterator, List, NamedTuple, Optional, Set, Tuple
+import os
+from collections import Counter, defaultdict
+from fnmatch import fnmatchcase
+from typing import Dict, FrozenSet, Hashable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from t2t_guard import storage
-from t2t_guard.auditor.formats import FORMATS, file_names
-from t2t_guard.auditor.formats.base import Shard
-from t2t_guard.auditor.results.report import Unchecked
+from t2t_guard.auditor.formats import FORMATS, file_names, shard_by_default
+from t2t_guard.auditor.formats.base import Claim, Shard
+from t2t_guard.auditor.formats.listing import Listing
+from t2t_guard.auditor.options import Options
+from t2t_guard.auditor.plan.other_files import judge
+from t2t_guard.auditor.results.report import PassedOver, Unchecked
 from t2t_guard.errors import AuditError
 from t2t_guard.manifest import manifest_name
 from t2t_guard.storage import Entry, Kind
@@ -16,8 +21,9 @@ from t2t_guard.storage import Entry, Kind
 class Folder(NamedTuple):
     path: str
     label: str  # Its path below the directory that the user gave.
-    other_names: Tuple[str, ...]  # Of files that are not shards, such as vocabularies.
+    other_names: FrozenSet[str]  # Of files that are not shards, such as vocabularies.
     is_whole: bool  # False if the user picked files from it.
+    left_out: FrozenSet[str] = frozenset()  # Of files that --exclude or --problem leaves out.
 
 
 class Dataset(NamedTuple):
@@ -29,22 +35,25 @@ class Dataset(NamedTuple):
 
 class Discovery(NamedTuple):
     datasets: Tuple[Dataset, ...]
-    unreadable: Tuple[Unchecked, ...]
+    unchecked: Tuple[Unchecked, ...]
+    passed_over: Tuple[PassedOver, ...]
+    folders: Tuple[Folder, ...]
+    aliases: Tuple[Tuple[str, str], ...]  # A folder's second label, as through a link, and its first.
 
 
-def discover(paths: Tuple[str, ...], problem: Optional[str]) -> Discovery:
-    """With `problem`, only the shards that have that prefix."""
-    search = _Search(problem)
-    for path, entry in (found for argument in paths for found in _expand(argument)):
+def discover(options: Options) -> Discovery:
+    search = _Search(options)
+    for path, entry in (found for argument in options.paths for found in _expand(argument)):
         if entry.kind is Kind.FOLDER:
             search.add_tree(path)
         else:
             search.picked[storage.dirname(path)][entry.name] = entry
     search.add_picked_files()
-    datasets = [d for d in search.datasets if problem is None or d.name == problem]
-    if not datasets:
-        raise AuditError(_nothing_found(paths, problem, search))
-    return Discovery(tuple(_with_unique_labels(datasets)), tuple(search.unreadable))
+    may_hold_tokens = any(not gap.reason.startswith("cannot be read") for gap in search.unchecked)
+    if not search.datasets and (options.problem or not may_hold_tokens):
+        raise AuditError(_nothing_found(options, search))
+    found = (search.unchecked, sorted(search.passed_over, key=lambda file: file.path), search.folders, search.aliases)
+    return Discovery._make(map(tuple, (_with_unique_labels(search.datasets), *found)))
 
 
 def _expand(argument: str) -> Iterator[Tuple[str, Entry]]:
@@ -62,56 +71,72 @@ def _expand(argument: str) -> Iterator[Tuple[str, Entry]]:
 
 
 class _Search:
-    def __init__(self, problem: Optional[str]) -> None:
+    def __init__(self, options: Options) -> None:
         self.datasets: List[Dataset] = []
-        self.unreadable: List[Unchecked] = []
+        self.unchecked: List[Unchecked] = []
+        self.passed_over: List[PassedOver] = []
+        self.folders: List[Folder] = []
+        self.aliases: List[Tuple[str, str]] = []
         self.picked: Dict[str, Dict[str, Entry]] = defaultdict(dict)
-        self.event_logs = 0
-        self._problem = problem
-        self._visited: Set[Hashable] = set()
-        self._audited: Set[Tuple[Hashable, str]] = set()
+        self.other_problems: Set[str] = set()
+        self._options = options
+        self._label_of: Dict[Hashable, str] = {}  # Of each folder that was searched whole.
+        self._picked_before: Set[Tuple[Hashable, str]] = set()
 
     def add_tree(self, root: str) -> None:
-        if file_names.is_passed_over(storage.basename(root.rstrip("/"))):
+        if file_names.why_not_searched(storage.basename(root.rstrip("/"))):
             return
-        pending = [(root, "", storage.look_up(root))]
-        for path, label, folder in pending:  # Breadth first, so a folder gets its shortest name.
-            identity = folder.identity or path
-            if identity in self._visited:
-                continue
-            self._visited.add(identity)
-            try:
-                entries = storage.list_folder(path)
-            except OSError as error:
-                if not label:
-                    raise AuditError(f"cannot read {path}: {storage.describe(error)}") from None
-                self._note_unreadable(path, error)
-                continue
-            problems = self._problems_among(entries)
-            chosen = [entry for entry in entries if self._is_to_be_audited(path, entry, problems)]
-            self._add_datasets(path, label, identity, entries, chosen, is_whole=True)
-            pending += [
-                (storage.join(path, entry.name), f"{label}{entry.name}/", entry)
-                for entry in entries
-                if entry.kind is Kind.FOLDER and not file_names.is_passed_over(entry.name)
-            ]
+        level = [(root, "", storage.look_up(root))]
+        while level:  # Breadth first, so that a folder gets its shortest name; and its own before a link's.
+            level = [one for one in sorted(level, key=lambda one: os.path.islink(one[0])) if self._is_new(*one)]
+            listed = storage.for_each(storage.list_folder, [path for path, _, _ in level])
+            level = [sub for (path, label, _), one in zip(level, listed) for sub in self._add_folder(path, label, one)]
+
+    def _is_new(self, path: str, label: str, folder: Entry) -> bool:
+        identity = folder.identity or path
+        if identity not in self._label_of:
+            self._label_of[identity] = label
+            return True
+        if label:
+            self.aliases.append((label, self._label_of[identity]))
+            self.passed_over.append(PassedOver(path, "a link to a folder that is audited under another name"))
+        return False
+
+    def _add_folder(self, path: str, label: str, entries: object) -> Iterator[Tuple[str, str, Entry]]:
+        """Yields its subfolders."""
+        if not isinstance(entries, list):
+            assert isinstance(entries, OSError)
+            if not label:
+                raise AuditError(f"cannot read {path}: {storage.describe(entries)}")
+            self._note_unreadable(path, entries)
+            return
+        listing = Listing(path, entries, self._options, is_picked=False)
+        self._add_files(listing, label, list(listing.entries))
+        for entry in (entry for entry in entries if entry.kind is Kind.FOLDER):
+            reason = file_names.why_not_searched(entry.name) or self._exclusion(listing, label, entry.name)
+            if reason:
+                self.passed_over.append(PassedOver(listing.path_of(entry.name), reason))
+            else:
+                yield listing.path_of(entry.name), f"{label}{entry.name}/", entry
 
     def add_picked_files(self) -> None:
         for path, picked in self.picked.items():
             try:
                 identity, entries = storage.look_up(path or ".").identity or path, storage.list_folder(path)
             except OSError:
-                identity, entries = path, self._manifests_for(path, list(picked.values()))
-            chosen = [entry for name, entry in sorted(picked.items()) if not file_names.is_companion(name)]
-            if not self.datasets and len(self.picked) == 1:
-                chosen = chosen or list(picked.values())
-            self._add_datasets(path, "", identity, entries, chosen, is_whole=False)
+                identity, entries = path, self._manifests_for(path, list(picked))
+            names = [
+                n for n in sorted(picked) if identity not in self._label_of and (identity, n) not in self._picked_before
+            ]
+            self._picked_before.update((identity, name) for name in names)
+            if names:
+                self._add_files(Listing(path, [*entries, *picked.values()], self._options, is_picked=True), "", names)
 
-    def _manifests_for(self, folder: str, picked: List[Entry]) -> List[Entry]:
+    def _manifests_for(self, folder: str, picked: List[str]) -> List[Entry]:
         """In a folder that cannot be listed, only a file with a known name can be found."""
         manifests = []
-        for problem in sorted(self._problems_among(picked)):
-            path = storage.join(folder, manifest_name(problem))
+        for dataset in sorted({file_names.parse_name(name, [self._options.problem or ""]).dataset for name in picked}):
+            path = storage.join(folder, manifest_name(dataset))
             try:
                 manifests.append(storage.look_up(path))
             except (FileNotFoundError, PermissionError):  # Stores that refuse listings hide what is absent.
@@ -120,74 +145,104 @@ class _Search:
                 self._note_unreadable(path, error)
         return manifests
 
-    def _problems_among(self, entries: List[Entry]) -> Set[str]:
-        problems = {file_names.problem_of(entry.name) for entry in entries} | {self._problem}
-        return {problem for problem in problems if problem}
+    def _exclusion(self, listing: Listing, label: str, name: str) -> Optional[str]:
+        for pattern in self._options.exclude:
+            if any(fnmatchcase(text, pattern.rstrip("/")) for text in (name, label + name, listing.path_of(name))):
+                return f"matches --exclude {pattern}"
+        return None
 
-    def _is_to_be_audited(self, folder: str, entry: Entry, problems: Set[str]) -> bool:
-        shard = file_names.parse_name(entry.name, problems)
-        if shard.is_t2t and shard.dataset in problems:
-            return True  # Training reads it, whatever it is.
-        if entry.kind is Kind.FOLDER or self._problem not in (None, shard.dataset):
-            return False
-        if ".tfevents." in entry.name:
-            self.event_logs += 1
-            return False
-        try:
-            return any(format_.claims(folder, entry, problems) for format_ in FORMATS.values())
-        except OSError as error:
-            self._note_unreadable(storage.join(folder, entry.name), error)
-            return False
+    def _add_files(self, listing: Listing, label: str, names: Sequence[str]) -> None:
+        is_folder = {name for name in names if listing.entries[name].kind is Kind.FOLDER}
+        excluded = {name: self._exclusion(listing, label, name) for name in names} if self._options.exclude else {}
+        left_out = {name for name, reason in excluded.items() if reason}
+        self.passed_over += [PassedOver(listing.path_of(name), str(excluded[name])) for name in left_out - is_folder]
+        shards: Dict[str, List[Shard]] = defaultdict(list)
+        for claim in self._claims(listing, [name for name in names if name not in left_out]):
+            path = _path_of(claim)
+            problem = self._options.problem
+            dataset = (
+                claim.name.dataset
+                if isinstance(claim, Shard)
+                else file_names.parse_name(storage.basename(path), listing.problems).dataset
+                if problem
+                else None
+            )
+            if isinstance(claim, PassedOver):
+                self.passed_over.append(claim)
+            elif problem not in (None, dataset):
+                self.other_problems.update([claim.name.dataset] if isinstance(claim, Shard) else [])
+                left_out.add(storage.basename(path))
+                self.passed_over += [PassedOver(one, f"not of --problem {problem}") for one in _paths_of(claim)]
+            elif isinstance(claim, Unchecked):
+                self.unchecked.append(claim)
+            else:
+                shards[claim.name.dataset].append(claim)
+        self._add_datasets(listing, label, shards, frozenset(left_out))
 
     def _add_datasets(
-        self,
-        path: str,
-        label: str,
-        identity: Hashable,
-        entries: List[Entry],
-        chosen: List[Entry],
-        is_whole: bool,
+        self, listing: Listing, label: str, shards: Dict[str, List[Shard]], left_out: FrozenSet[str]
     ) -> None:
-        problems = self._problems_among([*entries, *chosen])
-        shards: Dict[str, List[Shard]] = defaultdict(list)
-        for entry in chosen:
-            if (identity, entry.name) not in self._audited:
-                self._audited.add((identity, entry.name))
-                name = file_names.parse_name(entry.name, problems)
-                shards[name.dataset].append(
-                    Shard(storage.join(path, entry.name), entry.size, name, next(iter(FORMATS)))
-                )
-        others = tuple(
-            entry.name
-            for entry in entries
-            if entry.kind is not Kind.FOLDER
-            and (identity, entry.name) not in self._audited
-            and not file_names.is_named_like_shard(entry.name)
-        )
-        folder = Folder(path, label, others, is_whole)
-        self.datasets += [Dataset(label + name, name, folder, tuple(found)) for name, found in shards.items()]
+        members = [shard for found in shards.values() for shard in found]
+        audited = {shard.path for shard in members}
+        sidecars = {path: shard for shard in members for path in shard.sidecars if path not in audited}
+        self.passed_over += [PassedOver(path, f"read with {storage.basename(s.path)}") for path, s in sidecars.items()]
+        files = (name for name, entry in listing.entries.items() if entry.kind is not Kind.FOLDER)
+        others = frozenset(name for name in files if listing.path_of(name) not in audited)
+        folder = Folder(listing.path, label, others, not listing.is_picked, left_out)
+        self.folders.append(folder)
+        for name, found in sorted(shards.items(), key=lambda item: min(shard.path for shard in item[1])):
+            self.datasets.append(
+                Dataset(label + name, name, folder, tuple(sorted(found, key=lambda shard: shard.path)))
+            )
+
+    def _claims(self, listing: Listing, names: List[str]) -> Iterator[Claim]:
+        """Every format chooses by content before any does by name."""
+        steps = [format_.claim for format_ in FORMATS.values()] + [f.claim_by_name for f in FORMATS.values()]
+        free = {listing.path_of(name): name for name in names}
+        has_claims = False
+        for step in steps:
+            for claim in list(step(listing, list(free.values()))) if free else ():
+                has_claims = True
+                for path in _paths_of(claim):
+                    free.pop(path, None)
+                yield claim
+        judged = {name: judge(listing, name) for name in free.values() if listing.entries[name].kind is not Kind.FOLDER}
+        is_only_hope = not (has_claims or self.datasets) and len(self.picked) == 1 and len(names) == 1
+        for name, claim in judged.items():
+            yield (listing.is_picked and shard_by_default(listing, name, claim, is_only_hope)) or claim
 
     def _note_unreadable(self, path: str, error: OSError) -> None:
-        self.unreadable.append(Unchecked(file=path, reason=f"cannot be read: {storage.describe(error)}"))
+        self.unchecked.append(Unchecked(file=path, reason=f"cannot be read: {storage.describe(error)}"))
+
+
+def _path_of(claim: Claim) -> str:
+    return str(claim.file) if isinstance(claim, Unchecked) else claim.path
+
+
+def _paths_of(claim: Claim) -> Tuple[str, ...]:
+    return (claim.path, *claim.sidecars) if isinstance(claim, Shard) else (_path_of(claim),)
 
 
 def _with_unique_labels(datasets: List[Dataset]) -> Iterator[Dataset]:
-    seen: Dict[str, int] = defaultdict(int)
-    for dataset in datasets:
-        seen[dataset.label] += 1
+    seen = Counter(dataset.label for dataset in datasets)
     for dataset in datasets:
         is_unique = seen[dataset.label] == 1
         yield (dataset if is_unique else dataset._replace(label=storage.join(dataset.folder.path, dataset.name)))
 
 
-def _nothing_found(paths: Tuple[str, ...], problem: Optional[str], search: _Search) -> str:
-    where = paths[0] if len(paths) == 1 else "these paths"
-    if problem is not None:
-        others = sorted({dataset.name for dataset in search.datasets})
-        found = f"; there are shards of {', '.join(others[:8])}" if others else ""
-        return f"no shards of problem {problem} in {where}{found}"
-    if search.unreadable:
-        return f"no record files in {where}; {search.unreadable[0].file} {search.unreadable[0].reason}"
-    if file_names.is_passed_over(storage.basename(where.rstrip("/"))):
-        return f"{where} is not a data_dir: it is a repair's quarantine or unfinished work, or holds no data"
-    return f"no record files in {where}" + (", only TensorBoard logs" if search.event_logs else "")
+def _nothing_found(options: Options, search: _Search) -> str:
+    where = options.paths[0] if len(options.paths) == 1 else "these paths"
+    if options.problem is not None:
+        found = f"; there are shards of {', '.join(sorted(search.other_problems)[:8])}" if search.other_problems else ""
+        return f"no shards of problem {options.problem} in {where}{found}"
+    if search.unchecked:
+        return f"no record files in {where}; {search.unchecked[0].file} {search.unchecked[0].reason}"
+    reason = file_names.why_not_searched(storage.basename(where.rstrip("/")))
+    if reason:
+        return f"{where} is not a data_dir: it is {reason}"
+    if not search.passed_over:
+        return f"no record files in {where}"
+    if all(file.reason == "a TensorBoard log" for file in search.passed_over):
+        return f"no record files in {where}, only TensorBoard logs"
+    largest = max(search.passed_over, key=lambda file: not file_names.is_companion(storage.basename(file.path)))
+    return f"no record files in {where}; passed over, among others: {storage.basename(largest.path)} ({largest.reason})"

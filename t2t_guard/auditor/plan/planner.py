@@ -1,18 +1,18 @@
-"""All that is settled before a record is read. A plan pickles, so it can travel to a cluster."""
+"""All that is settled before the scan. A plan pickles, so it can travel to a cluster."""
 
 import re
-from typing import Any, Callable, Dict, FrozenSet, NamedTuple, Optional, Tuple
+from typing import Any, Callable, Dict, FrozenSet, Iterator, NamedTuple, Optional, Tuple
 
-from t2t_guard import storage
+from t2t_guard import roles, storage
+from t2t_guard.auditor.formats import file_names
 from t2t_guard.auditor.options import Options
-from t2t_guard.auditor.plan.bounds import Bound, BoundFinder, Vocabularies
-from t2t_guard.auditor.plan.discovery import Dataset, discover
-from t2t_guard.auditor.results.report import Unchecked
-from t2t_guard.auditor.results.spec import NO_BOUND, ScanRule, ScanSpec
-from t2t_guard.auditor.results.tally import FeatureStats
+from t2t_guard.auditor.plan.bounds import Bound, BoundSources, Vocabularies, beside
+from t2t_guard.auditor.plan.discovery import Dataset, Discovery, discover
+from t2t_guard.auditor.plan.features import Stats, bounds_for, scan_rules
+from t2t_guard.auditor.plan.preview import Preview, preview_of
+from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
 from t2t_guard.errors import AuditError
-from t2t_guard.formatting import flag
-from t2t_guard.manifest import Manifest, manifest_name, parse_manifest, vocabulary_hash
+from t2t_guard.manifest import Manifest, dataset_of_manifest, manifest_name, parse_manifest, vocabulary_hash
 
 MAX_COMPANION_BYTES = 256 * 2**20
 ProblemLoader = Callable[[str, str, Optional[str]], Any]  # Gives a t2t.load.LoadedProblem.
@@ -20,41 +20,59 @@ ProblemLoader = Callable[[str, str, Optional[str]], Any]  # Gives a t2t.load.Loa
 
 class DatasetPlan(NamedTuple):
     dataset: Dataset
-    bounds: Dict[str, Bound]  # By id feature.
-    is_t2t_problem: bool
+    options: Options
+    sources: BoundSources
+    preview: Preview
     manifest: Optional[Manifest]
     vocabulary_hashes: Dict[str, Optional[str]]  # Today's, for the manifest's files; None if missing.
-    mixed_kinds: FrozenSet[str] = frozenset()  # Id features stored both as integers and as bytes.
+    # `revised` decides these.
+    bounds: Dict[str, Bound]  # By id feature.
+    rules: Tuple[ScanRule, ...] = ()
+    unlabelled: FrozenSet[Tuple[str, str]] = frozenset()  # A split, and a label that is always -1 in it.
+    signed_labels: FrozenSet[str] = frozenset()  # Labels that hold only -1 and 1.
 
-    def scan_spec(self, options: Options) -> ScanSpec:
-        rules = tuple(
-            ScanRule(
-                name=feature,
-                bound=bound.size or NO_BOUND,
-                allowed=bound.allow,
-                bytes_are_wrong=feature in self.mixed_kinds,
-                may_mend=feature.rpartition("/")[2] not in ("label", "labels"),
-            )
-            for feature, bound in self.bounds.items()
+    @property
+    def is_t2t_problem(self) -> bool:
+        return self.sources.is_t2t_problem
+
+    @property
+    def unit(self) -> str:
+        return self.dataset.shards[0].unit if self.dataset.shards else "examples"
+
+    def rule_for(self, name: Optional[str]) -> Optional[ScanRule]:
+        return next((rule for rule in self.rules if rule.name == name), None)
+
+    def scan_spec(self, split: str) -> ScanSpec:
+        tolerant = self.signed_labels | {name for where, name in self.unlabelled if where == split}
+        rules = tuple(r._replace(allowed=(*r.allowed, -1)) if r.name in tolerant else r for r in self.rules)
+        return ScanSpec(rules, self.options.max_findings, self.options.html is not None)
+
+    def revised(self, stats: Stats, by_split: Dict[str, Stats], is_partial: bool = False) -> "DatasetPlan":
+        """With the rules that fit these records."""
+        bounds = bounds_for(self.sources, self.options, self.preview, stats, is_partial)
+        labels = [name for name, bound in bounds.items() if bound.role == roles.LABEL and -1 not in bound.allow]
+        unlabelled = {
+            (split, name)
+            for split, features in by_split.items()
+            for name in labels
+            if name in features and features[name].low == features[name].high == -1
+            if not file_names.is_training_split(split, self.dataset.folder.label)
+        }
+        signed = {
+            n
+            for n in labels
+            if n == "label" and n in stats and (stats[n].low, stats[n].low_non_negative, stats[n].high) == (-1, 1, 1)
+        }
+        rules = tuple(scan_rules(bounds, self.options, self.preview, stats, self.unit))
+        return self._replace(
+            bounds=bounds, rules=rules, unlabelled=frozenset(unlabelled), signed_labels=frozenset(signed)
         )
-        return ScanSpec(rules, options.max_findings, options.html is not None)
-
-    def revised(self, stats: Dict[str, FeatureStats]) -> "DatasetPlan":
-        """With what only the whole dataset shows."""
-        bounds, mixed = dict(self.bounds), set()
-        for name, feature in stats.items():
-            if name in bounds and feature.records and feature.bytes_records:
-                mixed.add(name)
-            if name == "targets" and name in bounds and bounds[name].by_name and feature.max_length == 1:
-                gap = "it always holds one id, like a class label, so the vocabulary is probably not its bound"
-                bounds[name] = Bound(allow=bounds[name].allow, gap=gap, remedy=flag("vocab_size", "targets=N"))
-        return self._replace(bounds=bounds, mixed_kinds=frozenset(mixed))
 
 
 class Plan(NamedTuple):
     options: Options
     datasets: Tuple[DatasetPlan, ...]
-    unreadable: Tuple[Unchecked, ...]
+    found: Discovery
 
     @property
     def total_bytes(self) -> int:
@@ -67,14 +85,14 @@ def make_plan(options: Options, vocabularies: Vocabularies, load_problem: Option
     loaded = _loaded(options, load_problem) if options.load_problem and load_problem else None
     problem = loaded.dataset if loaded else options.problem
     try:
-        discovery = discover(options.paths, problem)
+        found = discover(options._replace(problem=problem))
     except AuditError:
         stored_as = re.sub(r"(_rev|_copy)+$", "", problem) if problem else problem
         if stored_as == problem:
             raise
-        discovery = discover(options.paths, stored_as)
-    datasets = tuple(_plan_dataset(dataset, options, loaded, vocabularies) for dataset in discovery.datasets)
-    return Plan(options, datasets, discovery.unreadable)
+        found = discover(options._replace(problem=stored_as))
+    datasets = (*found.datasets, *(() if problem else _lost_datasets(found)))
+    return Plan(options, tuple(_plan_dataset(dataset, options, loaded, vocabularies) for dataset in datasets), found)
 
 
 def _loaded(options: Options, load_problem: ProblemLoader) -> Any:
@@ -82,24 +100,38 @@ def _loaded(options: Options, load_problem: ProblemLoader) -> Any:
     try:
         is_folder = storage.look_up(path).kind is storage.Kind.FOLDER
     except OSError:
-        discover(options.paths, None)  # A glob; or else this names the cause before TensorFlow is imported.
+        discover(options._replace(problem=None))  # A glob; or else this names the cause before TensorFlow is imported.
         is_folder = False
     return load_problem(str(options.problem), path if is_folder else storage.dirname(path), options.t2t_usr_dir)
 
 
+def _lost_datasets(found: Discovery) -> Iterator[Dataset]:
+    """Those of which only the manifest is left. A tensor2tensor problem may simply have been deleted."""
+    present = {(dataset.folder.path, dataset.name) for dataset in found.datasets}
+    for folder in (folder for folder in found.folders if folder.is_whole):
+        for name in sorted(filter(None, map(dataset_of_manifest, folder.other_names - folder.left_out))):
+            if (folder.path, name) not in present:
+                dataset = Dataset(folder.label + name, name, folder, ())
+                try:
+                    manifest = _read_manifest(dataset)
+                except AuditError:
+                    continue  # Another program's file may have such a name.
+                if manifest and not manifest.is_t2t and set(manifest.shards) - folder.other_names:
+                    yield dataset
+
+
 def _plan_dataset(dataset: Dataset, options: Options, loaded: Any, vocabularies: Vocabularies) -> DatasetPlan:
     manifest = _read_manifest(dataset)
-    finder = BoundFinder(dataset, options, loaded, manifest, vocabularies)
-    hashes = (
-        {name: _hash(storage.join(dataset.folder.path, name)) for name in manifest.vocabularies} if manifest else {}
-    )
-    is_t2t_problem = bool(options.problem or manifest) or finder.has_own_vocabulary()
-    return DatasetPlan(dataset, finder.bounds(), is_t2t_problem, manifest, hashes)
+    if manifest and manifest.is_t2t and not any(shard.name.is_t2t for shard in dataset.shards):
+        manifest = None
+    hashes = {name: hash_of(beside(dataset.folder.path, name)) for name in (manifest.vocabularies if manifest else ())}
+    sources, preview = BoundSources(dataset, options, loaded, manifest, vocabularies), preview_of(dataset)
+    return DatasetPlan(dataset, options, sources, preview, manifest, hashes, {}).revised(preview.features, {})
 
 
 def _read_manifest(dataset: Dataset) -> Optional[Manifest]:
     name = manifest_name(dataset.name)
-    if name not in dataset.folder.other_names or not any(shard.name.is_t2t for shard in dataset.shards):
+    if name not in dataset.folder.other_names or name in dataset.folder.left_out:
         return None
     path = storage.join(dataset.folder.path, name)
     try:
@@ -109,7 +141,8 @@ def _read_manifest(dataset: Dataset) -> Optional[Manifest]:
         raise AuditError(f"cannot read the manifest {path}: {cause}") from None
 
 
-def _hash(path: str) -> Optional[str]:
+def hash_of(path: str) -> Optional[str]:
+    """None if the vocabulary is missing."""
     try:
         return vocabulary_hash(storage.read_bytes(path, MAX_COMPANION_BYTES))
     except FileNotFoundError:

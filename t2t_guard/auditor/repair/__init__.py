@@ -1,4 +1,4 @@
-"""Writes a repaired copy of a data_dir. See docs/repair.md."""
+"""Stage 5: writes a repaired copy of a data_dir. See docs/repair.md."""
 
 import os
 from typing import List, Optional, Sequence, Tuple
@@ -6,63 +6,84 @@ from typing import List, Optional, Sequence, Tuple
 from t2t_guard import storage
 from t2t_guard.auditor.formats.file_names import REPAIR_LOG
 from t2t_guard.auditor.options import RepairOptions
+from t2t_guard.auditor.plan.bounds import Vocabularies
 from t2t_guard.auditor.plan.planner import Plan
-from t2t_guard.auditor.repair.companions import copy_vocabularies, write_manifest
+from t2t_guard.auditor.repair.companions import Companions
 from t2t_guard.auditor.repair.destination import Rewritten, rewrite_shard
-from t2t_guard.auditor.repair.jobs import make_jobs
+from t2t_guard.auditor.repair.jobs import Work, make_jobs
 from t2t_guard.auditor.repair.log import RepairLog
 from t2t_guard.auditor.repair.staging import Staging, check_repair_dir
 from t2t_guard.auditor.results.report import RepairSummary
 from t2t_guard.auditor.run.tasks import gather
 from t2t_guard.auditor.run.threads import Meter, OnProgress, map_in_threads, scan_locally
-from t2t_guard.auditor.verdict.conclude import require_named_features
+from t2t_guard.auditor.verdict.conclude import report_on
 from t2t_guard.errors import AuditError
-from t2t_guard.formatting import plural
+from t2t_guard.formatting import listed, plural
 
 
 def write_repair(
-    plan: Plan, repair: RepairOptions, on_progress: Optional[OnProgress]
+    plan: Plan, repair: RepairOptions, vocabularies: Vocabularies, on_progress: Optional[OnProgress]
 ) -> Tuple[RepairSummary, List[str]]:
     """Returns the summary, and notes for the copy's report."""
     check_repair_dir(repair.folder, [dataset.dataset.folder.path for dataset in plan.datasets])
-    survey = plan._replace(options=plan.options._replace(html=None, max_findings=1))
-    results = gather(survey, scan_locally(survey, on_progress))
-    require_named_features(plan.options, results)
-    jobs = make_jobs(survey, results, repair)
-    meter = Meter("Repairing", sum(job.shard.size for job in jobs), on_progress)
+    plan, notes = _without_earlier_copies(plan)
+    outputs = [path for path in (plan.options.json, plan.options.html) if path]
+    quick = plan.options._replace(html=None, max_findings=1, ignore=())
+    plan = plan._replace(options=quick, datasets=tuple(dataset._replace(options=quick) for dataset in plan.datasets))
+    results = gather(plan, scan_locally(plan, on_progress))
+    work = make_jobs(report_on(plan, results, vocabularies), results, repair)
+    meter = Meter("Repairing", sum(job.shard.size for job in work.jobs), on_progress)
     try:
         with Staging(repair.folder) as staging:
             with staging.create(REPAIR_LOG) as stream:
-                log = RepairLog(stream, plan.options.paths, repair)
+                log = RepairLog(stream, quick.paths, repair)
                 rewritten = map_in_threads(
-                    lambda j: rewrite_shard(j, staging, log, meter), jobs, plan.options.workers, meter
+                    lambda j: rewrite_shard(j, staging, log, meter), work.jobs, quick.workers, meter
                 )
-                copy_vocabularies(results, staging)
-                for index, result in enumerate(results):
-                    written = [shard for shard in rewritten if shard.job.dataset == index and shard.job.is_kept]
-                    write_manifest(result, plan.options, written, staging, log)
-            for job in filter(lambda job: job.is_kept, jobs):
-                staging.rename(job.unfinished_name, job.name)
-            staging.publish()
+                for job in (job for job in work.jobs if job.is_kept):
+                    staging.rename(job.unfinished_name, job.name)
+                notes += Companions(plan, rewritten, staging, log).write(results, vocabularies)
+            staging.publish(never_over=outputs)
     except OSError as error:
         raise AuditError(f"cannot write {repair.folder}: {storage.describe(error)}. Nothing was changed") from None
-    return _summary(repair, rewritten), _notes(rewritten)
+    return _summary(repair, rewritten, work), [*_notes_on_damage(rewritten), *dict.fromkeys(work.notes), *notes]
 
 
-def _summary(repair: RepairOptions, rewritten: Sequence[Rewritten]) -> RepairSummary:
+def _without_earlier_copies(plan: Plan) -> Tuple[Plan, List[str]]:
+    """A finished repair of this data, inside it, would put every record in the new copy twice."""
+    found = plan.found
+    copies = [folder for folder in found.folders if folder.label and REPAIR_LOG in folder.other_names]
+    elsewhere = {d.name for d in found.datasets if not d.folder.label.startswith(tuple(c.label for c in copies))}
+    copies = [
+        c for c in copies if any(d.name in elsewhere for d in found.datasets if d.folder.label.startswith(c.label))
+    ]
+    if not copies:
+        return plan, []
+    inside = tuple(storage.join(copy.path, "") for copy in copies)
+    found = found._replace(
+        unchecked=tuple(gap for gap in found.unchecked if not str(gap.file).startswith(inside)),
+        passed_over=tuple(file for file in found.passed_over if not file.path.startswith(inside)),
+    )
+    datasets = tuple(d for d in plan.datasets if not storage.join(d.dataset.folder.path, "").startswith(inside))
+    note = f"The copy leaves out {listed([copy.path for copy in copies])}, which holds an earlier repair."
+    return plan._replace(datasets=datasets, found=found), [note]
+
+
+def _summary(repair: RepairOptions, rewritten: Sequence[Rewritten], work: Work) -> RepairSummary:
     return RepairSummary(
         repair_dir=repair.folder,
         log=os.path.join(repair.folder, REPAIR_LOG),
         records_in=sum(shard.records_in for shard in rewritten),
-        records_out=sum(shard.records_in - shard.quarantined for shard in rewritten),
+        records_out=sum(shard.records_out for shard in rewritten),
         mended=sum(shard.mended for shard in rewritten),
         quarantined=sum(shard.quarantined for shard in rewritten),
+        splits=tuple(loss.summary() for loss in work.losses),
     )
 
 
-def _notes(rewritten: Sequence[Rewritten]) -> List[str]:
+def _notes_on_damage(rewritten: Sequence[Rewritten]) -> List[str]:
     damaged = [shard.job.name for shard in rewritten if shard.job.scan.damage]
     if not damaged:
         return []
     files = f"{plural(len(damaged), 'file')} ({damaged[0]}{', ...' if len(damaged) > 1 else ''})"
-    return [f"The source has damage in {files}. Records lost in it cannot be counted, and are not in the copy."]
+    return [f"The source has damage in {files}. Records lost in it cannot be counted exactly, and are not in the copy."]

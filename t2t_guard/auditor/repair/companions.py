@@ -1,67 +1,149 @@
-"""What a repaired data_dir needs beside its shards: vocabularies and manifests."""
+"""What a repaired data_dir needs beside its shards, so that it works wherever the source did."""
 
-from typing import Dict, Sequence
+import json
+import os
+from typing import Dict, Iterator, List, Optional, Sequence
 
 from t2t_guard import storage
-from t2t_guard.auditor.options import Options
-from t2t_guard.auditor.plan.planner import MAX_COMPANION_BYTES
+from t2t_guard.auditor.formats import file_names
+from t2t_guard.auditor.output.manifests import location_from, manifest_for
+from t2t_guard.auditor.plan.bounds import Vocabularies, beside
+from t2t_guard.auditor.plan.planner import MAX_COMPANION_BYTES, Plan
 from t2t_guard.auditor.repair.destination import Rewritten
 from t2t_guard.auditor.repair.log import RepairLog
 from t2t_guard.auditor.repair.staging import Staging
 from t2t_guard.auditor.run.tasks import DatasetResult
-from t2t_guard.manifest import Manifest, ManifestFeature, manifest_name, vocabulary_hash
+from t2t_guard.formatting import listed
+from t2t_guard.manifest import manifest_name
 from t2t_guard.vocab import find_vocabulary
 
+_TFDS_INFO = "dataset_info.json"
 # They say which tokens a Hugging Face vocabulary beside them lacks.
 _TOKENIZER_FILES = ("added_tokens.json", "merges.txt", "special_tokens_map.json", "tokenizer_config.json")
+_NOT_COPIED = ("matches --exclude", "not of --problem", "a TensorBoard log", "a model's weights", "an index cache")
 
 
-def copy_vocabularies(results: Sequence[DatasetResult], staging: Staging) -> None:
-    """All that lie beside the shards, since only a problem's code knows which it opens, and those given by flag."""
-    for result in results:
-        dataset, manifest = result.plan.dataset, result.plan.manifest
-        folder = dataset.folder
-        match = find_vocabulary("", "", folder.other_names)
-        wanted = {*match.offers, *_TOKENIZER_FILES, *(manifest.vocabularies if manifest else ())}
-        paths = [storage.join(folder.path, name) for name in folder.other_names if name in wanted]
-        paths += sorted({bound.vocabulary for bound in result.plan.bounds.values() if bound.vocabulary})
+class Companions:
+    """Call `write` once the shards have their names."""
+
+    def __init__(self, plan: Plan, rewritten: Sequence[Rewritten], staging: Staging, log: RepairLog) -> None:
+        self._plan, self._staging, self._log = plan, staging, log
+        self._written: Dict[int, List[Rewritten]] = {}
+        for shard in (shard for shard in rewritten if shard.job.is_kept):
+            self._written.setdefault(shard.job.dataset, []).append(shard)
+        self._changed = {shard.job.name for shard in rewritten if shard.is_changed}
+        self._counts = {shard.job.name: shard.records_out for shard in rewritten}
+        self._left_out: List[str] = []
+
+    def write(self, results: Sequence[DatasetResult], vocabularies: Vocabularies) -> Iterator[str]:
+        """Yields a note if anything was left out."""
+        for index, result in enumerate(results):
+            self._write_manifest(result, self._written.get(index, []), vocabularies)
+        self._copy_other_files()
+        for result in results:
+            self._copy_vocabularies(result, vocabularies)
+        for alias, target in self._plan.found.aliases:
+            if not self._staging.link(alias.rstrip("/"), target):
+                self._left_out.append(alias)
+        if self._left_out:
+            yield f"The copy leaves out {listed(sorted(set(self._left_out)))}. The log says why."
+
+    def _copy_other_files(self) -> None:
+        """One that may hold tokens is copied too, so that the copy is no cleaner than what was checked."""
+        label_of = {folder.path.rstrip("/"): folder.label for folder in self._plan.found.folders}
+        reasons = {str(gap.file): "" for gap in self._plan.found.unchecked}
+        reasons.update({file.path: file.reason for file in self._plan.found.passed_over})
+        for path, reason in reasons.items():
+            name = label_of.get(storage.dirname(path).rstrip("/"), "") + storage.basename(path)
+            is_bookkeeping = storage.basename(path) == file_names.REPAIR_LOG or name + "/" in dict(
+                self._plan.found.aliases
+            )
+            if self._staging.exists(name) or is_bookkeeping or not (reason or storage.is_file(path)):
+                continue
+            why_not = self._why_not_copied(path, name, reason)
+            if why_not:
+                self._left_out.append(name)
+                self._log.add("leave_out", name, reason=why_not)
+            elif not (storage.basename(path) == _TFDS_INFO and self._write_tfds_info(path, name)):
+                self._staging.copy(path, name)
+
+    def _why_not_copied(self, path: str, name: str, reason: str) -> Optional[str]:
+        if reason.startswith(_NOT_COPIED) or not storage.is_file(path):
+            return reason
+        if reason and storage.look_up(path).size > MAX_COMPANION_BYTES:
+            return f"{reason}; over {MAX_COMPANION_BYTES >> 20} MiB"
+        folder = name[: -len(storage.basename(path))]
+        is_stale = file_names.is_sidecar(storage.basename(path)) and any(
+            one.startswith(folder) for one in self._changed
+        )
+        return "a checksum or an index of shards that changed" if is_stale else None
+
+    def _write_tfds_info(self, path: str, name: str) -> bool:
+        """TensorFlow Datasets reads as many records from each shard as this file says. False if it is not theirs."""
+        prefix = name[: -len(_TFDS_INFO)]
+        try:
+            info = json.loads(storage.read_bytes(path, MAX_COMPANION_BYTES))
+            for split in info["splits"]:
+                start = f"{prefix}{info['name']}-{split['name']}."
+                counts = [count for shard, count in sorted(self._counts.items()) if shard.startswith(start)]
+                if len(counts) == len(split["shardLengths"]):
+                    split["shardLengths"] = list(map(str, counts))
+        except (ValueError, KeyError, TypeError):
+            return False
+        with self._staging.create(name) as stream:
+            stream.write(json.dumps(info, indent=2).encode() + b"\n")
+        return True
+
+    def _copy_vocabularies(self, result: DatasetResult, vocabularies: Vocabularies) -> None:
+        """Those given by flag; and for picked files all that lie beside them, since only a problem knows its own."""
+        folder = result.plan.dataset.folder
+        paths = []
+        if not folder.is_whole:
+            wanted = {*find_vocabulary("", "", folder.other_names).offers, *_TOKENIZER_FILES} & folder.other_names
+            paths = [storage.join(folder.path, name) for name in sorted(wanted)]
+        for vocabulary in map(
+            vocabularies.try_to_read, sorted({b.vocabulary or "" for b in result.plan.bounds.values()})
+        ):
+            paths += vocabulary.files if vocabulary else ()
         for path in paths:
             name = folder.label + storage.basename(path)
-            if not staging.exists(name) and storage.is_file(path):
-                staging.copy(path, name)
+            if not (self._staging.has_copy_of(path) or self._staging.exists(name)):
+                self._staging.copy(path, name)
+            elif not self._staging.has_copy_of(path):
+                self._left_out.append(path)
+                self._log.add("leave_out", name, reason=f"{path} has the name of another file")
 
+    def _write_manifest(self, result: DatasetResult, written: List[Rewritten], vocabularies: Vocabularies) -> None:
+        """Old vocabulary hashes stay, so that a repair cannot make stale data look fresh."""
+        dataset, old = result.plan.dataset, result.plan.manifest
+        label, by_name = dataset.folder.label, {storage.basename(shard.job.shard.path): shard for shard in written}
+        counts = {name: shard.records_out for name, shard in by_name.items()}
+        if old:
+            manifest = old._replace(shards={name: counts[name] for name in old.shards if name in counts})
+            for name, count in old.shards.items():
+                found = by_name[name].records_in if name in by_name else 0
+                if found != count and (name in by_name or dataset.folder.is_whole):
+                    self._log.add("recount", label + name, listed=count, found=found)
+        elif result.plan.is_t2t_problem and any(shard.job.shard.name.is_t2t for shard in written):
+            manifest = manifest_for(result, vocabularies, with_flags=False)._replace(shards=counts)
+        else:
+            return
+        moved = {name: self._place_vocabulary(dataset.folder.path, label, name) for name in manifest.vocabularies}
+        manifest = manifest._replace(
+            vocabularies={moved[name]: digest for name, digest in manifest.vocabularies.items()},
+            features={
+                n: f._replace(vocab_file=moved.get(f.vocab_file or "", f.vocab_file))
+                for n, f in manifest.features.items()
+            },
+        )
+        with self._staging.create(label + manifest_name(dataset.name)) as stream:
+            stream.write(manifest.to_bytes())
 
-def write_manifest(
-    result: DatasetResult, options: Options, written: Sequence[Rewritten], staging: Staging, log: RepairLog
-) -> None:
-    """Old vocabulary hashes stay, so that a repair cannot make stale data look fresh."""
-    dataset, old = result.plan.dataset, result.plan.manifest
-    if not (result.plan.is_t2t_problem and any(shard.job.shard.name.is_t2t for shard in written)):
-        return
-    by_name = {storage.basename(shard.job.shard.path): shard for shard in written}
-    counts = {name: shard.records_in - shard.quarantined for name, shard in by_name.items()}
-    if old:
-        manifest = old._replace(shards={name: counts[name] for name in old.shards if name in counts})
-        for name, listed in old.shards.items():
-            found = by_name[name].records_in if name in by_name else 0
-            if found != listed and (name in by_name or dataset.folder.is_whole):
-                log.add("recount", dataset.folder.label + name, listed=listed, found=found)
-    else:
-        manifest = _new_manifest(result, options, counts)
-    with staging.create(dataset.folder.label + manifest_name(dataset.name)) as stream:
-        stream.write(manifest.to_bytes())
-
-
-def _new_manifest(result: DatasetResult, options: Options, counts: Dict[str, int]) -> Manifest:
-    """A bound from a flag is the user's word for one run, and is not recorded."""
-    flagged = {*options.vocab_sizes, *options.vocab_files}
-    features, hashes = {}, {}
-    for name in result.features:
-        bound = result.plan.bounds.get(name)
-        if not bound or bound.size is None or flagged & {name, None}:
-            continue
-        file_name = storage.basename(bound.vocabulary) if bound.vocabulary else None
-        features[name] = ManifestFeature(bound.size, bound.allow, file_name)
-        if bound.vocabulary and file_name:
-            hashes[file_name] = vocabulary_hash(storage.read_bytes(bound.vocabulary, MAX_COMPANION_BYTES))
-    return Manifest(result.plan.dataset.name, features, hashes, counts)
+    def _place_vocabulary(self, folder: str, label: str, name: str) -> str:
+        """Copies a manifest's vocabulary, or points to it if it lies outside. Returns its name in the new manifest."""
+        path, inside = beside(folder, name), os.path.normpath(label + name).replace(os.sep, "/")
+        if storage.is_url(name) or os.path.isabs(name) or inside.split("/")[0] == os.pardir:
+            return location_from(os.path.join(self._staging.destination, label), path)
+        if storage.is_file(path) and not self._staging.exists(inside):
+            self._staging.copy(path, inside)
+        return name

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from typing import BinaryIO, Dict, NamedTuple, Optional, Sequence
 
+from t2t_guard import storage
 from t2t_guard.auditor.formats import FORMATS
 from t2t_guard.auditor.formats.base import Destination
 from t2t_guard.auditor.repair.jobs import ShardJob
@@ -19,6 +20,14 @@ class Rewritten(NamedTuple):
     records_in: int
     mended: int
     quarantined: int
+
+    @property
+    def records_out(self) -> int:
+        return self.records_in - self.quarantined
+
+    @property
+    def is_changed(self) -> bool:
+        return bool(self.mended or self.quarantined or self.job.scan.damage) or self.job.scan.compression != "none"
 
 
 def rewrite_shard(job: ShardJob, staging: Staging, log: RepairLog, meter: Meter) -> Rewritten:
@@ -46,8 +55,10 @@ class _Destination(Destination):
         self._lines = ChangeLines(job)
         self._quarantines: Dict[str, BinaryIO] = {}
 
-    def create(self) -> BinaryIO:
-        return self._files.enter_context(self._staging.create(self._job.unfinished_name))
+    def create(self, sidecar: Optional[str] = None) -> BinaryIO:
+        folder = self._job.name[: self._job.name.rfind("/") + 1]
+        name = self._job.unfinished_name if sidecar is None else folder + storage.basename(sidecar)
+        return self._files.enter_context(self._staging.create(name))
 
     def quarantine(self, content: str) -> BinaryIO:
         if content not in self._quarantines:
@@ -58,15 +69,11 @@ class _Destination(Destination):
         whats, numbers = rows[::_ROW], list(rows)
         del numbers[::_ROW]
         self._log.write(self._lines.format(whats, numbers))
-        drops = sum(what < 0 for what in whats) if min(whats, default=0) < 0 else 0
-        self.dropped += drops
-        self._spend(drops)
+        if min(whats, default=0) < 0:
+            sizes = [max(0, size) for what, size in zip(whats, rows[_ROW - 1 :: _ROW]) if what < 0]
+            self.dropped += len(sizes)
+            self._job.loss.add(len(sizes), sum(sizes))
 
     def log_damage(self, kind: str, record: Optional[int], offset: int, size: int) -> None:
         place = {"record": record, "offset": offset, "bytes": size}
         self._log.add("drop_damage", self._job.name, kinds=[kind], quarantine=self._job.quarantine("damaged"), **place)
-        self._spend(kind == "corrupt_record" and record is not None)
-
-    def _spend(self, records: int) -> None:
-        if self._job.budget:
-            self._job.budget.spend(records)

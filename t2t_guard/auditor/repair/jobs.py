@@ -1,37 +1,22 @@
 """Decides what a repair does with each shard, or refuses it."""
 
-import threading
-from typing import Dict, List, NamedTuple, Optional, Sequence
+from typing import Dict, List, NamedTuple, Sequence
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats.base import Shard
 from t2t_guard.auditor.formats.file_names import QUARANTINE_FOLDER
 from t2t_guard.auditor.options import RepairOptions
-from t2t_guard.auditor.plan.planner import Plan
+from t2t_guard.auditor.repair.loss import Loss, losses_by_split
+from t2t_guard.auditor.repair.rules import MendingRules
+from t2t_guard.auditor.results.report import ReportData
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.shards import has_wrong_compression
 from t2t_guard.errors import AuditError
-from t2t_guard.formatting import plural
 
-
-class DropBudget:
-    """Ends a repair as soon as it has dropped over a tenth of one dataset."""
-
-    def __init__(self, result: DatasetResult) -> None:
-        self._label, self._records = result.plan.dataset.label, result.records
-        self._dropped = 0
-        self._lock = threading.Lock()
-
-    def spend(self, count: int) -> None:
-        with self._lock:
-            self._dropped += count
-            if 10 * self._dropped > self._records:
-                raise AuditError(
-                    f"a repair would drop over a tenth of the {plural(self._records, 'record')} of {self._label}, "
-                    "so the bound is probably wrong. Audit without --repair_dir to see why, or pass --force"
-                )
+# With any of these, the ids that are in range are wrong too.
+_KINDS_BEYOND_REPAIR = ("vocab_mismatch", "wrong_width", "narrow_dtype")
 
 
 class ShardJob(NamedTuple):
@@ -42,7 +27,7 @@ class ShardJob(NamedTuple):
     spec: ScanSpec
     name: str  # Its path in the copy.
     compression: str  # In the copy.
-    budget: Optional[DropBudget]
+    loss: Loss
 
     @property
     def is_kept(self) -> bool:
@@ -57,33 +42,46 @@ class ShardJob(NamedTuple):
         return f"{QUARANTINE_FOLDER}/{self.number:05d}.{content}"
 
 
-def make_jobs(plan: Plan, results: Sequence[DatasetResult], repair: RepairOptions) -> List[ShardJob]:
-    for gap in plan.unreadable:
-        raise AuditError(f"cannot repair: {gap.file} {gap.reason}")
+class Work(NamedTuple):
+    jobs: List[ShardJob]
+    losses: List[Loss]
+    notes: List[str]
+
+
+def make_jobs(survey: ReportData, results: Sequence[DatasetResult], repair: RepairOptions) -> Work:
+    """`survey` is the report on the source."""
+    _refuse_what_it_cannot_mend(survey, results, repair)
     jobs: Dict[str, ShardJob] = {}
+    work = Work([], [], [])
     for index, result in enumerate(results):
-        _check_unknown_id(result, repair.unknown_id)
-        spec = result.plan.scan_spec(plan.options)._replace(
-            max_findings=0, repair_mode=repair.mode, unknown_id=repair.unknown_id
-        )
-        budget = None if repair.force else DropBudget(result)
-        for shard, scan, failure in result.shards:
-            if not scan or (scan.unread and not scan.damage):
-                cause = scan.unread if scan else f"cannot be read: {failure}"
-                raise AuditError(f"cannot repair: {shard.path} {cause}")
-            name = result.plan.dataset.folder.label + storage.basename(shard.path)
+        rules, losses = MendingRules(result, repair), losses_by_split(result, repair.force)
+        specs = {split: rules.spec(split) for split in losses}
+        work.losses.extend(losses.values())
+        work.notes.extend(rules.notes)
+        for shard, scan in result.scans:
+            name, split = result.plan.dataset.folder.label + storage.basename(shard.path), shard.name.split
             if name in jobs:
                 raise AuditError(f"cannot repair: {jobs[name].shard.path} and {shard.path} would both be {name}")
             inflate = has_wrong_compression(shard, scan, result.plan.is_t2t_problem)
             compression = "none" if inflate else scan.compression
-            jobs[name] = ShardJob(len(jobs), index, shard, scan, spec, name, compression, budget)
-    if not any(job.is_kept for job in jobs.values()):
-        raise AuditError("cannot repair: no file holds any records")
-    return list(jobs.values())
+            jobs[name] = ShardJob(len(jobs), index, shard, scan, specs[split], name, compression, losses[split])
+    return work._replace(jobs=list(jobs.values()))
 
 
-def _check_unknown_id(result: DatasetResult, unknown_id: Optional[int]) -> None:
-    for name, stats in result.features.items():
-        size = result.plan.bounds[name].size if stats.evidence else None
-        if unknown_id is not None and size is not None and size <= unknown_id and stats.max_length > 1:
-            raise AuditError(f"--unknown_id {unknown_id} is itself not in [0, {size}), the range of {name}")
+def _refuse_what_it_cannot_mend(survey: ReportData, results: Sequence[DatasetResult], repair: RepairOptions) -> None:
+    for gap in survey.unchecked:
+        if gap.reason.startswith("cannot be read"):
+            raise AuditError(f"cannot repair: {gap.file} {gap.reason}")
+    scans = [one for result in results for one in result.scans]
+    for shard, scan in scans:
+        if scan.unread and not scan.damage:
+            raise AuditError(f"cannot repair: {shard.path} {scan.unread}")
+    if all(scan.is_foreign for _, scan in scans):
+        raise AuditError("cannot repair: no file holds any records that the audit can read")
+    signs = [diagnosis.cause for diagnosis in survey.diagnoses if diagnosis._forbids_repair]
+    signs += [kind for kind in _KINDS_BEYOND_REPAIR if kind in survey.counts]
+    if signs and not repair.force:
+        raise AuditError(
+            f"a repair would hide {signs[0]}: the ids that are in range are probably wrong too. "
+            "Audit without --repair_dir to see why, or pass --force"
+        )

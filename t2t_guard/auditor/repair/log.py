@@ -5,7 +5,7 @@ import threading
 from typing import Any, BinaryIO, Dict, Sequence
 
 from t2t_guard import __version__
-from t2t_guard.auditor.checks.mend import ACTIONS, MAPPED_TO_UNKNOWN
+from t2t_guard.auditor.checks.mend import ACTIONS, MAPPED_TO_UNKNOWN, REALIGNED
 from t2t_guard.auditor.options import RepairOptions
 from t2t_guard.auditor.repair.jobs import ShardJob
 from t2t_guard.auditor.results.kinds import BIT_OF_KIND
@@ -46,11 +46,12 @@ class ChangeLines(Dict[int, bytes]):
             numbers = b',"record":%d,"offset":%d,"bytes":%d}\n'
         else:
             rule, action = divmod(what, len(ACTIONS))
-            name = "map_to_unknown" if action == MAPPED_TO_UNKNOWN else str(job.spec.repair_mode)
+            name = {MAPPED_TO_UNKNOWN: "map_to_unknown", REALIGNED: "realign"}.get(action, str(job.spec.repair_mode))
             entry = {"action": name, "file": job.name, "feature": job.spec.rules[rule].name}
             numbers = b',"record":%d,"position":%d,"ids":%d}\n'
         self[what] = _line(entry)[: -len(b"}\n")].replace(b"%", b"%%") + numbers
         return self[what]
 
     def format(self, whats: Sequence[int], numbers: Sequence[int]) -> bytes:
-        return b"".join(map(self.__getitem__, whats)) % tuple(numbers)
+        lines = b"".join(map(self.__getitem__, whats)) % tuple(numbers)
+        return lines.replace(b'"offset":-1,"bytes":-1}', b'"offset":null,"bytes":null}')

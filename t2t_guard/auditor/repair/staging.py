@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO, Iterable, Iterator, Optional
+from typing import Any, BinaryIO, Iterable, Iterator, Optional, Set
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats.file_names import REPAIR_LOG, STAGING_SUFFIX
@@ -29,11 +29,12 @@ def check_repair_dir(folder: str, sources: Iterable[str]) -> None:
 
 class Staging:
     def __init__(self, destination: str) -> None:
-        self._destination = os.path.realpath(destination)
-        parent, name = os.path.split(self._destination)
+        self.destination = os.path.realpath(destination)
+        parent, name = os.path.split(self.destination)
         self._path = os.path.join(parent, f".{name}{STAGING_SUFFIX}")
         self._lock: Optional[int] = None
         self._is_published = False
+        self._copied: Set[str] = set()
 
     def __enter__(self) -> "Staging":
         os.makedirs(self._path, exist_ok=True)
@@ -63,12 +64,12 @@ class Staging:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             os.close(self._lock)
-            raise AuditError(f"another repair is writing {self._destination}") from None
+            raise AuditError(f"another repair is writing {self.destination}") from None
         except OSError:
             pass  # Some network file systems have no locks.
 
     def exists(self, name: str) -> bool:
-        return os.path.exists(os.path.join(self._path, name))
+        return os.path.lexists(os.path.join(self._path, name))
 
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
@@ -80,19 +81,37 @@ class Staging:
     def copy(self, source: str, name: str) -> None:
         with storage.open_file(source) as original, self.create(name) as copy:
             shutil.copyfileobj(original, copy)
+        self._copied.add(_identity(source))
+
+    def has_copy_of(self, source: str) -> bool:
+        return _identity(source) in self._copied
+
+    def link(self, name: str, folder: str) -> bool:
+        """False where the system has no symbolic links."""
+        path = self._prepared(name)
+        try:
+            os.symlink(os.path.relpath(os.path.join(self._path, folder), os.path.dirname(path)), path, True)
+        except OSError:
+            return False
+        return True
 
     def rename(self, name: str, new_name: str) -> None:
         os.rename(os.path.join(self._path, name), self._prepared(new_name))
 
-    def publish(self) -> None:
+    def publish(self, never_over: Iterable[str]) -> None:
+        """`never_over` are the reports that will be written afterwards."""
+        for path in never_over:
+            folder, name = os.path.split(os.path.realpath(path))
+            if folder == self.destination and self.exists(name):
+                raise AuditError(f"the report {path} would overwrite a file of the repaired copy; give another name")
         for folder, _, _ in os.walk(self._path):
             _sync_folder(folder)
-        if os.path.isdir(self._destination):
-            shutil.copymode(self._destination, self._path)
-            os.rmdir(self._destination)
-        os.rename(self._path, self._destination)
+        if os.path.isdir(self.destination):
+            shutil.copymode(self.destination, self._path)
+            os.rmdir(self.destination)
+        os.rename(self._path, self.destination)
         self._is_published = True
-        _sync_folder(os.path.dirname(self._destination))
+        _sync_folder(os.path.dirname(self.destination))
 
     def _prepared(self, name: str) -> str:
         path = os.path.join(self._path, name)
@@ -102,6 +121,10 @@ class Staging:
             with suppress(FileExistsError):
                 os.mkdir(folder)
         return path
+
+
+def _identity(path: str) -> str:
+    return path if storage.is_url(path) else os.path.realpath(path)
 
 
 def _sync_folder(path: str) -> None:

@@ -22,17 +22,37 @@ KINDS = {
     "not_tfrecord": Kind(ERROR, "A file that should hold TFRecords, and is something else"),
     "wrong_compression": Kind(ERROR, "A compressed shard, which tensor2tensor cannot read"),
     "stale_data": Kind(ERROR, "A vocabulary or shard that differs from the manifest"),
+    "missing_feature": Kind(ERROR, "A shard without an id feature that it should have"),
+    "length_mismatch": Kind(ERROR, "A mask, types or labels of another length than their ids"),
+    "too_long": Kind(ERROR, "A sequence longer than the model or --max_length allows"),
+    "null_id": Kind(ERROR, "A null where an id or a list belongs"),
+    "narrow_dtype": Kind(ERROR, "An integer type that cannot hold the vocabulary"),
+    "bad_index": Kind(ERROR, "An index that disagrees with its data"),
+    "table_mismatch": Kind(ERROR, "A checkpoint that does not fit the vocabulary"),
     "unusual_encoding": Kind(WARNING, "A spelling on which readers differ"),
     "empty_shard": Kind(WARNING, "A shard with no records"),
     "missing_shard": Kind(WARNING, "A gap in the shards' numbers"),
     "stray_file": Kind(WARNING, "A backup or leftover among the shards"),
+    "nothing_to_learn": Kind(WARNING, "Records whose labels are all -100"),
+    "unlabelled_split": Kind(WARNING, "A split whose labels are all -1"),
+    "empty_sequence": Kind(WARNING, "Sequences with no token but special ones"),
+    "mixed_lengths": Kind(WARNING, "A fixed length that some shards or records break"),
+    "vocab_mismatch": Kind(WARNING, "Ids that this vocabulary probably did not write"),
+    "missing_eos": Kind(WARNING, "Targets that never end"),
+    "masked_eos": Kind(WARNING, "An EOS whose label is always -100"),
+    "repeated_bos": Kind(WARNING, "Sequences that start with two BOS"),
+    "inner_padding": Kind(WARNING, "The pad id between tokens"),
+    "unknown_flood": Kind(WARNING, "A large share of the unknown id"),
+    "reserved_ids_are_words": Kind(WARNING, "Ordinary words at the ids that the framework takes as pad and EOS"),
+    "wrong_width": Kind(WARNING, "Ids that look as if read at another width than they were written"),
 }
+SOMETIMES_WARNINGS = ("negative_id", "too_long", "table_mismatch")
 BIT_OF_KIND = {name: 1 << index for index, name in enumerate(KINDS)}
 
 
 class Fault(NamedTuple):
     kind: str
-    message: str = ""  # `{feature}` stands for the feature's name. A bad id is worded by rules.py.
+    message: str = ""  # It may hold the fields that verdict/wording.py fills. A bad id is worded by rules.py.
     cause: str = "unknown"  # What the diagnosis blames it on.
     severity: Optional[str] = None  # Where it is not that of its kind.
 
@@ -42,3 +62,13 @@ class Fault(NamedTuple):
 
 
 PADDING_LEAK, NEGATIVE_ID, ID_TOO_LARGE = BAD_IDS = Fault("padding_leak"), Fault("negative_id"), Fault("id_too_large")
+LENGTH_MISMATCH = Fault(
+    "length_mismatch", "{feature} has {value} values, but {partner} has {limit}.", "misaligned_features"
+)
+TOO_LONG = Fault("too_long", "{feature} has {value} ids, and the limit is {limit} ({length_source}).", "not_truncated")
+POINTS_OUTSIDE = Fault(
+    "id_too_large",
+    "{feature}[{position}] = {value} is not in [0, {limit}), the length of {partner}.",
+    "misaligned_features",
+)
+SIGN_FAULTS = (LENGTH_MISMATCH, TOO_LONG, POINTS_OUTSIDE)  # In the order of spec.Sign.

@@ -39,6 +39,7 @@ class FileSummary:
     records: Optional[int]
     compression: Optional[str]
     bad_records: Optional[int]
+    format: str = "tfrecord"
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ class FeatureSummary:
     max: Optional[int]
     _is_id: bool = field(default=False, repr=False)
     _histograms: Optional[Histograms] = field(default=None, repr=False, compare=False)
+    role: Optional[str] = None
+    min_length: Optional[int] = None
+    max_length: Optional[int] = None
+    _partner: Optional[str] = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,7 @@ class Diagnosis:
     cause: str
     evidence: str
     fix: str
+    _forbids_repair: bool = field(default=False, repr=False)  # Ids that are in range are wrong too.
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,21 @@ class Unchecked:
 
 
 @dataclass(frozen=True)
+class PassedOver:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class SplitLoss:
+    split: str
+    records_in: int  # With those that the manifest lists, or that an unreadable shard probably held.
+    records_lost: int
+    bytes_in: int
+    bytes_lost: int
+
+
+@dataclass(frozen=True)
 class RepairSummary:
     repair_dir: str
     log: str
@@ -78,10 +99,13 @@ class RepairSummary:
     records_out: int
     mended: int
     quarantined: int
+    splits: Tuple[SplitLoss, ...] = ()
 
 
 @dataclass(frozen=True)
-class Report:
+class ReportData:
+    """../report.py adds the ways to show it."""
+
     status: str
     scanner: str
     records: int
@@ -94,6 +118,7 @@ class Report:
     unchecked: Tuple[Unchecked, ...]
     notes: Tuple[str, ...]
     repair: Optional[RepairSummary] = None
+    passed_over: Tuple[PassedOver, ...] = ()
 
     def to_dict(self) -> Dict[str, Any]:
         """The JSON report."""

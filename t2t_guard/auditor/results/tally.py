@@ -5,16 +5,18 @@ from enum import IntEnum
 from typing import Any, Dict, Iterable, NamedTuple, Optional, Tuple
 
 from t2t_guard.auditor.results.kinds import Fault
+from t2t_guard.auditor.results.spec import Sign
 
 CONTEXT_RADIUS = 6
 HISTOGRAM_BINS = 128
 HISTOGRAM_REACH = 4
 MAX_OTHER_FEATURES = 4096
 MAX_NAME_BYTES = 1024
+SIGN_EXAMPLES = 3
 
 
 class Group(IntEnum):
-    """Bad ids, sorted as finely as the diagnosis needs. END is in a run that touches an end."""
+    """Bad ids, sorted as finely as the diagnosis needs. END is in a run where padding belongs."""
 
     END_MINUS_1 = 0
     END_MINUS_100 = 1
@@ -34,6 +36,7 @@ class RawFinding(NamedTuple):
     feature: Optional[str] = None
     position: int = 0
     value: int = 0
+    limit: int = 0
     context_start: int = 0
     context: Tuple[int, ...] = ()  # The ids around a bad one.
 
@@ -47,6 +50,14 @@ class Evidence(NamedTuple):
     def merged(self, other: "Evidence") -> "Evidence":
         low, high = min(self.low, other.low), max(self.high, other.high)
         return Evidence(self.records + other.records, self.ids + other.ids, low, high)
+
+
+class SignCount(NamedTuple):
+    records: int
+    examples: Tuple[int, ...]  # The first few. Record numbers mean something only within one file.
+
+    def merged(self, other: "SignCount") -> "SignCount":
+        return SignCount(self.records + other.records, tuple(sorted(self.examples + other.examples))[:SIGN_EXAMPLES])
 
 
 class Histogram(NamedTuple):
@@ -91,8 +102,18 @@ class FeatureStats(NamedTuple):
     max_length: int
     bytes_records: int
     float_records: int
+    low_non_negative: int
     evidence: Dict[Group, Evidence]
+    signs: Dict[Sign, SignCount]
     histograms: Optional[Histograms]
+
+    def records_with(self, sign: Sign) -> int:
+        return self.signs[sign].records if sign in self.signs else 0
+
+    def after(self, records: int) -> "FeatureStats":
+        """As if that many records came before its own."""
+        signs = {sign: SignCount(count, tuple(records + n for n in some)) for sign, (count, some) in self.signs.items()}
+        return self._replace(signs=signs)
 
     def merged(self, other: "FeatureStats") -> "FeatureStats":
         return FeatureStats(
@@ -104,7 +125,9 @@ class FeatureStats(NamedTuple):
             max(self.max_length, other.max_length),
             self.bytes_records + other.bytes_records,
             self.float_records + other.float_records,
+            min(self.low_non_negative, other.low_non_negative),
             merge_by_key([*self.evidence.items(), *other.evidence.items()]),
+            merge_by_key([*self.signs.items(), *other.signs.items()]),
             self.histograms and other.histograms and self.histograms.merged(other.histograms),
         )
 
@@ -129,6 +152,8 @@ class FileScan(NamedTuple):
     end: int = 0
     remarks: Tuple[Fault, ...] = ()  # Faults of the whole file that lose no data.
     unread: Optional[str] = None  # Why some of it was not checked.
+    lost_bytes: int = 0  # In damage; in the same unit as `end`, which includes them.
+    landmarks: Tuple[Tuple[int, int], ...] = ()  # Records and their offsets, for a format's own sampling.
 
     @property
     def is_foreign(self) -> bool:
@@ -142,11 +167,23 @@ class FileScan(NamedTuple):
         tally = Tally(
             dict(Counter(a.counts) + Counter(b.counts)),
             a.bad_records + b.bad_records,
-            merge_by_key([*a.features.items(), *b.features.items()]),
+            merge_by_key(
+                [*a.features.items(), *((name, stats.after(self.records)) for name, stats in b.features.items())]
+            ),
             a.findings if is_full else (*a.findings, *renumbered),
             a.features_overflowed or b.features_overflowed,
         )
-        return self._replace(records=self.records + later.records, end=later.end, tally=tally)
+        return self._replace(
+            records=self.records + later.records,
+            tally=tally,
+            damage=dict(Counter(self.damage) + Counter(later.damage)),
+            corrupt_records=self.corrupt_records + later.corrupt_records,
+            end=later.end,
+            remarks=tuple(dict.fromkeys(self.remarks + later.remarks)),
+            unread=self.unread or later.unread,
+            lost_bytes=self.lost_bytes + later.lost_bytes,
+            landmarks=(*self.landmarks, *((self.records + record, offset) for record, offset in later.landmarks)),
+        )
 
 
 def merge_by_key(pairs: Iterable[Tuple[Any, Any]]) -> Dict[Any, Any]:

@@ -1,21 +1,20 @@
 """Cuts a plan into independent scans, and joins their results. Any runner may do the scans.
 
-A runner calls `next_tasks` and runs what it returns, ROUNDS times. Most audits need one round; the
-second rereads a file that was cut into parts and proved damaged, and the third a dataset whose
-rules changed with what the whole of it showed.
+A runner calls `next_tasks` and runs what it returns, up to ROUNDS times. Most audits need one round. A later one
+rereads a file that was cut into parts and proved damaged, or one whose rules the whole dataset changed.
 """
 
 from collections import defaultdict
-from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import FORMATS, chosen_scanner
 from t2t_guard.auditor.formats.base import OnRead, Part, Shard
 from t2t_guard.auditor.plan.planner import DatasetPlan, Plan
-from t2t_guard.auditor.results.spec import ScanSpec
+from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
 from t2t_guard.auditor.results.tally import FeatureStats, FileScan, merge_by_key
 
-ROUNDS = 3
+ROUNDS = 4
 MIN_PART_BYTES = 16 * 2**20
 _PARTS_PER_WORKER = 16  # At the end, the other workers wait for half a part on average.
 
@@ -44,15 +43,25 @@ class ShardResult(NamedTuple):
 class DatasetResult(NamedTuple):
     plan: DatasetPlan  # As revised.
     shards: Tuple[ShardResult, ...]
+    scans: List[Tuple[Shard, FileScan]]  # Of those that could be read.
     features: Dict[str, FeatureStats]
-
-    @property
-    def scans(self) -> List[Tuple[Shard, FileScan]]:
-        return [(result.shard, result.scan) for result in self.shards if result.scan]
+    specs: Dict[str, ScanSpec]  # That each shard was last scanned with, by path.
+    scanners: Set[str]
 
     @property
     def records(self) -> int:
         return sum(scan.records for _, scan in self.scans)
+
+    @property
+    def scans_by_split(self) -> Dict[str, List[Tuple[Shard, FileScan]]]:
+        return _by_split(self.scans)
+
+
+def _by_split(scans: Iterable[Tuple[Shard, FileScan]]) -> Dict[str, List[Tuple[Shard, FileScan]]]:
+    splits = defaultdict(list)
+    for shard, scan in scans:
+        splits[shard.name.split].append((shard, scan))
+    return splits
 
 
 def run_task(task: Task, on_read: OnRead = lambda size: None) -> Outcome:
@@ -71,27 +80,32 @@ def next_tasks(plan: Plan, outcomes: Sequence[Outcome], round_: int, part_bytes:
     part_bytes = part_bytes or _part_bytes(plan)
     for index, dataset in enumerate(plan.datasets):
         shards: Iterable[Shard] = dataset.dataset.shards
-        if results and round_ == 1:
-            shards = [result.shard for result in results[index].shards if not (result.scan or result.failure)]
-        elif results:
-            shards = shards if _verdicts_change(dataset, results[index], plan) else ()
-            dataset = results[index].plan
-        spec = dataset.scan_spec(plan.options)
-        for shard in shards:
+        dataset = results[index].plan if results else dataset
+        specs = {split: dataset.scan_spec(split) for split in {shard.name.split for shard in shards}}
+        for shard in _to_read_again(results[index], specs) if results else shards:
             parts = _parts(shard, part_bytes) if round_ == 0 else [None]
-            tasks += [Task(round_, index, shard, spec, part) for part in parts]
+            tasks += [Task(round_, index, shard, specs[shard.name.split], part) for part in parts]
     return sorted(tasks, key=lambda task: task.shard.path)
 
 
 def gather(plan: Plan, outcomes: Iterable[Outcome]) -> List[DatasetResult]:
     by_shard: Dict[Tuple[int, str], List[Outcome]] = defaultdict(list)
-    for outcome in outcomes:
+    for outcome in sorted(outcomes, key=lambda outcome: outcome.task.round):
         by_shard[outcome.task.dataset, outcome.task.shard.path].append(outcome)
     results = []
     for index, dataset in enumerate(plan.datasets):
-        shards = tuple(_shard_result(shard, by_shard[index, shard.path]) for shard in dataset.dataset.shards)
-        features = merge_by_key(item for s in shards if s.scan for item in s.scan.tally.features.items())
-        results.append(DatasetResult(dataset.revised(features), shards, features))
+        own = {shard.path: by_shard[index, shard.path] for shard in dataset.dataset.shards}
+        shards = tuple(_shard_result(shard, own[shard.path]) for shard in dataset.dataset.shards)
+        scans = [(result.shard, result.scan) for result in shards if result.scan]
+        by_split = {
+            split: merge_by_key(item for _, scan in members for item in scan.tally.features.items())
+            for split, members in _by_split(scans).items()
+        }
+        features = merge_by_key(item for of_split in by_split.values() for item in of_split.items())
+        specs = {path: done[-1].task.spec for path, done in own.items()}
+        scanners = {outcome.scanner for done in own.values() for outcome in done}
+        revised = dataset.revised(features, by_split, any(scan.tally.features_overflowed for _, scan in scans))
+        results.append(DatasetResult(revised, shards, scans, features, specs, scanners))
     return results
 
 
@@ -108,12 +122,30 @@ def _parts(shard: Shard, part_bytes: Optional[int]) -> Sequence[Optional[Part]]:
         return [None]
 
 
-def _verdicts_change(before: DatasetPlan, result: DatasetResult, plan: Plan) -> bool:
-    for name, old in before.bounds.items():
-        lost_bound = old.size if result.plan.bounds[name].size is None else None
-        if lost_bound and (plan.options.html or result.features[name].high >= lost_bound):
-            return True
-    return bool(result.plan.mixed_kinds)
+def _to_read_again(result: DatasetResult, specs: Dict[str, ScanSpec]) -> List[Shard]:
+    unfinished = [one.shard for one in result.shards if not (one.scan or one.failure)]
+    stale = {s.path for s, scan in result.scans if _would_differ(result.specs[s.path], specs[s.name.split], scan)}
+    # Findings of other shards may have been forgotten, to make room for those that are now replaced.
+    return unfinished + [
+        s for s, scan in result.scans if stale and (s.path in stale or scan.tally.counts or scan.damage)
+    ]
+
+
+def _would_differ(old: ScanSpec, new: ScanSpec, scan: FileScan) -> bool:
+    if scan.tally.features_overflowed and len(new.rules) > len(old.rules):
+        return True
+    features = () if old.rules == new.rules else scan.tally.features.items()
+    return any(_matters(old.rule_for(name), new.rule_for(name), stats, new.histograms) for name, stats in features)
+
+
+def _matters(old: Optional[ScanRule], new: Optional[ScanRule], stats: FeatureStats, histograms: bool) -> bool:
+    if old is None or new is None:
+        return old != new
+    if old.bound != new.bound and (histograms or stats.high >= min(old.bound, new.bound)):
+        return True
+    if any(stats.records_with(sign) for sign in set(old.error_signs) ^ set(new.error_signs)):
+        return True
+    return old._replace(bound=new.bound, error_signs=new.error_signs) != new
 
 
 def _shard_result(shard: Shard, outcomes: List[Outcome]) -> ShardResult:

@@ -80,7 +80,10 @@ def _start_and_await(threads: List[threading.Thread], meter: Meter) -> None:
 def scan_locally(plan: Plan, on_progress: Optional[OnProgress]) -> List[Outcome]:
     outcomes: List[Outcome] = []
     for round_ in range(ROUNDS):
-        outcomes += _run_round(next_tasks(plan, outcomes, round_), plan, on_progress)
+        tasks = next_tasks(plan, outcomes, round_)
+        if not tasks:
+            break
+        outcomes += _run_round(tasks, plan, on_progress)
     return outcomes
 
 

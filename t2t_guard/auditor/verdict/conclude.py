@@ -2,94 +2,128 @@
 
 import heapq
 from collections import Counter
-from typing import Dict, Iterator, Optional, Sequence, Tuple
+from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.options import Options
 from t2t_guard.auditor.plan.bounds import Vocabularies
 from t2t_guard.auditor.plan.planner import Plan
-from t2t_guard.auditor.results.report import FeatureSummary, FileSummary, Finding, Report
+from t2t_guard.auditor.results.kinds import KINDS, WARNING
+from t2t_guard.auditor.results.report import FeatureSummary, FileSummary, Finding, ReportData
 from t2t_guard.auditor.results.tally import FileScan, RawFinding
 from t2t_guard.auditor.run.tasks import DatasetResult, Outcome, ShardResult, gather
 from t2t_guard.auditor.verdict.diagnosis import diagnose
+from t2t_guard.auditor.verdict.features import check_features
 from t2t_guard.auditor.verdict.shards import check_shards
-from t2t_guard.auditor.verdict.unchecked import find_gaps, find_notes
+from t2t_guard.auditor.verdict.unchecked import find_notes, find_unchecked
 from t2t_guard.auditor.verdict.wording import Located, worded
 from t2t_guard.errors import AuditError
+from t2t_guard.formatting import listed, plural
 
 
-def conclude(plan: Plan, outcomes: Sequence[Outcome], vocabularies: Optional[Vocabularies] = None) -> Report:
+def conclude(plan: Plan, outcomes: Sequence[Outcome], vocabularies: Optional[Vocabularies] = None) -> ReportData:
     """`outcomes` are those of all rounds, in any order."""
-    vocabularies = vocabularies or Vocabularies()
-    results = gather(plan, outcomes)
-    require_named_features(plan.options, results)
-    by_dataset = [check_shards(result) for result in results]
-    shard_findings = [finding for findings in by_dataset for finding in findings]
-    scans = [scan for result in results for _, scan in result.scans]
-    counts = _counts(scans, shard_findings)
-    unchecked = (*plan.unreadable, *(gap for result in results for gap in find_gaps(result)))
+    return report_on(plan, gather(plan, outcomes), vocabularies or Vocabularies())
 
-    has_errors = any(scan.damage or scan.tally.bad_records or any(f.is_error for f in scan.remarks) for scan in scans)
-    has_errors |= any(finding.raw.fault.is_error for finding in shard_findings)
-    is_faulty = has_errors or (plan.options.strict and bool(counts))
-    records = sum(scan.records for scan in scans)
+
+def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabularies) -> ReportData:
+    options = plan.options
+    _require_named_features(options, results)
+    by_dataset = [_check_dataset(result, vocabularies) for result in results]
+    of_datasets = [found for findings in by_dataset for found in findings]
+    scans = [scan for result in results for _, scan in result.scans]
+    every = [*of_datasets, *(found for result in results for found in _in_scans(result))]
+    ignored = [found for found in every if found.raw.fault.kind in options.ignore and not found.raw.fault.is_error]
+    every = [found for found in every if found.raw.fault.kind not in options.ignore or found.raw.fault.is_error]
+    counts = _counts(scans, of_datasets, options)
+    unchecked = (*plan.found.unchecked, *(gap for result in results for gap in find_unchecked(result)))
+
+    has_errors = any(scan.damage or scan.tally.bad_records for scan in scans)
+    is_faulty = has_errors or any(found.raw.fault.is_error for found in every) or (options.strict and bool(counts))
     files = sorted((_file_summary(shard) for result in results for shard in result.shards), key=lambda f: f.path)
-    return Report(
+    notes = (*(note for result in results for note in find_notes(result)), *_notes_on_flags(plan, bool(ignored)))
+    return ReportData(
         status="faulty" if is_faulty else "incomplete" if unchecked else "clean",
-        scanner="+".join(sorted({outcome.scanner for outcome in outcomes})),
-        records=records,
+        scanner="+".join(sorted({scanner for result in results for scanner in result.scanners})),
+        records=sum(scan.records for scan in scans),
         bad_records=sum(file.bad_records or 0 for file in files),
         counts=counts,
         files=tuple(files),
         features=tuple(feature for result in results for feature in _feature_summaries(result)),
-        findings=_listed(
-            [*shard_findings, *(one for r in results for one in _in_scans(r))], plan.options.max_findings, vocabularies
-        ),
+        findings=_listed(every, options.max_findings, vocabularies),
         diagnoses=tuple(d for result, findings in zip(results, by_dataset) for d in diagnose(result, findings)),
         unchecked=unchecked,
-        notes=tuple(dict.fromkeys(note for result in results for note in find_notes(result))),
+        notes=tuple(dict.fromkeys(notes)),
+        passed_over=plan.found.passed_over,
     )
 
 
-def require_named_features(options: Options, results: Sequence[DatasetResult]) -> None:
+def _check_dataset(result: DatasetResult, vocabularies: Vocabularies) -> List[Located]:
+    """The findings that no single record shows."""
+    return [*check_shards(result), *check_features(result)]
+
+
+def _require_named_features(options: Options, results: Sequence[DatasetResult]) -> None:
     present = {name for result in results for name in result.features}
-    named = {*options.features_with_bounds, *(options.features or ()), *options.allow}
+    named = {
+        *options.features_with_bounds,
+        *(options.features or ()),
+        *options.allow,
+        *filter(None, options.max_lengths),
+    }
     all_were_read = not any(shard.failure for result in results for shard in result.shards)
     if present and all_were_read and named - present:
-        listed = ", ".join(sorted(present)[:12]) + (", ..." if len(present) > 12 else "")
-        raise AuditError(f"no record has a feature named {min(named - present)}; the features are {listed}")
+        names = ", ".join(sorted(present)[:12]) + (", ..." if len(present) > 12 else "")
+        raise AuditError(f"no record has a feature named {min(named - present)}; the features are {names}")
 
 
-def _counts(scans: Sequence[FileScan], shard_findings: Sequence[Located]) -> Dict[str, int]:
-    counts = Counter(finding.raw.fault.kind for finding in shard_findings)
-    for scan in scans:
-        of_files = Counter({fault.kind: 1 for fault in (*scan.damage, *scan.remarks)})
+def _notes_on_flags(plan: Plan, has_ignored: bool) -> Iterator[str]:
+    for pattern in plan.options.exclude:
+        count = sum(file.reason == f"matches --exclude {pattern}" for file in plan.found.passed_over)
+        yield f"--exclude {pattern} left out {plural(count, 'path')}."
+    if plan.options.ignore:
+        kinds = listed(sorted(plan.options.ignore))
+        yield f"--ignore hides the warnings of {kinds}" + ("." if has_ignored else "; there were none.")
+
+
+def _counts(scans: Sequence[FileScan], of_datasets: Sequence[Located], options: Options) -> Dict[str, int]:
+    faults = [*(found.raw.fault for found in of_datasets), *(fault for scan in scans for fault in scan.remarks)]
+    counts = Counter(fault.kind for fault in faults if fault.is_error or fault.kind not in options.ignore)
+    hidden = {kind for kind in options.ignore if KINDS[kind].severity == WARNING}
+    for scan in (scan for scan in scans if scan.damage or scan.tally.counts):
+        of_files = Counter({fault.kind: 1 for fault in scan.damage})
         of_files["corrupt_record"] = sum(n for fault, n in scan.damage.items() if fault.kind == "corrupt_record")
-        counts.update(of_files + Counter(scan.tally.counts))
+        counts.update(of_files + Counter({kind: n for kind, n in scan.tally.counts.items() if kind not in hidden}))
     return {kind: count for kind, count in sorted(counts.items()) if count}
 
 
 def _file_summary(result: ShardResult) -> FileSummary:
     shard, scan, _ = result
     if not scan:
-        return FileSummary(shard.path, None, None, None)
-    return FileSummary(shard.path, scan.records, scan.compression, scan.tally.bad_records + scan.corrupt_records)
+        return FileSummary(shard.path, None, None, None, shard.format)
+    bad_records = scan.tally.bad_records + scan.corrupt_records
+    return FileSummary(shard.path, scan.records, scan.compression, bad_records, shard.format)
 
 
 def _feature_summaries(result: DatasetResult) -> Iterator[FeatureSummary]:
     for name, stats in sorted(result.features.items()):
-        bound = result.plan.bounds.get(name)
+        bound, rule = result.plan.bounds.get(name), result.plan.rule_for(name)
+        is_held_to_partner = bool(rule and rule.points_into_partner and rule.partner)
         if bound or stats.records:
             yield FeatureSummary(
                 dataset=result.plan.dataset.label,
                 name=name,
-                checked=bound is not None and bound.size is not None and stats.records > 0,
+                checked=bound is not None and (bound.has_own_size or is_held_to_partner) and stats.records > 0,
                 vocab_size=bound.size if bound else None,
                 vocab_source=bound.source if bound else None,
                 ids=stats.ids,
                 min=stats.low if stats.ids else None,
                 max=stats.high if stats.ids else None,
+                role=rule.role if rule else None,
+                min_length=stats.min_length if stats.records else None,
+                max_length=stats.max_length if stats.records else None,
                 _is_id=bound is not None,
                 _histograms=stats.histograms,
+                _partner=rule.partner if rule else None,
             )
 
 
@@ -101,6 +135,5 @@ def _listed(found: Sequence[Located], limit: int, vocabularies: Vocabularies) ->
 
 def _in_scans(result: DatasetResult) -> Iterator[Located]:
     for shard, scan in result.scans:
-        yield from (
-            Located(shard.path, raw, result.plan) for raw in (*map(RawFinding, scan.remarks), *scan.tally.findings)
-        )
+        for raw in (*map(RawFinding, scan.remarks), *scan.tally.findings):
+            yield Located(shard.path, raw, result.plan)

@@ -1,10 +1,12 @@
 """Findings about whole files, and about a dataset's set of files."""
 
 from collections import defaultdict
-from typing import Dict, Iterator, List, Optional, Sequence, Tuple
+from typing import Collection, Dict, Iterator, List, Optional, Sequence, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats.base import Shard
+from t2t_guard.auditor.formats.file_names import parse_name
+from t2t_guard.auditor.plan.bounds import beside
 from t2t_guard.auditor.results.kinds import ERROR, Fault
 from t2t_guard.auditor.results.tally import FileScan, RawFinding
 from t2t_guard.auditor.run.tasks import DatasetResult, ShardResult
@@ -32,7 +34,9 @@ def _faults(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
     for split, members in splits.items():
         yield from _check_emptiness(split, members)
         if result.plan.dataset.folder.is_whole:
-            yield from _check_numbering(split, [member.shard for member in members])
+            yield from _check_numbering(
+                split, [member.shard for member in members], result.plan.dataset.folder.left_out
+            )
     yield from _check_manifest(result)
 
 
@@ -62,11 +66,17 @@ def _who_reads(shard: Shard) -> str:
 
 
 def has_wrong_compression(shard: Shard, scan: FileScan, is_t2t_problem: bool) -> bool:
-    return scan.compression != "none" and is_t2t_problem and _is_read_by_training(shard) and not scan.is_foreign
+    return (
+        scan.compression != "none"
+        and shard.format == "tfrecord"
+        and is_t2t_problem
+        and _is_read_by_training(shard)
+        and not scan.is_foreign
+    )
 
 
 def _check_emptiness(split: str, members: List[ShardResult]) -> Iterator[Tuple[str, Fault]]:
-    empty = [m.shard for m in members if m.scan and not m.scan.records and not m.scan.damage]
+    empty = [m.shard for m in members if m.scan and not (m.scan.records or m.scan.damage or m.scan.unread)]
     for shard in empty:
         if len(empty) == len(members):
             message = f"The file holds no records, and nor does the rest of {split}."
@@ -75,7 +85,7 @@ def _check_emptiness(split: str, members: List[ShardResult]) -> Iterator[Tuple[s
             yield shard.path, Fault("empty_shard", "The file holds no records.")
 
 
-def _check_numbering(split: str, shards: List[Shard]) -> Iterator[Tuple[str, Fault]]:
+def _check_numbering(split: str, shards: List[Shard], left_out: Collection[str]) -> Iterator[Tuple[str, Fault]]:
     generations: Dict[int, Dict[int, Shard]] = defaultdict(dict)
     for shard in shards:
         if shard.name.total and shard.name.number is not None:
@@ -87,7 +97,9 @@ def _check_numbering(split: str, shards: List[Shard]) -> Iterator[Tuple[str, Fau
         shard = generations[other][min(generations[other])]
         mixed = f"{plural(len(generations[other]), 'shard')} -of-{other:05d} beside those -of-{total:05d}"
         yield shard.path, Fault("stray_file", f"{split} has two generations: {mixed}. {_who_reads(shard)}")
-    missing, first_missing = _gap(sorted(generations[total]), total)
+    excluded = (parse_name(name, ()) for name in left_out)
+    numbers = {*generations[total], *(n.number or 0 for n in excluded if (n.split, n.total) == (split, total))}
+    missing, first_missing = _gap(sorted(numbers), total)
     if first_missing is not None:
         example = next(iter(generations[total].values()))
         name = f"{split}-{first_missing:05d}-of-{total:05d}{example.name.suffix}"
@@ -111,17 +123,17 @@ def _check_manifest(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
         name for name, now in result.plan.vocabulary_hashes.items() if now not in (None, manifest.vocabularies[name])
     ):
         message = "The vocabulary changed after the shards were written, so their ids now mean other words."
-        yield storage.join(dataset.folder.path, name), Fault("stale_data", message, "vocabulary_changed")
+        yield beside(dataset.folder.path, name), Fault("stale_data", message, "vocabulary_changed")
     present = {storage.basename(shard.path): scan for shard, scan, _ in result.shards}
     for name, written in manifest.shards.items():
         path, scan = storage.join(dataset.folder.path, name), present.get(name)
         listed = f"{manifest_name(dataset.name)} lists {plural(written, 'record')}"
-        if scan and scan.records != written:
+        if scan and scan.records != written and not scan.unread:
             yield (
                 path,
                 Fault(
                     "stale_data", f"The shard holds {plural(scan.records, 'record')}, but {listed}.", "shards_changed"
                 ),
             )
-        elif name not in present and dataset.folder.is_whole:
+        elif name not in present and dataset.folder.is_whole and name not in dataset.folder.left_out:
             yield path, Fault("stale_data", f"The shard is gone, but {listed}.", "shards_changed")

@@ -5,7 +5,7 @@ from typing import List, NamedTuple, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.plan.bounds import Bound, Vocabularies
 from t2t_guard.auditor.plan.planner import DatasetPlan
-from t2t_guard.auditor.results.kinds import BAD_IDS
+from t2t_guard.auditor.results.kinds import BAD_IDS, POINTS_OUTSIDE, SIGN_FAULTS
 from t2t_guard.auditor.results.report import Excerpt, Finding
 from t2t_guard.auditor.results.spec import NO_BOUND
 from t2t_guard.auditor.results.tally import CONTEXT_RADIUS, RawFinding
@@ -27,8 +27,9 @@ def worded(located: Located, vocabularies: Vocabularies) -> Finding:
     path, found, plan = located
     severity, message = "error" if found.fault.is_error else "warning", message_of(found, plan)
     place = (found.fault.kind, severity, path, found.record, found.offset, found.feature)
-    if found.fault not in BAD_IDS:
-        return Finding(*place, message=message)
+    if found.fault not in BAD_IDS or not found.context:
+        position, value = (found.position, found.value) if found.fault == POINTS_OUTSIDE else (None, None)
+        return Finding(*place, position, value, message)
     bound = plan.bounds[str(found.feature)]
     may_go_on = found.context_start + len(found.context) > found.position + CONTEXT_RADIUS
     pieces = excerpt(found.context, bound, vocabularies.for_decoding(bound)).pieces
@@ -37,6 +38,10 @@ def worded(located: Located, vocabularies: Vocabularies) -> Finding:
 
 
 def message_of(found: RawFinding, plan: DatasetPlan) -> str:
+    rule = plan.rule_for(found.feature)
+    if found.fault in SIGN_FAULTS and rule:
+        source = plan.bounds[rule.name].length_source if rule.name in plan.bounds else None
+        return found.fault.message.format(partner=rule.partner, length_source=source, **found._asdict())
     if found.fault not in BAD_IDS:
         return found.fault.message.replace("{feature}", found.feature or "")
     bound = plan.bounds[str(found.feature)]

@@ -178,7 +178,7 @@ def test_gaps_in_the_numbering_are_one_warning_a_split(tmp_path, numbers, first_
     assert [(f.kind, int(f.file[-14:-9])) for f in report.findings] == [("missing_shard", n) for n in first_missing]
 
 
-def test_a_shard_without_the_ids_that_the_others_have_is_unchecked(tmp_path):
-    write(tmp_path / "p-train-00000-of-00002", GOOD)
-    write(tmp_path / "p-train-00001-of-00002", [{"inptus": [5, -1]}])
+def test_a_shard_without_the_ids_that_other_splits_have_is_unchecked(tmp_path):
+    write(tmp_path / "p-train-00000-of-00001", GOOD)
+    write(tmp_path / "p-dev-00000-of-00001", [{"inptus": [5, -1]}])
     assert audit(tmp_path, vocab_size=100).status == "incomplete"

@@ -2,12 +2,14 @@
 
 import importlib
 import os
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, List, Optional, Tuple
 
+from t2t_guard import roles
 from t2t_guard.auditor.checks.ids import fault_of
 from t2t_guard.auditor.formats.tfrecord.faults import IN_RECORDS
-from t2t_guard.auditor.results.kinds import BIT_OF_KIND, KINDS
-from t2t_guard.auditor.results.spec import ScanSpec
+from t2t_guard.auditor.results.kinds import BIT_OF_KIND, KINDS, SIGN_FAULTS
+from t2t_guard.auditor.results.spec import ScanRule, ScanSpec, Sign
 from t2t_guard.auditor.results.tally import (
     Evidence,
     FeatureStats,
@@ -15,6 +17,7 @@ from t2t_guard.auditor.results.tally import (
     Histogram,
     Histograms,
     RawFinding,
+    SignCount,
     Tally,
     merge_by_key,
 )
@@ -27,9 +30,10 @@ else:
     Protocol = object
 
 FALLBACK = "python"
-_FAULTS = (*map(fault_of, Group), *IN_RECORDS)  # In the order of their numbers in native/scanner.h.
+_FAULTS = (*map(fault_of, Group), *IN_RECORDS, *SIGN_FAULTS)  # In the order of their numbers in native/scanner.h.
 _KIND_BITS = tuple(BIT_OF_KIND[fault.kind] for fault in _FAULTS)
 _ERROR_BITS = sum({BIT_OF_KIND[fault.kind] for fault in _FAULTS if fault.is_error})
+_C_REPAIR_MODES = {None: 0, "drop": 1, "unknown": 1, "pad": 2, "strip": 3}
 
 
 class Scanner(Protocol):
@@ -48,7 +52,8 @@ class Scanner(Protocol):
         """For a repair: the records since the last call, what was mended, and what was left. See native/mend.c."""
 
 
-def _native() -> Any:
+@lru_cache(maxsize=1)
+def native() -> Any:
     try:
         return importlib.import_module("t2t_guard.auditor.formats.tfrecord._native")
     except ImportError:
@@ -57,7 +62,7 @@ def _native() -> Any:
 
 def scanner_names() -> List[str]:
     """The scanners that run here, fastest first."""
-    return [*(_native().kernels() if _native() else []), FALLBACK]
+    return [*(native().kernels() if native() else []), FALLBACK]
 
 
 def chosen_scanner() -> str:
@@ -79,9 +84,8 @@ def new_scanner(spec: ScanSpec, name: Optional[str] = None) -> Scanner:
 
 class _NativeScanner:
     def __init__(self, kernel: str, spec: ScanSpec) -> None:
-        rules = tuple((stored_name(rule.name), *rule[1:]) for rule in spec.rules)
-        repair = (None, "drop", "pad", "strip").index(spec.repair_mode)
-        self._c = _native().Scanner(kernel, rules, _KIND_BITS, _ERROR_BITS, spec.max_findings, spec.histograms, repair)
+        rules, repair = _rules_for_c(spec.rules), _C_REPAIR_MODES[spec.repair_mode]
+        self._c = native().Scanner(kernel, rules, _KIND_BITS, _ERROR_BITS, spec.max_findings, spec.histograms, repair)
         self.scan, self.find_header, self.take_output = self._c.scan, self._c.find_header, self._c.take_output
 
     def tally(self) -> Tally:
@@ -99,8 +103,24 @@ class _NativeScanner:
         )
 
 
-def _stats(totals: Tuple[int, ...], groups: List[Any], histograms: Any) -> FeatureStats:
+@lru_cache(maxsize=16)
+def _rules_for_c(rules: Tuple[ScanRule, ...]) -> Tuple[Any, ...]:
+    """As `add_rule` in native/module.c takes them, with -1 for None."""
+    index_of = {rule.name: index for index, rule in enumerate(rules)}
+    return tuple(
+        (
+            *(stored_name(rule.name), rule.bound, rule.allowed, rule.fillers, rule.holds_ids, rule.bytes_are_wrong),
+            rule.may_mend and rule.ends_are_padding and not (rule.parallel or rule.is_pointed_at),
+            *(roles.is_predicted(rule.name), rule.points_into_partner, rule.role == roles.TOKEN),
+            *(-1 if n is None else n for n in (rule.pad, rule.eos, rule.max_length, rule.usual_length)),
+            *(index_of.get(rule.partner, -1) if rule.partner else -1, sum(1 << sign for sign in rule.error_signs)),
+        )
+        for rule in rules
+    )
+
+
+def _stats(totals: Tuple[int, ...], groups: List[Any], signs: List[Any], histograms: Any) -> FeatureStats:
     evidence = {Group(group): Evidence(*rest) for group, *rest in groups}
     if histograms:
         histograms = Histograms._make([*map(Histogram._make, histograms[:3]), *histograms[3:]])
-    return FeatureStats._make([*totals, evidence, histograms])
+    return FeatureStats._make([*totals, evidence, {Sign(sign): SignCount(*rest) for sign, *rest in signs}, histograms])

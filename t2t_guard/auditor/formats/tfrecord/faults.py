@@ -3,6 +3,7 @@
 from functools import partial
 from typing import NamedTuple, Optional
 
+from t2t_guard.auditor.formats import signatures
 from t2t_guard.auditor.results.kinds import ERROR, Fault
 from t2t_guard.formatting import plural
 
@@ -76,3 +77,16 @@ def joined_gzip(members: int, has_data_after_empty: bool) -> Fault:
     if has_data_after_empty:
         return _unusual(f"{joined}, one of them empty. TensorFlow may silently stop there.", severity=ERROR)
     return _unusual(f"{joined}. TensorFlow 1.15 silently reads only the first, and later versions may stop early.")
+
+
+def not_tfrecord(head: bytes, is_inflated: bool) -> Fault:
+    content = signatures.identify(head)
+    if content == signatures.UNKNOWN and head[4:12] == bytes(8):
+        content = "framed without checksums"
+    elif content == signatures.UNKNOWN and head.startswith(b"\n"):
+        content = "perhaps an Example without a record's frame"
+    elif content == "gzipped":
+        content = "gzipped twice"
+    is_failed_download = content in (signatures.LFS_POINTER, signatures.WEB_PAGE, signatures.ERROR_REPLY)
+    message = f"This is not a TFRecord file: {'inflated, ' * is_inflated}it is {content}."
+    return Fault("not_tfrecord", message, "not_downloaded" if is_failed_download else "not_record_data")

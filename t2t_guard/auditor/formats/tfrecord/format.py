@@ -1,16 +1,19 @@
 """TFRecord's side of the interface in ../base.py."""
 
-from typing import Collection, Optional, Sequence
+from typing import Iterator, Optional, Sequence
 
 from t2t_guard import storage
-from t2t_guard.auditor.formats import file_names
-from t2t_guard.auditor.formats.base import Format, OnRead, Part, Shard
+from t2t_guard.auditor.formats import file_names, signatures
+from t2t_guard.auditor.formats.base import Claim, Format, OnRead, Part, Shard
+from t2t_guard.auditor.formats.listing import Listing, families
 from t2t_guard.auditor.formats.tfrecord.engine import new_scanner
 from t2t_guard.auditor.formats.tfrecord.framing import HEADER_BYTES, payload_length
-from t2t_guard.auditor.formats.tfrecord.inflate import HEAD_BYTES, inflated_head
+from t2t_guard.auditor.formats.tfrecord.inflate import inflated_head
 from t2t_guard.auditor.formats.tfrecord.read import read_record
 from t2t_guard.auditor.formats.tfrecord.rewrite import rewrite_shard
-from t2t_guard.auditor.formats.tfrecord.walk import Listener, Walk
+from t2t_guard.auditor.formats.tfrecord.sample import LandmarkListener, sample_records
+from t2t_guard.auditor.formats.tfrecord.snappy import is_snappy
+from t2t_guard.auditor.formats.tfrecord.walk import Walk
 from t2t_guard.auditor.formats.tfrecord.window import CHUNK_BYTES, SMALL_CHUNK_BYTES
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan
@@ -19,13 +22,24 @@ from t2t_guard.auditor.results.tally import FileScan
 class TFRecord(Format):
     name = "tfrecord"
 
-    def claims(self, folder: str, entry: storage.Entry, problems: Collection[str]) -> bool:
-        if file_names.is_named_like_shard(entry.name) and not file_names.is_sidecar(entry.name):
-            return True
-        if entry.kind in (storage.Kind.SPECIAL, storage.Kind.DANGLING) or file_names.is_companion(entry.name):
-            return False
-        head = inflated_head(storage.read_head(storage.join(folder, entry.name), HEAD_BYTES))
-        return payload_length(head) is not None and b"brain.Event:" not in head[:64]
+    def claim(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:
+        candidates = (name for name in names if not file_names.is_companion(name) and ".tfevents." not in name)
+        for family in families(name for name in candidates if listing.entries[name].kind is not storage.Kind.FOLDER):
+            if any(_begins_with_record(listing.head(name)) for name in family):
+                yield from (self.shard(listing, name) for name in family)
+
+    def claim_by_name(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:
+        for name in names:
+            parsed = file_names.parse_name(name, listing.problems)
+            is_read_by_training = parsed.is_t2t and parsed.dataset in listing.problems  # Whatever it is.
+            if not is_read_by_training and listing.entries[name].kind is storage.Kind.FOLDER:
+                continue
+            is_named_so = is_read_by_training or file_names.has_tfrecord_extension(name)
+            if is_named_so or file_names.is_numbered_without_extension(name):
+                head = inflated_head(listing.head(name))
+                is_plain_text = head and signatures.identify(head) == "a text file"
+                if not signatures.is_token_store(head) and (is_named_so or not is_plain_text):
+                    yield self.shard(listing, name)
 
     def split(self, shard: Shard, count: int) -> Sequence[Part]:
         if payload_length(storage.read_head(shard.path, HEADER_BYTES)) is None:
@@ -36,9 +50,17 @@ class TFRecord(Format):
 
     def scan(self, shard: Shard, part: Optional[Part], spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
         chunk = SMALL_CHUNK_BYTES if storage.is_url(shard.path) else CHUNK_BYTES  # A URL has its own buffers.
+        listener = LandmarkListener(on_read, part[0] if part else 0)
         with storage.open_file(shard.path) as raw:
-            walk = Walk(raw, new_scanner(spec), Listener(on_read, part[0] if part else 0), spec.max_findings, chunk)
-            return walk.part(*part) if part else walk.whole()
+            walk = Walk(raw, new_scanner(spec), listener, spec.max_findings, chunk)
+            scan = walk.part(*part) if part else walk.whole()
+        return scan and scan._replace(landmarks=tuple(listener.landmarks))
 
     read = staticmethod(read_record)
+    sample = staticmethod(sample_records)
     rewrite = staticmethod(rewrite_shard)
+
+
+def _begins_with_record(head: bytes) -> bool:
+    content = inflated_head(head)
+    return (payload_length(content) is not None and b"brain.Event:" not in content[:64]) or is_snappy(head)

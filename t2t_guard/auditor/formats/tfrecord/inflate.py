@@ -2,7 +2,7 @@
 
 import zlib
 from enum import Enum
-from typing import Any, BinaryIO, Generator, Iterator, Optional
+from typing import Any, BinaryIO, Generator, Iterator, Optional, Tuple
 
 from t2t_guard.auditor.formats.tfrecord.framing import payload_length
 
@@ -52,7 +52,7 @@ class Inflater:
 
     def __init__(self, raw: BinaryIO, compression: str) -> None:
         self.ending = Ending.WHOLE
-        self.members = 0
+        self.members = self.unread_bytes = 0
         self.data_after_empty_member = False
         self._raw = raw
         self._compression = compression
@@ -111,7 +111,10 @@ class Inflater:
             except library.error:
                 self.ending = Ending.CORRUPT
                 if before:
-                    yield _salvage(before, pending)
+                    salvaged, used = _salvage(before, pending)
+                    position = self._raw.tell()
+                    self.unread_bytes = self._raw.seek(0, 2) - position + len(pending) - used
+                    yield salvaged
                 return None
             if piece:
                 is_empty = False
@@ -127,15 +130,15 @@ class Inflater:
         return stream.unused_data
 
 
-def _salvage(stream: Any, compressed: bytes) -> bytes:
-    """A failing call loses all its output, so replay it byte by byte."""
-    output = bytearray()
+def _salvage(stream: Any, compressed: bytes) -> Tuple[bytes, int]:
+    """A failing call loses all its output, so replay it byte by byte. Also returns the bytes that inflated."""
+    output, i = bytearray(), 0
     try:
         for i in range(len(compressed)):
             output += stream.decompress(compressed[i : i + 1])
     except zlib.error:
         pass
-    return bytes(output)
+    return bytes(output), i
 
 
 def _isal() -> Optional[Any]:

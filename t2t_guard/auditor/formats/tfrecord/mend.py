@@ -4,11 +4,12 @@ import struct
 from array import array
 from typing import Any, Iterator, List, Optional, Tuple
 
-from t2t_guard.auditor.checks.mend import is_mendable, mend
+from t2t_guard.auditor.checks.mend import STRIPPED, is_mendable, mend
 from t2t_guard.auditor.formats.tfrecord import example
 from t2t_guard.auditor.formats.tfrecord.engine import Scanner
 from t2t_guard.auditor.formats.tfrecord.framing import HEADER_BYTES, frame
-from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2, Reader, encode_field, encode_varint
+from t2t_guard.auditor.formats.tfrecord.values import decode_values, encode_values
+from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2, Reader, encode_field
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.formatting import feature_name
 
@@ -36,47 +37,46 @@ def take_repaired(scanner: Scanner, spec: ScanSpec) -> Tuple[bytes, bytes, Any]:
 
 def mend_example(payload: bytes, spec: ScanSpec) -> Optional[Tuple[bytes, List[Tuple[int, int, int]]]]:
     """The new payload and its changes, or None. What does not change keeps its bytes."""
-    ruled, replaced, changes = {rule.name for rule in spec.rules}, {}, []
-    for (stored, in_lists), entry in sorted(example.parse_example(payload, set()).items(), key=lambda e: e[1].value.at):
-        name, values = feature_name(stored), example.open_values(entry.value, in_lists)
-        if name in ruled and values.kind == example.INTEGERS:
-            mended = mend({name: example.decode_integers(values.runs)}, spec)
-            if mended is None:
-                return None
-            replaced[entry.value.at] = mended.features.get(name)
-            changes += mended.changes
+    entries = sorted(example.parse_example(payload, set()).items(), key=lambda item: item[1].value.at)
+    ruled = [(feature_name(name), entry.value, in_lists) for (name, in_lists), entry in entries]
+    ruled = [item for item in ruled if spec.rule_for(item[0])]
+    values = {name: example.open_values(value, in_lists) for name, value, in_lists in ruled}
+    # With one name both in a SequenceExample's context and in its lists, nothing says what runs beside what.
+    mended = len(values) == len(ruled) and mend({name: decode_values(one) for name, one in values.items()}, spec)
+    if not mended:
+        return None
+    changed = {value.at: name for name, value, _ in ruled if name in mended.features}
     fields = []
     for tag, body, where in example.top_level_fields(Reader(payload, 0, len(payload), set())):
         if body is None or tag not in (TAG_1, TAG_2):
             fields.append(payload[where])
             continue
-        entries = []
+        parts = []
         while body:
             start = body.at
             stored, value = body.entry()
-            ids = replaced.get(value.at)
-            if ids is None:
-                entries.append(payload[start : body.at])
+            if value.at not in changed:
+                parts.append(payload[start : body.at])
                 continue
-            encoded = b"".join(_steps(value, ids)) if tag == TAG_2 else _feature(ids)
-            entries.append(encode_field(TAG_1, encode_field(TAG_1, stored) + encode_field(TAG_2, encoded)))
-        fields.append(encode_field(tag, b"".join(entries)))
-    return b"".join(fields), changes
+            kind, new = values[changed[value.at]].kind, mended.features[changed[value.at]]
+            encoded = b"".join(_steps(value, kind, new)) if tag == TAG_2 else _feature(kind, new)
+            parts.append(encode_field(TAG_1, encode_field(TAG_1, stored) + encode_field(TAG_2, encoded)))
+        fields.append(encode_field(tag, b"".join(parts)))
+    return b"".join(fields), mended.changes
 
 
-def _feature(ids: List[Optional[int]]) -> bytes:
-    packed = b"".join(encode_varint(value) for value in ids if value is not None)
-    return encode_field(example.INTEGERS, encode_field(TAG_1, packed))
+def _feature(kind: int, values: List[Any]) -> bytes:
+    return encode_values(kind, [value for value in values if value is not STRIPPED])
 
 
-def _steps(steps: Reader, ids: List[Optional[int]]) -> Iterator[bytes]:
+def _steps(steps: Reader, kind: int, values: List[Any]) -> Iterator[bytes]:
     position = 0
     while steps:
         start = steps.at
-        size = len(example.decode_integers(example.open_values(steps.field(TAG_1), in_lists=False).runs))
-        step = ids[position : position + size]
+        size = len(decode_values(example.open_values(steps.field(TAG_1), in_lists=False)))
+        step = values[position : position + size]
         position += size
         if not size:
             yield steps.data[start : steps.at]
-        elif any(value is not None for value in step):
-            yield encode_field(TAG_1, _feature(step))
+        elif any(value is not STRIPPED for value in step):
+            yield encode_field(TAG_1, _feature(kind, step))

@@ -1,20 +1,19 @@
 """Finds one record by its number, and decodes it."""
 
 import struct
-from typing import Any, Dict, List, Optional
+from typing import Optional
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats.base import Record, Shard
-from t2t_guard.auditor.formats.tfrecord import example
 from t2t_guard.auditor.formats.tfrecord.engine import new_scanner
 from t2t_guard.auditor.formats.tfrecord.faults import Damage
 from t2t_guard.auditor.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
+from t2t_guard.auditor.formats.tfrecord.values import decode_example
 from t2t_guard.auditor.formats.tfrecord.walk import Listener, Walk
-from t2t_guard.auditor.formats.tfrecord.wire import TAG_1
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import RawFinding
 from t2t_guard.errors import AuditError
-from t2t_guard.formatting import feature_name, plural
+from t2t_guard.formatting import plural
 
 
 class _Found(Exception):
@@ -27,7 +26,7 @@ class _Finder(Listener):
         super().__init__()
         self._wanted = wanted
 
-    def on_records(self, first_record: int, count: int, records: memoryview) -> None:
+    def on_records(self, first_record: int, count: int, records: memoryview, offset: int) -> None:
         if not first_record <= self._wanted < first_record + count:
             return
         start = end = 0
@@ -52,37 +51,11 @@ def read_record(shard: Shard, number: int, spec: ScanSpec) -> Record:
             return Record({}, (RawFinding(fault, number),))
         scanner = new_scanner(spec)
         scanner.scan(memoryview(found.record), 1, number, 0)
-        return Record(decode_example(found.record[HEADER_BYTES:-4]), scanner.tally().findings)
+        payload = found.record[HEADER_BYTES:-4]
+        features = decode_example(payload)
+        return Record({"(not an Example)": [payload]} if features is None else features, scanner.tally().findings)
     if scan.is_foreign:
         raise AuditError(f"{path}: {scan.tally.findings[0].fault.message}")
-    if number < scan.records:
-        raise AuditError(f"record {number} of {path} is over the limit on size")
+    if scan.unread and (number < scan.records or not scan.records):
+        raise AuditError(f"cannot show record {number}: {path} {scan.unread}")
     raise AuditError(f"{path} has no record {number}: it holds {plural(scan.records, 'record')}, counted from 0")
-
-
-def decode_example(payload: bytes) -> Dict[str, List[Any]]:
-    try:
-        entries = example.parse_example(payload, set())
-    except example.Unparsable:
-        return {"(not an Example)": [payload]}
-    features: Dict[str, List[Any]] = {}
-    for (name, in_lists), entry in entries.items():
-        features.setdefault(feature_name(name), []).extend(_items(example.open_values(entry.value, in_lists)))
-    return features
-
-
-def _items(values: example.Values) -> List[Any]:
-    if values.kind == example.INTEGERS:
-        try:
-            return example.decode_integers(values.runs)
-        except example.Unparsable:
-            return []
-    items: List[Any] = []
-    for reader, tagged in values.runs:
-        if values.kind == example.FLOATS:
-            layout = "<xf" if tagged else "<f"
-            whole = len(reader) - len(reader) % struct.calcsize(layout)
-            items += [value for (value,) in struct.iter_unpack(layout, reader.rest()[:whole])]
-        while values.kind == example.BYTES and reader:
-            items.append(reader.field(TAG_1).rest())
-    return items

@@ -29,7 +29,7 @@ class _Writer(Listener):
         window_bits = WINDOW_BITS.get(destination.compression)
         self._deflater = zlib.compressobj(wbits=window_bits) if window_bits else None
 
-    def on_records(self, first_record: int, count: int, records: memoryview) -> None:
+    def on_records(self, first_record: int, count: int, records: memoryview, offset: int) -> None:
         kept, dropped, changes = take_repaired(self.scanner, self._spec)
         self._copy.write(self._deflater.compress(kept) if self._deflater else kept)
         if dropped:

@@ -4,12 +4,14 @@ import sys
 from collections import Counter
 from typing import Any, BinaryIO, Dict, List, Optional
 
+from t2t_guard.auditor.formats import signatures
 from t2t_guard.auditor.formats.base import OnRead
-from t2t_guard.auditor.formats.tfrecord import faults, framing, signatures
+from t2t_guard.auditor.formats.tfrecord import faults, framing, nested
 from t2t_guard.auditor.formats.tfrecord.engine import Scanner
 from t2t_guard.auditor.formats.tfrecord.faults import Damage
 from t2t_guard.auditor.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, MAX_RECORD_BYTES
 from t2t_guard.auditor.formats.tfrecord.inflate import HEAD_BYTES, Ending, Inflater, compression_of
+from t2t_guard.auditor.formats.tfrecord.snappy import is_snappy
 from t2t_guard.auditor.formats.tfrecord.window import CHUNK_BYTES, Window
 from t2t_guard.auditor.results.kinds import Fault
 from t2t_guard.auditor.results.tally import FileScan, RawFinding
@@ -33,7 +35,7 @@ class Listener:
         self._on_read(max(0, file_position - self._position))
         self._position = max(self._position, file_position)
 
-    def on_records(self, first_record: int, count: int, records: memoryview) -> None:
+    def on_records(self, first_record: int, count: int, records: memoryview, offset: int) -> None:
         """After the scanner has checked these."""
 
     def on_skipped(self, junk: memoryview) -> None:
@@ -54,12 +56,18 @@ class Walk:
         self._counts: Dict[Fault, int] = Counter()
         self._began_with_junk = self._abandoned = False
         self._inflater: Optional[Inflater] = None
-        self._head = b""
+        self._head = self._just_skipped = b""
+        self._lost = 0
 
     def whole(self) -> FileScan:
         self._size = self._raw.seek(0, 2)
         self._raw.seek(0)
-        compression = compression_of(self._raw.read(HEAD_BYTES))
+        head = self._raw.read(HEAD_BYTES)
+        compression = compression_of(head)
+        if framing.payload_length(head) is None and is_snappy(head):
+            return FileScan(
+                0, self._scanner.tally(), {}, unread="is compressed with Snappy, which the audit cannot read"
+            )
         self._raw.seek(0)
         if compression != "none":
             self._inflater = Inflater(self._raw, compression)
@@ -100,7 +108,7 @@ class Walk:
             view = window.view()
             used, count = self._scanner.scan(view, stop - window.offset, self._records, window.offset)
             if count:
-                self._listener.on_records(self._records, count, view[:used])
+                self._listener.on_records(self._records, count, view[:used], window.offset)
                 self._records += count
                 self._intact += count
                 window.advance(used)
@@ -138,6 +146,12 @@ class Walk:
         if offset == 0 and signatures.known_format(self._head):
             self._abandoned = self._began_with_junk = True
             return
+        size, is_proven = nested.size_by_payload(self._window) if self._may_search() else (0, False)
+        if is_proven:
+            self._skip(size)
+            self._note(faults.BAD_HEADER if any(header) else faults.ZEROED, offset)
+            return
+        self._checksummed_in_vain += size
         found = self._resynchronise()
         was_record = framing.is_half_of_header(header, self._window.offset - offset - FRAME_BYTES)
         self._began_with_junk |= offset == 0 and not was_record
@@ -158,7 +172,7 @@ class Walk:
         if not following or framing.payload_length(following) is not None:
             self._skip(size)
         else:
-            may_look_inside = self._checksummed_in_vain <= _RETRY_FACTOR * offset
+            may_look_inside = self._may_search()
             self._checksummed_in_vain += size
             self._skip(HEADER_BYTES if may_look_inside else size)
             if self._resynchronise() and window.offset < offset + size and fault is faults.BAD_PAYLOAD:
@@ -167,17 +181,29 @@ class Walk:
 
     def _pass_oversized(self, offset: int, length: int) -> None:
         end = offset + length + FRAME_BYTES
-        while self._window.offset < end and self._window.fill(1):
-            self._skip(min(len(self._window), end - self._window.offset))
+        self._skip_up_to(end)
         if self._window.offset < end:
             self._note(faults.CUT_RECORD, offset, length)
         else:
             self._oversized += 1
             self._records += 1
 
+    def _may_search(self) -> bool:
+        return self._checksummed_in_vain <= _RETRY_FACTOR * self._window.offset
+
+    def _skip_up_to(self, end: int) -> None:
+        while self._window.offset < end and self._window.fill(1):
+            self._skip(min(len(self._window), end - self._window.offset))
+
     def _resynchronise(self) -> bool:
         stop = self._window.offset + MAX_INFLATED_JUNK if self._inflater else sys.maxsize
         found = self._skip_to_header(stop)
+        while found:
+            inner = nested.size_of_bytes_value(self._just_skipped, self._window)
+            if not inner:
+                break
+            self._skip_up_to(self._window.offset + inner)
+            found = self._skip_to_header(stop)
         self._abandoned = not found and self._window.offset >= stop
         return found
 
@@ -194,7 +220,9 @@ class Walk:
         return False
 
     def _skip(self, size: int) -> None:
-        self._listener.on_skipped(self._window.view()[:size])
+        junk = self._window.view()[:size]
+        self._just_skipped = (self._just_skipped + bytes(junk[-nested.LOOK_BEHIND :]))[-nested.LOOK_BEHIND :]
+        self._listener.on_skipped(junk)
         self._window.advance(size)
 
     def _note(self, fault: Fault, offset: int, claimed: int = 0) -> None:
@@ -207,6 +235,7 @@ class Walk:
             self._records += 1
             self._corrupt += 1
         self._counts[fault] += 1
+        self._lost += size
         if len(self._damage) < self._max_damage:
             self._damage.append(damage)
         self._listener.on_damage(damage)
@@ -224,7 +253,7 @@ class Walk:
         tally, end, inflater = self._scanner.tally(), self._window.offset, self._inflater
         is_short_junk = end < HEADER_BYTES and faults.TRAILING_BYTES in self._counts
         if (self._began_with_junk or is_short_junk) and not self._intact and faults.BAD_STREAM not in self._counts:
-            fault = signatures.not_tfrecord(self._head, is_inflated=bool(inflater))
+            fault = faults.not_tfrecord(self._head, is_inflated=bool(inflater))
             return FileScan(
                 0, tally._replace(findings=(RawFinding(fault, None, 0),)), {fault: 1}, 0, compression, 0, end
             )
@@ -234,6 +263,9 @@ class Walk:
         ]
         tally = tally._replace(findings=(*tally.findings, *found))
         scan = FileScan(self._records, tally, dict(self._counts), self._corrupt, compression, start, end)
+        # What did not inflate is reckoned at the rate of what did.
+        unread = inflater.unread_bytes * end // max(1, self._size - inflater.unread_bytes) if inflater else 0
+        scan = scan._replace(lost_bytes=self._lost + unread, end=end + unread)
         if inflater and inflater.members > 1:
             scan = scan._replace(remarks=(faults.joined_gzip(inflater.members, inflater.data_after_empty_member),))
         if self._oversized:

@@ -13,21 +13,24 @@ from markupsafe import Markup
 from t2t_guard import __version__
 from t2t_guard.auditor.output.page.features import arrange_features
 from t2t_guard.auditor.output.page.shards import shard_chart, troubled_shards
+from t2t_guard.auditor.output.terminal import checked_features, describe_losses
 from t2t_guard.auditor.results.kinds import KINDS
-from t2t_guard.auditor.results.report import Finding, Report
-from t2t_guard.formatting import plural, printable, share
+from t2t_guard.auditor.results.report import Finding, ReportData
+from t2t_guard.formatting import listed, plural, printable, share
 
 _LOADER = jinja2.PackageLoader("t2t_guard.auditor.output", "page")
 _FLAG = re.compile(r"(?<!\S)(--[a-z][a-z0-9_]+(?: [A-Z][A-Z:]*\b| \w+=-?\w+)?)")
 
 
-def render_page(report: Report) -> str:
+def render_page(report: ReportData) -> str:
     environment = _environment()
     style = _LOADER.get_source(environment, "page.css")[0]
     errors_first = sorted(report.findings, key=lambda finding: finding.severity != "error")
     return environment.get_template("page.html").render(
         report=report,
         kinds=KINDS,
+        checked=listed(checked_features(report)),
+        losses=describe_losses(report.repair) if report.repair else [],
         version=__version__,
         style=Markup(style),
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),

@@ -6,7 +6,7 @@ from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from t2t_guard import storage
 from t2t_guard.auditor.output.page.chart import Bar, Chart, Tick, make_chart
-from t2t_guard.auditor.results.report import FileSummary, Report
+from t2t_guard.auditor.results.report import FileSummary, ReportData
 from t2t_guard.formatting import plural, share
 
 MAX_BARS = 100
@@ -54,7 +54,7 @@ def _bar(files: Sequence[FileSummary], left: float, slot: float) -> Bar:
     return Bar(left + slot * 0.1, slot * 0.8, worst.bad_records or 0, style, title)
 
 
-def troubled_shards(report: Report) -> List[TroubledShard]:
+def troubled_shards(report: ReportData) -> List[TroubledShard]:
     """Worst first. A file that is cut short, or was not read, has no bad record but belongs here."""
     kinds: Dict[str, Dict[str, None]] = defaultdict(dict)
     for finding in report.findings:

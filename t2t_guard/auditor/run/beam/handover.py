@@ -13,7 +13,7 @@ from t2t_guard.auditor.plan.planner import Plan
 from t2t_guard.auditor.run.tasks import Outcome
 from t2t_guard.errors import AuditError
 from t2t_guard.storage.drivers import connect
-from t2t_guard.storage.failures import with_retries
+from t2t_guard.storage.writing import replace_file
 
 _PICKLE_PROTOCOL = 4  # Every supported Python reads it.
 
@@ -26,7 +26,7 @@ def handover_file(folder: Optional[str]) -> Iterator[str]:
         folder = folder if storage.is_url(folder) else os.path.abspath(folder)
         path = storage.join(folder, f"t2t-audit-{uuid.uuid4().hex}.outcomes")
         try:
-            _write(path, b"")
+            replace_file(path, b"")
         except OSError as error:
             raise AuditError(f"cannot write in {folder}: {storage.describe(error)}") from None
         try:
@@ -38,7 +38,7 @@ def handover_file(folder: Optional[str]) -> Iterator[str]:
 
 
 def send_outcomes(path: str, _: Plan, outcomes: List[Outcome]) -> None:
-    _write(path, zlib.compress(pickle.dumps(outcomes, _PICKLE_PROTOCOL), 1))
+    replace_file(path, zlib.compress(pickle.dumps(outcomes, _PICKLE_PROTOCOL), 1))
 
 
 def receive_outcomes(path: str) -> List[Outcome]:
@@ -51,14 +51,6 @@ def receive_outcomes(path: str) -> List[Outcome]:
     except (OSError, zlib.error) as error:
         cause = storage.describe(error) if isinstance(error, OSError) else "they are damaged"
         raise AuditError(f"cannot read the job's results in {path}: {cause}") from None
-
-
-def _write(path: str, content: bytes) -> None:
-    def attempt() -> None:
-        filesystem, inner_path = _locate(path)
-        filesystem.pipe_file(inner_path, content)
-
-    with_retries(attempt)
 
 
 def _locate(path: str) -> Tuple[Any, str]:

@@ -1,10 +1,11 @@
-"""Why files are damaged."""
+"""Why files, or whole records, are at fault."""
 
 from collections import defaultdict
 from typing import Dict, Iterator, List, Sequence, Set
 
 from t2t_guard import storage
 from t2t_guard.auditor.results.report import Diagnosis
+from t2t_guard.auditor.results.spec import Sign
 from t2t_guard.auditor.results.tally import FileScan
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.wording import Located
@@ -53,12 +54,33 @@ _CAUSES = {
         "an id feature that is not stored as int64",
         "Write ids with tf.train.Int64List. If the feature holds no ids, name those that do with --features.",
     ),
+    "feature_not_written": (
+        "no values of an id feature that the dataset should have",
+        "Write every shard with the same features, spelled the same. A repair cannot help.",
+    ),
+    "misaligned_features": (
+        "a mask, types, labels or positions that do not fit their ids",
+        "Pad and truncate them together with the ids, and regenerate. --repair_dir OUT leaves these records out.",
+    ),
+    "not_truncated": (
+        "sequences that are too long",
+        "Truncate or split the text when you tokenize it. --repair_dir OUT leaves these records out.",
+    ),
+    "labels_all_ignored": (
+        "only -100 as labels, like all of its dataset",
+        "Look at a record with --show FILE:RECORD. Usually the answer was not found, or truncation cut it off.",
+    ),
     "unknown": (
         "bytes that TensorFlow cannot read in full, which fits no known cause",
         f"Check the program that wrote them. {_SALVAGE}",
     ),
 }
-_CAUSE_OF_KIND = {"unparsable_record": "unknown", "wrong_kind": "not_int64"}
+_CAUSE_OF_KIND = {
+    "unparsable_record": "unknown",
+    "wrong_kind": "not_int64",
+    "length_mismatch": "misaligned_features",
+    "too_long": "not_truncated",
+}
 
 
 def diagnose_files(result: DatasetResult, shard_findings: Sequence[Located]) -> Iterator[Diagnosis]:
@@ -82,4 +104,6 @@ def _causes_in(scan: FileScan) -> Set[str]:
     if "text_mode_transfer" in causes:  # It explains all other damage.
         causes = {"text_mode_transfer"}
     causes |= {fault.cause for fault in scan.remarks if fault.is_error}
+    if any(stats.records_with(Sign.POINTS_OUTSIDE) for stats in scan.tally.features.values()):
+        causes.add("misaligned_features")
     return causes | {cause for kind, cause in _CAUSE_OF_KIND.items() if kind in scan.tally.counts}

@@ -3,33 +3,29 @@
 from collections import defaultdict
 from typing import Dict, Iterator, List, NamedTuple, Optional
 
+from t2t_guard import causes, roles
+from t2t_guard.auditor.plan.bounds import Bound
 from t2t_guard.auditor.results.report import Diagnosis
 from t2t_guard.auditor.results.tally import Evidence, FeatureStats, Group
+from t2t_guard.auditor.run.sample import draw_sample
 from t2t_guard.auditor.run.tasks import DatasetResult
+from t2t_guard.causes import IdSummary, describe_ids
 from t2t_guard.formatting import flag, share
 
 _NEAR_IDS, _NEAR_SHARE = 128, 0.01
-_CAST_VALUES = {
-    -(2**31): "NaN or infinity cast to int32",
-    -(2**63): "NaN or infinity cast to int64",
-    2**31 - 1: "infinity cast to int32",
-    2**63 - 1: "infinity cast to int64",
-    2**32 - 1: "-1 stored as uint32",
-    2**32 - 100: "-100 stored as uint32",
-    2**16 - 1: "-1 stored as uint16",
-    2**16 - 100: "-100 stored as uint16",
-}
+_SAMPLE_FOR_DISTINCT = 20_000
+_LEAVES_OUT = "--repair_dir OUT leaves these records out."
 _FIXES = {
-    "padded_with_negative": "Pad with 0, not -1. --repair_dir OUT writes a repaired copy.",
-    "unknown_token": "Regenerate with a vocabulary that covers the text, or map -1 to the unknown id: "
-    "--repair_dir OUT --unknown_id N.",
+    "padded_with_negative": "Pad with {pad}, not -1. {repair} writes a repaired copy.",
+    "unknown_token": "Regenerate with a vocabulary that covers the text, or map -1 to the unknown id: {mapping}.",
     "ignore_index_in_inputs": "-100 belongs only in labels: replace it with the pad id before ids are fed to a model. "
-    "--repair_dir OUT repairs runs at the ends.",
+    "{repair} repairs runs at the ends.",
     "vocab_too_small": "Count reserved and added ids too: a size of {needed} is needed.",
     "wrong_vocab": "Train with the vocabulary that wrote the data (at least {needed} ids), or regenerate the data.",
-    "bad_cast": "Keep ids as int64 from the tokenizer to the writer, and regenerate. "
-    "--repair_dir OUT leaves these records out.",
-    "unknown": "Look at a record with --show FILE:RECORD. --repair_dir OUT leaves these records out.",
+    "bad_cast": causes.CAST_FIX,
+    "labels_from_one": causes.LABELS_FROM_ONE_FIX,
+    "ids_not_renumbered": causes.RENUMBER_FIX,
+    "unknown": f"Look at a record with --show FILE:RECORD. {_LEAVES_OUT}",
 }
 
 
@@ -38,26 +34,48 @@ class _Guess(NamedTuple):
     feature: str
     seen: Evidence
     evidence: str
+    fix: Optional[str] = None  # Where that of the cause does not fit this feature.
+    taints_good_ids: bool = False  # The ids that are in range are wrong too, so a repair would only hide it.
 
 
 def diagnose_ids(result: DatasetResult) -> Iterator[Diagnosis]:
     guesses: Dict[str, List[_Guess]] = defaultdict(list)
     for name, stats in sorted(result.features.items()):
-        if stats.evidence:
-            for guess in _FeatureGuesses(name, stats, result.plan.bounds[name].size):
+        if stats.evidence and name in result.plan.bounds:
+            for guess in _FeatureGuesses(result, name):
                 guesses[guess.cause].append(guess)
     allow_hint = _allow_hint([guess for same_cause in guesses.values() for guess in same_cause])
     for cause, same_cause in sorted(guesses.items(), key=lambda item: -max(c.seen.records for c in item[1])):
         evidence = f"In {result.plan.dataset.label}, " + "; ".join(guess.evidence for guess in same_cause) + "."
         if cause == "unknown":
             evidence += " This fits no known cause."
-        fix = _FIXES[cause].format(needed=max(guess.seen.high for guess in same_cause) + 1)
-        yield Diagnosis(cause, evidence, fix + allow_hint)
+        needed, has_padding = max(guess.seen.high for guess in same_cause) + 1, "padded_with_negative" in guesses
+        fixes = (g.fix or _fix(cause, result.plan.bounds[g.feature], needed, has_padding) for g in same_cause)
+        forbids_repair = any(guess.taints_good_ids for guess in same_cause)
+        yield Diagnosis(cause, evidence, " ".join(dict.fromkeys(fixes)) + allow_hint, forbids_repair)
+
+
+def ends_are_chance(stats: FeatureStats) -> bool:
+    """Whether -1 at the ends of sequences is an unknown word, as it is inside them, and not padding."""
+    end, inner = stats.evidence.get(Group.END_MINUS_1), stats.evidence.get(Group.INNER_MINUS_1)
+    return bool(inner and end and inner.records > 1 and end.ids <= min(inner.ids, 2 * end.records))
+
+
+def _fix(cause: str, bound: Bound, needed: int, has_padding: bool) -> str:
+    pad, unknown = bound.special.pad, bound.special.unknown
+    mode = "" if has_padding else " --repair_mode unknown"
+    return _FIXES[cause].format(
+        needed=needed,
+        pad="a pad id (this tokenizer has none; its EOS is the usual choice)" if pad is None else pad,
+        repair="--repair_dir OUT" + (" --pad_id N" if pad is None else ""),
+        mapping=f"--repair_dir OUT{mode} --unknown_id {'N' if unknown is None else unknown}",
+    )
 
 
 def _allow_hint(guesses: List[_Guess]) -> str:
+    """For one value that explains every bad id."""
     values = {value for guess in guesses for value in (guess.seen.low, guess.seen.high)}
-    if len(values) != 1 or any(guess.cause == "bad_cast" for guess in guesses):
+    if len(values) != 1 or any(g.cause in ("bad_cast", "labels_from_one") or g.taints_good_ids for g in guesses):
         return ""
     (value,) = values
     flags = " ".join(flag("allow", f"{feature}={value}") for feature in sorted({guess.feature for guess in guesses}))
@@ -65,62 +83,91 @@ def _allow_hint(guesses: List[_Guess]) -> str:
 
 
 class _FeatureGuesses:
-    def __init__(self, name: str, stats: FeatureStats, bound: Optional[int]) -> None:
-        self._name, self._stats, self._bound = name, stats, bound
+    def __init__(self, result: DatasetResult, name: str) -> None:
+        self._result, self._name = result, name
+        self._stats, self._bound = result.features[name], result.plan.bounds[name]
 
     def __iter__(self) -> Iterator[_Guess]:
+        evidence = self._stats.evidence
+        wrapped = self._wild(evidence[Group.OTHER_NEGATIVE]) if Group.OTHER_NEGATIVE in evidence else None
+        if wrapped and wrapped.taints_good_ids:  # Then -1 and -100 are wrapped ids like the others.
+            yield wrapped
+            return
         yield from self._minus_one()
-        for group, seen in sorted(self._stats.evidence.items()):
-            if group is Group.END_MINUS_100:
-                yield self._guess("ignore_index_in_inputs", seen, "is padded with -100")
-            elif group is Group.INNER_MINUS_100:
-                yield self._guess("ignore_index_in_inputs", seen, "has -100 inside a sequence")
+        for group, seen in sorted(evidence.items()):
+            if group in (Group.END_MINUS_100, Group.INNER_MINUS_100):
+                yield self._ignore_index(
+                    seen, "is padded with -100" if group is Group.END_MINUS_100 else "has -100 inside a sequence"
+                )
             elif group is Group.PAST_BOUND:
                 yield self._past_bound(seen)
             elif group in (Group.OTHER_NEGATIVE, Group.PAST_INT32):
                 yield self._wild(seen)
 
     def _minus_one(self) -> Iterator[_Guess]:
-        stats = self._stats
+        stats, role = self._stats, self._bound.role
         end, inner = stats.evidence.get(Group.END_MINUS_1), stats.evidence.get(Group.INNER_MINUS_1)
         one_length = stats.min_length == stats.max_length and stats.records > 1
-        # A token can be unknown at an end too, as often as at any other position.
-        ends_are_chance = inner and end and not one_length and end.ids <= min(inner.ids, 2 * end.records)
+        filler = "Write -100 for a label that the loss should ignore" if role == roles.LABEL else "Pad it with 0"
+        fix = None if role == roles.TOKEN else f"{filler}, not -1."
         if end and stats.max_length == 1:
             yield self._guess("unknown", end, "is a single value, and that is -1")
-        elif end and not ends_are_chance:
+        elif end and not (ends_are_chance(stats) and role == roles.TOKEN):
             lengths = f", and all have length {stats.max_length}" if one_length else ""
-            yield self._guess("padded_with_negative", end, "begins or ends with a run of -1", lengths)
-        if inner and inner.ids > stats.ids / 4 and inner.ids > 2 * inner.records:
-            yield self._guess("unknown", inner, "has -1 inside a sequence", ", too many for unknown tokens")
+            yield self._guess("padded_with_negative", end, "begins or ends with a run of -1", lengths, fix)
+        if inner and (role != roles.TOKEN or (inner.ids > stats.ids / 4 and inner.ids > 2 * inner.records)):
+            yield self._guess(
+                "unknown", inner, "has -1 inside a sequence", "" if fix else ", too many for unknown tokens", fix
+            )
         elif inner:
             lengths = "" if one_length or stats.records == 1 else ", and lengths vary"
             yield self._guess("unknown_token", inner, "has -1 inside a sequence", lengths)
 
+    def _ignore_index(self, seen: Evidence, what: str) -> _Guess:
+        fix = f"Only a loss that ignores -100 can take it in {self._name}. {_LEAVES_OUT}"
+        return self._guess("ignore_index_in_inputs", seen, what, fix=fix if roles.is_predicted(self._name) else None)
+
     def _past_bound(self, seen: Evidence) -> _Guess:
-        bound = self._bound or 0
-        if seen.high - bound <= max(_NEAR_IDS, _NEAR_SHARE * bound):
-            return self._guess("vocab_too_small", seen, f"has {_values(seen)}, just past the bound {bound},")
-        if seen.low in _CAST_VALUES and seen.high in _CAST_VALUES:
-            return self._wild(seen)
-        return self._guess("wrong_vocab", seen, f"has {_values(seen)}, far past the bound {bound},")
+        bound, ids = self._bound.size or 0, describe_ids(seen.low, seen.high)
+        is_near = seen.high - bound <= max(_NEAR_IDS, _NEAR_SHARE * bound)
+        summary = self._summary(seen)
+        cause = causes.labels_from_one(summary) or (None if is_near else causes.bad_cast(summary))
+        cause = cause or causes.ids_not_renumbered(summary._replace(distinct=self._distinct(seen)))
+        if cause:
+            return self._guess(cause.name, seen, cause.evidence)._replace(taints_good_ids=cause.name != "bad_cast")
+        fix = None
+        if self._bound.holds_classes and self._bound.is_word_table:
+            fix = _fix("vocab_too_small" if is_near else "wrong_vocab", self._bound, seen.high + 1, False)
+            fix += f" If {self._name} holds classes, give their number with {flag('vocab_size', self._name + '=N')}."
+        elif self._bound.holds_classes or self._bound.role in (roles.TYPE, roles.POSITION):
+            fix = f"Write {self._name} for this model, or give its table {seen.high + 1} rows."
+        if is_near:
+            return self._guess("vocab_too_small", seen, f"has {ids}, just past the bound {bound},", fix=fix)
+        return self._guess("wrong_vocab", seen, f"has {ids}, far past the bound {bound},", fix=fix)
 
     def _wild(self, seen: Evidence) -> _Guess:
-        if seen.low in _CAST_VALUES and seen.high in _CAST_VALUES:
-            casts = " and ".join(f"{value} ({_CAST_VALUES[value]})" for value in sorted({seen.low, seen.high}))
-            return self._guess("bad_cast", seen, f"has {casts}")
-        if seen.low >= -(2**15) and 0 <= seen.high + 2**16 < (self._bound or 0) <= 2**16 and self._stats.high < 2**15:
-            return self._guess("bad_cast", seen, f"has {_values(seen)} (ids of 32768 or more, wrapped as int16)")
-        return self._guess("unknown", seen, f"has {_values(seen)}")
+        cause = causes.bad_cast(self._summary(seen))
+        if not cause:
+            return self._guess("unknown", seen, f"has {describe_ids(seen.low, seen.high)}")
+        if seen.low in causes.CAST_VALUES:
+            return self._guess(cause.name, seen, cause.evidence, fix=f"{cause.fix} {_LEAVES_OUT}")
+        return self._guess(cause.name, seen, cause.evidence)._replace(taints_good_ids=True)
 
-    def _guess(self, cause: str, seen: Evidence, what: str, remark: str = "") -> _Guess:
-        return _Guess(
-            cause,
-            self._name,
-            seen,
-            f"{self._name} {what} in {share(seen.records, self._stats.records)}{remark}",
-        )
+    def _summary(self, seen: Evidence) -> IdSummary:
+        stats, bound = self._stats, self._bound
+        lowest = min(stats.low_non_negative, seen.low)
+        is_class_label = bound.role == roles.LABEL and not bound.is_word_table
+        return IdSummary(seen.low, seen.high, bound.size, lowest, stats.high, None, is_class_label)
 
+    def _distinct(self, seen: Evidence) -> Optional[int]:
+        """How many different ids there are, if most ids are far too large and a sample can tell."""
+        if seen.high < 2 * (self._bound.size or 0) or 2 * seen.ids < self._stats.ids:
+            return None
+        sample = draw_sample(self._result, _SAMPLE_FOR_DISTINCT, 10 * _SAMPLE_FOR_DISTINCT)
+        ids = [id_ for record in sample for id_ in record.features.get(self._name, ())]
+        distinct = len(set(ids))
+        return distinct if len(ids) >= min(self._stats.ids, 4 * distinct) else None
 
-def _values(seen: Evidence) -> str:
-    return f"the id {seen.low}" if seen.low == seen.high else f"ids from {seen.low} to {seen.high}"
+    def _guess(self, cause: str, seen: Evidence, what: str, remark: str = "", fix: Optional[str] = None) -> _Guess:
+        evidence = f"{self._name} {what} in {share(seen.records, self._stats.records)}{remark}"
+        return _Guess(cause, self._name, seen, evidence, fix)

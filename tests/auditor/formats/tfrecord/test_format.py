@@ -14,7 +14,7 @@ CASES = {**EXAMPLES, **{f"sequence, {name}": case for name, case in SEQUENCE_EXA
 @pytest.mark.parametrize("name", CASES)
 def test_each_spelling_gets_its_answer(audit_shard, scanner, name):
     case = CASES[name]
-    report = audit_shard([USUAL] * 3 + [case.payload] + [USUAL] * 100, vocab_size=BOUND)
+    report = audit_shard([USUAL] * 3 + [case.payload] + [USUAL] * 100, vocab_size=BOUND, ignore="empty_sequence")
 
     assert set(places(report)) == ({(case.kind, 3)} if case.kind else set())
     assert report.status == ("clean" if case.kind in (None, UNUSUAL) else "faulty")
@@ -45,7 +45,7 @@ def test_an_id_feature_without_ids_is_not_clean(audit_shard):
 
 
 def test_endless_feature_names_do_not_hide_an_id_feature(audit_shard, scanner):
-    report = audit_shard([{f"f{i}": [i] for i in range(4200)}, {"x" * 2000: [1], "inputs": [4, 100]}])
+    report = audit_shard([{f"f{i}": [i] for i in range(4200)}, {"x" * 2000: [1], "target_ids": [4, 100]}])
 
     assert places(report) == [("id_too_large", 1)]
     assert len(report.features) == 4097

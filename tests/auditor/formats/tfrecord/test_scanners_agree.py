@@ -33,12 +33,15 @@ def test_the_c_extension_is_built_and_uses_the_processor():
         assert ("avx512" in scanner_names()) == ({"avx512bw", "vpclmulqdq"} <= flags)
 
 
-@seeded(60)
+@seeded(100)
 @given(datasets(any_payload), RANDOMS, CHUNKS, st.booleans(), st.sampled_from([3, 10**6]))
 def test_scanners_agree_on_any_records(dataset, random, chunk, histograms, max_findings):
     bound, payloads = dataset
     assert_all_agree(
-        framed(*payloads), spec_for(bound, histograms=histograms, max_findings=max_findings), random, chunk
+        framed(*payloads),
+        spec_for(bound, random.choice([1, 2]), random.random() < 0.6, histograms=histograms, max_findings=max_findings),
+        random,
+        chunk,
     )
 
 
@@ -56,7 +59,12 @@ def test_scanners_agree_on_damaged_files(dataset, random, chunk, compress):
 @given(datasets(any_payload), RANDOMS, CHUNKS, st.sampled_from(["drop", "pad", "strip"]), st.sampled_from([None, 0, 1]))
 def test_scanners_write_the_same_repair(dataset, random, chunk, mode, unknown_id):
     bound, payloads = dataset
-    assert_all_agree(framed(*payloads), spec_for(bound, repair_mode=mode, unknown_id=unknown_id), random, chunk)
+    assert_all_agree(
+        framed(*payloads),
+        spec_for(bound, random.choice([1, 2]), repair_mode=mode, unknown_id=unknown_id),
+        random,
+        chunk,
+    )
 
 
 @pytest.mark.parametrize("bound", [100, 128, 300, 16384, 33708, 2**21])

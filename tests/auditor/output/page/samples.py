@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from t2t_guard import audit
 from t2t_guard.auditor.output.page.render import render_page
-from t2t_guard.auditor.results.report import FeatureSummary, Report
+from t2t_guard.auditor.results.report import FeatureSummary, ReportData
 from t2t_guard.auditor.results.tally import HISTOGRAM_BINS, Histogram, Histograms
 from tests.support import tfr
 
-_EMPTY = Report("faulty", "python", 0, 0, {}, (), (), (), (), (), ())
+_EMPTY = ReportData("faulty", "python", 0, 0, {}, (), (), (), (), (), ())
 
 
 def write_shard(path, examples):

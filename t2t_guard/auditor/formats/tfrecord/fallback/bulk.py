@@ -4,7 +4,7 @@ from typing import Any, Callable, Iterator, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from t2t_guard.auditor.checks.columns import Column, count_rows, rows_with_bad_ids
+from t2t_guard.auditor.checks.columns import Column, count_rows, rows_with_bad_ids, rows_with_signs
 from t2t_guard.auditor.checks.totals import FeatureTotals
 from t2t_guard.auditor.formats.tfrecord.example import BYTES, FLOATS, INTEGERS
 from t2t_guard.auditor.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
@@ -44,7 +44,7 @@ def count_ordinary(
             ordinary[records] = False
             continue
         ordinary[np.flatnonzero(np.bincount(records) > 1)] = False
-        if feature.rule:
+        if feature.rule and feature.rule.holds_ids:
             ordinary[records[kinds != INTEGERS]] = False
         chosen = chosen[kinds == INTEGERS]
         chosen = chosen[np.argsort(entries.start[chosen], kind="stable")]
@@ -55,6 +55,13 @@ def count_ordinary(
             ordinary[rows[rows_with_bad_ids(column, feature.rule)]] = False
         columns.append((feature, records, kinds, rows, column))
 
+    lengths = {feature.name: np.full(len(ordinary), -1) for feature, *_ in columns}
+    for feature, _, _, rows, column in columns:
+        lengths[feature.name][rows] = np.diff(column.offsets)
+    for feature, _, _, rows, column in columns:
+        if feature.rule:
+            partner = lengths[feature.rule.partner][rows] if feature.rule.partner in lengths else None
+            ordinary[rows[rows_with_signs(column, feature.rule, partner)]] = False
     for feature, records, kinds, rows, column in columns:
         kinds = kinds[ordinary[records]]
         feature.bytes_records += int(np.count_nonzero(kinds == BYTES))

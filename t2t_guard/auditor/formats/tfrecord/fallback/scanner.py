@@ -52,8 +52,8 @@ class FallbackScanner:
         for index in unchecked:
             start, end = offsets[index : index + 2]
             self._counter.begin_record(first_record + index, offset + start)
-            self._check_record(block[start + HEADER_BYTES : end - 4])
-            errors = self._counter.end_record()
+            notes = self._check_record(block[start + HEADER_BYTES : end - 4])
+            errors = self._counter.end_record(*(note for note in _RECORD_NOTES if note in notes))
             if errors and self._spec.repair_mode:
                 self._left.extend(
                     (first_record + index, offset + start, errors, len(self._records) + start, end - start, 0)
@@ -67,13 +67,13 @@ class FallbackScanner:
             return None
         return self._counter.feature(feature_name(name), in_lists)
 
-    def _check_record(self, payload: bytes) -> None:
+    def _check_record(self, payload: bytes) -> Set[Fault]:
         notes: Set[Fault] = set()
         try:
             entries = example.parse_example(payload, notes)
         except example.Unparsable as error:
             self._counter.report(error.fault)
-            return
+            return set()
         for (name, in_lists), entry in entries.items():
             feature = self._feature(name, in_lists)
             if feature:
@@ -81,21 +81,19 @@ class FallbackScanner:
                 for fault in filter(None, (entry.duplicate, None if is_utf8(name) else faults.BAD_NAME, values.fault)):
                     self._counter.report(fault, feature.name)
                 self._check_values(feature, values)
-        for note in _RECORD_NOTES:
-            if note in notes:
-                self._counter.report(note)
+        return notes
 
     def _check_values(self, feature: FeatureTotals, values: example.Values) -> None:
-        report = self._counter.report
+        report, holds_ids = self._counter.report, feature.rule and feature.rule.holds_ids
         if values.kind == example.INTEGERS:
             try:
                 self._counter.check_ids(feature, example.decode_integers(values.runs))
             except example.Unparsable as error:
-                is_unused = error.fault is faults.BAD_VARINT and not feature.rule
+                is_unused = error.fault is faults.BAD_VARINT and not holds_ids
                 report(faults.BAD_OTHER_VARINT if is_unused else error.fault, feature.name)
         elif values.kind == example.FLOATS:
             feature.float_records += 1
-            if feature.rule:
+            if holds_ids:
                 report(faults.FLOAT_IDS, feature.name)
         elif values.kind == example.BYTES:
             feature.bytes_records += 1

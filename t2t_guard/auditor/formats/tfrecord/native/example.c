@@ -52,6 +52,7 @@ static fault collect_features(scanner *s, span payload, oddities *odd) {
 }
 
 void check_feature(scanner *s, feature *f) {
+    f->length = -1;
     list l = open_value(f, &s->long_length);
     if (l.fault != NO_FAULT) report(s, f, l.fault);
     if (l.kind == INTEGERS) {
@@ -83,6 +84,7 @@ void check_example(scanner *s, span payload) {
         if (!f->name_is_utf8) report(s, f, BAD_NAME);
         check_feature(s, f);
     }
+    for (size_t i = 0; i < s->present_count; i++) note_signs(s, s->present[i]);
     if (!odd.has_entries) report(s, NULL, EMPTY_RECORD);
     if (odd.value_first) report(s, NULL, VALUE_FIRST);
     if (s->long_length) report(s, NULL, LONG_LENGTH);

@@ -3,6 +3,7 @@
 #define T2T_EXAMPLE_H
 
 #include "ids.h"
+#include "signs.h"
 
 void check_example(scanner *s, span payload);
 void check_feature(scanner *s, feature *f);
@@ -76,6 +77,7 @@ HOT bool check_usual_example(scanner *s, span payload, count_function *count_wit
         if (LIKELY(f->familiar_ids >= 0)) count_sequence(f, f->familiar_ids);
         else if (!f->run || f->min >= 0 || !check_padded_run(s, f, (span){f->run, f->value.end})) check_feature(s, f);
     }
+    for (size_t i = 0; i < count; i++) note_usual_signs(s, s->present[i]);
     if (s->long_length) report(s, NULL, LONG_LENGTH);
     return true;
 }

@@ -4,7 +4,7 @@
 enum { HISTOGRAM_REACH = 4 };
 
 static void update_window(feature *f) {
-    int64_t low = f->min < 0 ? 0 : f->min, high = f->max < WINDOW_MAX ? f->max : WINDOW_MAX;
+    int64_t low = f->min_non_negative, high = f->max < WINDOW_MAX ? f->max : WINDOW_MAX;
     if (f->is_id && high >= f->rule.bound) high = f->rule.bound - 1;
     f->is_plain = low <= high && f->min >= 0 && !f->histograms;
     if (low > high) return; /* It was empty before too: a window only grows. */
@@ -75,12 +75,14 @@ HOT fault group_of(int64_t id, bool at_an_end) {
 
 fault check_ids(scanner *s, feature *f, list values) {
     int64_t min = f->min, max = f->max, id = 0, run_id = 0;
+    uint64_t min_non_negative = (uint64_t)f->min_non_negative;
     bool any_bad = false;
     layout l = {0, 0, 0, 0};
     list cursor = values;
     for (; next_id(&cursor, &id); l.length++) {
         min = id < min ? id : min;
         max = id > max ? id : max;
+        min_non_negative = (uint64_t)id < min_non_negative ? (uint64_t)id : min_non_negative;
         if (!f->is_id || !is_bad_id(&f->rule, id)) continue;
         any_bad = true;
         if (id != -1 && id != IGNORE_INDEX) continue;
@@ -91,19 +93,24 @@ fault check_ids(scanner *s, feature *f, list values) {
     }
     if (cursor.kind == NO_KIND) return cursor.fault;
     /* So far the "trail" is only the last run. */
-    if (l.trail_end != l.length - (id == f->rule.eos) || l.trail_start == 0) l.trail_start = l.trail_end = 0;
+    if (l.trail_end != l.length - (id == f->rule.eos && id >= 0) || l.trail_start == 0) l.trail_start = l.trail_end = 0;
 
     count_sequence(f, l.length);
     f->layout = l;
     f->between_runs.at = NULL;
-    if (min != f->min || max != f->max) {
+    if (min != f->min || max != f->max || min_non_negative != (uint64_t)f->min_non_negative) {
+        f->min_non_negative = (int64_t)min_non_negative;
         f->min = min;
         f->max = max;
         update_window(f);
     }
     if (f->histograms) gather_histograms(f, values);
-    for (int64_t position = 0; any_bad && next_id(&values, &id); position++) {
-        if (is_bad_id(&f->rule, id)) note_bad_ids(s, f, group_of(id, is_padding(&l, position)), position, id, 1);
+    bool is_padding = true; /* Whether the current run of one value lies where padding belongs. */
+    for (int64_t position = 0, before = 0; any_bad && next_id(&values, &id); position++, before = id) {
+        if (position && id != before) {
+            is_padding = (before == f->rule.eos && before >= 0) || (position == l.trail_start && l.trail_end);
+        }
+        if (is_bad_id(&f->rule, id)) note_bad_ids(s, f, group_of(id, is_padding), position, id, 1);
     }
     return NO_FAULT;
 }
@@ -134,7 +141,8 @@ bool check_padded_run(scanner *s, feature *f, span run) {
     }
     if (span_size(run) > MAX_VARINT_BYTES) {
         /* A negative id also ends in the byte 1, but after a continued byte. */
-        final_eos = run.end[-1] == f->rule.eos && run.end[-2] < 0x80 && f->min < 0 && f->window.high >= f->rule.eos;
+        final_eos = run.end[-1] == f->rule.eos && run.end[-2] < 0x80 && f->min < 0 &&
+                    f->window.low <= f->rule.eos && f->rule.eos <= f->window.high && f->rule.eos < 0x80;
         run.end -= final_eos;
         trail_id = padding_at(run.end - MAX_VARINT_BYTES);
         for (; trail_id && span_size(run) >= MAX_VARINT_BYTES && padding_at(run.end - MAX_VARINT_BYTES) == trail_id;
@@ -150,6 +158,7 @@ bool check_padded_run(scanner *s, feature *f, span run) {
     count_sequence(f, f->layout.length);
     f->between_runs = run;
     f->has_final_eos = final_eos;
+    f->has_ignore_index = lead_id == IGNORE_INDEX || trail_id == IGNORE_INDEX;
     if (lead && f->is_id && is_bad_id(&f->rule, lead_id)) {
         f->layout.lead = lead;
         note_bad_ids(s, f, group_of(lead_id, true), 0, lead_id, lead);

@@ -12,13 +12,10 @@ HOT bool is_bad_id(const rule *r, int64_t id) {
     return true;
 }
 
-HOT bool is_padding(const layout *l, int64_t position) {
-    return position < l->lead || (position >= l->trail_start && position < l->trail_end);
-}
-
 HOT bool has_bad_ids(const scanner *s, const feature *f) { return f->bad_serial == s->serial; }
 
 HOT void count_sequence(feature *f, int64_t length) {
+    f->length = length;
     f->records++;
     f->ids += length;
     f->min_length = length < f->min_length ? length : f->min_length;

@@ -17,22 +17,31 @@ static const kernel *kernel_named(const char *name) {
     return NULL;
 }
 
+static void read_numbers(PyObject *tuple, int64_t *numbers, size_t count) {
+    for (size_t i = 0; i < count && !PyErr_Occurred(); i++) numbers[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(tuple, i));
+}
+
 static bool add_rule(scanner *s, PyObject *item) {
     const char *name;
     Py_ssize_t name_size;
-    long long bound, pad, eos;
-    PyObject *allowed;
-    int bytes_are_wrong, may_mend;
-    if (!PyArg_ParseTuple(item, "y#LO!ppLL", &name, &name_size, &bound, &PyTuple_Type, &allowed, &bytes_are_wrong,
-                          &may_mend, &pad, &eos)) {
+    PyObject *allowed, *fillers;
+    long long bound, pad, eos, max_length, usual_length, partner;
+    int holds_ids, bytes_are_wrong, may_mend, keeps_ignore_index, points_into_partner, empty_is_sign;
+    unsigned error_signs;
+    if (!PyArg_ParseTuple(item, "y#LO!O!ppppppLLLLLI", &name, &name_size, &bound, &PyTuple_Type, &allowed,
+                          &PyTuple_Type, &fillers, &holds_ids, &bytes_are_wrong, &may_mend, &keeps_ignore_index,
+                          &points_into_partner, &empty_is_sign, &pad, &eos, &max_length, &usual_length, &partner,
+                          &error_signs)) {
         return false;
     }
     size_t count = (size_t)PyTuple_GET_SIZE(allowed);
-    rule r = {bound, PyMem_New(int64_t, count + 1), count, bytes_are_wrong, may_mend, pad, eos};
+    rule r = {bound, PyMem_New(int64_t, count + 1), count, bytes_are_wrong, may_mend, pad, eos, max_length,
+              usual_length, partner, holds_ids, keeps_ignore_index, points_into_partner, empty_is_sign,
+              error_signs, {0}, (size_t)PyTuple_GET_SIZE(fillers)};
     if (!r.allowed) PyErr_NoMemory();
-    for (size_t i = 0; i < count && !PyErr_Occurred(); i++) {
-        r.allowed[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(allowed, i));
-    }
+    if (r.filler_count > MAX_FILLERS) PyErr_SetString(PyExc_ValueError, "too many fillers");
+    read_numbers(allowed, r.allowed, count);
+    read_numbers(fillers, r.fillers, r.filler_count);
     if (!PyErr_Occurred()) scanner_add_rule(s, (span){(const uint8_t *)name, (const uint8_t *)name + name_size}, r);
     PyMem_Free(r.allowed);
     if (s->out_of_memory) PyErr_NoMemory();
@@ -61,7 +70,8 @@ static PyObject *scanner_object_new(PyTypeObject *type, PyObject *args, PyObject
     for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(rules); i++) {
         ok = add_rule(self->scanner, PyTuple_GET_ITEM(rules, i));
     }
-    if (!ok) Py_CLEAR(self);
+    if (ok) scanner_link_partners(self->scanner);
+    else Py_CLEAR(self);
     return (PyObject *)self;
 }
 
@@ -137,8 +147,14 @@ static PyObject *stats_of(const feature *f) {
         if (e->records) append(&groups, numbers(row, 5));
     }
     int64_t totals[] = {f->records, f->ids, f->min, f->max, f->min_length, f->max_length, f->bytes_records,
-                        f->float_records};
-    return Py_BuildValue("NNNN", name_of(f), numbers(totals, 8), groups, histograms_of(f->histograms));
+                        f->float_records, f->min_non_negative};
+    PyObject *signs = PyList_New(0);
+    for (int sign = 0; signs && sign < SIGNS; sign++) {
+        const sign_count *seen = &f->signs[sign];
+        size_t kept = seen->records < SIGN_EXAMPLES ? (size_t)seen->records : SIGN_EXAMPLES;
+        if (kept) append(&signs, Py_BuildValue("iLN", sign, (long long)seen->records, numbers(seen->examples, kept)));
+    }
+    return Py_BuildValue("NNNNN", name_of(f), numbers(totals, 9), groups, signs, histograms_of(f->histograms));
 }
 
 static PyObject *result(PyObject *self, PyObject *unused) {
@@ -151,9 +167,10 @@ static PyObject *result(PyObject *self, PyObject *unused) {
     }
     for (size_t i = 0; events && i < s->events.size / sizeof(event); i++) {
         const event *e = (const event *)s->events.bytes + i;
-        append(&events, Py_BuildValue("iLLNLLLN", (int)e->fault, (long long)e->record, (long long)e->offset,
+        append(&events, Py_BuildValue("iLLNLLLLN", (int)e->fault, (long long)e->record, (long long)e->offset,
                                       name_of(e->feature), (long long)e->position, (long long)e->value,
-                                      (long long)e->context_start, numbers(e->context, (size_t)e->context_size)));
+                                      (long long)e->limit, (long long)e->context_start,
+                                      numbers(e->context, (size_t)e->context_size)));
     }
     return Py_BuildValue("NLNNN", numbers(s->counts, MAX_KINDS), (long long)s->bad_records, features, events,
                          PyBool_FromLong(s->features_overflowed));
@@ -197,7 +214,19 @@ static PyObject *kernels(PyObject *module, PyObject *unused) {
     return names;
 }
 
+static PyObject *decode_varints(PyObject *module, PyObject *args) {
+    (void)module;
+    Py_buffer data;
+    if (!PyArg_ParseTuple(args, "y*", &data)) return NULL;
+    span run = {data.buf, (const uint8_t *)data.buf + data.len};
+    PyObject *values = PyList_New(0);
+    for (uint64_t bits; values && take_varint(&run, &bits);) append(&values, PyLong_FromLongLong((int64_t)bits));
+    PyBuffer_Release(&data);
+    return values;
+}
+
 static PyMethodDef module_methods[] = {
+    {"decode_varints", decode_varints, METH_VARARGS, "The integers of a packed run, up to any that is malformed."},
     {"kernels", kernels, METH_NOARGS, "The instruction sets that this machine runs, best first."},
     {NULL, NULL, 0, NULL},
 };

@@ -81,7 +81,8 @@ static feature *add_feature(scanner *s, span name, bool in_lists) {
     f->pattern = pattern_for(name);
     f->name_is_utf8 = is_utf8(name);
     f->in_lists = in_lists;
-    f->min = f->min_length = INT64_MAX;
+    f->min = f->min_non_negative = f->min_length = INT64_MAX;
+    f->quiet_span = UINT64_MAX;
     f->max = INT64_MIN;
     f->window.low = 1;
     f->rule.eos = -1;
@@ -96,16 +97,36 @@ static feature *add_feature(scanner *s, span name, bool in_lists) {
     return f;
 }
 
+static void set_quiet_range(feature *f) {
+    const rule *r = &f->rule;
+    int64_t low = r->usual_length > 0 ? r->usual_length : 1, high = r->max_length < 0 ? INT64_MAX : r->max_length;
+    if (r->usual_length >= 0 && r->usual_length < high) high = r->usual_length;
+    f->quiet_length = low <= high ? low : INT64_MAX;
+    f->quiet_span = low <= high ? (uint64_t)(high - low) : 0;
+    for (size_t i = 0; i < r->filler_count; i++) f->starts_filler[r->fillers[i] & 0x7f] = true;
+}
+
+void scanner_link_partners(scanner *s) {
+    for (size_t i = 0; i < s->ruled_count; i++) {
+        feature *f = s->features[i];
+        uint64_t partner = (uint64_t)f->rule.partner;
+        if (partner < s->ruled_count / 2) f->partner = s->features[2 * partner + f->in_lists];
+    }
+}
+
 void scanner_add_rule(scanner *s, span name, rule rule) {
     for (int in_lists = 0; in_lists < 2; in_lists++) {
         feature *f = add_feature(s, name, in_lists);
         if (!f) return;
         s->ruled_count++;
-        f->is_id = true;
+        f->has_rule = true;
+        f->is_id = rule.holds_ids;
         f->rule = rule;
+        set_quiet_range(f);
         f->rule.allowed = malloc((rule.allowed_count + 1) * sizeof *rule.allowed);
-        if (s->options.want_histograms) f->histograms = calloc(1, sizeof *f->histograms);
-        if (!f->rule.allowed || (s->options.want_histograms && !f->histograms)) {
+        bool is_drawn = s->options.want_histograms && f->is_id;
+        if (is_drawn) f->histograms = calloc(1, sizeof *f->histograms);
+        if (!f->rule.allowed || (is_drawn && !f->histograms)) {
             s->out_of_memory = true;
             return;
         }

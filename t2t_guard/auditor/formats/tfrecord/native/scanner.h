@@ -16,9 +16,15 @@ typedef enum {
     END_MINUS_1, END_MINUS_100, INNER_MINUS_1, INNER_MINUS_100, OTHER_NEGATIVE, PAST_BOUND, PAST_INT32,
     NOT_EXAMPLE, BAD_ENTRY, HIDDEN_FEATURES, BAD_LIST, BAD_VARINT, BAD_LENGTH, LOST_VALUES, AMBIGUOUS_DUPLICATE,
     FLOAT_IDS, BYTES_AMONG_IDS, MIXED_STEPS,
-    EMPTY_RECORD, VALUE_FIRST, LONG_LENGTH, STRAY_BYTES, DUPLICATE, BAD_NAME, BAD_OTHER_VARINT, FAULTS
+    EMPTY_RECORD, VALUE_FIRST, LONG_LENGTH, STRAY_BYTES, DUPLICATE, BAD_NAME, BAD_OTHER_VARINT,
+    FIRST_SIGN, FAULTS = FIRST_SIGN + 3 /* Only the first three signs can be errors. */
 } fault;
-enum { GROUPS = PAST_INT32 + 1, MAX_KINDS = 63 };
+typedef enum { LENGTH_DIFFERS, TOO_LONG, POINTS_OUTSIDE, UNUSUAL_LENGTH, ONLY_FILLERS, SIGNS } sign;
+enum { GROUPS = PAST_INT32 + 1, MAX_KINDS = 63, SIGN_EXAMPLES = 3, MAX_FILLERS = 4 };
+
+typedef struct {
+    int64_t records, examples[SIGN_EXAMPLES];
+} sign_count;
 
 typedef struct {
     int64_t records, ids, low, high;
@@ -41,7 +47,12 @@ typedef struct {
     int64_t *allowed;
     size_t allowed_count;
     bool bytes_are_wrong, may_mend;
-    int64_t pad, eos;
+    int64_t pad, eos, max_length, usual_length; /* Each is -1 if there is none. */
+    int64_t partner;                            /* Its rule's index, likewise. */
+    bool holds_ids, keeps_ignore_index, points_into_partner, empty_is_sign;
+    unsigned error_signs;
+    int64_t fillers[MAX_FILLERS];
+    size_t filler_count;
 } rule;
 
 /* One sequence's padding runs: [0, lead) and [trail_start, trail_end). Allowed values are not padding. */
@@ -61,9 +72,9 @@ typedef struct feature {
     /* Counted over all records. */
     id_window window; /* Ids in here are good, and change neither min nor max. */
     bool is_plain;    /* It has a window, has never been negative, and needs no histograms. */
-    int64_t records, ids, min_length, max_length, min, max;
+    int64_t records, ids, min_length, max_length, min, max, min_non_negative;
     /* In the current record. */
-    int64_t serial;
+    int64_t serial, length; /* The length is -1 unless it holds integers. */
     span value;
     const uint8_t *run; /* Where its ids start, if the value is known to be one packed run; else NULL. */
     int64_t familiar_ids; /* How many, if all lie in the window; else -1. */
@@ -73,23 +84,29 @@ typedef struct feature {
     layout layout;
     span between_runs; /* The good ids between its padding runs, if that is all there is; else NULL. */
     bool has_final_eos; /* After those, and any run. */
+    bool has_ignore_index; /* In those runs. */
     /* Fixed. */
     uint8_t *name;
     size_t name_size;
     entry_pattern pattern;
     bool in_lists; /* Of a SequenceExample. */
-    bool name_is_utf8, is_id;
+    bool name_is_utf8, has_rule, is_id;
     rule rule;
+    const struct feature *partner;
+    int64_t quiet_length; /* A length from this, up to quiet_span more, is no sign. */
+    uint64_t quiet_span;
+    bool starts_filler[128]; /* By an id's lowest seven bits. */
     size_t index;
     struct feature *next_in_bucket;
     /* Seldom touched. */
     int64_t bytes_records, float_records;
     evidence evidence[GROUPS];
+    sign_count signs[SIGNS];
     histograms *histograms;
 } feature;
 
 typedef struct {
-    int64_t record, offset, position, value, context_start;
+    int64_t record, offset, position, value, limit, context_start;
     const feature *feature; /* NULL for a fault of the whole record. */
     fault fault;
     int context_size;
@@ -134,6 +151,8 @@ scanner *scanner_new(options options, size_t rule_count);
 void scanner_free(scanner *s);
 /* At most rule_count times, with distinct names, before any scan. `rule.allowed` is copied. */
 void scanner_add_rule(scanner *s, span name, rule rule);
+/* After the last rule. */
+void scanner_link_partners(scanner *s);
 /* NULL when past the limits on features. */
 feature *scanner_feature(scanner *s, span name, bool in_lists);
 uint8_t *buffer_grow(scanner *s, buffer *b, size_t size);

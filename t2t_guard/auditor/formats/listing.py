@@ -1,0 +1,53 @@
+"""One folder, as the formats see it when they choose their files."""
+
+import re
+from collections import defaultdict
+from typing import Dict, Iterable, List, Sequence
+
+from t2t_guard import roles, storage
+from t2t_guard.auditor.formats import file_names
+from t2t_guard.auditor.options import Options
+
+HEAD_BYTES = 4096
+_NUMBERS = re.compile(r"[0-9]+")
+
+
+class Listing:
+    """`entries` holds all that is in the folder, so that sidecars are found even for a file that the user picked."""
+
+    def __init__(self, path: str, entries: Sequence[storage.Entry], options: Options, is_picked: bool) -> None:
+        self.path, self.options = path, options
+        self.is_picked = is_picked  # The user named files, not their folder.
+        self.entries = {entry.name: entry for entry in entries}
+        self.problems = set(filter(None, [options.problem, *map(file_names.problem_of, self.entries)]))
+        self.unreadable: Dict[str, str] = {}  # Why, by name.
+        self._heads: Dict[str, bytes] = {}
+
+    def path_of(self, name: str) -> str:
+        return storage.join(self.path, name)
+
+    def head(self, name: str) -> bytes:
+        """A file's first bytes. None at all if it cannot be read."""
+        if name not in self._heads:
+            self._heads[name] = b""
+            try:
+                if self.entries[name].kind in (storage.Kind.FILE, storage.Kind.UNKNOWN):
+                    self._heads[name] = storage.read_head(self.path_of(name), HEAD_BYTES)
+            except OSError as error:
+                self.unreadable[name] = storage.describe(error)
+        return self._heads[name]
+
+    def may_hold_ids(self, feature: str) -> bool:
+        """Whether integers under this name would be checked."""
+        if self.options.features:
+            return feature in self.options.features
+        is_usual = roles.role_of(feature) not in (None, roles.MASK) or feature in roles.LAST_RESORT_TOKENS
+        return is_usual or feature in self.options.features_with_bounds
+
+
+def families(names: Iterable[str]) -> List[List[str]]:
+    """Groups the names that differ only in their numbers. A sibling of shards is a shard, however damaged."""
+    by_pattern: Dict[str, List[str]] = defaultdict(list)
+    for name in names:
+        by_pattern[_NUMBERS.sub("0", name)].append(name)
+    return list(by_pattern.values())

@@ -1,0 +1,85 @@
+"""Reads a few records from places spread over a file."""
+
+import struct
+from bisect import bisect_right
+from typing import Any, Iterator, List, Optional, Tuple
+
+from t2t_guard import storage
+from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Sampled, Shard
+from t2t_guard.auditor.formats.tfrecord.framing import (
+    FRAME_BYTES,
+    HEADER_BYTES,
+    MAX_RECORD_BYTES,
+    frame,
+    payload_length,
+)
+from t2t_guard.auditor.formats.tfrecord.inflate import HEAD_BYTES, Inflater, compression_of
+from t2t_guard.auditor.formats.tfrecord.values import decode_example
+from t2t_guard.auditor.formats.tfrecord.walk import Listener
+from t2t_guard.auditor.formats.tfrecord.window import Window
+from t2t_guard.auditor.results.tally import FileScan
+
+_CHUNK_BYTES = 2**16
+_LANDMARK_BYTES = 2**19
+_MAX_RUN_BYTES = 2**22
+_unpack_length = struct.Struct("<Q").unpack_from
+
+
+class LandmarkListener(Listener):
+    """Notes where some records start, so that a sample can jump near any record."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.landmarks: List[Tuple[int, int]] = []
+
+    def on_records(self, first_record: int, count: int, records: memoryview, offset: int) -> None:
+        if offset >= (self.landmarks[-1][1] if self.landmarks else 0) + _LANDMARK_BYTES:
+            self.landmarks.append((first_record, offset))
+
+
+def sample_records(shard: Shard, scan: Optional[FileScan], places: int, count: int) -> Iterator[Sampled]:
+    with storage.open_file(shard.path) as raw:
+        compression = compression_of(raw.read(HEAD_BYTES))
+        if compression != "none":  # It can be read only from its start.
+            yield from _Cursor(Inflater(raw, compression), 0).take(0, places * count)
+            return
+        records, landmarks = (scan.records, [(0, 0), *scan.landmarks]) if scan else (0, [(0, 0)])
+        is_small = records <= places * count
+        cursor = None
+        for first in [0] if is_small else [records * i // places for i in range(places)]:
+            number, offset = landmarks[bisect_right(landmarks, (first, 2**63)) - 1]
+            if cursor is None or cursor.number < number:
+                raw.seek(offset)
+                cursor = _Cursor(raw, number)
+            yield from cursor.take(first, places * count if is_small else count)
+
+
+class _Cursor:
+    """Steps from record to record, and stops at damage."""
+
+    def __init__(self, stream: Any, number: int) -> None:
+        self.number = number
+        self._window = Window(stream, 0, lambda: None, _CHUNK_BYTES)
+
+    def take(self, first: int, count: int) -> Iterator[Sampled]:
+        window, taken = self._window, 0
+        while self.number < first + count and taken < _MAX_RUN_BYTES:
+            self._pass_buffered(first)
+            length = payload_length(window.peek(HEADER_BYTES)) if window.fill(HEADER_BYTES) else None
+            if length is None or length > MAX_RECORD_BYTES // 16 or not window.fill(length + FRAME_BYTES):
+                return
+            record = window.peek(length + FRAME_BYTES)
+            window.advance(len(record))
+            self.number += 1
+            if self.number > first and frame(record[HEADER_BYTES:-4]) == record:
+                taken += length
+                yield Sampled(self.number - 1, decode_example(record[HEADER_BYTES:-4], MAX_SAMPLED_VALUES) or {})
+
+    def _pass_buffered(self, first: int) -> None:
+        view, at = self._window.view(), 0
+        while self.number < first and at + 8 <= len(view):
+            end = at + _unpack_length(view, at)[0] + FRAME_BYTES
+            if end > len(view):
+                break
+            at, self.number = end, self.number + 1
+        self._window.advance(at)

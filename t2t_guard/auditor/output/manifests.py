@@ -1,0 +1,95 @@
+"""`--write_manifest`: records what clean data was checked against, so that later changes show."""
+
+import os
+from typing import Dict, Iterator, Optional, Sequence
+
+from t2t_guard import roles, storage
+from t2t_guard.auditor.plan.bounds import Bound, Vocabularies
+from t2t_guard.auditor.plan.planner import hash_of
+from t2t_guard.auditor.run.tasks import DatasetResult
+from t2t_guard.auditor.verdict.shards import find_strays
+from t2t_guard.errors import AuditError
+from t2t_guard.formatting import listed
+from t2t_guard.manifest import Manifest, ManifestFeature, manifest_name
+from t2t_guard.redaction import without_secrets
+from t2t_guard.storage.writing import replace_file
+
+_PART_OF_VOCABULARY = ("added_tokens.json", "merges.txt")
+
+
+def write_manifests(results: Sequence[DatasetResult], status: str, vocabularies: Vocabularies) -> Iterator[str]:
+    """Yields a note on what it did."""
+    if status != "clean":
+        yield f"No manifest was written, since the data is {status}."
+        return
+    manifests = {
+        storage.join(r.plan.dataset.folder.path, manifest_name(r.plan.dataset.name)): manifest_for(r, vocabularies)
+        for r in results
+    }
+    for path, manifest in manifests.items():
+        try:
+            replace_file(path, manifest.to_bytes())
+        except OSError as error:
+            raise AuditError(f"cannot write {path}: {storage.describe(error)}") from None
+    yield f"Wrote {listed(list(manifests), 3)}."
+
+
+def manifest_for(result: DatasetResult, vocabularies: Vocabularies, with_flags: bool = True) -> Manifest:
+    """It keeps what an earlier manifest says of shards and vocabularies that this audit did not see."""
+    plan, dataset = result.plan, result.plan.dataset
+    old = plan.manifest or Manifest(
+        dataset.name, {}, {}, {}, is_t2t=plan.is_t2t_problem and any(s.name.is_t2t for s in dataset.shards)
+    )
+    flagged = set() if with_flags else {*plan.options.vocab_sizes, *plan.options.vocab_files}
+    features, hashes, allow = dict(old.features), dict(old.vocabularies), dict(old.allow)
+    for name, bound in plan.bounds.items():
+        if name not in result.features or not result.features[name].ids or flagged & {name, None}:
+            continue
+        if bound.size is None:
+            allow[name] = bound.allow
+            continue
+        vocabulary = vocabularies.try_to_read(bound.vocabulary)
+        files = [
+            path
+            for i, path in enumerate(vocabulary.files if vocabulary else ())
+            if not i or path.endswith(_PART_OF_VOCABULARY)
+        ]
+        named = {location_from(dataset.folder.path, path): str(hash_of(path)) for path in files}
+        hashes.update(named if vocabulary and vocabulary.can_decode else {})
+        vocab_file = next(iter(named), features[name].vocab_file if name in features else None)
+        max_length = (
+            bound.max_length if bound.length_is_error and plan.rule_for(name) and plan.unit == "examples" else None
+        )
+        features[name] = ManifestFeature(
+            bound.size, bound.allow, vocab_file, _known_ids(bound), max_length, bound.is_word_table
+        )
+    strays = find_strays(dataset.shards)
+    counts = {storage.basename(shard.path): scan.records for shard, scan in result.scans if shard.path not in strays}
+    unchecked = (
+        name for name in result.features if name not in plan.bounds and roles.role_of(name) not in (None, roles.MASK)
+    )
+    exempt = tuple(sorted({*old.exempt, *unchecked} - set(features)))
+    return Manifest(dataset.name, features, hashes, {**old.shards, **counts}, exempt, allow, old.is_t2t)
+
+
+def location_from(folder: str, path: str) -> str:
+    """How a manifest in `folder` names a file: relatively where it can, so that both can move together."""
+    if not storage.is_url(folder) and not storage.is_url(path):
+        real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        return os.path.relpath(real, os.path.realpath(folder)).replace(os.sep, "/")
+    inside = storage.join(folder, "")
+    return (
+        path[len(inside) :]
+        if path.startswith(inside)
+        else without_secrets(path)
+        if storage.is_url(path)
+        else os.path.abspath(path)
+    )
+
+
+def _known_ids(bound: Bound) -> Optional[Dict[str, Optional[int]]]:
+    known = {name: getattr(bound.special, name) for name in ("pad", "eos") if name not in bound.assumed}
+    known.update(
+        {name: getattr(bound.special, name) for name in ("bos", "unknown") if getattr(bound.special, name) is not None}
+    )
+    return known or None

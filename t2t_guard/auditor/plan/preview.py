@@ -1,0 +1,74 @@
+"""A look at a dataset's first records, so that its one scan usually has the right rules."""
+
+import re
+from collections import Counter, defaultdict
+from contextlib import suppress
+from typing import Any, Dict, FrozenSet, List, NamedTuple
+
+from t2t_guard.auditor.checks.totals import FeatureTotals
+from t2t_guard.auditor.formats import FORMATS, file_names
+from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Shard
+from t2t_guard.auditor.plan.discovery import Dataset
+from t2t_guard.auditor.results.tally import FeatureStats
+
+_RECORDS, _SPLITS, _MAX_FEATURES = 8, 3, 256
+_NUMBERS_AS_TEXT = re.compile(r"[\s\[\],0-9-]{3,}")
+
+
+class Preview(NamedTuple):
+    features: Dict[str, FeatureStats]
+    real_valued: FrozenSet[str]  # Floats that are not whole numbers.
+    text: FrozenSet[str]  # Bytes that read as words.
+    usual_lengths: Dict[str, int]  # Where nearly all records have one length.
+    scalars: FrozenSet[str]  # One value in each record.
+
+
+def preview_of(dataset: Dataset) -> Preview:
+    first_of_split: Dict[str, Shard] = {}
+    for shard in sorted(dataset.shards, key=lambda shard: not file_names.is_training_split(shard.name.split)):
+        if shard.size:
+            first_of_split.setdefault(shard.name.split, shard)
+    rows: Dict[str, List[List[Any]]] = defaultdict(list)
+    for shard in list(first_of_split.values())[:_SPLITS]:
+        with suppress(OSError):  # The scan will report it.
+            for _, features in FORMATS[shard.format].sample(shard, None, 1, _RECORDS):
+                for name in list(features)[:_MAX_FEATURES]:
+                    rows[name].append(features[name])
+    usual = {name: _usual_length(lists[:_RECORDS]) for name, lists in rows.items()}
+    return Preview(
+        features={name: _stats(lists) for name, lists in rows.items() if any(lists)},
+        real_valued=frozenset(name for name, lists in rows.items() if _is_real_valued(lists)),
+        text=frozenset(name for name, lists in rows.items() if _is_text(lists)),
+        usual_lengths={name: length for name, length in usual.items() if 1 < length < MAX_SAMPLED_VALUES},
+        scalars=frozenset(name for name, lists in rows.items() if all(len(values) == 1 for values in lists)),
+    )
+
+
+def _stats(lists: List[List[Any]]) -> FeatureStats:
+    totals = FeatureTotals("", None, want_histograms=False)
+    for values in filter(None, lists):
+        if isinstance(values[0], int):
+            totals.add_sequence([value for value in values if isinstance(value, int)], {})
+        totals.float_records += isinstance(values[0], float)
+        totals.bytes_records += isinstance(values[0], (bytes, str))
+    return totals.stats()
+
+
+def _usual_length(lists: List[List[Any]]) -> int:
+    length, count = Counter(map(len, lists)).most_common(1)[0]
+    return length if count >= _RECORDS - 2 else 0
+
+
+def _is_real_valued(lists: List[List[Any]]) -> bool:
+    floats = [values for values in lists if values and isinstance(values[0], float)]
+    is_silence = bool(floats) and not any(map(any, floats))
+    return is_silence or any(value and not value.is_integer() for values in floats for value in values)
+
+
+def _is_text(lists: List[List[Any]]) -> bool:
+    """Ids written as bytes or as a string of numbers are not."""
+    strings = [value[:200] for values in lists for value in values[:50] if isinstance(value, (bytes, str))]
+    words = [value if isinstance(value, str) else value.decode("utf-8", "replace")[:190] for value in strings]
+    joined = "".join("".join(words).split())
+    is_readable = joined.isprintable() and joined.count("\ufffd") <= len(joined) // 50
+    return bool(joined) and is_readable and not all(_NUMBERS_AS_TEXT.fullmatch(word) for word in words)

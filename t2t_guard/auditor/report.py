@@ -1,0 +1,56 @@
+"""The report that `audit()` returns."""
+
+import html
+import io
+from dataclasses import replace
+from typing import Any
+
+from t2t_guard.auditor.output import terminal
+from t2t_guard.auditor.results.report import ReportData
+from t2t_guard.errors import AuditError
+from t2t_guard.formatting import plural, printable
+
+
+class Report(ReportData):
+    """What an audit found. Its attributes are the keys of the JSON report, which `to_dict()` gives.
+
+    report = audit("data", vocab_size=32000)
+    print(report)  # As t2t-audit would. A notebook shows the page.
+    report.raise_for_status()
+    """
+
+    @staticmethod
+    def _of(data: ReportData, **changes: Any) -> "Report":
+        return replace(Report(**vars(data)), **changes)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the status is `clean`. An incomplete audit is not ok."""
+        return self.status == "clean"
+
+    def raise_for_status(self) -> None:
+        """Raises AuditError unless the status is `clean`."""
+        if self.ok:
+            return
+        errors = [finding for finding in self.findings if finding.severity == "error"] or self.findings
+        if self.status == "faulty" and errors:
+            first = f"{terminal.place_of(errors[0])}: {errors[0].message}"
+        else:
+            first = terminal.describe_unchecked(self.unchecked[0]) if self.unchecked else ""
+        raise AuditError(printable(f"the data is {self.status}: {terminal.verdict(self)} {first}"))
+
+    def __str__(self) -> str:
+        text = io.StringIO()
+        terminal.print_report(self, text)
+        return text.getvalue().rstrip("\n")
+
+    def __repr__(self) -> str:
+        scope = f"{plural(self.records, 'record')} in {plural(len(self.files), 'file')}"
+        return f"<Report {self.status}: {self.bad_records:,} bad of {scope}>"
+
+    def _repr_html_(self) -> str:
+        from t2t_guard.auditor.output.page.render import render_page  # Jinja is slow to import.
+
+        # In a frame, so that the page's style and the notebook's leave each other alone.
+        style = "width: 100%; height: 40em; border: 0; resize: vertical"
+        return f'<iframe sandbox title="t2t-audit" style="{style}" srcdoc="{html.escape(render_page(self))}"></iframe>'

@@ -1,0 +1,36 @@
+"""A sample of a scanned dataset. It depends only on the data, not on the workers or the runner."""
+
+from contextlib import suppress
+from typing import Any, Dict, List, NamedTuple
+
+from t2t_guard.auditor.formats import FORMATS
+from t2t_guard.auditor.run.tasks import DatasetResult
+
+_PLACES, _FEWEST_RECORDS = 16, 64
+
+
+class SampledRecord(NamedTuple):
+    path: str
+    number: int
+    features: Dict[str, List[Any]]  # A list of MAX_SAMPLED_VALUES may have been cut.
+
+
+def draw_sample(result: DatasetResult, records: int = 320, ids: int = 60_000) -> List[SampledRecord]:
+    """About that many records, or fewer if they would hold more ids in one feature. Bad records are among them."""
+    scans = [(shard, scan) for shard, scan in result.scans if scan.records]
+    lengths = [
+        stats.ids // stats.records for n, stats in result.features.items() if n in result.plan.bounds and stats.records
+    ]
+    wanted = max(_FEWEST_RECORDS, min(records, ids // max([1, *lengths])))
+    is_small = result.records <= wanted and result.plan.unit != "stream"
+    if len(scans) > _PLACES and not is_small:
+        scans = [scans[len(scans) * i // _PLACES] for i in range(_PLACES)]
+    places = 1 if is_small else _PLACES // max(1, len(scans))
+    sample = []
+    for shard, scan in scans:
+        count = scan.records if is_small else wanted // (places * len(scans))
+        with suppress(OSError):  # As when only a cluster's workers can read the data. The sample is then smaller.
+            sample += [
+                SampledRecord(shard.path, *one) for one in FORMATS[shard.format].sample(shard, scan, places, count)
+            ]
+    return sample

@@ -1,0 +1,53 @@
+"""What a feature is for, going by its name. docs/audit.md has the table."""
+
+from typing import Collection, Optional
+
+TOKEN, LABEL, TYPE, POSITION, MASK = "token", "label", "type", "position", "mask"
+
+DEFAULT_NAMES = {
+    TOKEN: (
+        *("inputs", "targets", "context"),
+        *("input_ids", "decoder_input_ids", "decoder_ids", "masked_lm_ids", "tokens", "token_ids", "input_word_ids"),
+        *("source_id", "target_id", "target_label", "source_ids", "target_ids", "target_labels"),
+        *("encoder_input_tokens", "decoder_input_tokens", "decoder_target_tokens"),
+    ),
+    LABEL: ("labels", "label", "label_ids"),
+    TYPE: ("segment_ids", "token_type_ids", "input_type_ids"),
+    POSITION: ("position_ids", "masked_lm_positions"),
+    MASK: ("attention_mask", "input_mask"),
+}
+# Token features only where a dataset has no other, and a bound is given.
+LAST_RESORT_TOKENS = ("text", "ids", "input", "target")
+POSITIONS_IN_RECORD = "masked_lm_positions"
+_ROLE_OF_NAME = {name: role for role, names in DEFAULT_NAMES.items() for name in names}
+_ROLE_OF_ENDING = {
+    "input_ids": TOKEN,
+    "token_ids": TOKEN,
+    "_labels": LABEL,
+    "_token_type_ids": TYPE,
+    "_attention_mask": MASK,
+    "_segmentation": MASK,
+    "_position": MASK,
+}
+_BESIDE_INPUT_IDS = (*DEFAULT_NAMES[MASK], *DEFAULT_NAMES[TYPE], *DEFAULT_NAMES[POSITION], "labels", "label_ids")
+
+
+def role_of(name: str) -> Optional[str]:
+    return _ROLE_OF_NAME.get(name) or next((role for end, role in _ROLE_OF_ENDING.items() if name.endswith(end)), None)
+
+
+def partner_of(name: str, names: Collection[str]) -> Optional[str]:
+    """The ids among `names` that a mask, types, positions or labels would run beside."""
+    if name.endswith(("_segmentation", "_position")):
+        candidates = [name.rpartition("_")[0]]
+    else:
+        prefixes = [name[: -len(ending)] for ending in _BESIDE_INPUT_IDS if name.endswith(ending)]
+        candidates = [prefix + ids for prefix in prefixes for ids in ("input_ids", "input_word_ids")]
+    if name == "labels":
+        candidates = ["decoder_input_ids", *candidates]
+    return next((candidate for candidate in candidates if candidate in names), None)
+
+
+def is_predicted(name: str) -> bool:
+    """Whether a loss reads this feature, so that -100 in it may mean "ignore"."""
+    return role_of(name) == LABEL or "target" in name or "label" in name or name == "masked_lm_ids"
