@@ -7,7 +7,14 @@ from typing import Any, Iterator, List, Optional, Sequence, TextIO, Tuple
 
 from t2t_guard import roles, storage
 from t2t_guard.auditor.formats import FALLBACK, scanner_names
-from t2t_guard.auditor.results.report import FeatureSummary, Finding, RepairSummary, ReportData, Unchecked
+from t2t_guard.auditor.results.report import (
+    FeatureSummary,
+    Finding,
+    RepairSummary,
+    ReportData,
+    SampleSummary,
+    Unchecked,
+)
 from t2t_guard.auditor.run.threads import OnProgress
 from t2t_guard.formatting import listed, plural, printable, share
 
@@ -58,6 +65,9 @@ def print_report(report: ReportData, stream: TextIO, max_listed: Optional[int] =
     if report.findings:
         out.line()
         _print_findings(out, report, max_listed or _MAX_FINDINGS)
+    if report.samples and report.status != "faulty":
+        out.line()
+        _print_sample(out, report.samples)
     notes = list(report.notes)
     if report.scanner == FALLBACK and scanner_names() == [FALLBACK]:
         notes.append("The C scanner was not built, so the slower Python one ran. Reinstall with a C compiler.")
@@ -157,6 +167,16 @@ def _print_features(out: Printer, features: Sequence[FeatureSummary]) -> None:
             out.line((f"{dataset}:", "bold cyan"))
         out.table([("feature", "<"), *numeric, ("bound from", "<")], [_row(member) for member in members])
     _print_more(out, len(features) - len(shown), "feature")
+
+
+def _print_sample(out: Printer, samples: Sequence[SampleSummary]) -> None:
+    size = f"Sampled {plural(sum(sample.records for sample in samples), 'record')}"
+    decoded = next((sample.decoded for sample in samples if sample.decoded), ())
+    # The first record's features; in a stream, later windows have the same record number.
+    texts = [text for index, text in enumerate(decoded[:2]) if not index or text.feature != decoded[0].feature]
+    out.line(f"{size}. {texts[0].file}:{texts[0].record} reads:" if texts else f"{size}.")
+    for text in texts:
+        out.line(f"  {text.feature}: ", (text.text, "dim"))
 
 
 def _print_findings(out: Printer, report: ReportData, limit: int) -> None:

@@ -83,6 +83,21 @@ class PassedOver:
 
 
 @dataclass(frozen=True)
+class DecodedText:
+    file: str
+    record: int
+    feature: str
+    text: str
+
+
+@dataclass(frozen=True)
+class SampleSummary:
+    dataset: str
+    records: int  # Or windows of a stream.
+    decoded: Tuple[DecodedText, ...]
+
+
+@dataclass(frozen=True)
 class SplitLoss:
     split: str
     records_in: int  # With those that the manifest lists, or that an unreadable shard probably held.
@@ -119,6 +134,7 @@ class ReportData:
     notes: Tuple[str, ...]
     repair: Optional[RepairSummary] = None
     passed_over: Tuple[PassedOver, ...] = ()
+    samples: Tuple[SampleSummary, ...] = ()
 
     def to_dict(self) -> Dict[str, Any]:
         """The JSON report."""

@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter
+from itertools import chain
 from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.options import Options
@@ -13,6 +14,7 @@ from t2t_guard.auditor.results.tally import FileScan, RawFinding
 from t2t_guard.auditor.run.tasks import DatasetResult, Outcome, ShardResult, gather
 from t2t_guard.auditor.verdict.diagnosis import diagnose
 from t2t_guard.auditor.verdict.features import check_features
+from t2t_guard.auditor.verdict.sampled import check_a_sample
 from t2t_guard.auditor.verdict.shards import check_shards
 from t2t_guard.auditor.verdict.unchecked import find_notes, find_unchecked
 from t2t_guard.auditor.verdict.wording import Located, worded
@@ -28,7 +30,8 @@ def conclude(plan: Plan, outcomes: Sequence[Outcome], vocabularies: Optional[Voc
 def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabularies) -> ReportData:
     options = plan.options
     _require_named_features(options, results)
-    by_dataset = [_check_dataset(result, vocabularies) for result in results]
+    sampled = [check_a_sample(result, vocabularies) for result in results]
+    by_dataset = [[*_check_dataset(result, vocabularies), *one.findings] for result, one in zip(results, sampled)]
     of_datasets = [found for findings in by_dataset for found in findings]
     scans = [scan for result in results for _, scan in result.scans]
     every = [*of_datasets, *(found for result in results for found in _in_scans(result))]
@@ -41,6 +44,8 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
     is_faulty = has_errors or any(found.raw.fault.is_error for found in every) or (options.strict and bool(counts))
     files = sorted((_file_summary(shard) for result in results for shard in result.shards), key=lambda f: f.path)
     notes = (*(note for result in results for note in find_notes(result)), *_notes_on_flags(plan, bool(ignored)))
+    notes += tuple(note for one in sampled for note in one.notes)
+    diagnoses = (diagnose(result, findings, one.fits) for result, findings, one in zip(results, by_dataset, sampled))
     return ReportData(
         status="faulty" if is_faulty else "incomplete" if unchecked else "clean",
         scanner="+".join(sorted({scanner for result in results for scanner in result.scanners})),
@@ -50,10 +55,11 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
         files=tuple(files),
         features=tuple(feature for result in results for feature in _feature_summaries(result)),
         findings=_listed(every, options.max_findings, vocabularies),
-        diagnoses=tuple(d for result, findings in zip(results, by_dataset) for d in diagnose(result, findings)),
+        diagnoses=tuple(chain.from_iterable(diagnoses)),
         unchecked=unchecked,
         notes=tuple(dict.fromkeys(notes)),
         passed_over=plan.found.passed_over,
+        samples=tuple(one.summary for one in sampled if one.summary),
     )
 
 

@@ -17,6 +17,7 @@ class Located(NamedTuple):
     path: str
     raw: RawFinding
     plan: DatasetPlan
+    shown: Optional[Excerpt] = None  # For a finding that is not about one bad id.
 
     @property
     def place(self) -> Tuple[str, int, int]:
@@ -24,12 +25,12 @@ class Located(NamedTuple):
 
 
 def worded(located: Located, vocabularies: Vocabularies) -> Finding:
-    path, found, plan = located
+    path, found, plan, shown = located
     severity, message = "error" if found.fault.is_error else "warning", message_of(found, plan)
     place = (found.fault.kind, severity, path, found.record, found.offset, found.feature)
     if found.fault not in BAD_IDS or not found.context:
         position, value = (found.position, found.value) if found.fault == POINTS_OUTSIDE else (None, None)
-        return Finding(*place, position, value, message)
+        return Finding(*place, position, value, message, str(shown) if shown else None, shown)
     bound = plan.bounds[str(found.feature)]
     may_go_on = found.context_start + len(found.context) > found.position + CONTEXT_RADIUS
     pieces = excerpt(found.context, bound, vocabularies.for_decoding(bound)).pieces

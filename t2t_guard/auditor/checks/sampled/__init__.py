@@ -22,5 +22,8 @@ def check_sample(sample: Sample) -> Outcome:
     signs = [fit.sign for fit in fits.values() if fit.sign]
     signs += check_endings(sample, texts)
     for feature in texts:
-        signs += check_special_tokens(sample, feature)
+        # Features that share a vocabulary share what is wrong with it.
+        signs += [
+            sign for sign in check_special_tokens(sample, feature) if all(sign.message != s.message for s in signs)
+        ]
     return Outcome(signs, texts, fits)

@@ -2,6 +2,7 @@
 
 from typing import FrozenSet, Iterator, List, Optional, Tuple
 
+from t2t_guard import roles
 from t2t_guard.auditor.checks.sampled.sample import (
     Feature,
     Ids,
@@ -40,7 +41,7 @@ def check_endings(sample: Sample, texts: List[Feature]) -> Iterator[Sign]:
 
 def _targets(sample: Sample, texts: List[Feature]) -> List[Tuple[Feature, Optional[Feature]]]:
     """Each feature that a model learns to write, with the labels that pick from it, if there are any."""
-    labels = [feature for feature in sample.features if feature.role == "label"]
+    labels = [feature for feature in sample.features if feature.role == roles.LABEL]
     for feature in labels:
         ids = labelled_by(sample, feature)
         if ids and _are_next_tokens(sample, ids, feature):
@@ -50,7 +51,7 @@ def _targets(sample: Sample, texts: List[Feature]) -> List[Tuple[Feature, Option
         return [(feature, None) for feature in named]
     # Ids with nothing else to predict are a language model's, unless they are made for an encoder.
     alone = len(texts) == 1 and all(
-        feature.role in ("mask", "position") for feature in sample.features if feature not in texts
+        feature.role in (roles.MASK, roles.POSITION, roles.TYPE) for feature in sample.features if feature not in texts
     )
     has_answers = any(word in name for name in sample.other_features for word in ("label", "target", "score", "class"))
     if alone and not has_answers and texts[0].name != "inputs" and not _has_mask_token(texts[0]):
@@ -101,7 +102,7 @@ def _masked_eos(sample: Sample, feature: Feature, labels: Feature, enders: Froze
         f"{feature.name} has the EOS ({eos}) in {len(found):,} of {plural(len(sample.records), 'sampled record')}, but "
         f"its label in {labels.name} is always -100, so a model cannot learn to stop.{reason}"
     )
-    return Sign("masked_eos", labels.name, message, record, place)
+    return Sign("masked_eos", labels.name, message, record, place, shown=feature.name)
 
 
 def _missing_eos(sample: Sample, feature: Feature, special: SpecialIds) -> Optional[Sign]:

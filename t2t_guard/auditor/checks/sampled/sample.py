@@ -2,6 +2,7 @@
 
 from typing import Iterator, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
+from t2t_guard import roles
 from t2t_guard.formatting import share
 from t2t_guard.vocab import SpecialIds, Vocabulary
 
@@ -21,7 +22,7 @@ class Record(NamedTuple):
 
 class Feature(NamedTuple):
     name: str
-    role: str = "token"
+    role: str = roles.TOKEN
     vocabulary: Optional[Vocabulary] = None
     special: Optional[SpecialIds] = None  # None where they are only assumed.
     mask: Optional[str] = None  # The feature that is 0 where this one is padding.
@@ -46,7 +47,9 @@ class Sign(NamedTuple):
     feature: str
     message: str
     record: Optional[Record] = None  # An example,
-    position: int = 0  # and where to look in it.
+    position: Optional[int] = None  # where to look in it,
+    also: Sequence[Record] = ()  # and a few more.
+    shown: Optional[str] = None  # The feature to look at, if it is another.
 
 
 def sampled_share(part: int, whole: int, noun: str) -> str:
@@ -76,14 +79,18 @@ def text_features(sample: Sample) -> List[Feature]:
     return [feature for feature in sample.features if _is_text(sample, feature)]
 
 
+def may_be_text(feature: Feature) -> bool:
+    return "masked" not in feature.name and feature.max_length != 1 and feature.role in (roles.TOKEN, roles.LABEL)
+
+
 def _is_text(sample: Sample, feature: Feature) -> bool:
     rows = [ids for _, ids in sample.rows(feature)]
-    if "masked" in feature.name or max(map(len, rows), default=0) < 2:
+    if not may_be_text(feature) or max(map(len, rows), default=0) < 2:
         return False
-    if feature.role == "token":  # Unless it is a tag for each of another feature's tokens.
+    if feature.role == roles.TOKEN:  # Unless it is a tag for each of another feature's tokens.
         other = labelled_by(sample, feature) if max(map(max, rows)) < _MAX_TAGS else None
         return other is None or (other.high or 0) < _MAX_CLASSES
-    if feature.role != "label" or labelled_by(sample, feature):
+    if labelled_by(sample, feature):
         return False
     # A translation's labels are words in their order. Classes are few, or are listed in ascending order.
     size = feature.vocabulary.size if feature.vocabulary else _MAX_CLASSES * 2
@@ -95,7 +102,7 @@ def labelled_by(sample: Sample, labels: Feature) -> Optional[Feature]:
     """The token feature of which `labels` gives a label for each id."""
     rows = list(sample.rows(labels))
     for feature in sample.features:
-        if feature.role == "token" and feature is not labels and "decoder" not in feature.name:
+        if feature.role == roles.TOKEN and feature is not labels and "decoder" not in feature.name:
             beside = sum(len(record.features.get(feature.name, ())) == len(ids) for record, ids in rows)
             if 10 * beside > 9 * len(rows):
                 return feature

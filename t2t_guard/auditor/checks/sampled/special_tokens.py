@@ -55,12 +55,14 @@ def _repeated_bos(sample: Sample, feature: Feature, special: SpecialIds) -> Opti
         f"{feature.name} starts with the BOS ({special.bos}) twice in {sampled_share(len(twice), count, 'record')}. "
         "A template and the tokenizer may each have added one: encode with add_special_tokens=False."
     )
-    return Sign("repeated_bos", feature.name, message, *twice[0])
+    return Sign("repeated_bos", feature.name, message, *twice[0], [record for record, _ in twice[1:3]])
 
 
 def _inner_padding(sample: Sample, feature: Feature, special: SpecialIds) -> Optional[Sign]:
     pad = special.pad
     if pad is None or pad in (special.eos, special.bos, special.unknown):
+        return None
+    if special.eos is None and feature.vocabulary is None:  # Padding after an EOS could not be told apart.
         return None
     # Qwen pads with the token that ends documents. A packed decoder's input has the pad id where each target starts.
     if "decoder_input" in feature.name or (feature.vocabulary and "end" in feature.vocabulary.tokens.get(pad, "")):
@@ -77,7 +79,7 @@ def _inner_padding(sample: Sample, feature: Feature, special: SpecialIds) -> Opt
         f"{feature.name} has the pad id ({pad}) between tokens in {sampled_share(len(found), count, 'record')}. "
         "A model takes it for padding. A word or an unknown token may have been given that id."
     )
-    return Sign("inner_padding", feature.name, message, *found[0])
+    return Sign("inner_padding", feature.name, message, *found[0], [record for record, _ in found[1:3]])
 
 
 def _pad_between_tokens(ids: Ids, pad: int, special: SpecialIds) -> Optional[int]:

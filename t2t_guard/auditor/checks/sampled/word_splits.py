@@ -4,6 +4,7 @@ from collections import Counter
 from random import Random
 from typing import Dict, FrozenSet, List, NamedTuple, Optional
 
+from t2t_guard import roles
 from t2t_guard.auditor.checks.sampled.sample import GAP, Feature, Ids, Record, Sample, labelled_by, unmasked
 from t2t_guard.rules import IGNORE_INDEX
 from t2t_guard.vocab.round_trip import RoundTrip, Word
@@ -36,8 +37,8 @@ class Splits(NamedTuple):
 
 
 def texts_of(sample: Sample, feature: Feature) -> List[Text]:
-    """With GAP for padding, and between a prompt and its answer, which may have been encoded apart."""
-    labels = [other for other in sample.features if other.role == "label" and labelled_by(sample, other) is feature]
+    """With GAP for padding, for masked tokens, and between a prompt and its answer, which may be encoded apart."""
+    labels = [other for other in sample.features if other.role == roles.LABEL and labelled_by(sample, other) is feature]
     texts = []
     for record, _ in sample.rows(feature):
         ids = list(unmasked(record, feature))
@@ -50,8 +51,18 @@ def texts_of(sample: Sample, feature: Feature) -> List[Text]:
         for place in range(1, min(len(ids), len(values))):
             if values[place - 1] == IGNORE_INDEX and values[place] == ids[place]:
                 ids[place] = GAP
+        for place in _replaced(record, feature, values):
+            if 0 <= place < len(ids):
+                ids[place] = GAP
         texts.append(Text(record, ids))
     return texts
+
+
+def _replaced(record: Record, feature: Feature, labels: Ids) -> Ids:
+    """Where a masked LM's input is not the text: at the few places that it must predict."""
+    ids = record.features[feature.name]
+    differing = [place for place, (label, id_) in enumerate(zip(labels, ids)) if label not in (IGNORE_INDEX, id_)]
+    return record.features.get(roles.POSITIONS_IN_RECORD) or (differing if 4 * len(differing) < len(ids) else ())
 
 
 def compare_splits(texts: List[Text], round_trip: RoundTrip, masks: List[int]) -> Splits:

@@ -1,7 +1,8 @@
 """Guesses causes from the evidence of a whole dataset. docs/diagnosis.md lists them."""
 
-from typing import List, Sequence
+from typing import List, Mapping, Sequence
 
+from t2t_guard.auditor.checks.sampled import Fit
 from t2t_guard.auditor.results.report import Diagnosis
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.diagnosis.files import diagnose_files
@@ -9,6 +10,6 @@ from t2t_guard.auditor.verdict.diagnosis.ids import diagnose_ids
 from t2t_guard.auditor.verdict.wording import Located
 
 
-def diagnose(result: DatasetResult, shard_findings: Sequence[Located]) -> List[Diagnosis]:
-    diagnoses = [*diagnose_ids(result), *diagnose_files(result, shard_findings)]
+def diagnose(result: DatasetResult, shard_findings: Sequence[Located], fits: Mapping[str, Fit]) -> List[Diagnosis]:
+    diagnoses = [*diagnose_ids(result, fits), *diagnose_files(result, shard_findings)]
     return sorted(diagnoses, key=lambda diagnosis: diagnosis.cause == "unknown")

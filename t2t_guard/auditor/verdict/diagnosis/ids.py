@@ -1,9 +1,10 @@
 """Why ids are bad."""
 
 from collections import defaultdict
-from typing import Dict, Iterator, List, NamedTuple, Optional
+from typing import Dict, Iterator, List, Mapping, NamedTuple, Optional
 
 from t2t_guard import causes, roles
+from t2t_guard.auditor.checks.sampled import Fit
 from t2t_guard.auditor.plan.bounds import Bound
 from t2t_guard.auditor.results.report import Diagnosis
 from t2t_guard.auditor.results.tally import Evidence, FeatureStats, Group
@@ -15,6 +16,7 @@ from t2t_guard.formatting import flag, share
 _NEAR_IDS, _NEAR_SHARE = 128, 0.01
 _SAMPLE_FOR_DISTINCT = 20_000
 _LEAVES_OUT = "--repair_dir OUT leaves these records out."
+_FOREIGN_FIX = "Pass the vocabulary that wrote the data, or regenerate the data. A larger size would only hide this."
 _FIXES = {
     "padded_with_negative": "Pad with {pad}, not -1. {repair} writes a repaired copy.",
     "unknown_token": "Regenerate with a vocabulary that covers the text, or map -1 to the unknown id: {mapping}.",
@@ -22,6 +24,8 @@ _FIXES = {
     "{repair} repairs runs at the ends.",
     "vocab_too_small": "Count reserved and added ids too: a size of {needed} is needed.",
     "wrong_vocab": "Train with the vocabulary that wrote the data (at least {needed} ids), or regenerate the data.",
+    "shifted_ids": "{undo} every word's id where the data is written, and regenerate: reserved ids were probably "
+    "counted {counted}. A larger size or a repair would only hide this.",
     "bad_cast": causes.CAST_FIX,
     "labels_from_one": causes.LABELS_FROM_ONE_FIX,
     "ids_not_renumbered": causes.RENUMBER_FIX,
@@ -38,13 +42,14 @@ class _Guess(NamedTuple):
     taints_good_ids: bool = False  # The ids that are in range are wrong too, so a repair would only hide it.
 
 
-def diagnose_ids(result: DatasetResult) -> Iterator[Diagnosis]:
+def diagnose_ids(result: DatasetResult, fits: Mapping[str, Fit]) -> Iterator[Diagnosis]:
     guesses: Dict[str, List[_Guess]] = defaultdict(list)
     for name, stats in sorted(result.features.items()):
         if stats.evidence and name in result.plan.bounds:
-            for guess in _FeatureGuesses(result, name):
+            for guess in _FeatureGuesses(result, name, fits.get(name, Fit())):
                 guesses[guess.cause].append(guess)
-    allow_hint = _allow_hint([guess for same_cause in guesses.values() for guess in same_cause])
+    is_foreign = any(fit.sign for fit in fits.values())
+    allow_hint = "" if is_foreign else _allow_hint([guess for same_cause in guesses.values() for guess in same_cause])
     for cause, same_cause in sorted(guesses.items(), key=lambda item: -max(c.seen.records for c in item[1])):
         evidence = f"In {result.plan.dataset.label}, " + "; ".join(guess.evidence for guess in same_cause) + "."
         if cause == "unknown":
@@ -53,6 +58,21 @@ def diagnose_ids(result: DatasetResult) -> Iterator[Diagnosis]:
         fixes = (g.fix or _fix(cause, result.plan.bounds[g.feature], needed, has_padding) for g in same_cause)
         forbids_repair = any(guess.taints_good_ids for guess in same_cause)
         yield Diagnosis(cause, evidence, " ".join(dict.fromkeys(fixes)) + allow_hint, forbids_repair)
+    shifts = {name: fit.shift for name, fit in fits.items() if fit.shift}
+    if shifts and "shifted_ids" not in guesses and "vocab_mismatch" not in result.plan.options.ignore:
+        evidence = "; ".join(f"{name} looks {_too_high(shift)}" for name, shift in shifts.items())
+        fix = " ".join(dict.fromkeys(map(_shift_fix, shifts.values())))
+        yield Diagnosis("shifted_ids", f"In {result.plan.dataset.label}, {evidence}.", fix)
+
+
+def _too_high(shift: int) -> str:
+    return f"{abs(shift)} too {'high' if shift > 0 else 'low'}"
+
+
+def _shift_fix(shift: int) -> str:
+    if shift > 0:
+        return _FIXES["shifted_ids"].format(undo=f"Take {shift} from", counted="twice")
+    return _FIXES["shifted_ids"].format(undo=f"Add {-shift} to", counted="in the vocabulary only")
 
 
 def ends_are_chance(stats: FeatureStats) -> bool:
@@ -83,8 +103,8 @@ def _allow_hint(guesses: List[_Guess]) -> str:
 
 
 class _FeatureGuesses:
-    def __init__(self, result: DatasetResult, name: str) -> None:
-        self._result, self._name = result, name
+    def __init__(self, result: DatasetResult, name: str, fit: Fit) -> None:
+        self._result, self._name, self._fit = result, name, fit
         self._stats, self._bound = result.features[name], result.plan.bounds[name]
 
     def __iter__(self) -> Iterator[_Guess]:
@@ -132,6 +152,8 @@ class _FeatureGuesses:
         is_near = seen.high - bound <= max(_NEAR_IDS, _NEAR_SHARE * bound)
         summary = self._summary(seen)
         cause = causes.labels_from_one(summary) or (None if is_near else causes.bad_cast(summary))
+        if self._fit.sign and not cause:
+            return self._foreign(seen, f"has {ids}, past the bound {bound},")
         cause = cause or causes.ids_not_renumbered(summary._replace(distinct=self._distinct(seen)))
         if cause:
             return self._guess(cause.name, seen, cause.evidence)._replace(taints_good_ids=cause.name != "bad_cast")
@@ -144,6 +166,16 @@ class _FeatureGuesses:
         if is_near:
             return self._guess("vocab_too_small", seen, f"has {ids}, just past the bound {bound},", fix=fix)
         return self._guess("wrong_vocab", seen, f"has {ids}, far past the bound {bound},", fix=fix)
+
+    def _foreign(self, seen: Evidence, what: str) -> _Guess:
+        shift = self._fit.shift
+        if shift:
+            guess = self._guess(
+                "shifted_ids", seen, what, f", and all its words look {_too_high(shift)}", _shift_fix(shift)
+            )
+        else:
+            guess = self._guess("wrong_vocab", seen, what, ", and its other ids look foreign too", _FOREIGN_FIX)
+        return guess._replace(taints_good_ids=True)
 
     def _wild(self, seen: Evidence) -> _Guess:
         cause = causes.bad_cast(self._summary(seen))

@@ -1,21 +1,20 @@
 import random
 
-from t2t_guard.auditor.checks.sampled import Feature, Record, Sample, check_sample
-from t2t_guard.vocab import read_vocabulary
+from t2t_guard import audit
+from tests.support.records import write
+
+SHARD = "p-train-00000-of-00001"
 
 
-def signs(folder, records, vocabulary, t2t=False):
-    vocabulary = read_vocabulary(str(vocabulary))
-    features = []
-    for name in records[0]:
-        role = "label" if "label" in name else "mask" if "_mask" in name or "segmentation" in name else "token"
-        rows = [record[name] for record in records]
-        mask = {"input_ids": "attention_mask"}.get(name, name + "_segmentation")
-        features.append(
-            Feature(name, role, vocabulary, vocabulary.special, mask, max(map(max, rows)), max(map(len, rows)))
-        )
-    outcome = check_sample(Sample([Record(record) for record in records], features, is_t2t=t2t))
-    return {sign.kind: sign for sign in outcome.signs}
+def report_on(folder, records, vocabulary=None, **settings):
+    """A vocabulary that is named for the problem needs no flag."""
+    write(folder / SHARD, records)
+    return audit(str(folder), vocab_file=vocabulary and str(vocabulary), **settings)
+
+
+def signs(folder, records, vocabulary=None):
+    report = report_on(folder, records, vocabulary)
+    return {finding.kind: finding for finding in report.findings}
 
 
 def word_list(path, reserved, size=100):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.auditor.checks.sampled.helpers import sentences, signs, word_list
+from tests.auditor.checks.sampled.helpers import report_on, sentences, signs, word_list
 
 PAD, EOS, BOS, UNK, TURN = range(5)
 WITH_PAD = ["<pad>", "</s>", "<s>", "<unk>", "<|eot_id|>"]
@@ -17,9 +17,9 @@ def padded(ids, pad):
     return {"input_ids": fill(ids, pad), "attention_mask": fill([1] * len(ids), 0)}
 
 
-def kinds(tmp_path, reserved, make, **settings):
+def kinds(tmp_path, reserved, make):
     vocabulary = word_list(tmp_path / "words.txt", reserved)
-    return set(signs(tmp_path, [make(ids) for ids in sentences()], vocabulary, **settings))
+    return set(signs(tmp_path, [make(ids) for ids in sentences()], vocabulary))
 
 
 GOOD = {
@@ -91,9 +91,34 @@ def test_a_flood_of_unknown_ids_is_given_with_its_share(tmp_path):
 def test_one_zero_inside_a_tensor2tensor_sequence_is_shown(tmp_path):
     records = [{"targets": [*ids, EOS]} for ids in sentences()]
     records[7]["targets"][2] = 0
-    found = signs(tmp_path, records, word_list(tmp_path / "words.txt", ["<pad>", "<EOS>"]), t2t=True)
-    assert list(found) == ["inner_padding"]
-    assert "1 of 40 sampled records" in found["inner_padding"].message
+    word_list(tmp_path / "vocab.p.tokens", ["<pad>", "<EOS>"])
+    report = report_on(tmp_path, records)
+    (finding,) = report.findings
+    assert (finding.kind, finding.severity, finding.record, report.status) == ("inner_padding", "warning", 7, "clean")
+    assert "1 of 40 sampled records" in finding.message
+    assert finding.context.split()[2] == "<pad>"
+    assert report_on(tmp_path, records, strict=True).status == "faulty"
+    assert report_on(tmp_path, records, strict=True, ignore="inner_padding").status == "clean"
+
+
+def test_special_ids_that_were_only_assumed_give_a_note_and_no_warning(tmp_path):
+    records = [{"targets": [9, PAD, *ids]} for ids in sentences()]
+    report = report_on(tmp_path, records, vocab_size=100)
+    assert (report.counts, report.samples) == ({}, ())
+    assert "Skipped the search for misplaced special tokens" in report.notes[0]
+    flagged = report_on(tmp_path, records, vocab_size=100, pad_id=PAD, eos_id=EOS)
+    assert set(flagged.counts) == {"inner_padding", "missing_eos"}
+
+
+@pytest.mark.parametrize(("ending", "expected"), [([], {}), ([EOS], {"inner_padding": 1})])
+def test_a_problem_without_a_vocabulary_holds_text_only_if_its_records_end_so(tmp_path, ending, expected):
+    records = [{"targets": [9, PAD, *ids, *ending]} for ids in sentences()]
+    assert report_on(tmp_path, records, vocab_size=100, problem="p").counts == expected
+
+
+@pytest.mark.parametrize("answer", [[0.5], [b"positive"]])
+def test_ids_with_a_label_of_another_type_need_no_eos(tmp_path, answer):
+    assert kinds(tmp_path, WITH_PAD, lambda s: {"input_ids": s, "label": answer}) == set()
 
 
 @pytest.mark.parametrize(
@@ -101,5 +126,6 @@ def test_one_zero_inside_a_tensor2tensor_sequence_is_shown(tmp_path):
     [(["the", "of"], True), (["the", "<unk>"], True), (["<pad>", "the"], True), (["PAD", "EOS"], False)],
 )
 def test_words_where_tensor2tensor_reserves_ids_get_a_warning(tmp_path, first, expected):
-    found = kinds(tmp_path, first, lambda s: {"targets": [*s, 1]}, t2t=True)
-    assert found == ({"reserved_ids_are_words"} if expected else set())
+    word_list(tmp_path / "vocab.p.tokens", first)
+    report = report_on(tmp_path, [{"inputs": [*ids, 1], "targets": [*ids, 1]} for ids in sentences()])
+    assert report.counts == ({"reserved_ids_are_words": 1} if expected else {})

@@ -1,8 +1,13 @@
 import random
+import re
+import shutil
 
 import pytest
 
-from tests.auditor.checks.sampled.helpers import sentences, signs, word_list
+from t2t_guard import AuditError, audit
+from tests.auditor.checks.sampled.helpers import report_on, sentences, signs, word_list
+from tests.support.records import causes
+from tests.support.shared import shared_data
 
 RESERVED = ["<pad>", "<EOS>"]
 
@@ -13,16 +18,84 @@ def zipf_sentences(size, count=200):
     return [*(generator.choices(words, weights, k=generator.randrange(5, 20)) for _ in range(count)), [9, size - 1]]
 
 
+def shifted(by, eos=1):
+    return [{"targets": [*(id_ + by for id_ in ids), eos]} for ids in zipf_sentences(1503)]
+
+
 @pytest.mark.parametrize("eos", [1, 3])
-def test_whole_words_whose_ids_are_all_too_high_look_shifted(tmp_path, eos):
-    records = [{"targets": [*(id_ + 2 for id_ in ids), eos]} for ids in zipf_sentences(1503)]
-    found = signs(tmp_path, records, word_list(tmp_path / "words.txt", RESERVED, 1503))
-    assert "They look 2 too high" in found["vocab_mismatch"].message
+def test_whole_words_whose_ids_are_all_too_high_get_no_advice_to_enlarge_the_table(tmp_path, eos):
+    word_list(tmp_path / "vocab.p.tokens", RESERVED, 1503)
+    report = report_on(tmp_path, shifted(2, eos))
+    (diagnosis,) = report.diagnoses
+    assert (report.status, diagnosis.cause) == ("faulty", "shifted_ids")
+    assert diagnosis.fix.startswith("Take 2 from every word's id")
+    assert not re.search("1,?505|--allow", diagnosis.fix)
+    assert report_on(tmp_path, shifted(0)).counts == {}
+
+
+def test_a_larger_size_does_not_hide_a_shift(tmp_path):
+    word_list(tmp_path / "vocab.p.tokens", RESERVED, 1503)
+    report = report_on(tmp_path, shifted(2), vocab_size=1505)
+    assert (report.counts, causes(report)) == ({"vocab_mismatch": 1}, ["shifted_ids"])
+
+
+@pytest.mark.parametrize("ignore", [[], ["vocab_mismatch"]])
+def test_shifted_ids_are_repaired_only_by_force(tmp_path, ignore):
+    data, out = tmp_path / "data", str(tmp_path / "out")
+    data.mkdir()
+    word_list(data / "vocab.p.tokens", RESERVED, 1503)
+    with pytest.raises(AuditError, match=r"shifted_ids.*--force"):
+        report_on(data, shifted(2), repair_dir=out, ignore=ignore)
+    assert report_on(data, shifted(2), repair_dir=out, ignore=ignore, force=True).repair.quarantined > 0
 
 
 def test_ids_added_past_the_end_do_not_look_shifted(tmp_path):
-    records = [{"targets": [*ids, 1]} for ids in zipf_sentences(1505)]
-    assert signs(tmp_path, records, word_list(tmp_path / "words.txt", RESERVED, 1503)) == {}
+    word_list(tmp_path / "vocab.p.tokens", RESERVED, 1503)
+    report = report_on(tmp_path, [{"targets": [*ids, 1]} for ids in zipf_sentences(1505)])
+    assert (list(report.counts), causes(report)) == (["id_too_large"], ["vocab_too_small"])
+
+
+def wmt_with(tmp_path, change):
+    """The real shard, beside its vocabulary with changed lines."""
+    source = shared_data("t2t-wmt32k")
+    (vocabulary,) = source.glob("vocab.*")
+    (shard,) = source.glob("translate_*")
+    shutil.copyfile(shard, tmp_path / "translate_ende_wmt32k-train-00000-of-00001")
+    (tmp_path / vocabulary.name).write_bytes(b"".join(change(vocabulary.read_bytes().splitlines(keepends=True))))
+    return audit(str(tmp_path))
+
+
+def test_a_clean_report_shows_a_decoded_record_and_the_size_of_its_sample(tmp_path):
+    report = wmt_with(tmp_path, list)
+    assert (report.counts, report.notes) == ({}, ())
+    assert "Sampled 320 records" in str(report)
+    assert "  inputs: Such a strategy implies, first of all," in str(report)
+    assert len({text["record"] for text in report.to_dict()["samples"][0]["decoded"]}) == 3
+
+
+@pytest.mark.parametrize("line", [2, 5_000, 20_000])
+def test_the_real_shard_was_not_written_by_its_vocabulary_with_one_line_moved(tmp_path, line):
+    report = wmt_with(tmp_path, lambda lines: [*lines[:line], *lines[line + 1 :], lines[line]])
+    findings = [finding for finding in report.findings if finding.kind == "vocab_mismatch"]
+    assert (report.status, {finding.feature for finding in findings}) == ("clean", {"inputs", "targets"})
+    assert all(len(finding.context) > 20 and "sampled words" in finding.message for finding in findings)
+
+
+def test_subwords_that_are_all_too_high_look_shifted(tmp_path):
+    report = wmt_with(tmp_path, lambda lines: [*lines[:2], *lines[4:-7]])
+    assert (report.status, causes(report)) == ("faulty", ["shifted_ids"])
+    assert report.diagnoses[0].fix.startswith("Take 2 from")
+
+
+def test_foreign_ids_just_past_the_end_get_no_advice_to_enlarge_the_table(tmp_path):
+    report = wmt_with(tmp_path, lambda lines: [*lines[:2], *sorted(lines[2:-20])])
+    assert (report.status, causes(report)) == ("faulty", ["wrong_vocab"])
+    assert not re.search("[0-9]|--allow", report.diagnoses[0].fix)
+
+
+def test_the_sample_is_the_same_for_any_number_of_workers():
+    one, many = (audit(str(shared_data("t2t-wmt32k")), workers=workers).samples for workers in (1, 4))
+    assert one == many != ()
 
 
 @pytest.mark.parametrize(("wrap", "expected"), [(2**16, True), (2**15, True), (2**20, False)])

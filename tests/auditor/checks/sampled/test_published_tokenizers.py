@@ -1,0 +1,86 @@
+import pydoc_data.topics
+import random
+import sys
+
+import pytest
+
+from t2t_guard import audit
+from tests.auditor.checks.sampled.helpers import report_on
+from tests.support.installed import import_or_skip
+from tests.support.published import encoder, published_file
+from tests.support.records import write
+from tests.support.shared import shared_data
+
+import_or_skip("tokenizers")
+sentencepiece = import_or_skip("sentencepiece")
+
+CASED, UNCASED = "google-bert/bert-base-cased", "google-bert/bert-base-uncased"
+GPT2, T5 = "openai-community/gpt2", "google-t5/t5-small"
+PARAGRAPHS = [" ".join(block.split()) for block in pydoc_data.topics.topics["specialnames"].split("\n\n")]
+PARAGRAPHS = [paragraph for paragraph in PARAGRAPHS if len(paragraph) > 100][:150]
+
+
+def written_by(model):
+    return [{"input_ids": encoder(model)(text), "label": [1]} for text in PARAGRAPHS]
+
+
+@pytest.fixture
+def tokenizer(tmp_path_factory):
+    return lambda model, name="tokenizer.json": published_file(model, name, tmp_path_factory.mktemp("tokenizer"))
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "name"),
+    [
+        (UNCASED, CASED, "tokenizer.json"),
+        (UNCASED, CASED, "vocab.txt"),
+        (GPT2, T5, "tokenizer.json"),
+        (T5, UNCASED, "tokenizer.json"),
+        (T5, UNCASED, "spiece.model"),
+    ],
+)
+def test_a_tokenizer_tells_its_own_ids_from_anothers(tmp_path, tokenizer, own, other, name):
+    path = tokenizer(own, name)
+    assert report_on(tmp_path, written_by(own), path).counts == {}
+    report = report_on(tmp_path, written_by(other), path)
+    (finding,) = report.findings
+    assert (report.status, finding.kind) == ("clean", "vocab_mismatch")
+    assert finding.context
+
+
+def test_berts_real_masked_inputs_fit_only_their_own_vocabulary(tokenizer):
+    data = str(shared_data("bert-pretrain"))
+    assert audit(data, vocab_file=tokenizer(UNCASED)).counts == {}
+    assert "vocab_mismatch" in audit(data, vocab_file=tokenizer(CASED)).counts
+
+
+def test_one_shard_of_another_tokenizer_is_named(tmp_path, tokenizer):
+    own = written_by(GPT2)
+    for index in range(16):
+        write(tmp_path / f"p-train-{index:05d}-of-00016", written_by(T5) if index == 9 else own[index * 8 :])
+    (finding,) = audit(str(tmp_path), vocab_file=tokenizer(GPT2)).findings
+    assert (finding.kind, finding.file) == ("vocab_mismatch", str(tmp_path / "p-train-00009-of-00016"))
+
+
+def test_pairs_that_meet_inside_a_word_are_no_mismatch(tmp_path, tokenizer):
+    generator, encode = random.Random(0), encoder(GPT2)
+    numbers = [encode(" ".join(str(generator.randrange(10**5)) for _ in range(2))) for _ in range(200)]
+    records = [{"input_ids": first + second, "label": [1]} for first, second in zip(numbers, numbers[1:])]
+    assert report_on(tmp_path, records, tokenizer(GPT2)).counts == {}
+
+
+def test_words_that_were_split_at_random_get_a_note_and_no_warning(tmp_path, tokenizer):
+    path = tokenizer(T5, "spiece.model")
+    sentencepiece.set_random_generator_seed(0)
+    ids = sentencepiece.SentencePieceProcessor(model_file=path).encode(PARAGRAPHS, enable_sampling=True, alpha=0.1)
+    report = report_on(tmp_path, [{"inputs": row} for row in ids], path)
+    assert report.counts == {}
+    assert any("split at random" in note for note in report.notes)
+
+
+def test_without_the_extra_the_check_is_a_note_with_the_pip_command(tmp_path, tokenizer, monkeypatch):
+    records, path = written_by(T5), tokenizer(GPT2)
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    report = report_on(tmp_path, records, path)
+    assert (report.status, report.counts) == ("clean", {})
+    assert any("pip install 't2t_guard[tokenizers]'" in note for note in report.notes)
