@@ -2,7 +2,10 @@
    a record that it mended still holds an error.
 
    An input is three bytes of settings, then payloads, each after a length of two bytes. They get right
-   checksums here, which no fuzzer would find. The input is also scanned as it is, for the framing. */
+   checksums here, which no fuzzer would find. The input is also scanned as it is, for the framing.
+
+   A fuzzer also seldom changes a list and all the lengths around it at once. So if the first setting is AS_LISTS
+   or more, the input holds only packed runs, and the Examples are built here. */
 #include "fuzz_scanner.h"
 
 #include <stdlib.h>
@@ -10,23 +13,38 @@
 static const int64_t BOUNDS[] = {2, 100, 127, 128, 129, 258, 16383, 16384, 16385, 33708, WINDOW_MAX, WINDOW_MAX + 1,
                                  WINDOW_MAX + 2, 1ll << 31, 1ll << 40, INT64_MAX};
 static const char *const ID_FEATURES[] = {"inputs", "targets", "decoder_input_ids", "labels"};
-enum { SETTINGS_BYTES = 3, RULES = 4, FRAME_BYTES = HEADER_BYTES + FOOTER_BYTES };
+enum { AS_LISTS = 0xf0, SETTINGS_BYTES = 3, RULES = 4, FRAME_BYTES = HEADER_BYTES + FOOTER_BYTES };
 
 static void require(bool condition) {
     if (!condition) abort();
 }
 
 static scanner *new_scanner(const kernel *k, const uint8_t *settings) {
-    options chosen = {k, settings[1] & 1 ? 3 : INT64_MAX, settings[1] & 2, settings[2] & 3, {0}, 0};
+    options chosen = {k, settings[1] & 1 ? 3 : INT64_MAX, settings[1] & 2 ? 1 << (settings[1] >> 6) : 0,
+                      settings[2] & 3, {0}, 0};
     for (int f = 0; f < FAULTS; f++) chosen.kind_of[f] = 1ull << (f == END_MINUS_100 ? END_MINUS_1 : f);
     chosen.error_kinds = ((1ull << EMPTY_RECORD) - 1) | ~0ull << FIRST_SIGN;
     scanner *s = scanner_new(chosen, RULES);
     int64_t allowed[] = {IGNORE_INDEX, settings[1] & 4 ? -1 : IGNORE_INDEX};
     for (size_t i = 0; i < RULES; i++) {
         const uint8_t *name = (const uint8_t *)ID_FEATURES[i];
-        rule r = {BOUNDS[settings[0] % 16], allowed, i == 3 || (i == 1 && settings[1] & 8) ? 2 : 0, i == 1, i != 3,
-                  settings[2] >> 2 & 1, settings[2] & 8 ? 102 : 1, settings[2] & 16 ? 20 : -1, settings[2] & 32 ? 8 : -1,
-                  i < 2 ? -1 : 0, true, i == 1, i == 2, i < 3, settings[2] & 64 ? 7 : 0, {0, 1, IGNORE_INDEX}, 3};
+        rule r = {.bound = BOUNDS[settings[0] % 16],
+                  .allowed = allowed,
+                  .allowed_count = i == 3 || (i == 1 && settings[1] & 8) ? 2 : 0,
+                  .bytes_are_wrong = i == 1,
+                  .may_mend = i != 3,
+                  .pad = settings[2] >> 2 & 1,
+                  .eos = settings[2] & 8 ? 102 : 1,
+                  .max_length = settings[2] & 16 ? 20 : -1,
+                  .usual_length = settings[2] & 32 ? 8 : -1,
+                  .partner = i < 2 ? -1 : 0,
+                  .holds_ids = i != 2 || !(settings[1] & 16),
+                  .keeps_ignore_index = i == 1,
+                  .points_into_partner = i == 2 && settings[1] & 32,
+                  .empty_is_sign = i < 3,
+                  .error_signs = settings[2] & 64 ? 7 : 0,
+                  .fillers = {IGNORE_INDEX, 0, 1},
+                  .filler_count = settings[2] & 128 ? 1 : 3};
         scanner_add_rule(s, (span){name, name + strlen(ID_FEATURES[i])}, r);
     }
     scanner_link_partners(s);
@@ -71,21 +89,70 @@ static uint64_t digest(const scanner *s) {
     return hash;
 }
 
+static uint8_t *put_record(uint8_t *at, const uint8_t *payload, uint64_t length) {
+    memcpy(at, &length, 8);
+    memcpy(at + HEADER_BYTES, payload, length);
+    uint32_t crcs[] = {masked_crc32c(crc32c_portable, at, 8), masked_crc32c(crc32c_portable, payload, length)};
+    memcpy(at + 8, &crcs[0], 4);
+    memcpy(at + HEADER_BYTES + length, &crcs[1], 4);
+    return at + FRAME_BYTES + length;
+}
+
 static size_t frame_payloads(span input, uint8_t *out) {
     uint8_t *at = out;
     while (span_size(input) >= 2) {
-        uint64_t length = input.at[0] | input.at[1] << 8;
+        size_t length = input.at[0] | input.at[1] << 8;
         input.at += 2;
         if (length > span_size(input)) length = span_size(input);
-        memcpy(at, &length, 8);
-        memcpy(at + HEADER_BYTES, input.at, length);
-        uint32_t crcs[] = {masked_crc32c(crc32c_portable, at, 8), masked_crc32c(crc32c_portable, input.at, length)};
-        memcpy(at + 8, &crcs[0], 4);
-        memcpy(at + HEADER_BYTES + length, &crcs[1], 4);
+        at = put_record(at, input.at, length);
         input.at += length;
-        at += FRAME_BYTES + length;
     }
     return (size_t)(at - out);
+}
+
+/* Writes backwards. Makes a field of all in [at, end), which is under 16 KiB. */
+static uint8_t *wrap(uint8_t *at, const uint8_t *end, uint8_t tag) {
+    size_t size = (size_t)(end - at);
+    if (size >= 0x80) *--at = (uint8_t)(size >> 7);
+    *--at = (uint8_t)(size >= 0x80 ? size | 0x80 : size);
+    *--at = tag;
+    return at;
+}
+
+/* Each run follows two bytes. The first has the feature in two bits, whether the record ends, and the ninth bit of
+   the run's size. The second has the other eight. */
+static size_t frame_lists(span input, uint8_t *out) {
+    uint8_t payload[4096], *end = payload + sizeof payload, *front = end, *at = out;
+    while (span_size(input) >= 2) {
+        uint8_t flags = input.at[0], *entry_end = front;
+        size_t size = (size_t)(flags & 8) << 5 | input.at[1], name_size = strlen(ID_FEATURES[flags % RULES]);
+        input.at += 2;
+        if (size > span_size(input)) size = span_size(input);
+        front = memcpy(front - size, input.at, size);
+        input.at += size;
+        uint8_t *value = wrap(wrap(wrap(front, entry_end, TAG_1), entry_end, TAG_3), entry_end, TAG_2);
+        uint8_t *name = memcpy(value - name_size, ID_FEATURES[flags % RULES], name_size);
+        front = wrap(wrap(name, value, TAG_1), entry_end, TAG_1);
+        if (!(flags & 4) && front - payload > 1024) continue;
+        front = wrap(front, end, TAG_1);
+        at = put_record(at, front, (size_t)(end - front));
+        front = end;
+    }
+    return (size_t)(at - out);
+}
+
+/* No path may pass a record with a changed bit. */
+static void require_stop_at_damage(const kernel *k, const uint8_t *settings, uint8_t *records, size_t size,
+                                   uint64_t dice) {
+    if (!size) return;
+    size_t damaged = (size_t)(dice >> 8) % size, start = 0;
+    while (start + load64(records + start) + FRAME_BYTES <= damaged) start += load64(records + start) + FRAME_BYTES;
+    if (dice & 8) damaged = start + damaged % HEADER_BYTES;
+    scanner *s = new_scanner(k, settings);
+    records[damaged] ^= 1 << dice % 8;
+    require(scan_copy(s, records, size) == start);
+    records[damaged] ^= 1 << dice % 8;
+    scanner_free(s);
 }
 
 /* A record that ends its buffer takes the general path, so this is the reference for the quick one. */
@@ -113,8 +180,12 @@ uint64_t check_input(const uint8_t *data, size_t size) {
     if (!kernel_at(0)) kernels_init();
     if (size < SETTINGS_BYTES) return 0;
     span input = {data + SETTINGS_BYTES, data + size};
-    uint8_t *framed = malloc(size / 2 * FRAME_BYTES + size);
-    size_t framed_size = frame_payloads(input, framed);
+    uint8_t *framed = malloc(size * 64);
+    size_t framed_size = data[0] >= AS_LISTS ? frame_lists(input, framed) : frame_payloads(input, framed);
+    if (data[0] >= AS_LISTS) { /* The second time, all is familiar. */
+        memcpy(framed + framed_size, framed, framed_size);
+        framed_size *= 2;
+    }
     uint64_t expected = digest_record_by_record(kernel_at(0), data, (span){framed, framed + framed_size});
 
     for (size_t i = 0; kernel_at(i); i++) {
@@ -126,6 +197,7 @@ uint64_t check_input(const uint8_t *data, size_t size) {
         scan_copy(s, input.at, span_size(input));
         require(find_header(k, data, size) == find_header(kernel_at(0), data, size));
         scanner_free(s);
+        require_stop_at_damage(k, data, framed, framed_size, expected);
     }
     free(framed);
     return expected;

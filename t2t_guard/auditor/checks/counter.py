@@ -39,14 +39,14 @@ class RecordCounter:
             self._features[name, key] = FeatureTotals(name, self._rules.get(name), self._spec.histograms, key)
         return self._features[name, key]
 
-    def begin_record(self, number: int, offset: Optional[int] = None) -> None:
-        self._record, self._offset = number, offset
+    def begin_record(self, number: int, offset: Optional[int] = None, weight: int = 1) -> None:
+        self._record, self._offset, self._weight = number, offset, weight
         self._faults: Set[Fault] = set()
         self._sequences: List[Tuple[FeatureTotals, Sequence[int]]] = []
 
     def check_ids(self, feature: FeatureTotals, ids: Sequence[int]) -> None:
         bad = bad_ids(ids, feature.rule) if feature.rule and feature.rule.holds_ids else {}
-        feature.add_sequence(ids, bad)
+        feature.add_sequence(ids, bad, self._weight)
         self._sequences.append((feature, ids))
         first_of_kind: Dict[Fault, int] = {}
         for position, group in bad.items():

@@ -20,11 +20,11 @@ class _GrowingHistogram:
     def __init__(self) -> None:
         self.shift, self.bins = 0, [0] * HISTOGRAM_BINS
 
-    def add(self, value: int) -> None:
+    def add(self, value: int, count: int = 1) -> None:
         while value >> self.shift >= HISTOGRAM_BINS:
             self.shift, bins = Histogram(self.shift, tuple(self.bins)).widened(self.shift + 1)
             self.bins = list(bins)
-        self.bins[value >> self.shift] += 1
+        self.bins[value >> self.shift] += count
 
 
 class FeatureTotals:
@@ -39,6 +39,7 @@ class FeatureTotals:
             [_GrowingHistogram() for _ in range(3)] if want_histograms and rule and rule.holds_ids else None
         )
         self.negative = self.far_past_bound = 0
+        self.sample_step = 1
 
     def count(self, records: int, ids: int, min_length: int, max_length: int) -> None:
         self.records += records
@@ -52,7 +53,8 @@ class FeatureTotals:
     def add_sign(self, sign: Sign, seen: SignCount) -> None:
         self.signs[sign] = self.signs[sign].merged(seen) if sign in self.signs else seen
 
-    def add_sequence(self, ids: Sequence[int], bad: Dict[int, Group]) -> None:
+    def add_sequence(self, ids: Sequence[int], bad: Dict[int, Group], weight: int = 1) -> None:
+        """`weight` is the number of records that it stands for among the good ids and lengths that are drawn."""
         self.count(1, len(ids), len(ids), len(ids))
         if ids:
             self.widen(min(ids), max(ids), min((value for value in ids if value >= 0), default=INT64_MAX))
@@ -63,13 +65,13 @@ class FeatureTotals:
         if not (self.histograms and self.rule):
             return
         lengths, good, past_bound = self.histograms
-        lengths.add(len(ids))
-        for position, value in enumerate(ids):
-            if 0 <= value < self.rule.bound:
-                good.add(value)
-            elif position not in bad:
-                continue
-            elif value < 0:
+        if weight:
+            lengths.add(len(ids), weight)
+            for value in ids:
+                if 0 <= value < self.rule.bound:
+                    good.add(value, weight)
+        for value in (ids[position] for position in bad):
+            if value < 0:
                 self.negative += 1
             elif value < HISTOGRAM_REACH * self.rule.bound:
                 past_bound.add(value)
@@ -78,7 +80,7 @@ class FeatureTotals:
 
     def stats(self) -> FeatureStats:
         drawn = [Histogram(histogram.shift, tuple(histogram.bins)) for histogram in self.histograms or ()]
-        histograms = Histograms._make([*drawn, self.negative, self.far_past_bound]) if drawn else None
+        histograms = Histograms._make([*drawn, self.negative, self.far_past_bound, self.sample_step]) if drawn else None
         totals = (self.records, self.ids, self.low, self.high, self.min_length, self.max_length)
         others = (self.bytes_records, self.float_records, self.low_non_negative)
         return FeatureStats(*totals, *others, dict(self.evidence), dict(self.signs), histograms)

@@ -15,6 +15,8 @@ from t2t_guard.errors import AuditError
 from t2t_guard.manifest import Manifest, dataset_of_manifest, manifest_name, parse_manifest, vocabulary_hash
 
 MAX_COMPANION_BYTES = 256 * 2**20
+SAMPLE_BYTES = 4 * 2**20  # The histograms of a dataset draw at least this much of it.
+_MAX_SAMPLE_STEP = 64
 ProblemLoader = Callable[[str, str, Optional[str]], Any]  # Gives a t2t.load.LoadedProblem.
 
 
@@ -39,13 +41,18 @@ class DatasetPlan(NamedTuple):
     def unit(self) -> str:
         return self.dataset.shards[0].unit if self.dataset.shards else "examples"
 
+    @property
+    def sample_step(self) -> int:
+        size = sum(shard.size for shard in self.dataset.shards) if self.options.html else 0
+        return min(1 << (size // (2 * SAMPLE_BYTES)).bit_length(), _MAX_SAMPLE_STEP)
+
     def rule_for(self, name: Optional[str]) -> Optional[ScanRule]:
         return next((rule for rule in self.rules if rule.name == name), None)
 
     def scan_spec(self, split: str) -> ScanSpec:
         tolerant = self.signed_labels | {name for where, name in self.unlabelled if where == split}
         rules = tuple(r._replace(allowed=(*r.allowed, -1)) if r.name in tolerant else r for r in self.rules)
-        return ScanSpec(rules, self.options.max_findings, self.options.html is not None)
+        return ScanSpec(rules, self.options.max_findings, self.options.html is not None, sample_step=self.sample_step)
 
     def revised(self, stats: Stats, by_split: Dict[str, Stats], is_partial: bool = False) -> "DatasetPlan":
         """With the rules that fit these records."""

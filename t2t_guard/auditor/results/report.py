@@ -58,6 +58,8 @@ class FeatureSummary:
     min_length: Optional[int] = None
     max_length: Optional[int] = None
     _partner: Optional[str] = field(default=None, repr=False)
+    _negative_ids: int = field(default=0, repr=False)
+    _too_large_ids: int = field(default=0, repr=False)
 
 
 @dataclass(frozen=True)

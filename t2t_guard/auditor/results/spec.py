@@ -54,6 +54,7 @@ class ScanSpec(NamedTuple):
     histograms: bool = False
     repair_mode: Optional[str] = None
     unknown_id: Optional[int] = None  # What a repair maps bad ids to.
+    sample_step: int = 1  # A power of two. Histograms of good ids and lengths may draw one record in so many.
 
     def rule_for(self, name: str) -> Optional[ScanRule]:
         return next((rule for rule in self.rules if rule.name == name), None)

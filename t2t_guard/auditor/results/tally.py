@@ -2,6 +2,8 @@
 
 from collections import Counter
 from enum import IntEnum
+from itertools import compress
+from operator import add
 from typing import Any, Dict, Iterable, NamedTuple, Optional, Tuple
 
 from t2t_guard.auditor.results.kinds import Fault
@@ -67,14 +69,21 @@ class Histogram(NamedTuple):
     bins: Tuple[int, ...]
 
     def widened(self, shift: int) -> "Histogram":
-        step = 1 << (shift - self.shift)
-        bins = [sum(self.bins[i : i + step]) for i in range(0, HISTOGRAM_BINS, step)]
-        return Histogram(shift, tuple(bins + [0] * (HISTOGRAM_BINS - len(bins))))
+        if shift == self.shift:
+            return self
+        bins = [0] * HISTOGRAM_BINS
+        for index in compress(range(HISTOGRAM_BINS), self.bins):
+            bins[index >> (shift - self.shift)] += self.bins[index]
+        return Histogram(shift, tuple(bins))
 
     def merged(self, other: "Histogram") -> "Histogram":
+        if other is EMPTY_HISTOGRAM:
+            return self
         shift = max(self.shift, other.shift)
-        pairs = zip(self.widened(shift).bins, other.widened(shift).bins)
-        return Histogram(shift, tuple(a + b for a, b in pairs))
+        return Histogram(shift, tuple(map(add, self.widened(shift).bins, other.widened(shift).bins)))
+
+
+EMPTY_HISTOGRAM = Histogram(0, (0,) * HISTOGRAM_BINS)
 
 
 class Histograms(NamedTuple):
@@ -85,10 +94,17 @@ class Histograms(NamedTuple):
     past_bound: Histogram  # Bad ids below HISTOGRAM_REACH times the bound.
     negative: int
     far_past_bound: int
+    sample_step: int = 1  # Above 1, `lengths` and `good` are estimates from one record in so many.
 
     def merged(self, other: "Histograms") -> "Histograms":
-        drawn = [mine.merged(theirs) for mine, theirs in zip(self[:3], other[:3])]
-        return Histograms._make([*drawn, self.negative + other.negative, self.far_past_bound + other.far_past_bound])
+        return Histograms(
+            self.lengths.merged(other.lengths),
+            self.good.merged(other.good),
+            self.past_bound.merged(other.past_bound),
+            self.negative + other.negative,
+            self.far_past_bound + other.far_past_bound,
+            max(self.sample_step, other.sample_step),
+        )
 
 
 class FeatureStats(NamedTuple):
@@ -128,7 +144,9 @@ class FeatureStats(NamedTuple):
             min(self.low_non_negative, other.low_non_negative),
             merge_by_key([*self.evidence.items(), *other.evidence.items()]),
             merge_by_key([*self.signs.items(), *other.signs.items()]),
-            self.histograms and other.histograms and self.histograms.merged(other.histograms),
+            self.histograms.merged(other.histograms)
+            if self.histograms and other.histograms
+            else self.histograms or other.histograms,
         )
 
 

@@ -125,6 +125,8 @@ def _parts(shard: Shard, part_bytes: Optional[int]) -> Sequence[Optional[Part]]:
 def _to_read_again(result: DatasetResult, specs: Dict[str, ScanSpec]) -> List[Shard]:
     unfinished = [one.shard for one in result.shards if not (one.scan or one.failure)]
     stale = {s.path for s, scan in result.scans if _would_differ(result.specs[s.path], specs[s.name.split], scan)}
+    if stale and result.plan.options.html:  # Their histograms were pooled.
+        return unfinished + [shard for shard, _ in result.scans]
     # Findings of other shards may have been forgotten, to make room for those that are now replaced.
     return unfinished + [
         s for s, scan in result.scans if stale and (s.path in stale or scan.tally.counts or scan.damage)

@@ -5,6 +5,7 @@ from typing import Any, Callable, Dict, List, Optional, Sequence, TypeVar
 
 from t2t_guard.auditor.plan.planner import Plan
 from t2t_guard.auditor.run.finding_limit import FindingLimit
+from t2t_guard.auditor.run.histogram_pool import HistogramPool
 from t2t_guard.auditor.run.tasks import ROUNDS, Outcome, Task, next_tasks, run_task
 
 Item = TypeVar("Item")
@@ -89,9 +90,14 @@ def scan_locally(plan: Plan, on_progress: Optional[OnProgress]) -> List[Outcome]
 
 def _run_round(tasks: List[Task], plan: Plan, on_progress: Optional[OnProgress]) -> List[Outcome]:
     meter = Meter("Auditing", sum({task.shard.path: task.shard.size for task in tasks}.values()), on_progress)
-    limit = FindingLimit(plan.options.max_findings)
+    limit, pool = FindingLimit(plan.options.max_findings), HistogramPool()
 
     def scan(task: Task) -> Outcome:
-        return limit.applied_to(run_task(task, meter.add))
+        outcome = limit.applied_to(run_task(task, meter.add))
+        if task.spec.histograms:
+            pool.take_from(outcome)
+        return outcome
 
-    return map_in_threads(scan, tasks, plan.options.workers, meter)
+    outcomes = map_in_threads(scan, tasks, plan.options.workers, meter)
+    pool.give_back(outcomes)
+    return outcomes

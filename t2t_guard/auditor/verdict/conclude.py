@@ -130,6 +130,8 @@ def _feature_summaries(result: DatasetResult) -> Iterator[FeatureSummary]:
                 _is_id=bound is not None,
                 _histograms=stats.histograms,
                 _partner=rule.partner if rule else None,
+                _negative_ids=sum(seen.ids for seen in stats.evidence.values() if seen.low < 0),
+                _too_large_ids=sum(seen.ids for seen in stats.evidence.values() if seen.low >= 0),
             )
 
 

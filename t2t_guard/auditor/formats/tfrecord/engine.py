@@ -11,6 +11,7 @@ from t2t_guard.auditor.formats.tfrecord.faults import IN_RECORDS
 from t2t_guard.auditor.results.kinds import BIT_OF_KIND, KINDS, SIGN_FAULTS
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec, Sign
 from t2t_guard.auditor.results.tally import (
+    EMPTY_HISTOGRAM,
     Evidence,
     FeatureStats,
     Group,
@@ -85,7 +86,8 @@ def new_scanner(spec: ScanSpec, name: Optional[str] = None) -> Scanner:
 class _NativeScanner:
     def __init__(self, kernel: str, spec: ScanSpec) -> None:
         rules, repair = _rules_for_c(spec.rules), _C_REPAIR_MODES[spec.repair_mode]
-        self._c = native().Scanner(kernel, rules, _KIND_BITS, _ERROR_BITS, spec.max_findings, spec.histograms, repair)
+        self._step = spec.sample_step if spec.histograms else 0
+        self._c = native().Scanner(kernel, rules, _KIND_BITS, _ERROR_BITS, spec.max_findings, self._step, repair)
         self.scan, self.find_header, self.take_output = self._c.scan, self._c.find_header, self._c.take_output
 
     def tally(self) -> Tally:
@@ -94,7 +96,7 @@ class _NativeScanner:
             {kind: count for kind, count in zip(KINDS, counts) if count},
             bad_records,
             # A SequenceExample may use one name both in its context and in its lists.
-            merge_by_key((feature_name(name), _stats(*rest)) for name, *rest in features),
+            merge_by_key((feature_name(name), _stats(self._step, *rest)) for name, *rest in features),
             tuple(
                 RawFinding(_FAULTS[fault], record, offset, None if name is None else feature_name(name), *rest)
                 for fault, record, offset, name, *rest in findings
@@ -119,8 +121,9 @@ def _rules_for_c(rules: Tuple[ScanRule, ...]) -> Tuple[Any, ...]:
     )
 
 
-def _stats(totals: Tuple[int, ...], groups: List[Any], signs: List[Any], histograms: Any) -> FeatureStats:
+def _stats(step: int, totals: Tuple[int, ...], groups: List[Any], signs: List[Any], histograms: Any) -> FeatureStats:
     evidence = {Group(group): Evidence(*rest) for group, *rest in groups}
     if histograms:
-        histograms = Histograms._make([*map(Histogram._make, histograms[:3]), *histograms[3:]])
+        drawn = [Histogram._make(bins) if bins else EMPTY_HISTOGRAM for bins in histograms[:3]]
+        histograms = Histograms._make([*drawn, *histograms[3:], step])
     return FeatureStats._make([*totals, evidence, {Sign(sign): SignCount(*rest) for sign, *rest in signs}, histograms])

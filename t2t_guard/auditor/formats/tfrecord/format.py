@@ -50,6 +50,7 @@ class TFRecord(Format):
 
     def scan(self, shard: Shard, part: Optional[Part], spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
         chunk = SMALL_CHUNK_BYTES if storage.is_url(shard.path) else CHUNK_BYTES  # A URL has its own buffers.
+        chunk = min(chunk, 4096 + 4 * shard.size)  # Clearing a whole chunk would cost more than a small file does.
         listener = LandmarkListener(on_read, part[0] if part else 0)
         with storage.open_file(shard.path) as raw:
             walk = Walk(raw, new_scanner(spec), listener, spec.max_findings, chunk)

@@ -18,7 +18,7 @@ class Window:
         self._stream = stream
         self._before_read = before_read
         self._chunk = chunk
-        self._buffer = memoryview(bytearray(chunk))
+        self._buffer = _new_buffer(chunk)
         self._start = self._end = 0
         self._stream_ended = False
         self._is_large = False
@@ -60,8 +60,13 @@ class Window:
             capacity = min(2 * capacity, size + self._chunk)
             if capacity > _LARGE_BYTES and not self._is_large:
                 self._is_large = _large_windows.acquire()
-            self._buffer = memoryview(bytearray(capacity))
+            self._buffer = _new_buffer(capacity)
         elif not self._start:
             return
         self._buffer[: len(held)] = held
         self._start, self._end = 0, len(held)
+
+
+def _new_buffer(size: int) -> memoryview:
+    """A large one would start 16 bytes into a page, which some AMD processors fill four times more slowly."""
+    return memoryview(bytearray(64 + size))[64:]

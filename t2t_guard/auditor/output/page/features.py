@@ -13,7 +13,8 @@ class IdFeature(NamedTuple):
     summary: FeatureSummary
     negative: int = 0
     too_large: int = 0
-    allowed: int = 0
+    allowed: int = 0  # Known only if every record is drawn.
+    sample_step: int = 1
 
     @property
     def bad(self) -> int:
@@ -51,9 +52,9 @@ def _rank(feature: IdFeature) -> int:
 
 
 def _counted(summary: FeatureSummary) -> IdFeature:
-    histograms = summary._histograms
+    feature, histograms = IdFeature(summary, summary._negative_ids, summary._too_large_ids), summary._histograms
     if not histograms:
-        return IdFeature(summary)
-    too_large = sum(histograms.past_bound.bins) + histograms.far_past_bound
-    allowed = summary.ids - sum(histograms.good.bins) - histograms.negative - too_large
-    return IdFeature(summary, histograms.negative, too_large, allowed)
+        return feature
+    if histograms.sample_step > 1:
+        return feature._replace(sample_step=histograms.sample_step)
+    return feature._replace(allowed=summary.ids - sum(histograms.good.bins) - feature.bad)

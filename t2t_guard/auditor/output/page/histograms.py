@@ -26,7 +26,7 @@ class _Bin(NamedTuple):
 
 def id_chart(histograms: Histograms, bound: Optional[int]) -> Optional[Chart]:
     """None if there is no id to draw."""
-    good, past_bound, negative, far = histograms[1:]
+    good, past_bound, negative, far = histograms[1:5]
     if bound is None:
         # Ids past int32 would squeeze all others into one bar.
         far, past_bound = far + sum(past_bound.bins), Histogram(0, (0,) * HISTOGRAM_BINS)

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from t2t_guard.auditor.formats.tfrecord.engine import scanner_names
 from tests.support import tfr
-from tests.support.records import framed
+from tests.support.records import flipped, framed
 from tests.support.scanning import scan, spec_for
-from tests.support.strategies import any_payload, datasets, mangled, seeded
+from tests.support.strategies import BOUNDS, any_payload, datasets, mangled, seeded
 
 RANDOMS = st.randoms(use_true_random=True)
 CHUNKS = st.sampled_from([16, 100, 4096, 2**18])
@@ -67,6 +67,55 @@ def test_scanners_write_the_same_repair(dataset, random, chunk, mode, unknown_id
     )
 
 
+def steady_payloads(random, bound):
+    """Records of one shape, as real datasets have, so that the quickest paths run. A few have one thing odd."""
+    names = ["inputs", "targets", "labels", "mask", "masked_lm_positions", "n" * random.choice([1, 22, 23, 29, 30])]
+    names = random.sample(names, random.choice([1, 2, 2, 3, 6]))
+    low, lengths = random.choice([0, 1, 2, 101, 1000]) % bound, random.choice([[1], [16], range(2, 20), range(20, 90)])
+    ignored_share, shuffled_share = random.choice([0, 0.5, 0.9]), random.choice([0, 0.2, 1])
+    pools = {"mask": [0, 1], "masked_lm_positions": [0, 1, 2], "labels": [low, bound - 1, (low + bound) // 2]}
+    for _ in range(150):
+        length, features = random.choice(lengths), []
+        for name in names:
+            ids = random.choices(pools.get(name, [*pools["labels"], random.randrange(low, bound)]), k=length)
+            ids = [-100 if name == "labels" and random.random() < ignored_share else id_ for id_ in ids]
+            if random.random() < 0.03:
+                odd = random.choice([bound, low - 1, length, -1, -100, -101, -100 - 2**35, 2**63 - 100])
+                at = random.randrange(length)
+                ids = random.choice([[*ids[:at], odd, *ids[at + 1 :]], ids[1:], ids * 5, [0] * length, [0.5], []])
+            features.append((name, ids))
+        if random.random() < shuffled_share:
+            random.shuffle(features)
+        features = random.choices([features, features[1:], features[:1] + features[:-1]], [98, 1, 1])[0]
+        yield tfr.example(features, tfr.Spelling(value_width=2) if random.random() < 0.01 else tfr.CANONICAL)
+
+
+@seeded(100)
+@given(BOUNDS, RANDOMS, st.sampled_from([1, 4, 64]), st.booleans(), st.sampled_from([None, "pad"]))
+def test_scanners_agree_on_records_of_one_shape(bound, random, step, histograms, mode):
+    content = framed(*steady_payloads(random, bound))
+    spec = spec_for(bound, signs=random.random() < 0.7, histograms=histograms, sample_step=step, repair_mode=mode)
+    assert_all_agree(mangled(random, content) if random.random() < 0.3 else content, spec, random, 2**18)
+
+
+def test_a_changed_bit_is_seen_anywhere_in_a_familiar_record(scanner):
+    record = framed({"inputs": [5, 300, 20000, 1] * 4, "targets": [7, 1]})
+    for index in range(len(record)):
+        result = scan(scanner, record * 3 + flipped(record, index, 1 << index % 8) + record * 9, spec_for(33708))[0]
+        assert (result.corrupt_records, result.tally.features["inputs"].records) == (1, 12)
+
+
+@pytest.mark.parametrize("bound", [100, 300, 33708])
+@pytest.mark.parametrize("odd", [-1, -101, -100 - 2**7, -100 - 2**30, -100 - 2**56, 2**63 - 100, 40000])
+def test_a_value_that_is_nearly_the_ignored_one_is_seen_at_every_position(scanner, bound, odd):
+    usual = [bound - 1 if i % 4 == 3 else -100 for i in range(40)]
+    for position in range(len(usual)):
+        lists = [[2, *usual], usual, [*usual[:position], odd, *usual[position + 1 :]], usual]
+        tally = scan(scanner, framed(*({"labels": ids} for ids in lists)), spec_for(bound))[0].tally
+        assert [(found.record, found.position, found.value) for found in tally.findings] == [(2, position, odd)]
+        assert tally.features["labels"].ids == 161
+
+
 @pytest.mark.parametrize("bound", [100, 128, 300, 16384, 33708, 2**21])
 def test_one_odd_id_is_seen_at_every_position_of_a_familiar_list(scanner, bound):
     for odd in (bound, 1, -1, 2**28 + 5):
@@ -82,6 +131,7 @@ def test_one_odd_id_is_seen_at_every_position_of_a_familiar_list(scanner, bound)
 
 
 def test_checksums_are_right_at_every_length(scanner):
-    content = b"".join(tfr.frame(bytes(i * 37 % 251 for i in range(length))) for length in range(800))
+    lengths = [*range(800), *range(8180, 8240), 16392, 16393, 30000]
+    content = b"".join(tfr.frame(bytes(i * 37 % 251 for i in range(length))) for length in lengths)
     result = scan(scanner, content, spec_for(100))[0]
-    assert (result.records, result.damage) == (800, {})
+    assert (result.records, result.damage) == (len(lengths), {})

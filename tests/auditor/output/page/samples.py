@@ -12,7 +12,7 @@ _EMPTY = ReportData("faulty", "python", 0, 0, {}, (), (), (), (), (), ())
 
 
 def write_shard(path, examples):
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(b"".join(tfr.frame(tfr.example(example)) for example in examples))
     return path
 
@@ -37,4 +37,5 @@ def made_up_feature(dataset="p", good=5, at_bound=0, negative=0, far=0):
     """A feature whose bound is 100."""
     ids = good + at_bound + negative + far
     histograms = Histograms(histogram({1: ids}), histogram({7: good}), histogram({100: at_bound}), negative, far)
-    return FeatureSummary(dataset, "inputs", True, 100, "--vocab_size", ids, 7, 7, True, histograms)
+    bad = {"_negative_ids": negative, "_too_large_ids": at_bound + far}
+    return FeatureSummary(dataset, "inputs", True, 100, "--vocab_size", ids, 7, 7, True, histograms, **bad)

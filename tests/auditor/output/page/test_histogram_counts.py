@@ -8,6 +8,7 @@ import pytest
 from t2t_guard import audit
 from t2t_guard.auditor.formats.tfrecord.engine import scanner_names
 from t2t_guard.auditor.output.page.histograms import id_chart
+from t2t_guard.auditor.output.page.render import render_page
 from t2t_guard.auditor.results.spec import NO_BOUND
 from t2t_guard.auditor.results.tally import HISTOGRAM_BINS, HISTOGRAM_REACH
 from tests.auditor.output.page.samples import histogram, write_shard
@@ -68,6 +69,33 @@ def test_clean_data_is_counted_although_it_could_take_the_fast_path(tmp_path):
     found = audit_shards(tmp_path, [records], vocab_size=500)
     assert found.good == counted([id_ for record in records for id_ in record])
     assert found.lengths == counted([200] * 300)
+
+
+def test_a_large_dataset_is_drawn_from_a_stated_sample_with_every_bad_id(tmp_path, monkeypatch):
+    monkeypatch.setattr("t2t_guard.auditor.plan.planner.SAMPLE_BYTES", 2**14)
+    chance = random.Random(0)
+    records = [[chance.randrange(100) for _ in range(chance.randrange(5, 15))] for _ in range(4000)]
+    for number in range(0, 4000, 400):
+        records[number][1:3] = [-5, 150]
+    found = audit_shards(tmp_path / "one", [records], vocab_size=100, workers=1)
+
+    assert (found.sample_step, found.negative, found.past_bound) == (8, 10, counted([150] * 10))
+    assert sum(found.lengths.bins) == pytest.approx(4000, rel=0.15)
+    assert sum(found.good.bins[:50]) == pytest.approx(sum(map(len, records)) / 2, rel=0.15)
+    assert "estimated from 1 record in 8" in (tmp_path / "one/report.html").read_text("utf-8")
+    assert audit_shards(tmp_path / "many", [records[i::7] for i in range(7)], vocab_size=100, workers=2) == found
+
+
+def test_a_shard_that_is_read_again_is_drawn_once_and_so_are_the_others(tmp_path):
+    for index, targets in enumerate([[3], [3], [b"text"]]):
+        write_shard(tmp_path / f"data/p-train-{index:05}-of-00003", [{"inputs": [5, 6], "targets": targets}] * 4)
+    report = audit(tmp_path / "data", vocab_size=100, html=tmp_path / "report.html")
+    assert report.features[0]._histograms.good == counted([5, 6] * 12)
+
+
+def test_a_page_without_histograms_still_counts_the_bad_ids(tmp_path):
+    shard = write_shard(tmp_path / "p.tfrecord", [{"inputs": [1, -3, 9, 9, 2]}])
+    assert "1 negative, 2 too large" in render_page(audit(shard, vocab_size=5))
 
 
 def test_an_audit_without_a_page_gathers_no_histograms(tmp_path):

@@ -29,12 +29,13 @@ class _Entries(NamedTuple):
 
 
 def count_ordinary(
-    block: bytes, offsets: List[int], feature_named: Callable[[bytes], Optional[FeatureTotals]]
+    block: bytes, offsets: List[int], feature_named: Callable[[bytes], Optional[FeatureTotals]], left_out: List[int]
 ) -> Array:
     """`offsets` holds each record's start, and the last one's end. Returns which records it counted."""
     data = np.frombuffer(block + bytes(_SLACK), np.uint8)
     bounds = np.array(offsets)
     ordinary = np.ones(len(offsets) - 1, bool)
+    ordinary[left_out] = False
     entries = _walk(data, bounds[:-1] + HEADER_BYTES, bounds[1:] - (FRAME_BYTES - HEADER_BYTES), ordinary)
     columns = []
     for name, chosen in _by_name(data, entries, ordinary):

@@ -1,5 +1,6 @@
 """The fallback's side of the interface in ../engine.py."""
 
+import struct
 from array import array
 from typing import Any, List, Optional, Set, Tuple
 
@@ -15,6 +16,7 @@ from t2t_guard.formatting import feature_name, is_utf8
 
 _BLOCK_BYTES = 512 * 2**10
 _BULK_PAYS_FROM = 2048  # Bytes of records.
+_unpack_checksum = struct.Struct("<I").unpack_from
 _RECORD_NOTES = (faults.EMPTY_RECORD, faults.VALUE_FIRST, faults.LONG_LENGTH, faults.STRAY_BYTES)
 
 
@@ -47,11 +49,14 @@ class FallbackScanner:
 
     def _check_block(self, block: bytes, offsets: List[int], first_record: int, offset: int) -> None:
         unchecked: Any = range(len(offsets) - 1)
-        if offsets[-1] >= _BULK_PAYS_FROM and not self._spec.histograms:
-            unchecked = (~bulk.count_ordinary(block, offsets, self._feature)).nonzero()[0].tolist()
+        step, drawn = self._spec.sample_step, set()
+        if self._spec.histograms:  # As in native/framing.h.
+            drawn = {index for index in unchecked if not _unpack_checksum(block, offsets[index + 1] - 4)[0] % step}
+        if offsets[-1] >= _BULK_PAYS_FROM and len(drawn) < len(unchecked):
+            unchecked = (~bulk.count_ordinary(block, offsets, self._feature, list(drawn))).nonzero()[0].tolist()
         for index in unchecked:
             start, end = offsets[index : index + 2]
-            self._counter.begin_record(first_record + index, offset + start)
+            self._counter.begin_record(first_record + index, offset + start, step if index in drawn else 0)
             notes = self._check_record(block[start + HEADER_BYTES : end - 4])
             errors = self._counter.end_record(*(note for note in _RECORD_NOTES if note in notes))
             if errors and self._spec.repair_mode:
@@ -65,7 +70,10 @@ class FallbackScanner:
         if len(name) > MAX_NAME_BYTES and all(rule.name != feature_name(name) for rule in self._spec.rules):
             self._counter.features_overflowed = True
             return None
-        return self._counter.feature(feature_name(name), in_lists)
+        feature = self._counter.feature(feature_name(name), in_lists)
+        if feature:
+            feature.sample_step = self._spec.sample_step
+        return feature
 
     def _check_record(self, payload: bytes) -> Set[Fault]:
         notes: Set[Fault] = set()

@@ -91,12 +91,33 @@ void check_example(scanner *s, span payload) {
     if (odd.stray_bytes) report(s, NULL, STRAY_BYTES);
 }
 
-feature *take_usual_entry(scanner *s, span *map, span *value, size_t place) {
+feature *take_usual_entry(scanner *s, span *map, span *value) {
     span name;
     bool is_odd = false;
     if (!take_entry(map, &name, value, &is_odd, &is_odd) || is_odd) return NULL;
-    feature **expected = &s->expected[place % EXPECTED_FEATURES], *f = *expected;
-    if (f && f->name_size == span_size(name) && !memcmp(f->name, name.at, f->name_size)) return f;
-    f = scanner_feature(s, name, false);
-    return f && f->name_is_utf8 ? *expected = f : NULL;
+    feature *f = scanner_feature(s, name, false);
+    if (!f || !f->name_is_utf8) return NULL;
+    if (!f->usual_bit) {
+        if (s->usual_count == USUAL_FEATURES) return NULL;
+        f->usual_bit = 1ull << s->usual_count;
+        s->usual[s->usual_count++] = f;
+        if (f->partner) s->partnered |= f->usual_bit;
+    }
+    if (f->name_size <= MAX_KEY_NAME) *guess_for(s, name.at, f->name_size) = f;
+    return f;
+}
+
+void check_unfamiliar(scanner *s, uint64_t uncounted, uint64_t suspect) {
+    s->long_length = false;
+    for (size_t i = 0; i < s->present_count; i++) {
+        feature *f = s->present[i];
+        if (!(f->usual_bit & uncounted)) continue;
+        span run = {f->min < 0 ? only_run(f->value, INTEGERS) : NULL, f->value.end};
+        if (!run.at || !check_padded_run(s, f, run)) check_feature(s, f);
+        else if (!f->partner && has_quiet_length(f) && opens_with_word(f, run)) suspect &= ~f->usual_bit;
+    }
+    for (size_t i = 0; i < s->present_count; i++) {
+        if (s->present[i]->usual_bit & suspect) note_signs(s, s->present[i]);
+    }
+    if (s->long_length) report(s, NULL, LONG_LENGTH);
 }

@@ -6,35 +6,36 @@ enum { HISTOGRAM_REACH = 4 };
 static void update_window(feature *f) {
     int64_t low = f->min_non_negative, high = f->max < WINDOW_MAX ? f->max : WINDOW_MAX;
     if (f->is_id && high >= f->rule.bound) high = f->rule.bound - 1;
-    f->is_plain = low <= high && f->min >= 0 && !f->histograms;
     if (low > high) return; /* It was empty before too: a window only grows. */
-    f->window.low = (int32_t)low;
-    f->window.high = (int32_t)high;
-    for (int i = 0; i < 3; i++) {
-        f->window.low_digits[i] = (uint32_t)(low >> 7 * i & 0x7f) * 0x01010101u;
-        f->window.high_digits[i] = (uint32_t)(high >> 7 * i & 0x7f) * 0x01010101u;
-    }
+    f->window = window_between((int32_t)low, (int32_t)high);
+    f->is_plain = true;
+    bool is_lowest_good = !f->is_id || !is_bad_id(&f->rule, f->min);
+    f->ignored = f->min < 0 && f->min >= -128 && is_lowest_good ? (uint8_t)f->min : 0;
 }
 
-static void add_to_histogram(histogram *h, int64_t value) {
+static void add_to_histogram(histogram *h, int64_t value, int64_t count) {
     for (; value >> h->shift >= HISTOGRAM_BINS; h->shift++) {
         for (int i = 0; i < HISTOGRAM_BINS; i++) {
             h->bins[i] = i < HISTOGRAM_BINS / 2 ? h->bins[2 * i] + h->bins[2 * i + 1] : 0;
         }
     }
-    h->bins[value >> h->shift]++;
+    h->bins[value >> h->shift] += count;
 }
 
-static void gather_histograms(feature *f, list values) {
+/* A record of the sample stands for `weight` records. */
+static void draw_good_ids(feature *f, list values, int64_t weight) {
     histograms *h = f->histograms;
-    add_to_histogram(&h->lengths, f->layout.length);
+    add_to_histogram(&h->lengths, f->length, weight);
     for (int64_t id; next_id(&values, &id);) {
-        if (id >= 0 && id < f->rule.bound) add_to_histogram(&h->good, id);
-        else if (!is_bad_id(&f->rule, id)) continue;
-        else if (id < 0) h->negative++;
-        else if (id / HISTOGRAM_REACH < f->rule.bound) add_to_histogram(&h->past_bound, id);
-        else h->far_past_bound++;
+        if (id >= 0 && id < f->rule.bound) add_to_histogram(&h->good, id, weight);
     }
+}
+
+static void draw_bad_ids(feature *f, int64_t id, int64_t count) {
+    histograms *h = f->histograms;
+    if (id < 0) h->negative += count;
+    else if (id / HISTOGRAM_REACH < f->rule.bound) add_to_histogram(&h->past_bound, id, count);
+    else h->far_past_bound += count;
 }
 
 static void add_context(event *e, const feature *f) {
@@ -54,6 +55,7 @@ HOT void note_bad_ids(scanner *s, feature *f, fault g, int64_t position, int64_t
     seen->ids += count;
     seen->low = id < seen->low ? id : seen->low;
     seen->high = id > seen->high ? id : seen->high;
+    if (f->histograms) draw_bad_ids(f, id, count);
 
     if (!has_bad_ids(s, f)) f->bad_id_kinds = 0;
     f->bad_serial = s->serial;
@@ -104,7 +106,7 @@ fault check_ids(scanner *s, feature *f, list values) {
         f->max = max;
         update_window(f);
     }
-    if (f->histograms) gather_histograms(f, values);
+    if (f->histograms && s->is_drawn) draw_good_ids(f, values, s->options.sample_step);
     bool is_padding = true; /* Whether the current run of one value lies where padding belongs. */
     for (int64_t position = 0, before = 0; any_bad && next_id(&values, &id); position++, before = id) {
         if (position && id != before) {
@@ -132,7 +134,7 @@ HOT int64_t padding_at(const uint8_t *at) {
 }
 
 bool check_padded_run(scanner *s, feature *f, span run) {
-    if (f->histograms) return false;
+    if (f->histograms && s->is_drawn) return false;
     int64_t lead = 0, trail = 0, lead_id = 0, trail_id = 0, final_eos = 0;
     if (span_size(run) >= MAX_VARINT_BYTES && (lead_id = padding_at(run.at)) != 0) {
         for (; span_size(run) >= MAX_VARINT_BYTES && padding_at(run.at) == lead_id; lead++) {
@@ -156,6 +158,7 @@ bool check_padded_run(scanner *s, feature *f, span run) {
     int64_t trail_start = lead + between;
     f->layout = (layout){trail_start + trail + final_eos, 0, 0, 0};
     count_sequence(f, f->layout.length);
+    f->is_plain = !lead && !trail && f->window.low <= f->window.high;
     f->between_runs = run;
     f->has_final_eos = final_eos;
     f->has_ignore_index = lead_id == IGNORE_INDEX || trail_id == IGNORE_INDEX;

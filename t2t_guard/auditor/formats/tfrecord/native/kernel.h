@@ -1,4 +1,4 @@
-/* The two inner loops, once per instruction set. */
+/* The inner loops, once per instruction set. */
 #ifndef T2T_KERNEL_H
 #define T2T_KERNEL_H
 
@@ -6,29 +6,61 @@
 
 /* Ids of up to three varint bytes are compared as they lie, without being decoded. */
 #define WINDOW_MAX ((1 << 21) - 1)
-/* count_within may read the byte before its run, and this many after it. */
-#define KERNEL_OVERREAD 66
+/* A count may read the byte before its run, and this many after it. */
+#define KERNEL_OVERREAD 74
+
+/* Two forms of window are quicker to test: one below 128, and one from below 128 to 16,384 or more. */
+typedef enum { ANY_WINDOW, ONE_DIGIT, THREE_DIGITS } window_form;
 
 typedef struct {
     int32_t low, high; /* Inclusive. Empty when low > high. */
     /* Their 7-bit digits, least significant first, each repeated in four bytes. */
     uint32_t low_digits[3], high_digits[3];
+    window_form form;
+    uint32_t quick_limits[4]; /* What those two forms compare with, likewise repeated. */
 } id_window;
 
+/* Up to 32 expected bytes. Those marked in `lengths` are larger by a number that comes with each match. */
+enum { PATTERN_BYTES = 32 };
+typedef struct {
+    uint8_t bytes[PATTERN_BYTES], mask[PATTERN_BYTES], lengths[PATTERN_BYTES];
+} pattern;
+
+typedef struct {
+    ptrdiff_t values, ignored;
+} label_count;
+
 typedef uint32_t crc_function(const uint8_t *data, size_t size);
+typedef bool match_function(const uint8_t *at, const pattern *p, uint8_t more);
 /* How many varints a packed run holds if all lie in the window; else -1, also when unsure.
    The window is not empty. The bytes at run[-1] and run[size - 1] each end a varint. */
 typedef ptrdiff_t count_function(const uint8_t *run, size_t size, const id_window *window);
+/* The same for labels, which may also be one value from -128 to -1, given by its low byte.
+   That takes ten bytes: the low byte, eight times ff, and 01. */
+typedef label_count label_function(const uint8_t *run, size_t size, const id_window *window, uint8_t ignored);
 
 struct scanner;
+typedef size_t scan_function(struct scanner *s, const uint8_t *data, size_t size, size_t stop);
 
 typedef struct {
     const char *name;
     crc_function *crc32c;
     count_function *count_within;
-    /* framing.h's loop, with those two compiled into it. */
-    size_t (*scan_records)(struct scanner *s, const uint8_t *data, size_t size, size_t stop);
+    label_function *count_labels;
+    /* framing.h's loops, with the checksum and the count compiled into them. */
+    scan_function *scan_records, *skim_records;
 } kernel;
+
+HOT bool matches_by_words(const uint8_t *at, const pattern *p, uint8_t more) {
+    uint64_t differs = 0, added = more * 0x0101010101010101ull;
+    for (int i = 0; i < PATTERN_BYTES; i += 8) {
+        differs |= (load64(at + i) ^ (load64(p->bytes + i) + (added & load64(p->lengths + i)))) & load64(p->mask + i);
+    }
+    return !differs;
+}
+
+/* 0 <= low <= high <= WINDOW_MAX. */
+id_window window_between(int32_t low, int32_t high);
 
 /* Fills the checksum tables. Call it once, before anything else. */
 void kernels_init(void);

@@ -1,6 +1,6 @@
 /* x86-64 with AVX-512 and its carry-less multiply: Ice Lake, Zen 4 and later. */
 #include "crc32c.h"
-#include "framing.h"
+#include "skim.h"
 
 #if defined(__x86_64__) && (__GNUC__ >= 9 || __clang_major__ >= 9) && !defined(_WIN32)
 
@@ -101,13 +101,18 @@ AVX512 static ptrdiff_t count_within(const uint8_t *run, size_t size, const id_w
 }
 
 AVX512 FLATTEN static size_t scan_records(scanner *s, const uint8_t *data, size_t size, size_t stop) {
-    return scan_records_with(crc32c, count_within, s, data, size, stop);
+    return scan_records_with(crc32c, matches_by_words, count_within, s, data, size, stop);
+}
+
+AVX512 FLATTEN static size_t skim_records(scanner *s, const uint8_t *data, size_t size, size_t stop) {
+    return skim_records_with(crc32c, matches_by_words, count_within, s, data, size, stop);
 }
 
 const kernel *kernel_avx512(void) {
-    static const kernel avx512 = {"avx512", crc32c, count_within, scan_records};
+    static kernel avx512 = {"avx512", crc32c, count_within, NULL, scan_records, skim_records};
     if (!supported()) return NULL;
     fill_tables();
+    avx512.count_labels = kernel_avx2()->count_labels;
     return &avx512;
 }
 

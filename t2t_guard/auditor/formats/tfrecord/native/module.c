@@ -53,12 +53,12 @@ static PyObject *scanner_object_new(PyTypeObject *type, PyObject *args, PyObject
     const char *kernel_name;
     PyObject *rules, *kinds;
     long long max_events, error_kinds;
-    int want_histograms, mend;
-    if (!PyArg_ParseTuple(args, "sO!O!LLpi", &kernel_name, &PyTuple_Type, &rules, &PyTuple_Type, &kinds, &error_kinds,
-                          &max_events, &want_histograms, &mend)) {
+    int sample_step, mend;
+    if (!PyArg_ParseTuple(args, "sO!O!LLii", &kernel_name, &PyTuple_Type, &rules, &PyTuple_Type, &kinds, &error_kinds,
+                          &max_events, &sample_step, &mend)) {
         return NULL;
     }
-    options chosen = {kernel_named(kernel_name), max_events, want_histograms, (mend_mode)mend, {0}, (uint64_t)error_kinds};
+    options chosen = {kernel_named(kernel_name), max_events, sample_step, (mend_mode)mend, {0}, (uint64_t)error_kinds};
     for (int i = 0; i < FAULTS && !PyErr_Occurred(); i++) {
         PyObject *kind = PyTuple_GetItem(kinds, i);
         if (kind) chosen.kind_of[i] = (uint64_t)PyLong_AsLongLong(kind);
@@ -129,7 +129,10 @@ static PyObject *name_of(const feature *f) {
     return PyBytes_FromStringAndSize((const char *)f->name, (Py_ssize_t)f->name_size);
 }
 
+/* None if it is empty, as most are where shards are small. */
 static PyObject *bins_of(const histogram *h) {
+    static const histogram empty;
+    if (!memcmp(h->bins, empty.bins, sizeof empty.bins)) Py_RETURN_NONE;
     return Py_BuildValue("iN", h->shift, numbers(h->bins, HISTOGRAM_BINS));
 }
 

@@ -9,7 +9,7 @@ scanner *scanner_new(options options, size_t rule_count) {
     size_t capacity = 2 * rule_count + MAX_OTHER_FEATURES;
     s->options = options;
     s->features = malloc(capacity * sizeof *s->features);
-    s->present = malloc(capacity * sizeof *s->present);
+    s->present = malloc((capacity + 1) * sizeof *s->present);
     if (s->features && s->present) return s;
     scanner_free(s);
     return NULL;
@@ -55,18 +55,21 @@ static feature **bucket_of(scanner *s, span name) {
     return &s->buckets[hash % NAME_BUCKETS];
 }
 
-static entry_pattern pattern_for(span name) {
-    entry_pattern p = {.words = {1}}; /* With no mask, this matches nothing. */
-    uint8_t bytes[sizeof p.words] = {TAG_1, 0, TAG_1, (uint8_t)span_size(name)}, mask[sizeof p.masks] = {0};
-    if (span_size(name) > sizeof bytes - 4) return p;
-    p.name_size = span_size(name);
-    memcpy(bytes + 4, name.at, p.name_size);
-    memset(mask, 0xff, 4 + p.name_size);
-    mask[1] = 0x80; /* Any size of one byte. */
-    memcpy(p.words, bytes, sizeof bytes);
-    memcpy(p.masks, mask, sizeof mask);
-    p.lengths = 0x000a021a0412ull - (p.name_size + 8) * ENTRY_LENGTH_STEP;
-    return p;
+/* An entry of ids under 128 bytes long is `0a size`, the key `0a name_size name`, and `12 n+4 1a n+2 0a n` before
+   n bytes of ids. Its pattern is for an n of 1. The key's takes in the 12. */
+static void set_patterns(feature *f) {
+    size_t size = f->name_size;
+    if (size > MAX_KEY_NAME) return;
+    uint8_t entry[MAX_KEY_NAME + 10] = {TAG_1, (uint8_t)(size + 9), TAG_1, (uint8_t)size};
+    memcpy(entry + 4, f->name, size);
+    memcpy(entry + 4 + size, (uint8_t[]){TAG_2, 5, TAG_3, 3, TAG_1, 1}, 6);
+    memcpy(f->key.bytes, entry + 2, size + 3);
+    memset(f->key.mask, 0xff, size + 3);
+    if (size > MAX_SHORT_NAME) return;
+    pattern *p = &f->short_entry;
+    memcpy(p->bytes, entry, size + 10);
+    memset(p->mask, 0xff, size + 10);
+    p->lengths[1] = p->lengths[size + 5] = p->lengths[size + 7] = p->lengths[size + 9] = 0xff;
 }
 
 static feature *add_feature(scanner *s, span name, bool in_lists) {
@@ -78,11 +81,12 @@ static feature *add_feature(scanner *s, span name, bool in_lists) {
     f->name = (uint8_t *)(f + 1);
     f->name_size = span_size(name);
     memcpy(f->name, name.at, f->name_size);
-    f->pattern = pattern_for(name);
+    set_patterns(f);
     f->name_is_utf8 = is_utf8(name);
     f->in_lists = in_lists;
     f->min = f->min_non_negative = f->min_length = INT64_MAX;
     f->quiet_span = UINT64_MAX;
+    f->highest_filler = -1;
     f->max = INT64_MIN;
     f->window.low = 1;
     f->rule.eos = -1;
@@ -103,7 +107,10 @@ static void set_quiet_range(feature *f) {
     if (r->usual_length >= 0 && r->usual_length < high) high = r->usual_length;
     f->quiet_length = low <= high ? low : INT64_MAX;
     f->quiet_span = low <= high ? (uint64_t)(high - low) : 0;
-    for (size_t i = 0; i < r->filler_count; i++) f->starts_filler[r->fillers[i] & 0x7f] = true;
+    for (size_t i = 0; i < r->filler_count; i++) {
+        f->starts_filler[r->fillers[i] & 0x7f] = true;
+        if (r->fillers[i] > f->highest_filler) f->highest_filler = r->fillers[i];
+    }
 }
 
 void scanner_link_partners(scanner *s) {
@@ -124,7 +131,7 @@ void scanner_add_rule(scanner *s, span name, rule rule) {
         f->rule = rule;
         set_quiet_range(f);
         f->rule.allowed = malloc((rule.allowed_count + 1) * sizeof *rule.allowed);
-        bool is_drawn = s->options.want_histograms && f->is_id;
+        bool is_drawn = s->options.sample_step && f->is_id;
         if (is_drawn) f->histograms = calloc(1, sizeof *f->histograms);
         if (!f->rule.allowed || (is_drawn && !f->histograms)) {
             s->out_of_memory = true;

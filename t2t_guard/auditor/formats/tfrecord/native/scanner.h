@@ -8,7 +8,9 @@ enum { HEADER_BYTES = 12, FOOTER_BYTES = 4 };
 enum { IGNORE_INDEX = -100 };
 /* Features without a rule are tracked up to these limits, so that memory stays bounded. */
 enum { MAX_OTHER_FEATURES = 4096, MAX_NAME_BYTES = 1024 };
-enum { CONTEXT_RADIUS = 6, HISTOGRAM_BINS = 128, NAME_BUCKETS = 512, EXPECTED_FEATURES = 16 };
+enum { CONTEXT_RADIUS = 6, HISTOGRAM_BINS = 128, NAME_BUCKETS = 512 };
+enum { MAX_KEY_NAME = PATTERN_BYTES - 3, MAX_SHORT_NAME = PATTERN_BYTES - 10 }; /* That fit their patterns. */
+enum { USUAL_FEATURES = 64, GUESS_BITS = 8 };
 
 typedef enum {
     NO_FAULT = -1,
@@ -60,24 +62,15 @@ typedef struct {
     int64_t length, lead, trail_start, trail_end;
 } layout;
 
-/* The bytes of a map entry under 128 bytes long, up to its ids: `0a size 0a name_size name`, as masked
-   words, then `12 n+4 1a n+2 0a n`, which is `lengths + size * ENTRY_LENGTH_STEP`. */
-typedef struct {
-    uint64_t words[2], masks[2], lengths;
-    size_t name_size;
-} entry_pattern;
-#define ENTRY_LENGTH_STEP 0x010001000100ull
-
 typedef struct feature {
     /* Counted over all records. */
     id_window window; /* Ids in here are good, and change neither min nor max. */
-    bool is_plain;    /* It has a window, has never been negative, and needs no histograms. */
+    bool is_plain;    /* It has a window, and its last sequence had no padding. */
+    uint8_t ignored;  /* With a window: the low byte of `min`, if that is good and from -128 to -1. Else 0. */
     int64_t records, ids, min_length, max_length, min, max, min_non_negative;
     /* In the current record. */
     int64_t serial, length; /* The length is -1 unless it holds integers. */
     span value;
-    const uint8_t *run; /* Where its ids start, if the value is known to be one packed run; else NULL. */
-    int64_t familiar_ids; /* How many, if all lie in the window; else -1. */
     fault duplicate;
     int64_t bad_serial; /* Of the last record in which it had bad ids, */
     uint64_t bad_id_kinds; /* and their kinds. */
@@ -88,13 +81,17 @@ typedef struct feature {
     /* Fixed. */
     uint8_t *name;
     size_t name_size;
-    entry_pattern pattern;
+    pattern key, short_entry; /* See set_patterns. */
+    uint64_t usual_bit;       /* For its place in the scanner's `usual`; 0 if it has none. */
     bool in_lists; /* Of a SequenceExample. */
     bool name_is_utf8, has_rule, is_id;
     rule rule;
     const struct feature *partner;
     int64_t quiet_length; /* A length from this, up to quiet_span more, is no sign. */
     uint64_t quiet_span;
+    int64_t skim_length; /* Likewise for a skim; see set_skim_lengths. */
+    uint64_t skim_span;
+    int64_t highest_filler;
     bool starts_filler[128]; /* By an id's lowest seven bits. */
     size_t index;
     struct feature *next_in_bucket;
@@ -123,7 +120,7 @@ typedef enum { MEND_OFF, MEND_DROP, MEND_PAD, MEND_STRIP } mend_mode;
 typedef struct {
     const kernel *kernel;
     int64_t max_events; /* For errors, and again for warnings. */
-    bool want_histograms;
+    int64_t sample_step; /* Histograms draw one record in so many, a power of two. With 0 there are none. */
     mend_mode mend;
     uint64_t kind_of[FAULTS], error_kinds; /* Each kind is one bit. */
 } options;
@@ -134,11 +131,14 @@ typedef struct scanner {
 
     feature **features, **present; /* All that were met; those of the current record. */
     size_t feature_count, ruled_count, present_count;
-    feature *buckets[NAME_BUCKETS], *expected[EXPECTED_FEATURES];
+    feature *buckets[NAME_BUCKETS];
+    feature *usual[USUAL_FEATURES], *guesses[1 << GUESS_BITS]; /* Those that the quick walk knows. */
+    size_t usual_count;
+    uint64_t partnered; /* The bits of those that have a partner. */
 
     int64_t serial, record, offset; /* Of the current record. */
     uint64_t record_kinds;
-    bool long_length;
+    bool long_length, is_drawn;
     const uint8_t *readable_end;
 
     int64_t counts[MAX_KINDS], bad_records, errors_kept, warnings_kept;

@@ -6,12 +6,21 @@
 /* Call it once every feature of the record has its length. */
 void note_signs(scanner *s, feature *f);
 
-/* The same, quickly, for a feature of a usual Example. */
-HOT void note_usual_signs(scanner *s, feature *f) {
-    bool is_quiet = f->run && (uint64_t)f->length - (uint64_t)f->quiet_length <= f->quiet_span &&
-                    !f->starts_filler[*f->run & 0x7f] &&
-                    (!f->partner || (f->partner->length == f->length && !f->rule.points_into_partner));
-    if (!LIKELY(is_quiet)) note_signs(s, f);
+/* The quick tests below say "no" when unsure. */
+
+HOT bool has_quiet_length(const feature *f) { return (uint64_t)f->length - (uint64_t)f->quiet_length <= f->quiet_span; }
+
+/* Whether the first or second id of a packed run is no filler. Many sequences start with a special token. */
+HOT bool opens_with_word(const feature *f, span run) {
+    if (LIKELY(!f->starts_filler[*run.at & 0x7f])) return true;
+    while (*run.at++ >= 0x80) continue;
+    return run.at < run.end && !f->starts_filler[*run.at & 0x7f];
+}
+
+HOT bool suits_partner(const scanner *s, const feature *f) {
+    const feature *partner = f->partner;
+    if (partner->serial != s->serial) return true;
+    return f->rule.points_into_partner ? f->max < partner->length : f->length == partner->length;
 }
 
 #endif

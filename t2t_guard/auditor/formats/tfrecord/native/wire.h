@@ -44,6 +44,16 @@ HOT uint64_t load64(const uint8_t *at) {
     return word;
 }
 
+HOT unsigned lowest_bit(uint64_t bits) {
+#if defined(__GNUC__)
+    return (unsigned)__builtin_ctzll(bits);
+#else
+    unsigned index = 0;
+    while (!(bits >> index & 1)) index++;
+    return index;
+#endif
+}
+
 /* TensorFlow matches tags as single bytes, so a padded tag is not the same tag. */
 HOT bool take_tag(span *s, uint8_t tag) {
     if (span_empty(*s) || *s->at != tag) return false;
