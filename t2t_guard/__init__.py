@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, List
 if TYPE_CHECKING:
     from t2t_guard.api import audit as audit
     from t2t_guard.audit_records import AuditRecords as AuditRecords
+    from t2t_guard.auditor.report import Report as Report
     from t2t_guard.errors import AuditError as AuditError
     from t2t_guard.errors import BadIdError as BadIdError
     from t2t_guard.guards.batches import guard_collate as guard_collate
@@ -28,6 +29,7 @@ _HOME_OF = {
     "AuditRecords": "audit_records",
     "BadIdError": "errors",
     "IdRule": "rules",
+    "Report": "auditor.report",
     "TokenGuardMixin": "t2t.mixin",
     "audit": "api",
     "check_node_ids": "guards.graphs.dgl",

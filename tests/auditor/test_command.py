@@ -170,3 +170,50 @@ def test_a_pipe_gets_no_progress_bar_even_when_colour_is_forced(tmp_path):
         shard.truncate(2**30)
     outcome = run_audit(tmp_path, env={**os.environ, "FORCE_COLOR": "1", "TERM": "xterm"})
     assert (outcome.returncode, outcome.stderr, "\x1b" in outcome.stdout) == (1, "", False)
+
+
+@posix_only
+@pytest.mark.parametrize("closed", [">&-", "2>&-", ">&- 2>&-"])
+@pytest.mark.parametrize(("flag", "code"), [("--allow=inputs=-1", 0), ("--strict", 1), ("--vocab_sise=5", 2)])
+def test_a_closed_stream_leaves_the_exit_code_as_it_was(leaky, closed, flag, code):
+    assert subprocess.run(["sh", "-c", f'"$@" {closed}', "sh", *AUDIT_COMMAND, leaky, flag]).returncode == code
+
+
+def test_an_internal_error_is_not_taken_for_bad_data(leaky):
+    program = "import sys, heapq; del heapq.nsmallest; from t2t_guard.cli import main; sys.exit(main())"
+    outcome = subprocess.run([sys.executable, "-c", program, leaky], capture_output=True, text=True)
+    assert (outcome.returncode, outcome.stderr.count("\n"), "internal error" in outcome.stderr) == (2, 1, True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_flagfile_holds_one_flag_a_line(leaky, encoding):
+    write(leaky / "inner flags", b"--allow inputs=-1\n")
+    text = f"# The data\r\n--data_dir={leaky}\r\n\r\n  --flagfile {leaky / 'inner flags'}\r\n"
+    path = write(leaky / "flags.txt", text.encode(encoding))
+
+    assert run_audit("--flagfile", path).returncode == 0
+    assert audit(leaky, flagfile=path, vocab_size=50).counts.keys() == {"id_too_large"}
+
+
+def test_a_flagfile_that_names_itself_is_an_error(tmp_path):
+    path = write(tmp_path / "flags", f"--flagfile={tmp_path / 'flags'}".encode())
+    assert "names itself" in run_audit(f"--flagfile={path}").stderr
+
+
+def test_the_table_cuts_no_number_and_says_which_rows_it_leaves_out(tmp_path):
+    write(tmp_path / SHARD, [{"inputs": [-(2**63), 2**63 - 1], **{f"{'long_' * 9}{i}": [i] for i in range(20)}}])
+    printed = run_audit(tmp_path, env={**os.environ, "COLUMNS": "30"}).stdout
+    assert f"{-(2**63)}  {2**63 - 1}" in printed and "... and 9 more features" in printed
+
+
+def test_a_file_that_grows_while_it_is_read_is_not_clean(tmp_path, monkeypatch):
+    shard = write(tmp_path / SHARD, good_records(5))
+
+    def grow(meter, size):
+        if size:
+            with open(shard, "ab") as stream:
+                stream.write(framed([5, 1]) if shard.stat().st_size < 1000 else b"")
+
+    monkeypatch.setattr("t2t_guard.auditor.run.threads.Meter.add", grow)
+    report = audit(tmp_path, vocab_size=100)
+    assert (report.status, "changed while" in report.unchecked[0].reason) == ("incomplete", True)

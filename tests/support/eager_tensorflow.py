@@ -64,6 +64,11 @@ def write(path, examples, compression):
             writer.write(tf.train.Example(features={"feature": features}).SerializeToString())
 
 
+def write_dataset(path, payloads, compression):
+    tf = _tf()
+    tf.data.experimental.TFRecordWriter(str(path), compression).write(tf.data.Dataset.from_tensor_slices(payloads))
+
+
 class _Remote:
     def __init__(self, pool):
         self._pool = pool

@@ -106,10 +106,12 @@ def _partner(name: str, tokens: Collection[str], stats: Stats, role: str) -> Opt
     own, other = stats[name], stats[partner]
     if role == roles.LABEL and own.max_length <= 1:
         return None
-    # A square mask, or several types or positions for each token.
-    factor = own.max_length // max(1, other.max_length)
-    is_wider = factor > 2 and own.max_length % other.max_length == 0 and own.min_length % max(1, other.min_length) == 0
-    return None if is_wider and own.min_length > 2 * other.min_length else partner
+    lengths, expected = (own.min_length, own.max_length), (other.min_length, other.max_length)
+    if role == roles.MASK:
+        is_wider = other.max_length > 2 and lengths == (expected[0] ** 2, expected[1] ** 2)  # A square mask.
+    else:  # Some models give each token several types or positions.
+        is_wider = role != roles.LABEL and any(lengths == (n * expected[0], n * expected[1]) for n in (3, 4, 7))
+    return None if is_wider else partner
 
 
 def _lengths_must_agree(name: str, role: str, stats: Stats) -> bool:

@@ -33,7 +33,7 @@ _NAMED_LIKE_DATA = re.compile(
 _BINARY_EXTENSION = re.compile(r"\.(bin|np[yz]|parquet|arrow|array_?record|ds|mds|pt|h5|hdf5|pkl|zst|gz|tar|zip)\b")
 _TEXT_NAME = re.compile(r"\.(txt|text|csv|tsv|md|log|raw|xml|sgm|src|tgt|(?!pt|h5|ds|gz|xz)[a-z]{2})$", re.I)
 _COMPRESSION = re.compile(r"\.(gz|bz2|xz|zstd?|lz4)$")
-_IDS_IN_TEXT = re.compile(rb'(input|token)_ids"\s*:\s*\[|\A[^\n]*\b(input|token)_ids\b[^\n]*\n[^\n]*[0-9][, ]+[0-9]')
+_IDS_IN_TEXT = re.compile(rb'(input|token)_ids"\s*:\s*\[|\A[^\n]*\b(input|token)_ids\b[^\n]*\n[^\n]*[0-9][, ]+-?[0-9]')
 
 
 def judge(listing: Listing, name: str) -> Union[PassedOver, Unchecked]:

@@ -37,15 +37,8 @@ class Loss:
             self._bytes += size
             self._bytes_lost += size if scan.is_foreign else size * scan.lost_bytes // max(1, scan.end)
         self._check("are damaged or missing")
-        # Mapping them to the unknown id would drop nothing, and be just as wrong.
-        too_large = (s.evidence.get(Group.PAST_BOUND) for _, scan in scans for s in scan.tally.features.values())
-        self._past_bound = min(
-            sum(seen.records for seen in too_large if seen),
-            sum(s.tally.counts.get("id_too_large", 0) for _, s in scans),
-        )
-        if 10 * self._past_bound > self._records and not is_forced:
-            counted = f"{self._past_bound:,} of the {plural(self._records, 'record')} of {split}"
-            raise AuditError(f"{counted} hold ids past the bound, so the bound is probably wrong. {_NEXT}")
+        if not is_forced:
+            _refuse_many_past_the_bound(split, scans)
 
     def add(self, records: int, size: int) -> None:
         with self._lock:
@@ -64,6 +57,21 @@ class Loss:
             if 10 * lost > total and not self._is_forced:
                 counted = f"at least {lost:,} of its {plural(total, unit)} {fate}"
                 raise AuditError(f"a repair would lose over a tenth of {self._split}: {counted}. {_NEXT}")
+
+
+def _refuse_many_past_the_bound(split: str, scans: List[Tuple[Shard, FileScan]]) -> None:
+    """Mapping them to the unknown id would drop nothing, and be just as wrong."""
+    stats = [one for _, scan in scans for one in scan.tally.features.values()]
+    past = [one.evidence[Group.PAST_BOUND] for one in stats if Group.PAST_BOUND in one.evidence]
+    if scans and scans[0][0].unit == "stream":  # It is one record, so its ids count.
+        count, total, unit = sum(seen.ids for seen in past), sum(one.ids for one in stats), "id"
+    else:
+        too_large = sum(scan.tally.counts.get("id_too_large", 0) for _, scan in scans)
+        count = min(too_large, sum(seen.records for seen in past))
+        total, unit = sum(scan.records for _, scan in scans), "record"
+    if 10 * count > total:
+        counted = f"{count:,} of the {plural(total, unit)} of {split}"
+        raise AuditError(f"{counted} reach past the bound, so the bound is probably wrong. {_NEXT}")
 
 
 def losses_by_split(result: DatasetResult, is_forced: bool) -> Dict[str, Loss]:

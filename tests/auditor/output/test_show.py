@@ -43,3 +43,16 @@ def test_a_findings_context_is_short_and_its_subwords_are_unescaped(tmp_path):
 
     (finding,) = audit(tmp_path).findings
     assert finding.context == "... the the the snake_case >>-1<< café the the the ..."
+
+
+def test_a_class_label_that_the_audit_leaves_unchecked_is_not_bad_when_shown(tmp_path):
+    shard = write(tmp_path / SHARD, [{"inputs": [5, 1], "targets": [500]}] * 2)
+    write_vocab(tmp_path)
+    shown = run_audit("--show", f"{shard}:1")
+    assert (shown.returncode, run_audit(tmp_path).returncode, "id_too_large" in shown.stdout) == (3, 3, False)
+
+
+def test_a_warning_about_the_shown_record_counts_under_strict(tmp_path):
+    shard = write(tmp_path / SHARD, [{"input_ids": [5, 60], "labels": labels} for labels in ([5, 60], [-100, -100])])
+    flags = [[f"--show={shard}:{number}", *strict] for strict in ([], ["--strict"]) for number in (0, 1)]
+    assert [run_audit("--vocab_size=100", *some).returncode for some in flags] == [0, 0, 0, 1]

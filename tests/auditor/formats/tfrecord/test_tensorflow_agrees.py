@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from t2t_guard import audit
+from t2t_guard.auditor.formats.tfrecord import faults
 from t2t_guard.auditor.formats.tfrecord.engine import scanner_names
 from tests.support.eager_tensorflow import RAISED
 from tests.support.records import SHARD, flipped, framed, good_records, split_records, write
@@ -17,7 +18,6 @@ from tests.support.spellings import EXAMPLES, RAISES, SEQUENCE_EXAMPLES
 from tests.support.strategies import ID_FEATURES, datasets, mangled, readable_payload, seeded
 
 RANDOMS = st.randoms(use_true_random=True)
-ID_NAMES = {name.encode() for name in ID_FEATURES}
 
 
 @pytest.mark.parametrize("name", [name for name, case in EXAMPLES.items() if case.tensorflow is not None])
@@ -40,6 +40,7 @@ def expected_findings(ids, bound, allowed):
         if 0 <= value < bound or value in allowed:
             continue
         touches_an_end = {value} in (set(body[: position + 1]), set(body[position:]))
+        touches_an_end |= [one for one in ids[:position] if one != value][-1:] == [1]  # As in a packed record.
         kind = (
             "id_too_large"
             if value >= 0
@@ -75,9 +76,9 @@ def test_every_scanner_agrees_with_tensorflow_on_counts_ranges_and_findings(
         result = scan(name, path.read_bytes(), spec_for(bound), random, chunk)[0]
         tally = result.tally
         assert result.records == len(records)
-        assert {(e.record, e.feature.decode(), e.fault.kind, e.position, e.value) for e in tally.events} == findings
-        assert {n.decode(): s[1:4] for n, s in tally.features.items() if s.ids and n != b"number"} == ranges
-        assert tally.counts == (kinds["padding_leak"], kinds["negative_id"], kinds["id_too_large"], 0, 0, 0)
+        assert {(e.record, e.feature, e.fault.kind, e.position, e.value) for e in tally.findings} == findings
+        assert {n: s[1:4] for n, s in tally.features.items() if s.ids and n in columns} == ranges
+        assert tally.counts == kinds
         assert tally.bad_records == len({finding[0] for finding in findings})
 
 
@@ -88,11 +89,11 @@ def test_a_mangled_record_is_an_error_unless_tensorflow_reads_the_ids_that_we_co
     for payload, parsed in zip(payloads, tensorflow.parse(payloads, ID_FEATURES)):
         tally = scan(scanner_names()[0], framed(payload), spec_for(1000))[0].tally
         if parsed == RAISED:
-            is_value_first = any(event.fault.name == "VALUE_FIRST" for event in tally.events)
-            is_bytes = any(tally.features[n].bytes_records for n in tally.features if n in ID_NAMES)
+            is_value_first = any(found.fault == faults.VALUE_FIRST for found in tally.findings)
+            is_bytes = any(tally.features[n].bytes_records for n in tally.features if n in ID_FEATURES)
             assert tally.bad_records or is_value_first or is_bytes
         elif not tally.bad_records:
-            ours = {n.decode(): s[1:4] for n, s in tally.features.items() if s.ids and n in ID_NAMES}
+            ours = {n: s[1:4] for n, s in tally.features.items() if s.ids and n in ID_FEATURES}
             assert ours == {name: (len(ids), min(ids), max(ids)) for name, ids in parsed.items() if ids}
 
 
@@ -161,3 +162,14 @@ def test_a_repair_accounts_for_every_record_and_tensorflow_reads_its_output(
     assert not Counter(dropped) - Counter(records)
     for record in tensorflow.parse(kept, ID_FEATURES):
         assert all(0 <= value < bound or (name, value) == ("labels", -100) for name in record for value in record[name])
+
+
+@pytest.mark.parametrize("name", ["a.tfrecord", "no_telling_name"])
+@pytest.mark.parametrize("count", [1, 60, 20_000])
+def test_snappy_is_never_called_damage(tensorflow, tmp_path, name, count):
+    tensorflow.write_dataset(tmp_path / name, [r[12:-4] for r in split_records(framed(*good_records(count)))], "SNAPPY")
+    report = audit(tmp_path, vocab_size=100)
+
+    assert not report.findings
+    # TensorFlow 1.15 knows no Snappy, and writes a plain file.
+    assert report.records == count or (report.status, "Snappy" in report.unchecked[0].reason) == ("incomplete", True)
