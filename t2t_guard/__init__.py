@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from t2t_guard.guards.graphs.dgl import check_node_ids as check_node_ids
     from t2t_guard.guards.graphs.dgl import guard_sampler as guard_sampler
     from t2t_guard.guards.pipelines import token_guard as token_guard
+    from t2t_guard.loading import load_rules as load_rules
     from t2t_guard.rules import IdRule as IdRule
     from t2t_guard.t2t.compat import prepare_t2t as prepare_t2t
     from t2t_guard.t2t.mixin import TokenGuardMixin as TokenGuardMixin
@@ -36,6 +37,7 @@ _HOME_OF = {
     "guard_collate": "guards.batches",
     "guard_embeddings": "guards.embeddings",
     "guard_sampler": "guards.graphs.dgl",
+    "load_rules": "loading",
     "prepare_t2t": "t2t.compat",
     "token_guard": "guards.pipelines",
 }

@@ -26,7 +26,7 @@ from t2t_guard.formatting import printable
 
 _TARGET_FEATURE = re.compile(r"(^|_)(decoder|targets?|labels?)(_|$)")
 _WORD_LABELS = re.compile(r"(^|_)(m?lm|chosen|rejected|decoder|target|prompt|completion)_labels$")
-_LISTED_TABLES = 4
+_LISTED_TABLES, _KEPT_TABLES = 4, 1000
 
 
 class Model(NamedTuple):
@@ -37,6 +37,7 @@ class Model(NamedTuple):
     takes_any_length: bool
     labels_index_nothing: bool = False  # A regression model's, or a multiple-choice model's.
     types_index_words: bool = False
+    is_encoder_decoder: bool = False
     t2t: Optional[T2TRun] = None
 
     def candidates(self, feature: str, role: Optional[str]) -> Tables:
@@ -93,6 +94,11 @@ class Model(NamedTuple):
         known = tuple(table for table in self.tables if table.purpose in (WORDS, CLASSES))
         return known + tables.embeddings(self.tables) or tuple(sorted(self.tables, key=lambda table: -table.rows))
 
+    def without_other_matrices(self) -> "Model":
+        """Small enough to send to every worker of a cluster."""
+        likely = self.likely_tables()[:_KEPT_TABLES]
+        return self._replace(tables=tuple(dict.fromkeys((*(table for table in self.tables if table.purpose), *likely))))
+
     def _for_label(self, name: str) -> Tables:
         if name == "next_sentence_labels":
             return _with_purpose(self.tables, NEXT_SENTENCE)
@@ -102,7 +108,7 @@ class Model(NamedTuple):
             return words
         if name == "labels":
             return classes if classes or self.labels_index_nothing else words
-        return classes if name in ("label", "label_ids") else ()
+        return classes if name in ("label", "label_ids", "targets") else ()
 
 
 def read_model(path: str) -> Model:
@@ -132,6 +138,7 @@ def read_model(path: str) -> Model:
         positions={side: _positions(found, config, side, bool(location.weights)) for side in (SOURCE, TARGET)},
         takes_any_length=takes_any_length(configs.text_config(config, SOURCE)),
         labels_index_nothing=configs.has_other_labels(config) or any(table.rows == 1 for table in classes),
+        is_encoder_decoder=config.get("is_encoder_decoder") is True,
         types_index_words=configs.model_type(config) in configs.TYPES_INDEX_WORDS,
     )
 

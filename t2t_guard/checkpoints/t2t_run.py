@@ -11,17 +11,13 @@ from t2t_guard.manifest import Manifest, ManifestFeature, parse_manifest, vocabu
 
 # Guarded training writes it: a manifest without shards, whose features are named as the model sees them.
 VOCABULARY_RECORD = "trained_vocabularies.json"
+_USUAL_DIVISORS = (1, 8, 16, 32, 64, 128, 256)
 
 
 class T2TRun(NamedTuple):
     problem: str = ""
     vocab_divisor: Optional[int] = None  # None if hparams.json is gone.
     record: Optional[Manifest] = None
-
-    @property
-    def is_mixture(self) -> bool:
-        """Its table has rows for task ids and labels, besides the vocabulary's."""
-        return "multi" in self.problem
 
     def model_feature(self, stored: str) -> str:
         """A `_rev` problem feeds the stored targets to the model as its inputs."""
@@ -33,6 +29,12 @@ class T2TRun(NamedTuple):
 
     def rows_for(self, vocab_size: int) -> int:
         return vocab_size + -vocab_size % (self.vocab_divisor or 1)
+
+    def can_restore(self, vocab_size: int, rows: int) -> bool:
+        if "multi" in self.problem and rows >= vocab_size:  # A mixture adds rows for its tasks and their labels.
+            return True
+        divisors = (self.vocab_divisor,) if self.vocab_divisor else _USUAL_DIVISORS
+        return any(rows == vocab_size + -vocab_size % divisor for divisor in divisors)
 
 
 def keeps_its_ids(content: bytes, digest: str, size: int) -> bool:

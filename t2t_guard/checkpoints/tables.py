@@ -52,6 +52,14 @@ class Table(NamedTuple):
         """The name as one spelling for all frameworks: `bert.embeddings.word_embeddings`."""
         return _LEAF.sub("", self.name, count=1).replace("/", ".").lower()
 
+    @property
+    def holds_words(self) -> bool:
+        return self.purpose in (WORDS, OUTPUT_WORDS)
+
+    @property
+    def holds_classes(self) -> bool:
+        return self.purpose in (CLASSES, NEXT_SENTENCE)
+
     def __str__(self) -> str:
         return f"{self.name} ({self.rows:,} rows)"
 

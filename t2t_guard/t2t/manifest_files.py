@@ -8,8 +8,11 @@ from typing import Dict, Iterator, Optional
 import tensorflow.compat.v1 as tf
 
 from t2t_guard.manifest import Manifest, ManifestFeature, manifest_name, parse_manifest, vocabulary_hash
+from t2t_guard.rules import EOS_ID, PAD_ID
 from t2t_guard.t2t import messages
 from t2t_guard.t2t.bounds import StoredRules
+
+_SPECIAL: Dict[str, Optional[int]] = {"pad": PAD_ID, "eos": EOS_ID}
 
 
 def write_after_generation(data_dir: str, dataset: str, stored: StoredRules, counts: Dict[str, int]) -> None:
@@ -18,7 +21,9 @@ def write_after_generation(data_dir: str, dataset: str, stored: StoredRules, cou
     manifest = Manifest(
         problem=dataset,
         features={
-            feature: ManifestFeature(rule.vocab_size, rule.allow, names.get(feature))
+            feature: ManifestFeature(
+                rule.vocab_size, rule.allow, names.get(feature), _SPECIAL if feature in names else None
+            )
             for feature, rule in stored.rules.items()
         },
         vocabularies={names[feature]: vocabulary_hash(content(path)) for feature, path in stored.vocab_files.items()},

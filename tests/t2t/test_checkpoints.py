@@ -7,6 +7,7 @@ import json
 import pytest
 from tensor2tensor.utils import hparams_lib
 
+from t2t_guard import audit, load_rules
 from t2t_guard.checkpoints import read_model
 from tests.checkpoints.samples import shapes_of
 from tests.support.tf_stack import HAS_MODELS, tf
@@ -92,6 +93,9 @@ def test_a_vocabulary_of_another_size_is_refused_with_both_sizes(data_dir, tmp_p
     folder = save_checkpoint(t2t.TinyText(), data_dir, tmp_path / "model")
     bind(t2t.guarded(t2t.TinyText), data_dir, folder)
     t2t.write_vocab(data_dir / "vocab.tiny", 1450)
+    generate(data_dir)
+    (finding,) = (found for found in audit(data_dir, checkpoint=folder).findings if found.severity == "error")
+    assert finding.kind == "table_mismatch" and "1,450 ids" in finding.message and "1,503 rows" in finding.message
     with pytest.raises(ValueError, match=r"vocab.tiny has 1,450 ids for inputs, but .* \(1,503 rows\)"):
         bind(t2t.guarded(t2t.TinyText), data_dir, folder)
 
@@ -114,6 +118,11 @@ def test_training_resumes_with_the_vocabulary_that_it_began_with(data_dir, tmp_p
     for _ in range(2):
         start_training(t2t.guarded(parent, was_reversed), data_dir, folder, **overrides)
     assert json.loads((folder / "trained_vocabularies.json").read_text())["vocabularies"]
+    report = audit(data_dir, checkpoint=folder)
+    assert report.status == "clean", str(report)
+    if parent is not t2t.TinyMixture:
+        rules = load_rules(folder)
+        assert all(feature.vocab_size == rules[feature.name].vocab_size for feature in report.features)
 
 
 @needs_models
@@ -127,6 +136,7 @@ def test_a_checkpoint_notices_a_reordered_vocabulary_even_after_the_shards_were_
     generate(data_dir)
     with pytest.raises(ValueError, match=r"is not the vocabulary that the model in .* was trained with for inputs"):
         bind(t2t.guarded(t2t.TinyText), data_dir, folder)
+    assert "table_mismatch" in audit(data_dir, checkpoint=folder).counts
     (folder / "checkpoint").unlink()  # Now training would start afresh.
     start_training(t2t.guarded(t2t.TinyText), data_dir, folder)
 

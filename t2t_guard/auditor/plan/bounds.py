@@ -6,6 +6,8 @@ from typing import Any, Dict, NamedTuple, Optional, Tuple
 from t2t_guard import roles, storage
 from t2t_guard.auditor.options import Options, Scope
 from t2t_guard.auditor.plan.discovery import Dataset
+from t2t_guard.auditor.plan.model import FED_WHOLE, Checkpoint
+from t2t_guard.checkpoints import Table
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import flag
 from t2t_guard.manifest import Manifest, ManifestFeature, manifest_name
@@ -44,6 +46,8 @@ class Bound(NamedTuple):
     max_length: Optional[int] = None
     length_source: Optional[str] = None
     length_is_error: bool = True
+    table: Optional[Table] = None  # The model's table that it indexes, even if a flag gives the size.
+    size_without_model: Optional[Tuple[int, Optional[str]]] = None  # With its source.
 
     @property
     def has_own_size(self) -> bool:
@@ -55,9 +59,10 @@ class Bound(NamedTuple):
 
 
 class Vocabularies:
-    """Reads each vocabulary once."""
+    """Reads each vocabulary once, and holds the checkpoint, which all datasets share too."""
 
     def __init__(self) -> None:
+        self.checkpoint: Optional[Checkpoint] = None
         self._by_path: Dict[str, Vocabulary] = {}
 
     def read(self, path: str) -> Vocabulary:
@@ -90,6 +95,7 @@ class BoundSources:
     ) -> None:
         """`loaded` is a t2t.load.LoadedProblem, or None."""
         self._options, self._folder = options, dataset.folder.path
+        self.checkpoint = vocabularies.checkpoint
         self._flagged = self._from_flags(vocabularies)
         self._declared: Dict[str, Bound] = {}
         self._recorded = manifest.features if manifest else {}
@@ -110,12 +116,17 @@ class BoundSources:
             *(loaded.exempt if loaded else ()),
         }
         known = (*self._flagged.values(), *self._declared.values(), *self._by_name.values(), self._of_store)
-        read = {path: vocabularies.try_to_read(path) for path in {bound.vocabulary for bound in known if bound}}
+        paths = {
+            *(bound.vocabulary for bound in known if bound),
+            self.checkpoint.tokenizer if self.checkpoint else None,
+        }
+        read = {path: vocabularies.try_to_read(path) for path in paths}
         self._special = {path: vocabulary.special for path, vocabulary in read.items() if vocabulary}
 
     @property
     def has_word_table(self) -> bool:
-        return None in self._flagged or self._of_store is not None
+        has_table = self.checkpoint is not None and self.checkpoint.has_word_table
+        return None in self._flagged or self._of_store is not None or has_table
 
     def bound(self, feature: str, role: str, is_scalar: bool) -> Bound:
         """`is_scalar` says that no record holds more than one id in it."""
@@ -136,6 +147,8 @@ class BoundSources:
             else None,
             role=role,
         )
+        if self.checkpoint:
+            bound = self._with_model(self.checkpoint, feature, bound)
         return self._with_length(feature, self._with_special(feature, bound))
 
     def _known(self, feature: str, role: str, is_scalar: bool) -> Bound:
@@ -148,6 +161,45 @@ class BoundSources:
         if role == roles.TOKEN:
             return bound if bound.size else self._of_store or bound
         return Bound(offer=bound.offer) if feature == "labels" else Bound()
+
+    def _with_model(self, checkpoint: Checkpoint, feature: str, bound: Bound) -> Bound:
+        """The table outranks all but a flag. A flag for all features speaks only of words."""
+        table, role = checkpoint.table_for(feature, bound.role, bound.size), bound.role
+        if table and table.holds_words and feature not in checkpoint.named and self._is_not_words(feature, role):
+            return bound
+        tokenizer = checkpoint.tokenizer_for(feature, role, table)
+        if bound.vocabulary is None and tokenizer in self._special:
+            bound = bound._replace(vocabulary=tokenizer)
+        if table is None:
+            if bound.size or not (
+                role == roles.TOKEN or feature in ("labels", "targets") or checkpoint.model.candidates(feature, role)
+            ):
+                return bound
+            return bound._replace(
+                gap=checkpoint.why_no_table(feature, role), remedy=checkpoint.flag_for_table(feature, role)
+            )
+        positions = checkpoint.positions_for(feature, role, table)
+        if positions:
+            source = f"{positions.name} in {checkpoint.model.source}"
+            bound = bound._replace(
+                max_length=positions.max_length, length_source=source, length_is_error=feature in FED_WHOLE
+            )
+        is_for_all = bound.is_word_table and None in self._flagged and feature not in self._flagged
+        if not table.holds_words and (is_for_all or bound.by_name) and feature not in checkpoint.named:
+            bound = bound._replace(size=None, vocabulary=None)  # That was the size of the words.
+        bound = bound._replace(table=table, size_without_model=(bound.size, bound.source) if bound.size else None)
+        if feature in self._flagged or (is_for_all and bound.size and feature not in checkpoint.named):
+            return bound
+        size, source = checkpoint.model.bound(feature, table, bound.size)
+        is_word_table = role == roles.LABEL and table.holds_words
+        return bound._replace(size=size, source=source, by_name=False, note=None, is_word_table=is_word_table)
+
+    def _is_not_words(self, feature: str, role: str) -> bool:
+        """Classes for a model that has no classifier yet, or ids of some other thing, with a size of their own."""
+        own = self._flagged.get(feature) or self._declared.get(feature)
+        is_usual = role == roles.TOKEN and roles.role_of(feature) == roles.TOKEN
+        is_from_file = own is not None and own.vocabulary is not None and own.source != "--vocab_size"
+        return own is not None and not (is_usual or is_from_file or own.is_word_table)
 
     def _with_special(self, feature: str, bound: Bound) -> Bound:
         recorded = self._recorded[feature].special if feature in self._recorded else None

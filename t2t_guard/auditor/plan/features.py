@@ -42,7 +42,10 @@ def bounds_for(
             and stats[name].high < min(_MOST_CLASSES_IN_A_SEQUENCE, highest_token // 8)
         )
         holds_classes = role == roles.LABEL and (is_scalar or are_few or name == "label")
-        bounds[name] = sources.bound(name, role, is_scalar)._replace(holds_classes=holds_classes)
+        bound = sources.bound(name, role, is_scalar)
+        if bound.table and bound.length_source != "--max_length" and "position_ids" in stats:
+            bound = bound._replace(length_is_error=False)  # In packed records the positions start again.
+        bounds[name] = bound._replace(holds_classes=holds_classes or bool(bound.table and bound.table.holds_classes))
     return bounds
 
 

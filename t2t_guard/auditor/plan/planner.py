@@ -9,6 +9,7 @@ from t2t_guard.auditor.options import Options
 from t2t_guard.auditor.plan.bounds import Bound, BoundSources, Vocabularies, beside
 from t2t_guard.auditor.plan.discovery import Dataset, Discovery, discover
 from t2t_guard.auditor.plan.features import Stats, bounds_for, scan_rules
+from t2t_guard.auditor.plan.model import read_checkpoint
 from t2t_guard.auditor.plan.preview import Preview, preview_of
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
 from t2t_guard.errors import AuditError
@@ -89,6 +90,7 @@ class Plan(NamedTuple):
 def make_plan(options: Options, vocabularies: Vocabularies, load_problem: Optional[ProblemLoader] = None) -> Plan:
     for path in options.vocab_files.values():
         vocabularies.read(path)
+    vocabularies.checkpoint = read_checkpoint(options)
     loaded = _loaded(options, load_problem) if options.load_problem and load_problem else None
     problem = loaded.dataset if loaded else options.problem
     try:

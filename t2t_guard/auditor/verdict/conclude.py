@@ -16,6 +16,7 @@ from t2t_guard.auditor.verdict.diagnosis import diagnose
 from t2t_guard.auditor.verdict.features import check_features
 from t2t_guard.auditor.verdict.sampled import check_a_sample
 from t2t_guard.auditor.verdict.shards import check_shards
+from t2t_guard.auditor.verdict.tables import check_tables, notes_on_tables, unchecked_against_model
 from t2t_guard.auditor.verdict.unchecked import find_notes, find_unchecked
 from t2t_guard.auditor.verdict.wording import Located, worded
 from t2t_guard.errors import AuditError
@@ -38,13 +39,17 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
     ignored = [found for found in every if found.raw.fault.kind in options.ignore and not found.raw.fault.is_error]
     every = [found for found in every if found.raw.fault.kind not in options.ignore or found.raw.fault.is_error]
     counts = _counts(scans, of_datasets, options)
-    unchecked = (*plan.found.unchecked, *(gap for result in results for gap in find_unchecked(result)))
+    unchecked = (
+        *plan.found.unchecked,
+        *(gap for result in results for gap in (*find_unchecked(result), *unchecked_against_model(result))),
+    )
 
     has_errors = any(scan.damage or scan.tally.bad_records for scan in scans)
     is_faulty = has_errors or any(found.raw.fault.is_error for found in every) or (options.strict and bool(counts))
     files = sorted((_file_summary(shard) for result in results for shard in result.shards), key=lambda f: f.path)
     notes = (*(note for result in results for note in find_notes(result)), *_notes_on_flags(plan, bool(ignored)))
     notes += tuple(note for one in sampled for note in one.notes)
+    notes += tuple(note for result in results for note in notes_on_tables(result, vocabularies))
     diagnoses = (diagnose(result, findings, one.fits) for result, findings, one in zip(results, by_dataset, sampled))
     return ReportData(
         status="faulty" if is_faulty else "incomplete" if unchecked else "clean",
@@ -65,7 +70,7 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
 
 def _check_dataset(result: DatasetResult, vocabularies: Vocabularies) -> List[Located]:
     """The findings that no single record shows."""
-    return [*check_shards(result), *check_features(result)]
+    return [*check_shards(result), *check_features(result), *check_tables(result, vocabularies)]
 
 
 def _require_named_features(options: Options, results: Sequence[DatasetResult]) -> None:

@@ -46,6 +46,10 @@ _CAUSES = {
         "another vocabulary than the one that the manifest recorded",
         "Restore the old vocabulary, or delete the shards and generate again. A repair cannot help.",
     ),
+    "wrong_checkpoint": (
+        "ids of a vocabulary that does not fit the checkpoint",
+        "Use the model's own vocabulary, or a model that was built for this one. A repair cannot help.",
+    ),
     "shards_changed": (
         "other records than the manifest counted",
         "Copy the shards again, or delete them and generate again.",

@@ -1,0 +1,72 @@
+"""What `--checkpoint` and `--table` say about each feature."""
+
+import os
+from typing import Dict, NamedTuple, Optional
+
+from t2t_guard import roles
+from t2t_guard.auditor.options import Options
+from t2t_guard.checkpoints import Model, Table, describe_tables, read_model
+from t2t_guard.checkpoints.positions import Positions
+from t2t_guard.errors import AuditError
+from t2t_guard.formatting import flag
+
+# Loaders cut other features to length, or they may not be what the model reads.
+FED_WHOLE = ("input_ids", "decoder_input_ids")
+
+
+class Checkpoint(NamedTuple):
+    model: Model
+    named: Dict[str, Table]  # By --table.
+
+    @property
+    def tokenizer(self) -> Optional[str]:
+        """The folder in which a tokenizer may lie. tensor2tensor keeps its vocabulary with the data."""
+        return None if self.model.t2t else self.model.folder or os.curdir
+
+    @property
+    def has_word_table(self) -> bool:
+        return self.model.table_for("inputs", roles.TOKEN) is not None
+
+    def table_for(self, feature: str, role: str, vocab_size: Optional[int]) -> Optional[Table]:
+        return self.named.get(feature) or self.model.table_for(feature, role, vocab_size)
+
+    def tokenizer_for(self, feature: str, role: str, table: Optional[Table]) -> Optional[str]:
+        """A model's one tokenizer does not speak for a second language, classes or a table of items."""
+        if table and (table.holds_classes or role not in (roles.TOKEN, roles.LABEL)):
+            return None
+        source_words, own_words = (self.model.table_for(name, roles.TOKEN) for name in ("inputs", feature))
+        if feature in self.named and roles.role_of(feature) != roles.TOKEN:
+            return self.tokenizer if table and table.holds_words else None
+        is_second_language = source_words and own_words and own_words.rows != source_words.rows
+        return self.tokenizer if not is_second_language and (table or role == roles.TOKEN) else None
+
+    def positions_for(self, feature: str, role: str, table: Optional[Table]) -> Optional[Positions]:
+        """Labels have a limit of their own only where a decoder reads them."""
+        is_read = role == roles.TOKEN or (feature == "labels" and self.model.is_encoder_decoder)
+        return self.model.positions_for(feature) if is_read and table and table.holds_words else None
+
+    def why_no_table(self, feature: str, role: str) -> str:
+        if role == roles.LABEL and self.model.labels_index_nothing:
+            return f"the head of {self.model.source} gives one score, so it does not bound labels"
+        offered = self.model.candidates(feature, role) or self.model.likely_tables()
+        return f"cannot tell which table of {self.model.source} it indexes; there are {describe_tables(offered)}"
+
+    def flag_for_table(self, feature: str, role: str) -> Optional[str]:
+        is_useless = role == roles.LABEL and self.model.labels_index_nothing
+        return None if is_useless else flag("table", f"{feature}=NAME")
+
+
+def read_checkpoint(options: Options) -> Optional[Checkpoint]:
+    if options.checkpoint is None:
+        return _from_vocab_file(options.vocab_files.get(None, ""))
+    model = read_model(options.checkpoint)
+    named = {feature: model.named(ending) for feature, ending in options.tables.items()}
+    return Checkpoint(model.without_other_matrices(), named)
+
+
+def _from_vocab_file(path: str) -> Optional[Checkpoint]:
+    """A model's configuration states its other tables too."""
+    try:
+        return Checkpoint(read_model(path), {}) if path.endswith("config.json") else None
+    except AuditError:  # It has been read as a vocabulary, which is all that was asked.
+        return None

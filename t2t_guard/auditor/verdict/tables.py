@@ -1,0 +1,179 @@
+"""Sets three sizes side by side: the data's largest id, the vocabulary, and the model's table."""
+
+from collections import defaultdict
+from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
+
+from t2t_guard import roles, storage
+from t2t_guard.auditor.plan.bounds import Bound, Vocabularies
+from t2t_guard.auditor.plan.model import FED_WHOLE
+from t2t_guard.auditor.plan.planner import MAX_COMPANION_BYTES
+from t2t_guard.auditor.results.kinds import WARNING, Fault
+from t2t_guard.auditor.results.report import Unchecked
+from t2t_guard.auditor.results.tally import RawFinding
+from t2t_guard.auditor.run.tasks import DatasetResult
+from t2t_guard.auditor.verdict.wording import Located
+from t2t_guard.checkpoints import Model, Table
+from t2t_guard.checkpoints.positions import MAX_UNUSED_ROWS
+from t2t_guard.checkpoints.t2t_run import VOCABULARY_RECORD, keeps_its_ids
+from t2t_guard.checkpoints.tables import OUTPUT_WORDS
+from t2t_guard.formatting import flag, listed
+from t2t_guard.vocab import Vocabulary
+
+_CAUSE = "wrong_checkpoint"
+_MOST_RENAMED_SHARE = 0.1  # People rename unused tokens.
+
+
+class _Sizes(NamedTuple):
+    """Of the features that share a table and a vocabulary."""
+
+    features: Tuple[str, ...]
+    largest_id: int
+    table: Table
+    vocab_size: Optional[int]
+    vocab_source: Optional[str]
+
+    def __str__(self) -> str:
+        vocabulary = f"; {self.vocab_source} gives {self.vocab_size:,} ids" if self.vocab_size else ""
+        return (
+            f"The largest id in {listed(self.features)} is {self.largest_id:,}{vocabulary}; "
+            f"the table {self.table.name} has {self.table.rows:,} rows."
+        )
+
+
+def check_tables(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[Located]:
+    for sizes, fault in _comparisons(result, vocabularies):
+        if fault:
+            name = max(sizes.features, key=lambda name: result.features[name].high)
+            holding = ((shard, scan.tally.features.get(name)) for shard, scan in result.scans)
+            path = next(
+                shard.path for shard, stats in holding if stats and stats.ids and stats.high == sizes.largest_id
+            )
+            yield Located(path, RawFinding(fault, None, None, name), result.plan)
+
+
+def notes_on_tables(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[str]:
+    checkpoint = result.plan.sources.checkpoint
+    if checkpoint is None or result.plan.options.checkpoint is None:
+        return
+    yield from (str(sizes) for sizes, fault in _comparisons(result, vocabularies) if sizes.vocab_size and not fault)
+    unlimited = [name for name, bound in _with_ids(result) if name in FED_WHOLE and not bound.max_length]
+    if unlimited and not checkpoint.model.takes_any_length:
+        yield (
+            f"No longest length was found in {checkpoint.model.source}, so the length of {listed(unlimited)} "
+            "was not checked. If the model has one, pass --max_length N"
+        )
+
+
+def unchecked_against_model(result: DatasetResult) -> Iterator[Unchecked]:
+    checkpoint, label = result.plan.sources.checkpoint, result.plan.dataset.label
+    if checkpoint is None:
+        return
+    for name, bound in _with_ids(result):
+        is_words = bound.role == roles.role_of(name) == roles.TOKEN
+        if is_words and bound.size and not bound.table and name not in result.plan.options.features_with_bounds:
+            why = checkpoint.why_no_table(name, bound.role)
+            reason = f"{name} in {label} was checked against {bound.source} only: {why}"
+            yield Unchecked(feature=name, reason=reason, flag=checkpoint.flag_for_table(name, bound.role))
+        positions, rule = checkpoint.positions_for(name, bound.role, bound.table), result.plan.rule_for(name)
+        is_from_table = rule and rule.max_length and bound.length_is_error and bound.length_source != "--max_length"
+        longest = result.features[name].max_length
+        if (
+            positions
+            and is_from_table
+            and not positions.is_exact
+            and 0 <= positions.max_length - longest < MAX_UNUSED_ROWS
+        ):
+            reason = (
+                f"{name} in {label} has up to {longest:,} ids, and {positions.name} has {positions.max_length:,} rows; "
+                f"some models leave {MAX_UNUSED_ROWS} of those unused, and only its model_type would tell"
+            )
+            yield Unchecked(feature=name, reason=reason, flag=flag("max_length", f"{name}=N"))
+
+
+def _with_ids(result: DatasetResult) -> List[Tuple[str, Bound]]:
+    features = result.features
+    return [(name, bound) for name, bound in result.plan.bounds.items() if name in features and features[name].ids]
+
+
+def _comparisons(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[Tuple[_Sizes, Optional[Fault]]]:
+    checkpoint = result.plan.sources.checkpoint
+    if checkpoint is None or result.plan.options.checkpoint is None:  # A --vocab_file is not compared with itself.
+        return
+    groups: Dict[Tuple[Table, Optional[int], Optional[str]], List[str]] = defaultdict(list)
+    for name, bound in _with_ids(result):
+        if bound.table and not (bound.holds_classes and bound.table.holds_words):
+            groups[(bound.table, *_vocabulary_size(result, bound, vocabularies))].append(name)
+    for key, names in groups.items():
+        sizes = _Sizes(tuple(names), max(result.features[name].high for name in names), *key)
+        bound = result.plan.bounds[names[0]]
+        if checkpoint.model.t2t:
+            fault = _t2t_fault(sizes, checkpoint.model, bound.vocabulary)
+        else:
+            beside = vocabularies.try_to_read(checkpoint.tokenizer_for(names[0], bound.role, bound.table))
+            fault = _size_fault(sizes) or _other_tokenizer(sizes, vocabularies.try_to_read(bound.vocabulary), beside)
+        if fault or sizes.table.purpose != OUTPUT_WORDS:
+            yield sizes, fault
+
+
+def _vocabulary_size(
+    result: DatasetResult, bound: Bound, vocabularies: Vocabularies
+) -> Tuple[Optional[int], Optional[str]]:
+    """What a flag, the Problem or the manifest gives; but the file's own size if it has changed since the manifest."""
+    manifest, vocabulary = result.plan.manifest, vocabularies.try_to_read(bound.vocabulary)
+    has_changed = manifest and any(
+        now not in (None, manifest.vocabularies[name]) for name, now in result.plan.vocabulary_hashes.items()
+    )
+    if vocabulary and vocabulary.can_decode and (bound.size_without_model is None or has_changed):
+        return vocabulary.size, vocabulary.source
+    return bound.size_without_model or (None, None)
+
+
+def _size_fault(sizes: _Sizes) -> Optional[Fault]:
+    rows, vocab_size = sizes.table.rows, sizes.vocab_size
+    if vocab_size is None:
+        return None
+    fix = f"Give the table {vocab_size:,} rows"
+    fix += ", as resize_token_embeddings does, or use the model's own tokenizer." if sizes.table.holds_words else "."
+    if vocab_size > rows and sizes.largest_id >= rows:
+        return Fault("table_mismatch", f"{sizes} {fix}", _CAUSE)
+    if vocab_size > rows and sizes.table.holds_words and sizes.table.purpose != OUTPUT_WORDS:
+        risk = "No stored id is past the table, but a collator or new text may add one."
+        return Fault("table_mismatch", f"{sizes} {risk} {fix}", severity=WARNING)
+    if vocab_size <= sizes.largest_id < rows:
+        return Fault("vocab_mismatch", f"{sizes} The table takes that id, but this vocabulary cannot have written it.")
+    return None
+
+
+def _other_tokenizer(sizes: _Sizes, used: Optional[Vocabulary], beside: Optional[Vocabulary]) -> Optional[Fault]:
+    shared = used.tokens.keys() & beside.tokens.keys() if used and beside and used is not beside else ()
+    differing = sorted(id_ for id_ in shared if used and beside and used.tokens[id_] != beside.tokens[id_])
+    if not used or not beside or len(differing) <= _MOST_RENAMED_SHARE * len(shared):
+        return None
+    id_ = differing[len(differing) // 2]
+    message = (
+        f"{sizes} But {len(differing):,} ids are other tokens in the {beside.source} beside the weights: {id_} is "
+        f"{beside.tokens[id_]!r:.40} there, and {used.tokens[id_]!r:.40} here. Use the model's tokenizer."
+    )
+    return Fault("table_mismatch", message, severity=WARNING)
+
+
+def _t2t_fault(sizes: _Sizes, model: Model, vocabulary: Optional[str]) -> Optional[Fault]:
+    """The table's size is part of its name, so no other size restores, larger or smaller."""
+    assert model.t2t
+    fix = "Use the vocabulary that it was trained with, or train in a new output_dir."
+    if sizes.table.holds_classes:
+        fix = "Use the classes that it was trained with, or train in a new output_dir."
+    if sizes.vocab_size and not model.t2t.can_restore(sizes.vocab_size, sizes.table.rows):
+        return Fault(
+            "table_mismatch", f"{sizes} tensor2tensor cannot restore {model.source} with another size. {fix}", _CAUSE
+        )
+    recorded, record = model.t2t.recorded(sizes.features[0]), model.t2t.record
+    digest = record.vocabularies.get(recorded.vocab_file or "") if record and recorded else None
+    try:
+        content = storage.read_bytes(vocabulary, MAX_COMPANION_BYTES) if vocabulary and digest else None
+    except OSError:  # A missing vocabulary has its own note.
+        return None
+    if content is not None and recorded and digest and not keeps_its_ids(content, digest, recorded.vocab_size):
+        other = f"But {VOCABULARY_RECORD} shows that the model was trained with other words for these ids."
+        return Fault("table_mismatch", f"{sizes} {other} {fix}", _CAUSE)
+    return None
