@@ -25,7 +25,9 @@ class T2TRun(NamedTuple):
         return swap.get(stored, stored)
 
     def recorded(self, stored: str) -> Optional[ManifestFeature]:
-        return self.record.features.get(self.model_feature(stored)) if self.record else None
+        """A model with targets alone, such as a mixture's, joins the stored inputs to them."""
+        features = self.record.features if self.record else {}
+        return features["targets"] if set(features) == {"targets"} else features.get(self.model_feature(stored))
 
     def rows_for(self, vocab_size: int) -> int:
         return vocab_size + -vocab_size % (self.vocab_divisor or 1)

@@ -5,6 +5,7 @@ import re
 from typing import Any, Dict, NamedTuple, Optional, Tuple
 
 import tensorflow.compat.v1 as tf
+from tensor2tensor.data_generators import problem as problem_lib
 from tensor2tensor.layers import common_hparams
 from tensor2tensor.utils import contrib, hparams_lib
 
@@ -82,6 +83,11 @@ def stored_rules(problem: Any) -> StoredRules:
         elif feature in default_rules or hparams.modality.get(feature, "symbol") not in _ID_MODALITIES:
             exempt.append(key)
     return stored._replace(exempt=tuple(sorted(set(exempt) - set(stored.rules))))
+
+
+def has_own_preprocessing(problem: Any) -> bool:
+    """Stock preprocessing merely truncates and joins."""
+    return type(problem).preprocess_example is not problem_lib.Problem.preprocess_example
 
 
 def problem_hparams(problem: Any) -> Any:

@@ -12,7 +12,7 @@ from tensor2tensor.data_generators import generator_utils
 
 from t2t_guard.errors import BadIdError
 from t2t_guard.rules import PREFIX
-from t2t_guard.t2t import bounds, manifest_files, messages
+from t2t_guard.t2t import bounds, manifest_files, messages, shard_audit
 from t2t_guard.t2t.patching import intercepted
 from t2t_guard.t2t.sample_checker import Sample, SampleChecker
 from t2t_guard.t2t.samples import SourceTracker
@@ -90,7 +90,10 @@ class _Run:
             os.path.basename(path): _count_records(path) if path in self._checked else _read_back(path, checker)
             for path in written
         }
+        if bounds.has_own_preprocessing(self._problem):
+            stored = _without_computed_features(stored, written)
         manifest_files.write_after_generation(self._data_dir, self._problem.dataset_filename(), stored, counts)
+        shard_audit.log_warnings(self._problem, written)
 
     def remove_shards(self) -> None:
         """A rerun would take a finished split as done."""
@@ -197,6 +200,18 @@ def _modified(path: str, stat: Any) -> int:
 def _count_records(path: str) -> int:
     """Read from the file, because packing changes the count after the samples were seen."""
     return sum(1 for _ in tf.io.tf_record_iterator(path))
+
+
+def _without_computed_features(stored: bounds.StoredRules, paths: List[str]) -> bounds.StoredRules:
+    """The auditor would report a feature of the manifest that is never stored as missing."""
+    firsts = [record for path in paths for record in itertools.islice(tf.io.tf_record_iterator(path), 1)]
+    present = {name for record in firsts for name in tf.train.Example.FromString(record).features.feature}
+    if not present:
+        return stored
+    return stored._replace(
+        rules={name: rule for name, rule in stored.rules.items() if name in present},
+        vocab_files={name: path for name, path in stored.vocab_files.items() if name in present},
+    )
 
 
 def _read_back(path: str, checker: SampleChecker) -> int:

@@ -21,6 +21,7 @@ class LoadedProblem(NamedTuple):
     rules: Dict[str, IdRule]
     exempt: Tuple[str, ...]  # Stored numeric features that the problem says are not ids.
     vocab_files: Dict[str, str]
+    may_be_computed: Tuple[str, ...] = ()  # The problem's own preprocessing may make these, so they need not be stored.
 
 
 def load_problem(name: str, data_dir: str, usr_dir: Optional[str]) -> LoadedProblem:
@@ -90,7 +91,9 @@ def _describe(name: str, problem: Any, data_dir: str) -> LoadedProblem:
         raise AuditError(f"problem {name} has no shards of its own. Audit its subtasks: {names}.")
     state_of(guard_instance(problem)).data_dir = os.path.expanduser(data_dir)
     try:
-        return LoadedProblem(_shard_prefix(problem), *bounds.stored_rules(problem))
+        stored = bounds.stored_rules(problem)
+        computed = tuple(stored.rules) if bounds.has_own_preprocessing(problem) else ()
+        return LoadedProblem(_shard_prefix(problem), *stored, computed)
     except Exception as error:
         raise AuditError(f"problem {name} cannot give its bounds ({_cause(error)}).") from error
 

@@ -94,8 +94,8 @@ class SampleChecker:
             return ""
 
     def _preprocessing_fixes(self, sample: Sample) -> bool:
-        """Whether the model would see only good ids. Stock preprocessing merely truncates and joins."""
-        if type(self._problem).preprocess_example is problem_lib.Problem.preprocess_example:
+        """Whether the model would see only good ids."""
+        if not bounds.has_own_preprocessing(self._problem):
             return False
         try:
             self._preprocess = self._preprocess or self._build_preprocessing()

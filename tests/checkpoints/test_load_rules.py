@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from t2t_guard import AuditError, BadIdError, guard_batches, load_rules
+from t2t_guard import AuditError, BadIdError, guard_collate, load_rules
 from t2t_guard.manifest import Manifest, ManifestFeature
 from tests.checkpoints.samples import BERT, BERT_CONFIG, write_model, write_wordpieces
 
@@ -23,10 +23,10 @@ def test_a_checkpoint_gives_each_feature_its_own_table(tmp_path):
 
 def test_a_guard_takes_the_rules_whole_and_names_the_table(tmp_path):
     rules = load_rules(write_model(tmp_path, CLASSIFIER))
-    good = {"input_ids": np.array([[99]]), "labels": np.array([2])}
-    assert len(list(guard_batches([good], rules))) == 1
+    collate, good = guard_collate(rules, dict), {"input_ids": np.array([[99]]), "labels": np.array([2])}
+    assert collate(good) == good
     with pytest.raises(BadIdError, match=r"labels\[0\] = 3 is not in \[0, 3\).*classifier.weight in model.safetensors"):
-        list(guard_batches([{**good, "labels": np.array([3])}], rules))
+        collate({**good, "labels": np.array([3])})
 
 
 def test_a_configuration_gives_what_it_states(tmp_path):

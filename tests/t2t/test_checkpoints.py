@@ -94,7 +94,7 @@ def test_a_vocabulary_of_another_size_is_refused_with_both_sizes(data_dir, tmp_p
     bind(t2t.guarded(t2t.TinyText), data_dir, folder)
     t2t.write_vocab(data_dir / "vocab.tiny", 1450)
     generate(data_dir)
-    (finding,) = (found for found in audit(data_dir, checkpoint=folder).findings if found.severity == "error")
+    finding, _ = (found for found in audit(data_dir, checkpoint=folder).findings if found.severity == "error")
     assert finding.kind == "table_mismatch" and "1,450 ids" in finding.message and "1,503 rows" in finding.message
     with pytest.raises(ValueError, match=r"vocab.tiny has 1,450 ids for inputs, but .* \(1,503 rows\)"):
         bind(t2t.guarded(t2t.TinyText), data_dir, folder)

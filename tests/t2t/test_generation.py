@@ -8,12 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from tensor2tensor.data_generators import generator_utils
 
-from t2t_guard import BadIdError, IdRule
+from t2t_guard import BadIdError, IdRule, audit
 from t2t_guard.manifest import ManifestFeature, manifest_name, parse_manifest, vocabulary_hash
 from t2t_guard.t2t.mixin import guard_instance
 from tests.support.t2t_stack import guard_log, guarded, write_shards, write_vocab
 from tests.support.tf_stack import tf
 
+SPECIAL = {"pad": 0, "eos": 1}
 GOOD = {"inputs": [19, 1], "targets": [9, 1]}
 
 
@@ -104,7 +105,7 @@ def test_the_manifest_holds_bounds_hashes_and_counts_under_a_name_that_training_
     problem = guarded(t2t.TinyText)
     generate(problem, data_dir)
     written = manifest(data_dir)
-    assert written.features == dict.fromkeys(GOOD, ManifestFeature(20, (), "vocab.tiny"))
+    assert written.features == dict.fromkeys(GOOD, ManifestFeature(20, (), "vocab.tiny", SPECIAL))
     assert written.vocabularies == {"vocab.tiny": vocabulary_hash((data_dir / "vocab.tiny").read_bytes())}
     assert written.shards == {
         "tiny_text-train-00000-of-00002": 20,
@@ -118,8 +119,8 @@ def test_the_manifest_holds_bounds_hashes_and_counts_under_a_name_that_training_
 def test_the_manifest_of_a_reversed_problem_names_features_as_stored(data_dir):
     generate(guarded(t2t.TinyTwoVocabs, was_reversed=True), data_dir)
     assert manifest(data_dir, "tiny_two_vocabs").features == {
-        "inputs": ManifestFeature(20, (), "vocab.tiny"),
-        "targets": ManifestFeature(10, (), "vocab.small"),
+        "inputs": ManifestFeature(20, (), "vocab.tiny", SPECIAL),
+        "targets": ManifestFeature(10, (), "vocab.small", SPECIAL),
     }
 
 
@@ -137,7 +138,7 @@ def test_the_manifest_of_a_packed_problem_counts_packed_records_and_exempts_posi
 
 def test_an_overridden_rule_applies_at_generation_and_reaches_the_manifest(data_dir):
     generate(spoiling(7, id_rules=lambda _: {"inputs": IdRule(20, allow=(-1,))}), data_dir)
-    assert manifest(data_dir).features == {"inputs": ManifestFeature(20, (-1,), "vocab.tiny")}
+    assert manifest(data_dir).features == {"inputs": ManifestFeature(20, (-1,), "vocab.tiny", SPECIAL)}
     assert manifest(data_dir).exempt == ("targets",)
 
 
@@ -283,3 +284,31 @@ def test_the_off_switch_writes_bad_samples_and_no_manifest(data_dir, monkeypatch
     monkeypatch.setenv("T2T_GUARD", "off")
     generate(spoiling(7), data_dir)
     assert [name[:9] for name in generated_files(data_dir)] == ["tiny_text"] * 3
+
+
+def test_generation_ends_with_the_warnings_that_the_audit_gives(data_dir):
+    def never_ending(self, data_dir, tmp_dir, dataset_split):
+        return ({"inputs": [5, 1], "targets": [2 + n % 9] * (2 + n % 5)} for n in range(200))
+
+    with guard_log() as lines:
+        generate(guarded(t2t.TinyText, generate_encoded_samples=never_ending), data_dir)
+    (warning,) = audit(data_dir).findings
+    assert warning.kind == "missing_eos" and "missing_eos in " in lines[-1] and lines[-1].endswith(warning.message)
+
+
+@pytest.mark.parametrize("parent", [t2t.TinyText, t2t.TinyPacked, t2t.TinyLm, t2t.TinyClass, t2t.TinyTwoVocabs])
+def test_generation_of_good_data_logs_its_bounds_and_no_warning(data_dir, parent):
+    with guard_log() as lines:
+        generate(guarded(parent), data_dir)
+    assert [line for line in lines if not line.startswith("t2t_guard: checking ")] == []
+
+
+def test_a_feature_that_preprocessing_makes_is_not_missing_from_the_shards(data_dir):
+    def targets_only(self, data_dir, tmp_dir, dataset_split):
+        return ({"targets": [5, 1]} for _ in range(4))
+
+    def copy_targets(self, example, mode, hparams):
+        return {**example, "inputs": example["targets"]}
+
+    generate(guarded(t2t.TinyText, generate_encoded_samples=targets_only, preprocess_example=copy_targets), data_dir)
+    assert audit(data_dir).status == "clean"

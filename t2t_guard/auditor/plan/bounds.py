@@ -108,7 +108,7 @@ class BoundSources:
         self._of_store = self._from_store(dataset, vocabularies)
         has_own_vocabulary = any(bound.by_name or "equally" in bound.gap for bound in self._by_name.values())
         self.is_t2t_problem = bool(options.problem or (manifest.is_t2t if manifest else has_own_vocabulary))
-        self.declared = set(self._declared)
+        self.declared = set(self._declared) - set(loaded.may_be_computed if loaded else ())
         self.named = {*(options.features or self._declared), *options.features_with_bounds}
         self.exempt = {
             *real_valued_features(dataset.name),

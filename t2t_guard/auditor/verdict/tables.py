@@ -6,17 +6,18 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 from t2t_guard import roles, storage
 from t2t_guard.auditor.plan.bounds import Bound, Vocabularies
 from t2t_guard.auditor.plan.model import FED_WHOLE
-from t2t_guard.auditor.plan.planner import MAX_COMPANION_BYTES
+from t2t_guard.auditor.plan.planner import MAX_COMPANION_BYTES, DatasetPlan
 from t2t_guard.auditor.results.kinds import WARNING, Fault
 from t2t_guard.auditor.results.report import Unchecked
 from t2t_guard.auditor.results.tally import RawFinding
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.wording import Located
-from t2t_guard.checkpoints import Model, Table
+from t2t_guard.checkpoints import Table
 from t2t_guard.checkpoints.positions import MAX_UNUSED_ROWS
-from t2t_guard.checkpoints.t2t_run import VOCABULARY_RECORD, keeps_its_ids
+from t2t_guard.checkpoints.t2t_run import VOCABULARY_RECORD, T2TRun, keeps_its_ids
 from t2t_guard.checkpoints.tables import OUTPUT_WORDS
 from t2t_guard.formatting import flag, listed
+from t2t_guard.manifest import vocabulary_hash
 from t2t_guard.vocab import Vocabulary
 
 _CAUSE = "wrong_checkpoint"
@@ -28,6 +29,7 @@ class _Sizes(NamedTuple):
 
     features: Tuple[str, ...]
     largest_id: int
+    bound: int
     table: Table
     vocab_size: Optional[int]
     vocab_source: Optional[str]
@@ -104,10 +106,10 @@ def _comparisons(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[
         if bound.table and not (bound.holds_classes and bound.table.holds_words):
             groups[(bound.table, *_vocabulary_size(result, bound, vocabularies))].append(name)
     for key, names in groups.items():
-        sizes = _Sizes(tuple(names), max(result.features[name].high for name in names), *key)
         bound = result.plan.bounds[names[0]]
+        sizes = _Sizes(tuple(names), max(result.features[name].high for name in names), bound.size or 0, *key)
         if checkpoint.model.t2t:
-            fault = _t2t_fault(sizes, checkpoint.model, bound.vocabulary)
+            fault = _t2t_fault(sizes, checkpoint.model.t2t, result.plan, bound.vocabulary)
         else:
             beside = vocabularies.try_to_read(checkpoint.tokenizer_for(names[0], bound.role, bound.table))
             fault = _size_fault(sizes) or _other_tokenizer(sizes, vocabularies.try_to_read(bound.vocabulary), beside)
@@ -139,7 +141,12 @@ def _size_fault(sizes: _Sizes) -> Optional[Fault]:
     if vocab_size > rows and sizes.table.holds_words and sizes.table.purpose != OUTPUT_WORDS:
         risk = "No stored id is past the table, but a collator or new text may add one."
         return Fault("table_mismatch", f"{sizes} {risk} {fix}", severity=WARNING)
-    if vocab_size <= sizes.largest_id < rows:
+    return _unwritten_id(sizes)
+
+
+def _unwritten_id(sizes: _Sizes) -> Optional[Fault]:
+    is_within_bound = sizes.largest_id < sizes.bound
+    if sizes.vocab_size and sizes.vocab_size <= sizes.largest_id and is_within_bound:
         return Fault("vocab_mismatch", f"{sizes} The table takes that id, but this vocabulary cannot have written it.")
     return None
 
@@ -157,23 +164,24 @@ def _other_tokenizer(sizes: _Sizes, used: Optional[Vocabulary], beside: Optional
     return Fault("table_mismatch", message, severity=WARNING)
 
 
-def _t2t_fault(sizes: _Sizes, model: Model, vocabulary: Optional[str]) -> Optional[Fault]:
+def _t2t_fault(sizes: _Sizes, run: T2TRun, plan: DatasetPlan, vocabulary: Optional[str]) -> Optional[Fault]:
     """The table's size is part of its name, so no other size restores, larger or smaller."""
-    assert model.t2t
-    fix = "Use the vocabulary that it was trained with, or train in a new output_dir."
-    if sizes.table.holds_classes:
-        fix = "Use the classes that it was trained with, or train in a new output_dir."
-    if sizes.vocab_size and not model.t2t.can_restore(sizes.vocab_size, sizes.table.rows):
-        return Fault(
-            "table_mismatch", f"{sizes} tensor2tensor cannot restore {model.source} with another size. {fix}", _CAUSE
-        )
-    recorded, record = model.t2t.recorded(sizes.features[0]), model.t2t.record
-    digest = record.vocabularies.get(recorded.vocab_file or "") if record and recorded else None
+    recorded = run.recorded(sizes.features[0])
+    digest = run.record.vocabularies.get(recorded.vocab_file or "") if run.record and recorded else None
     try:
         content = storage.read_bytes(vocabulary, MAX_COMPANION_BYTES) if vocabulary and digest else None
     except OSError:  # A missing vocabulary has its own note.
-        return None
-    if content is not None and recorded and digest and not keeps_its_ids(content, digest, recorded.vocab_size):
-        other = f"But {VOCABULARY_RECORD} shows that the model was trained with other words for these ids."
-        return Fault("table_mismatch", f"{sizes} {other} {fix}", _CAUSE)
-    return None
+        content = None
+    if content is not None and vocabulary_hash(content) == digest:  # Any other rows are the problem's own additions.
+        return _unwritten_id(sizes)
+    if sizes.vocab_size and not run.can_restore(sizes.vocab_size, sizes.table.rows):
+        why = "tensor2tensor restores a table of that size only."
+    elif content is not None and recorded and digest and not keeps_its_ids(content, digest, recorded.vocab_size):
+        why = f"But {VOCABULARY_RECORD} shows that the model was trained with other words for these ids."
+    else:
+        return _unwritten_id(sizes)
+    what = "classes" if sizes.table.holds_classes else "vocabulary"
+    fix = f"Use the {what} that it was trained with, or train in a new output_dir."
+    if run.problem and not plan.options.problem and not run.problem.startswith(plan.dataset.name):
+        fix += f" It was trained on {run.problem:.100}; --problem limits the audit to one problem's data."
+    return Fault("table_mismatch", f"{sizes} {why} {fix}", _CAUSE)
