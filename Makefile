@@ -3,28 +3,30 @@ PYTHON ?= python3
 FUZZ_SECONDS ?= 1200
 export PYTHON
 
-# These stacks run on one Python only. The others take $(PYTHON).
-VERSION_newest = 3.13
+# The stacks dev and tf222 take $(PYTHON). The others run on one Python only.
+VERSION_newest = 3.14
 VERSION_tf115 = 3.7
-VERSION_tf215 = 3.11
-VERSION_torch = 3.11
-VERSION_cluster = 3.11
-VERSION_peers = 3.11
-VERSION_formats = 3.11
-VERSION_tokenizers = 3.11
-VERSION_evaluation = 3.11
+VERSION_dev =
+VERSION_tf222 =
+version_of = $(if $(filter undefined,$(origin VERSION_$1)),3.11,$(VERSION_$1))
 
-SUITES = core tf222 tf115 tf215 torch cluster native packaging newest
-STACKS = dev tf222 tf215 tf115 torch cluster newest
+SUITES = core tf222 tf115 tf215 torch formats cluster native packaging newest torch21 torch29 jax tokenizers
+STACKS = dev tf222 tf215 tf115 torch formats cluster newest torch21 torch29 jax tokenizers
 PACKAGE = setup.py requirements/test.txt $(wildcard t2t_guard/auditor/formats/tfrecord/native/*)
-CORE = tests/auditor tests/vocab tests/test_storage.py tests/test_stored_formats.py $(wildcard tests/guards/test_*.py tests/test_causes.py tests/test_public_names.py)
-PAGE = tests/auditor/output/page
+
 AGAINST_TENSORFLOW = tests/auditor/formats/tfrecord/test_tensorflow_agrees.py
-TENSORFLOW = tests/t2t tests/guards/tensorflow
+PAGE = tests/auditor/output/page
+# All that needs no framework. A test of a library that an environment lacks is skipped there, and runs in another.
+CORE = tests/auditor tests/vocab $(wildcard tests/checkpoints tests/guards/test_*.py) \
+	$(filter-out tests/test_packaging.py,$(wildcard tests/test_*.py))
+# On other Pythons, one C scanner and the fallback are enough.
+ELSEWHERE = --ignore $(PAGE) -k 'not portable'
+TENSORFLOW = tests/t2t tests/guards/tensorflow $(wildcard tests/checkpoints)
 # In a process of its own, because prepare_t2t() can turn TensorFlow 2 behaviour off.
 KERAS = tests/guards/keras
+ROUND_TRIP = tests/vocab/test_round_trip.py tests/auditor/checks/sampled
 
-.PHONY: help demo test quick lint bench fuzz setup-all test-all test-others $(SUITES:%=test-%)
+.PHONY: help demo test quick lint bench evaluate fuzz setup-all test-all test-others $(SUITES:%=test-%)
 .SECONDARY:
 .SECONDEXPANSION:
 
@@ -37,7 +39,7 @@ demo: .venvs/tf222/ready ## Generate a leak with tensor2tensor, then find, stop 
 test: test-core test-tf222 ## The tests, against real TensorFlow and tensor2tensor
 
 quick: .venvs/dev/ready ## The fastest tests, with no framework
-	.venvs/dev/bin/pytest -q tests/vocab tests/auditor/checks tests/auditor/plan/test_bounds.py tests/auditor/repair/test_repair.py -k 'not python'
+	.venvs/dev/bin/pytest -q tests/vocab tests/auditor/checks tests/auditor/plan tests/auditor/verdict -k 'not python'
 
 lint: .venvs/dev/ready ## ruff, mypy, and the order of imports
 	.venvs/dev/bin/ruff check .
@@ -45,14 +47,18 @@ lint: .venvs/dev/ready ## ruff, mypy, and the order of imports
 	.venvs/dev/bin/mypy
 	.venvs/dev/bin/lint-imports
 
-test-all: test test-others ## Also older TensorFlow, PyTorch, DGL, Beam, S3, sanitizers, cross-builds and packaging
+test-all: test test-others ## Also older TensorFlow, PyTorch, JAX, other stores, Beam, S3, sanitizers and packaging
 
-bench: .venvs/dev/ready .venvs/tf222/ready .venvs/peers/ready .venvs/torch/ready ## The auditor against its peers, and each guard's cost
+bench: $(patsubst %,.venvs/%/ready,dev tf222 peers formats torch) ## The auditor against its peers, and each guard's cost
 	@status=0; \
 	.venvs/dev/bin/python -m benchmarks.auditor || status=1; echo; \
-	.venvs/tf222/bin/python benchmarks/tf_guard.py || status=1; echo; \
-	.venvs/torch/bin/python benchmarks/torch_guard.py || status=1; \
+	.venvs/formats/bin/python -m benchmarks.stores || status=1; echo; \
+	.venvs/tf222/bin/python -m benchmarks.tf_guard || status=1; echo; \
+	.venvs/torch/bin/python -m benchmarks.torch_guard || status=1; \
 	exit $$status
+
+evaluate: .venvs/evaluation/ready .venvs/tf222/ready ## False alarms and misses of the sampled checks
+	.venvs/evaluation/bin/python -m benchmarks.evaluation
 
 fuzz: .venvs/dev/ready ## Fuzz the C scanner under sanitizers for FUZZ_SECONDS; needs clang
 	.venvs/dev/bin/python -m tests.native.fuzz $(FUZZ_SECONDS)
@@ -62,10 +68,10 @@ setup-all: $(STACKS:%=.venvs/%/ready) .venvs/seaweedfs/ready .venvs/windows-pyth
 test-others: $(filter-out test-core test-tf222,$(SUITES:%=test-%))
 
 test-core: .venvs/dev/ready
-	.venvs/dev/bin/pytest -q $(CORE) tests/test_docs.py --ignore $(AGAINST_TENSORFLOW)
+	.venvs/dev/bin/pytest -q $(CORE) --ignore $(AGAINST_TENSORFLOW)
 
 test-newest: .venvs/newest/ready
-	.venvs/newest/bin/pytest -q $(CORE) --ignore $(AGAINST_TENSORFLOW) --ignore $(PAGE)
+	.venvs/newest/bin/pytest -q $(CORE) --ignore $(AGAINST_TENSORFLOW) $(ELSEWHERE)
 
 test-tf222 test-tf215: test-%: .venvs/%/ready
 	.venvs/$*/bin/pytest -q $(TENSORFLOW) $(AGAINST_TENSORFLOW)
@@ -73,14 +79,26 @@ test-tf222 test-tf215: test-%: .venvs/%/ready
 
 # The oldest Python also runs all that needs no framework.
 test-tf115: .venvs/tf115/ready
-	.venvs/tf115/bin/pytest -q $(TENSORFLOW) $(CORE) --ignore $(PAGE)
+	.venvs/tf115/bin/pytest -q $(sort $(TENSORFLOW) $(CORE)) $(ELSEWHERE)
 	.venvs/tf115/bin/pytest -q $(KERAS)
 
 test-torch: .venvs/torch/ready
-	.venvs/torch/bin/pytest -q tests/guards tests/vocab/test_against_tokenizers.py
+	.venvs/torch/bin/pytest -q tests/guards $(wildcard tests/checkpoints) tests/vocab/test_against_tokenizers.py $(ROUND_TRIP)
+
+test-torch21 test-torch29: test-%: .venvs/%/ready
+	.venvs/$*/bin/pytest -q tests/guards/torch tests/guards/test_pickled.py
+
+test-jax: .venvs/jax/ready
+	.venvs/jax/bin/pytest -q tests/guards/jax $(KERAS)/test_other_backends.py tests/guards/tensorflow/test_seqio.py
+
+test-tokenizers: .venvs/tokenizers/ready
+	.venvs/tokenizers/bin/pytest -q $(ROUND_TRIP)
+
+test-formats: .venvs/formats/ready
+	.venvs/formats/bin/pytest -q tests/auditor/formats/stores
 
 test-cluster: .venvs/cluster/ready .venvs/seaweedfs/ready
-	.venvs/cluster/bin/pytest -q tests/cluster tests/test_storage.py
+	.venvs/cluster/bin/pytest -q tests/cluster tests/test_storage.py tests/vocab/test_folders.py
 
 test-native: .venvs/dev/ready .venvs/windows-python/ready
 	.venvs/dev/bin/pytest -q tests/native
@@ -89,7 +107,7 @@ test-packaging: .venvs/dev/ready
 	.venvs/dev/bin/pytest -q tests/test_packaging.py
 
 .venvs/%/ready: $$(wildcard requirements/$$*.*) $(PACKAGE)
-	scripts/make-env $(@D) $* $(VERSION_$*)
+	scripts/make-env $(@D) $* $(call version_of,$*)
 	@touch $@
 
 .venvs/seaweedfs/ready:

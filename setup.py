@@ -13,6 +13,9 @@ NATIVE = "t2t_guard/auditor/formats/tfrecord/native"
 # The vector code is written by hand; the compiler's own stalls on loading what was just stored.
 GCC_FLAGS = ["-O3", "-std=c11", "-fvisibility=hidden", "-fno-tree-vectorize"]
 OLD_PYTHON, NEW_PYTHON = 'python_version < "3.8"', 'python_version >= "3.8"'
+# A marker admits only the Pythons for which its package has a release.
+TF2_PYTHON, DGL_PYTHON = 'python_version >= "3.9"', f'{NEW_PYTHON} and python_version < "3.12"'
+TORCH = f"torch>=2.1; {NEW_PYTHON}"
 
 
 def pins(stack: str, marker: str) -> List[str]:
@@ -52,14 +55,15 @@ setup(
         "tensorflow": [
             f"tensorflow==1.15.5; {OLD_PYTHON}",
             f"protobuf==3.20.3; {OLD_PYTHON}",
-            f'tensorflow-cpu>=2.15.1,<2.23; {NEW_PYTHON} and platform_machine in "x86_64 AMD64"',
-            f'tensorflow>=2.15.1,<2.23; {NEW_PYTHON} and platform_machine not in "x86_64 AMD64"',
+            f'tensorflow-cpu>=2.15.1,<2.23; {TF2_PYTHON} and platform_machine in "x86_64 AMD64"',
+            f'tensorflow>=2.15.1,<2.23; {TF2_PYTHON} and platform_machine not in "x86_64 AMD64"',
         ],
         # Whole stacks, for Python 3.7 and 3.11, since tensor2tensor's own requirements give one that does not import.
-        "tensor2tensor": [*pins("tf115", OLD_PYTHON), *pins("tf215", NEW_PYTHON)],
-        "torch": ["torch>=2.0"],
-        "transformers": ["torch>=2.0", "transformers"],
-        "dgl": ["dgl==1.1.3", "packaging", "torch>=2.0"],
+        "tensor2tensor": [*pins("tf115", OLD_PYTHON), *pins("tf215", 'python_version == "3.11"')],
+        "torch": [TORCH],
+        "transformers": [TORCH, f"transformers; {NEW_PYTHON}"],
+        "dgl": [f"dgl==1.1.3; {DGL_PYTHON}", "packaging", TORCH],
+        "pyg": [TORCH, f"torch-geometric; {NEW_PYTHON}"],
         "formats": [
             # Older releases of pyarrow unpickle from files, or cannot verify page checksums.
             f"pyarrow>=15; {NEW_PYTHON}",

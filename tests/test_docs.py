@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from t2t_guard.auditor.results.kinds import KINDS
 from t2t_guard.auditor.verdict.diagnosis.files import _CAUSES
 from t2t_guard.auditor.verdict.diagnosis.ids import _FIXES
 from tests.support.records import run_audit
@@ -32,3 +33,10 @@ def test_every_flag_is_documented():
 def test_the_causes_are_those_documented():
     documented = re.findall(r"^\| `(\w+)` \|", (REPOSITORY / "docs/diagnosis.md").read_text("utf-8"), re.MULTILINE)
     assert set(documented) == {*_CAUSES, *_FIXES}
+
+
+def test_every_kind_is_documented_under_its_severity():
+    errors, warnings = (REPOSITORY / "docs/audit.md").read_text("utf-8").split("| Error |")[1].split("| Warning |")
+    for severity, table in (("error", errors), ("warning", warnings.split("##")[0])):
+        documented = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| ([^|]*) \|", table, re.MULTILINE)))
+        assert set(documented) == {name for name, kind in KINDS.items() if kind.severity == severity}

@@ -2,11 +2,15 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.support.records import SHARD, write, write_vocab
 from tests.support.shared import REPOSITORY
@@ -56,3 +60,44 @@ def test_the_installed_command_audits(sources, tmp_path, source, has_compiler):
     assert "padding_leak" in (tmp_path / "report.html").read_text("utf-8")
     assert "usage" in run(scripts / "t2t-guard", "--help", cwd=tmp_path).lower()
     assert not list(tmp_path.glob("venv/lib/*/site-packages/problems"))
+
+
+PYTHONS = [f"3.{minor}" for minor in range(7, 15)]
+
+
+def releases(name, python):
+    command = [
+        sys.executable,
+        "-m",
+        "pip",
+        "index",
+        "versions",
+        name,
+        f"--python-version={python}",
+        "--only-binary=:all:",
+    ]
+    listing = subprocess.run(command, capture_output=True, text=True).stdout
+    return re.findall(r"[^ ,\n]+", "".join(re.findall(r"Available versions: (.*)", listing)))
+
+
+def test_each_extra_has_wheels_for_the_oldest_and_newest_python_that_it_admits(sources):
+    with zipfile.ZipFile(sources["wheel"]) as wheel:
+        (metadata,) = (wheel.read(name).decode() for name in wheel.namelist() if name.endswith("METADATA"))
+    pythons_of = {}
+    for line in re.findall(r"^Requires-Dist: (.*)", metadata, re.MULTILINE):
+        requirement, extra = Requirement(line), "".join(re.findall(r'extra == "(.*?)"', line))
+        admitted = [
+            v
+            for v in PYTHONS
+            if not requirement.marker or requirement.marker.evaluate({"python_version": v, "extra": extra})
+        ]
+        if extra == "tensor2tensor":  # Its pins are the stacks that the other suites install, on these two Pythons.
+            assert admitted in (["3.7"], ["3.11"])
+        elif admitted:
+            pythons_of[requirement.name, requirement.specifier] = {admitted[0], admitted[-1]}
+    wanted = [(name, versions, python) for (name, versions), pythons in pythons_of.items() for python in pythons]
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda one: list(one[1].filter(releases(one[0], one[2]))), wanted))
+
+    assert len(wanted) > 30
+    assert [one for one, matching in zip(wanted, found) if not matching] == []
