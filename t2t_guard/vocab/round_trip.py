@@ -90,7 +90,7 @@ class RoundTrip:
 
     @property
     def ignores_joins(self) -> bool:
-        """tensor2tensor ends every word with a mark, so its words stay whole however texts are joined."""
+        """tensor2tensor ends every word with a mark, so whole texts cannot meet inside a word."""
         return self._mark == "_"
 
     @property
@@ -101,6 +101,9 @@ class RoundTrip:
     @property
     def can_be_sampled(self) -> bool:
         return self._mark not in ("_", "##")
+
+    def pieces(self, ids: Iterable[int]) -> Word:
+        return tuple(self._tokens.get(id_, _REPLACEMENT) for id_ in ids)
 
     def text(self, word: Word) -> str:
         return self._join(list(word)).strip(" ")
@@ -147,7 +150,7 @@ class RoundTrip:
             return whole
         # After another word, so that it does not matter whether the tokenizer puts a space before a text.
         ids = self._encode("a " + self.text(word))[self._first_word_length :]
-        pieces = tuple(self._tokens.get(id_, _REPLACEMENT) for id_ in ids)
+        pieces = self.pieces(ids)
         # "999" may be "9", "99" or "99", "9": the scores are equal, and libraries differ.
         is_tie = sorted(pieces) == sorted(word)
         # Text may spell a special token. ALBERT's own code splits a comma from the digit before it.

@@ -1,6 +1,7 @@
 """Whether a vocabulary of subwords would split words as these ids do."""
 
 from collections import Counter
+from itertools import islice
 from random import Random
 from typing import Dict, FrozenSet, List, NamedTuple, Optional
 
@@ -19,6 +20,7 @@ _ALWAYS_ENOUGH = 0.05
 _ENOUGH_WITHOUT_JOINS = 0.005
 _MASKS_PER_RANDOM_TOKEN = 8  # As BERT masks its input.
 _SAMPLED_SHARE = 0.1
+_SHORTEST_CUT = 8
 _SHIFTED_IDS = 100
 _TOO_MANY_FOR_CHANCE = 12
 _NEAR_SHIFTS = (1, 2, 3, 4, -1, -2)
@@ -84,14 +86,28 @@ def compare_splits(texts: List[Text], round_trip: RoundTrip, masks: List[int]) -
     respelled = sum(spellings[round_trip.text(word)] > 1 for word in changed)
     if round_trip.can_be_sampled and respelled > max(_MIN_CHANGED, _SAMPLED_SHARE * len(changed)):
         return splits._replace(is_sampled=True)
+    if _meet_at_one_place(dict(islice(changed.items(), 30)), round_trip):
+        return splits
     changed_share = unexplained / len(first_text)
     if round_trip.ignores_joins:
         return splits._replace(is_foreign=changed_share >= _ENOUGH_WITHOUT_JOINS)
     shuffled = _when_shuffled(texts, round_trip)
-    if round_trip.merges_at_joins and changed_share < _NEARLY_SHUFFLED * shuffled:
-        unexplained -= len({id(text) for text in changed.values()})  # Each record may be a pair of texts.
-    enough = max(_MIN_CHANGED, len(first_text) * min(_ALWAYS_ENOUGH, _SHARE_OF_SHUFFLED * shuffled))
-    return splits._replace(is_foreign=unexplained >= enough)
+    # Each record may be a pair of texts, with one odd word where they meet.
+    second_in_a_text = len(changed) - len({id(text) for text in changed.values()})
+    may_be_pairs = round_trip.merges_at_joins and second_in_a_text < max(_MIN_CHANGED, len(changed) / 12)
+    enough = _NEARLY_SHUFFLED * shuffled if may_be_pairs else min(_ALWAYS_ENOUGH, _SHARE_OF_SHUFFLED * shuffled)
+    return splits._replace(is_foreign=changed_share >= enough)
+
+
+def _meet_at_one_place(changed: Dict[Word, Text], round_trip: RoundTrip) -> bool:
+    """Whether the odd words all span one position, as when a text was cut to a fixed length and another added."""
+    places: Counter[int] = Counter()
+    for word, text in changed.items():
+        pieces = round_trip.pieces(text.ids)
+        start = next(start for start in range(len(pieces)) if pieces[start : start + len(word)] == word)
+        places.update(range(start + 1, start + len(word)))
+    place, count = places.most_common(1)[0]
+    return place >= _SHORTEST_CUT and 10 * count >= 9 * len(changed)
 
 
 def _when_shuffled(texts: List[Text], round_trip: RoundTrip) -> float:
