@@ -31,7 +31,7 @@ def conclude(plan: Plan, outcomes: Sequence[Outcome], vocabularies: Optional[Voc
 def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabularies) -> ReportData:
     options = plan.options
     _require_named_features(options, results)
-    sampled = [check_a_sample(result, vocabularies) for result in results]
+    sampled = [check_a_sample(result, vocabularies, len(results)) for result in results]
     by_dataset = [[*_check_dataset(result, vocabularies), *one.findings] for result, one in zip(results, sampled)]
     of_datasets = [found for findings in by_dataset for found in findings]
     scans = [scan for result in results for _, scan in result.scans]

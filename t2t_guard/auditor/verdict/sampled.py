@@ -17,6 +17,7 @@ from t2t_guard.formatting import listed
 from t2t_guard.rules import EOS_ID, PAD_ID
 from t2t_guard.vocab import SpecialIds
 
+_RECORDS, _RECORDS_IN_ALL = 320, 32_000
 _SHOWN_IDS, _SHOWN_RECORDS, _SHOWN_FEATURES = 32, 3, 2
 
 
@@ -27,12 +28,13 @@ class Sampled(NamedTuple):
     summary: Optional[SampleSummary] = None
 
 
-def check_a_sample(result: DatasetResult, vocabularies: Vocabularies) -> Sampled:
+def check_a_sample(result: DatasetResult, vocabularies: Vocabularies, datasets: int) -> Sampled:
+    """`datasets` is how many the audit has. Hundreds of them each get a smaller sample."""
     features = list(_features(result, vocabularies))
     sequences = [feature for feature in features if may_be_text(feature) and feature.role == roles.TOKEN]
     if not any(feature.vocabulary or feature.special for feature in sequences):
         return Sampled(notes=list(_skipped(result, sequences)))
-    sample = _sample(result, features)
+    sample = _sample(result, features, min(_RECORDS, _RECORDS_IN_ALL // datasets))
     if not sample.records:
         return Sampled(notes=[f"No sample of {result.plan.dataset.label} could be read, so its checks were skipped."])
     signs, texts, fits = check_sample(sample)
@@ -64,9 +66,9 @@ def _stated(bound: Bound) -> Optional[SpecialIds]:
     return bound.special._replace(**dict.fromkeys(bound.assumed))  # type: ignore[arg-type]
 
 
-def _sample(result: DatasetResult, features: List[Feature]) -> Sample:
+def _sample(result: DatasetResult, features: List[Feature], size: int) -> Sample:
     names, records = [feature.name for feature in features], []
-    for path, number, stored in draw_sample(result):
+    for path, number, stored in draw_sample(result, size):
         ids = {name: stored[name] for name in names if stored.get(name) and type(stored[name][0]) is int}
         records.append(Record(ids, path, number, any(len(values) >= MAX_SAMPLED_VALUES for values in ids.values())))
     others = [name for name in result.features if name not in names]

@@ -43,6 +43,8 @@ def spare_ids(counts: "Counter[int]", vocabulary: Vocabulary) -> Optional[str]:
 def mixed_scripts(texts: List[Text], vocabulary: Vocabulary) -> Optional[str]:
     stretches = [set(text.ids[-_STRETCH:]) for text in texts]
     script_of = {id_: _script(vocabulary.tokens.get(id_, "")) for id_ in set().union(*stretches)}
+    if len(set(script_of.values()) - {""}) < _MIN_SCRIPTS:
+        return None
     scripts = [{script_of[id_] for id_ in stretch} - {""} for stretch in stretches]
     mixed = [names for names in scripts if len(names) >= _MIN_SCRIPTS]
     if len(mixed) < 5 or 3 * len(mixed) < len(texts):
@@ -53,7 +55,7 @@ def mixed_scripts(texts: List[Text], vocabulary: Vocabulary) -> Optional[str]:
 
 def _script(token: str) -> str:
     letter = token[-1:]
-    name = unicodedata.name(letter, "") if letter.isalpha() else ""
-    if " " not in name or name.startswith(_ANYWHERE):
+    name = unicodedata.name(letter, "") if letter > "z" and letter.isalpha() else ""
+    if not name or name.startswith(_ANYWHERE):
         return ""
     return "East Asian" if name.startswith(_EAST_ASIAN) else name.split()[0].title()

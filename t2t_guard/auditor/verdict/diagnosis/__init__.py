@@ -11,5 +11,7 @@ from t2t_guard.auditor.verdict.wording import Located
 
 
 def diagnose(result: DatasetResult, shard_findings: Sequence[Located], fits: Mapping[str, Fit]) -> List[Diagnosis]:
-    diagnoses = [*diagnose_ids(result, fits), *diagnose_files(result, shard_findings)]
+    of_files = list(diagnose_files(result, shard_findings))
+    explains_all_ids = any(diagnosis.cause == "wrong_dtype" for diagnosis in of_files)
+    diagnoses = [*(() if explains_all_ids else diagnose_ids(result, fits)), *of_files]
     return sorted(diagnoses, key=lambda diagnosis: diagnosis.cause == "unknown")
