@@ -1,13 +1,24 @@
-"""The checks on many records at once. They pass most records, and leave the rest to counter.py."""
+"""The checks on many records at once, with NumPy. They agree with ids.py and signs.py."""
 
-from typing import Any, NamedTuple, Optional
+from enum import Enum
+from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Optional, Tuple
 
 import numpy as np
 
 from t2t_guard import roles
 from t2t_guard.auditor.checks.totals import FeatureTotals
-from t2t_guard.auditor.results.spec import ScanRule
-from t2t_guard.rules import INT64_MAX
+from t2t_guard.auditor.results.spec import ScanRule, Sign
+from t2t_guard.auditor.results.tally import Group
+from t2t_guard.rules import IGNORE_INDEX, INT64_MAX
+
+
+class Other(Enum):
+    """What a row holds in place of integers."""
+
+    ABSENT = "absent"
+    NULL = "null"
+    FLOATS = "floats"
+    BYTES = "bytes"  # Or anything else.
 
 
 class Column(NamedTuple):
@@ -15,48 +26,154 @@ class Column(NamedTuple):
 
     values: Any
     offsets: Any
+    odd: Mapping[int, Any] = {}  # Rows that are an Other, or a list with nulls or huge numbers. Its integers are above.
+    other: Optional[Other] = None  # What all rows are.
+
+    @staticmethod
+    def of_other(rows: int, other: Other) -> "Column":
+        return Column(np.empty(0, np.int64), np.zeros(rows + 1, np.int64), {}, other)
+
+    def lengths(self) -> Any:
+        """-1 for an odd row."""
+        lengths = self.offsets[1:] - self.offsets[:-1]
+        if self.odd or self.other:
+            lengths[slice(None) if self.other else list(self.odd)] = -1
+        return lengths
+
+    def only(self, index: int) -> "Column":
+        start, stop = self.offsets[index : index + 2]
+        odd = self.other or self.odd.get(index)
+        return Column(self.values[start:stop], np.array([0, stop - start]), {0: odd} if odd else {})
+
+    def row(self, index: int, limit: Optional[int] = None) -> List[int]:
+        return list(self.values[self.offsets[index] : self.offsets[index + 1]][:limit].tolist())
+
+
+class BadIds(NamedTuple):
+    """Arrays with an item for each, in order."""
+
+    places: Any  # Among the column's values.
+    values: Any
+    rows: Any
+    groups: Any
+
+
+def extremes(values: Any, has_seen_zero: bool) -> Tuple[int, int, int, int]:
+    """The least and the greatest value, the greatest below zero, and the least that is not.
+
+    Once a zero has been seen, one pass tells all that is new about values that are not negative.
+    """
+    unsigned = values.view(values.dtype.str.replace("i", "u"))
+    top, wrap = int(unsigned.max()), 256**values.itemsize
+    bottom = 0 if has_seen_zero else int(unsigned.min())
+    if values.dtype.kind == "u" or top < wrap // 2:
+        return bottom, top, 0, min(bottom, INT64_MAX)
+    return int(values.min()), int(values.max()), top - wrap, bottom if bottom < wrap // 2 else INT64_MAX
+
+
+def find_bad_ids(column: Column, rule: ScanRule) -> Optional[BadIds]:
+    ids, offsets = column.values, column.offsets
+    unsigned, limits = ids.view(ids.dtype.str.replace("i", "u")), np.iinfo(ids.dtype)
+    is_bad = unsigned > unsigned.dtype.type(min(rule.bound - 1, limits.max))
+    for value in rule.allowed:
+        if limits.min <= value <= limits.max:
+            is_bad &= ids != ids.dtype.type(value)
+    places = np.flatnonzero(is_bad)
+    if not len(places):
+        return None
+    values, rows = _as_int64(ids[places]), offsets.searchsorted(places, "right") - 1
+    groups = np.where(values < 0, Group.OTHER_NEGATIVE, np.where(values < 2**31, Group.PAST_BOUND, Group.PAST_INT32))
+    fill = np.flatnonzero((values == -1) | (values == IGNORE_INDEX))
+    if len(fill):
+        is_padding = _is_padding(column, rule, places[fill], rows[fill])
+        groups[fill] = np.where(is_padding, Group.END_MINUS_1, Group.INNER_MINUS_1) + (values[fill] == IGNORE_INDEX)
+    return BadIds(places, values, rows, groups)
+
+
+def _is_padding(column: Column, rule: ScanRule, places: Any, rows: Any) -> Any:
+    ids, offsets = column.values, column.offsets
+    begins_run = np.append(True, (np.diff(places) != 1) | (np.diff(rows) != 0) | (np.diff(ids[places]) != 0))
+    firsts, lasts, rows = places[begins_run], places[np.append(begins_run[1:], True)], rows[begins_run]
+    ends = offsets[rows + 1] - 1
+    is_padding = (firsts == offsets[rows]) | (lasts == ends)
+    if rule.eos is not None:
+        is_padding |= (_as_int64(ids[firsts - 1]) == rule.eos) | (
+            (lasts == ends - 1) & (_as_int64(ids[ends]) == rule.eos)
+        )
+    return is_padding[np.cumsum(begins_run) - 1]
+
+
+def _as_int64(values: Any) -> Any:
+    if values.dtype.kind == "u" and values.itemsize == 8:
+        values = np.minimum(values, np.uint64(INT64_MAX))
+    return values.astype(np.int64)
+
+
+def rows_by_sign(column: Column, rule: ScanRule, lengths: Any, partner_lengths: Any) -> Iterator[Tuple[Sign, Any]]:
+    """The rows that show each sign, if any do. A length of -1 is unknown."""
+    shown: Dict[Sign, Any] = {}
+    if partner_lengths is not None and rule.points_into_partner:
+        limits = np.repeat(np.where(partner_lengths < 0, INT64_MAX, partner_lengths), np.diff(column.offsets))
+        outside = np.append(0, np.cumsum(_as_int64(column.values) >= limits))
+        shown[Sign.POINTS_OUTSIDE] = np.diff(outside[column.offsets]) > 0
+    elif partner_lengths is not None:
+        shown[Sign.LENGTH_DIFFERS] = (lengths != partner_lengths) & (partner_lengths >= 0)
+    if rule.max_length is not None:
+        shown[Sign.TOO_LONG] = lengths > rule.max_length
+    if rule.usual_length is not None:
+        shown[Sign.UNUSUAL_LENGTH] = lengths != rule.usual_length
+    if rule.fillers or rule.role == roles.TOKEN:
+        is_empty = (lengths == 0) & (rule.role == roles.TOKEN)
+        is_empty[_rows_of_fillers(column, rule.fillers, lengths)] = True
+        shown[Sign.ONLY_FILLERS] = is_empty
+    for sign, mask in shown.items():
+        if mask.any():
+            rows = np.flatnonzero(mask & (lengths >= 0))
+            if len(rows):
+                yield sign, rows
+
+
+def _rows_of_fillers(column: Column, fillers: Tuple[int, ...], lengths: Any) -> Any:
+    """A glance at a few places clears most rows. The greatest value clears most of the rest."""
+    rows = np.flatnonzero(lengths > 0) if fillers else lengths[:0]
+    for eighths in (4, 1, 7):
+        if len(rows):
+            rows = rows[_is_among(column.values[column.offsets[rows] + lengths[rows] * eighths // 8], fillers)]
+    if not len(rows):
+        return rows
+    edges = np.stack([column.offsets[rows], column.offsets[rows + 1]], axis=1).ravel()
+    ranges = edges[:-1] if edges[-1] == len(column.values) else edges
+    rows = rows[_is_among(np.maximum.reduceat(column.values, ranges)[::2], fillers)]
+    if not len(rows):
+        return rows
+    words = np.append(0, np.cumsum(~_is_among(column.values, fillers)))
+    return rows[words[column.offsets[rows]] == words[column.offsets[rows + 1]]]
+
+
+def _is_among(values: Any, few: Tuple[int, ...]) -> Any:
+    found = values == few[0]
+    for value in few[1:]:
+        found |= values == value
+    return found
 
 
 def rows_with_bad_ids(column: Column, rule: ScanRule) -> Any:
-    values = column.values
-    if not rule.holds_ids or not len(values) or 0 <= int(values.min()) <= int(values.max()) < rule.bound:
-        return column.offsets[:0]
-    outside = np.flatnonzero((values < 0) | (values.astype(np.int64) >= rule.bound))
-    bad = outside[~np.isin(values[outside], np.array(rule.allowed, np.int64))]
-    return np.searchsorted(column.offsets, bad, side="right") - 1
+    bad = find_bad_ids(column, rule) if rule.holds_ids else None
+    return bad.rows if bad else column.offsets[:0]
 
 
 def rows_with_signs(column: Column, rule: ScanRule, partner_lengths: Optional[Any]) -> Any:
-    """A mask of the rows that may show a sign. In `partner_lengths`, -1 is a row without the partner."""
-    values, offsets = column
-    lengths = np.diff(offsets)
-    suspect = (lengths == 0) & (rule.role == roles.TOKEN)
-    if partner_lengths is not None and rule.points_into_partner:
-        outside = np.flatnonzero(values >= np.repeat(partner_lengths, lengths))
-        suspect[np.searchsorted(offsets, outside, side="right") - 1] = True
-    elif partner_lengths is not None:
-        suspect |= (lengths != partner_lengths) & (partner_lengths >= 0)
-    if rule.max_length is not None:
-        suspect |= lengths > rule.max_length
-    if rule.usual_length is not None:
-        suspect |= lengths != rule.usual_length
-    if rule.fillers:
-        words = np.append(0, np.cumsum(~np.isin(values, np.array(rule.fillers, np.int64))))
-        suspect |= (np.diff(words[offsets]) == 0) & (lengths > 0)
-    return suspect
+    found = rows_by_sign(column, rule, column.lengths(), partner_lengths)
+    return np.concatenate([np.empty(0, np.intp), *(rows for _, rows in found)])
 
 
 def count_rows(feature: FeatureTotals, column: Column, chosen: Any) -> None:
     """Adds the chosen rows, which have no fault."""
-    values, lengths = column.values, np.diff(column.offsets)
+    values, lengths = column.values, column.lengths()
     if not chosen.all():
         values, lengths = values[np.repeat(chosen, lengths)], lengths[chosen]
     if len(lengths):
         feature.count(len(lengths), len(values), int(lengths.min()), int(lengths.max()))
     if len(values):
-        low = int(values.min())
-        feature.widen(
-            low,
-            int(values.max()),
-            low if low >= 0 else int(values[values >= 0].astype(np.int64).min(initial=INT64_MAX)),
-        )
+        low, high, _, low_non_negative = extremes(values, feature.low_non_negative == 0)
+        feature.widen(low, high, low_non_negative)

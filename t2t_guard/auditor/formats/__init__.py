@@ -3,15 +3,21 @@
 from typing import Dict, Optional
 
 from t2t_guard.auditor.formats import signatures
+from t2t_guard.auditor.formats.array_record.format import ArrayRecord
+from t2t_guard.auditor.formats.arrow.format import Arrow, Parquet
 from t2t_guard.auditor.formats.base import Claim, Format, Shard
+from t2t_guard.auditor.formats.flat.format import Flat, Npy
+from t2t_guard.auditor.formats.jsonl.format import Jsonl
 from t2t_guard.auditor.formats.listing import Listing
+from t2t_guard.auditor.formats.megatron.format import Megatron
 from t2t_guard.auditor.formats.tfrecord.engine import FALLBACK, chosen_scanner, scanner_names
 from t2t_guard.auditor.formats.tfrecord.format import TFRecord
 from t2t_guard.auditor.results.report import PassedOver
 
 __all__ = ["FALLBACK", "FORMATS", "chosen_scanner", "scanner_names", "shard_by_default"]
 
-FORMATS: Dict[str, Format] = {format_.name: format_ for format_ in (TFRecord(),)}
+_IN_ORDER = (TFRecord(), Megatron(), Arrow(), Parquet(), ArrayRecord(), Npy(), Flat(), Jsonl())
+FORMATS: Dict[str, Format] = {format_.name: format_ for format_ in _IN_ORDER}
 
 
 def shard_by_default(listing: Listing, name: str, judged: Claim, is_only_file: bool) -> Optional[Shard]:

@@ -1,7 +1,7 @@
 """What every kind of store must do. See "Adding a format" in docs/development.md."""
 
 from abc import ABC, abstractmethod
-from typing import Any, BinaryIO, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
+from typing import Any, BinaryIO, Callable, Dict, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Tuple, Union
 
 from t2t_guard.auditor.formats.file_names import ShardName, parse_name
 from t2t_guard.auditor.formats.listing import Listing
@@ -68,11 +68,16 @@ class Destination(ABC):
     @abstractmethod
     def log_damage(self, kind: str, record: Optional[int], offset: int, size: int) -> None: ...
 
+    @abstractmethod
+    def log_unreadable(self, kind: str, record: Optional[int], records: int) -> None:
+        """For damage that cannot be cut out of its file, which is then quarantined whole."""
+
 
 class Format(ABC):
     """A method that reads may raise OSError, which makes its file unchecked."""
 
     name: str
+    causes: Mapping[str, str] = {}  # What the diagnosis blames a kind of bad record on, where not the usual.
 
     @abstractmethod
     def claim(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:

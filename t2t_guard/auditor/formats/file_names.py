@@ -6,6 +6,7 @@ from typing import Collection, NamedTuple, Optional, Pattern
 QUARANTINE_FOLDER = "t2t_guard_quarantine"
 REPAIR_LOG = "repair-log.jsonl"
 STAGING_SUFFIX = ".t2t_guard-unfinished"
+LEFT_BY_DATASETS = "left by Hugging Face's datasets"  # How the reason for passing over such a file begins.
 _OTHER_FOLDERS = (".git", ".hg", ".svn", ".dvc", ".cache", "__pycache__", "lost+found")
 
 _SPLITS = ("train", "dev", "test")
@@ -28,6 +29,17 @@ _HELD_OUT = ("dev", "val", "valid", "validation", "eval")
 _BACKUP = re.compile(r"(\.(bak|backup|old|orig|te?mp|part|partial|save)[0-9]*|~|\([0-9]+\)|[ ._-]copy[ 0-9]*)$", re.I)
 # These are often named like shards: checksums and record indexes.
 _SIDECAR = re.compile(r"\.(crc|crc32c?|md5|sha[0-9]+|md5sum|sha[0-9]+sum|idx|index|tfindex|dvc)$|^\._")
+_NAMED_LIKE_DATA = re.compile(
+    r"(^|[^a-z])(train(ing)?|val|valid|validation|dev|test|eval|shard|part|chunk|tokens|ids)([^a-z]|$)|[0-9]+-of-[0-9]+"
+    r"|\.tf_?rec",
+    re.I,
+)
+INDEX_CACHE = r"[_.](idx|index)\.npy$"
+WEIGHTS = (
+    r"\.(safetensors|ckpt|keras|onnx|gguf|tflite)$|\.ckpt\b|\.data-[0-9]+-of-[0-9]+"
+    r"|(^|[_.-])(model|weights|checkpoint|ckpt|adapter|optim(izer)?|scheduler|scaler|states?|args|consolidated)"
+    r"([_.-][0-9a-z_.-]*)?\.(bin|pth?|h5|msgpack|pb|pkl|npz|distcp)$"
+)
 
 
 class ShardName(NamedTuple):
@@ -59,6 +71,14 @@ def _names_split(word: Pattern[str], split: str, folder_label: str) -> bool:
     words = re.split(r"[^A-Za-z]+", f"{folder_label} {split}")
     named = [one for one in words if _TRAINING_WORD.search(one) or _TEST_WORD.search(one) or one in _HELD_OUT]
     return bool(named) and word.search(named[-1]) is not None
+
+
+def is_named_like_data(name: str) -> bool:
+    return _NAMED_LIKE_DATA.search(name) is not None
+
+
+def is_named_like_weights(name: str) -> bool:
+    return re.search(WEIGHTS, name, re.I) is not None
 
 
 def is_sidecar(name: str) -> bool:

@@ -18,6 +18,9 @@ class Listing:
     def __init__(self, path: str, entries: Sequence[storage.Entry], options: Options, is_picked: bool) -> None:
         self.path, self.options = path, options
         self.is_picked = is_picked  # The user named files, not their folder.
+        self.picks_one = (
+            is_picked and len(options.paths) == 1 and storage.basename(options.paths[0]) in {e.name for e in entries}
+        )
         self.entries = {entry.name: entry for entry in entries}
         self.problems = set(filter(None, [options.problem, *map(file_names.problem_of, self.entries)]))
         self.unreadable: Dict[str, str] = {}  # Why, by name.

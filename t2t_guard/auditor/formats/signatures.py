@@ -9,6 +9,7 @@ LFS_POINTER = "a git-lfs pointer"
 WEB_PAGE = "an HTML or XML page"
 ERROR_REPLY = "a web server's error message"
 UNKNOWN = "binary data of an unknown format"
+RIEGELI = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"
 
 _GZIP, _ZIP = b"\x1f\x8b\x08", b"PK\x03\x04"
 _CONTROL_BYTE = re.compile(rb"[\x00-\x07\x0e-\x1a\x1c-\x1f]")
@@ -16,7 +17,7 @@ _STORES = (
     (b"PAR1", "a Parquet file"),
     (b"ARROW1", "an Arrow file"),
     (b"\x93NUMPY", "a NumPy array"),
-    (b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", "an ArrayRecord or Riegeli file"),
+    (RIEGELI, "an ArrayRecord or Riegeli file"),
     (b"MMIDIDX", "a Megatron or fairseq index"),
 )
 _BY_MAGIC = (
@@ -70,6 +71,15 @@ def inflated_start(head: bytes) -> Optional[bytes]:
         return zlib.decompressobj(zlib.MAX_WBITS + 16).decompress(head, 4096) if head.startswith(_GZIP) else None
     except zlib.error:
         return head
+
+
+def is_whole_gzip(content: bytes) -> bool:
+    stream = zlib.decompressobj(zlib.MAX_WBITS + 16)
+    try:
+        stream.decompress(content)
+    except zlib.error:
+        return False
+    return stream.eof
 
 
 def first_archive_member(head: bytes) -> Optional[str]:

@@ -4,7 +4,8 @@ import re
 from typing import Optional, Union
 
 from t2t_guard.auditor.formats import file_names, signatures
-from t2t_guard.auditor.formats.listing import Listing
+from t2t_guard.auditor.formats.listing import HEAD_BYTES, Listing
+from t2t_guard.auditor.formats.unread_stores import is_index_of_unread_store, unread_store
 from t2t_guard.auditor.results.report import PassedOver, Unchecked
 from t2t_guard.formatting import flag
 from t2t_guard.storage import Kind
@@ -15,21 +16,11 @@ _BY_NAME = [
         (r"^manifest\..*\.json$", "a manifest"),
         (r"^vocab\.|\.(subwords|spm|tiktoken)$|^(spiece|tokenizer|sentencepiece).*\.model$", "a vocabulary"),
         (r"\.tfevents\.", "a TensorBoard log"),
-        (r"_(idx|index)\.npy$", "an index cache"),
-        (r"\.(safetensors|ckpt|keras|onnx|gguf|tflite)$|\.ckpt\b|\.data-[0-9]+-of-[0-9]+", "a model's weights"),
-        (
-            r"(^|[_.-])(model|weights|checkpoint|ckpt|adapter|optim(izer)?|scheduler|scaler|states?|args|consolidated)"
-            r"([_.-][0-9a-z_.-]*)?\.(bin|pth?|h5|msgpack|pb|pkl|npz|distcp)$",
-            "a model's weights",
-        ),
+        (file_names.INDEX_CACHE, "an index cache"),
+        (file_names.WEIGHTS, "a model's weights"),
         (r"\.(png|jpe?g|gif|webp|bmp|tiff?|pdf|wav|flac|mp3|ogg|mp4|pyc|so)$", "not token data, by its extension"),
     )
 ]
-_NAMED_LIKE_DATA = re.compile(
-    r"(^|[^a-z])(train(ing)?|val|valid|validation|dev|test|eval|shard|part|chunk|tokens|ids)([^a-z]|$)|[0-9]+-of-[0-9]+"
-    r"|\.tf_?rec",
-    re.I,
-)
 _BINARY_EXTENSION = re.compile(r"\.(bin|np[yz]|parquet|arrow|array_?record|ds|mds|pt|h5|hdf5|pkl|zst|gz|tar|zip)\b")
 _TEXT_NAME = re.compile(r"\.(txt|text|csv|tsv|md|log|raw|xml|sgm|src|tgt|(?!pt|h5|ds|gz|xz)[a-z]{2})$", re.I)
 _COMPRESSION = re.compile(r"\.(gz|bz2|xz|zstd?|lz4)$")
@@ -41,7 +32,12 @@ def judge(listing: Listing, name: str) -> Union[PassedOver, Unchecked]:
     reason = next((reason for pattern, reason in _BY_NAME if pattern.search(name)), None)
     if reason or file_names.is_sidecar(name):
         return PassedOver(path, reason or "a checksum or an index")
-    is_named_like_data = _NAMED_LIKE_DATA.search(name) is not None
+    if is_index_of_unread_store(listing, name):
+        return PassedOver(path, "the index of a store that is not read")
+    store = unread_store(listing, name)
+    if store:
+        return Unchecked(file=path, reason=f"is {store}, a format that is not read")
+    is_named_like_data = file_names.is_named_like_data(name)
     kind, head = listing.entries[name].kind, listing.head(name)
     if name in listing.unreadable:
         return Unchecked(file=path, reason=f"cannot be read: {listing.unreadable[name]}")
@@ -58,14 +54,14 @@ def judge(listing: Listing, name: str) -> Union[PassedOver, Unchecked]:
 
 def _harmless_content(name: str, head: bytes) -> Optional[str]:
     """What the file is, if that rules out stored ids."""
-    if head.startswith(b"\x93NUMPY"):
-        return "an array that holds no integers" if re.search(rb"'descr': '.[fcbUS]", head[:128]) else None
     inflated, inner_name = signatures.inflated_start(head), _COMPRESSION.sub("", name)
     content = head if inflated is None else inflated
+    if inflated is not None and len(head) < HEAD_BYTES and not signatures.is_whole_gzip(head):
+        return None
     member = signatures.first_archive_member(content)
     if member is not None:
         return "an archive of text" if _TEXT_NAME.search(_COMPRESSION.sub("", member)) else None
-    if _IDS_IN_TEXT.search(content) and not name.endswith((".py", ".md", ".log", ".ipynb")):
+    if _IDS_IN_TEXT.search(content.replace(b"\0", b"")) and not name.endswith((".py", ".md", ".log", ".ipynb")):
         return None
     if inner_name != name and _TEXT_NAME.search(inner_name):
         return "compressed text"

@@ -2,7 +2,7 @@
 
 import json
 import os
-from typing import Dict, Iterator, List, Optional, Sequence
+from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names
@@ -20,7 +20,14 @@ from t2t_guard.vocab import find_vocabulary
 _TFDS_INFO = "dataset_info.json"
 # They say which tokens a Hugging Face vocabulary beside them lacks.
 _TOKENIZER_FILES = ("added_tokens.json", "merges.txt", "special_tokens_map.json", "tokenizer_config.json")
-_NOT_COPIED = ("matches --exclude", "not of --problem", "a TensorBoard log", "a model's weights", "an index cache")
+_NOT_COPIED: Tuple[str, ...] = (
+    "matches --exclude",
+    "not of --problem",
+    "a TensorBoard log",
+    "a model's weights",
+    "an index cache",
+)
+_NOT_COPIED += (file_names.LEFT_BY_DATASETS,)  # `map` would take unrepaired rows from its caches.
 
 
 class Companions:

@@ -33,8 +33,7 @@ class Rewritten(NamedTuple):
 def rewrite_shard(job: ShardJob, staging: Staging, log: RepairLog, meter: Meter) -> Rewritten:
     # Bytes that do not inflate can be kept only in the file as it was.
     if not job.is_kept or (job.scan.damage and job.scan.compression != "none"):
-        staging.copy(job.shard.path, job.quarantine("original"))
-        log.add("keep_original" if job.is_kept else "drop_file", job.name, quarantine=job.quarantine("original"))
+        _keep_original(job, staging, log)
     if not job.is_kept:
         return Rewritten(job, 0, 0, 0)
     if job.compression != job.scan.compression:
@@ -46,6 +45,12 @@ def rewrite_shard(job: ShardJob, staging: Staging, log: RepairLog, meter: Meter)
         raise AuditError(f"cannot repair: {job.shard.path} changed while it was read")
     dropped = destination.dropped
     return Rewritten(job, scan.records, scan.tally.bad_records - dropped, dropped + scan.corrupt_records)
+
+
+def _keep_original(job: ShardJob, staging: Staging, log: RepairLog) -> None:
+    if not staging.exists(job.quarantine("original")):
+        staging.copy(job.shard.path, job.quarantine("original"))
+        log.add("keep_original" if job.is_kept else "drop_file", job.name, quarantine=job.quarantine("original"))
 
 
 class _Destination(Destination):
@@ -77,3 +82,8 @@ class _Destination(Destination):
     def log_damage(self, kind: str, record: Optional[int], offset: int, size: int) -> None:
         place = {"record": record, "offset": offset, "bytes": size}
         self._log.add("drop_damage", self._job.name, kinds=[kind], quarantine=self._job.quarantine("damaged"), **place)
+
+    def log_unreadable(self, kind: str, record: Optional[int], records: int) -> None:
+        _keep_original(self._job, self._staging, self._log)
+        place = {"record": record, "records": records, "offset": -1, "bytes": -1}
+        self._log.add("drop_damage", self._job.name, kinds=[kind], quarantine=self._job.quarantine("original"), **place)

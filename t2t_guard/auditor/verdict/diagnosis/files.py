@@ -1,9 +1,10 @@
 """Why files, or whole records, are at fault."""
 
 from collections import defaultdict
-from typing import Dict, Iterator, List, Sequence, Set
+from typing import Dict, Iterator, List, Mapping, Sequence, Set
 
 from t2t_guard import storage
+from t2t_guard.auditor.formats import FORMATS
 from t2t_guard.auditor.results.report import Diagnosis
 from t2t_guard.auditor.results.spec import Sign
 from t2t_guard.auditor.results.tally import FileScan
@@ -54,6 +55,31 @@ _CAUSES = {
         "other records than the manifest counted",
         "Copy the shards again, or delete them and generate again.",
     ),
+    "index_mismatch": (
+        "other data than its index lists",
+        "Copy the data and its index again, both from the same run, or regenerate them. A repair cannot help.",
+    ),
+    "wrong_dtype": (
+        "ids that look as if read at another width than they were written",
+        "Pass the --dtype that the writer used, and make sure that training reads the same. A repair cannot help.",
+    ),
+    "narrow_type": (
+        "ids in an integer type that cannot hold the vocabulary",
+        "Tokenize again into a wider type, such as int32. Converting the stored ids would not restore them.",
+    ),
+    "null_values": (
+        "nulls or missing keys where ids belong",
+        "Filter out empty texts before you tokenize, and write every feature in every row. "
+        "--repair_dir OUT leaves these records out.",
+    ),
+    "not_json": (
+        "lines that are not JSON objects",
+        "Write one object a line, from one process at a time. --repair_dir OUT leaves these lines out.",
+    ),
+    "not_integers": (
+        "an id feature that is not stored as integers",
+        "Write ids as integers. If the feature holds no ids, name those that do with --features.",
+    ),
     "not_int64": (
         "an id feature that is not stored as int64",
         "Write ids with tf.train.Int64List. If the feature holds no ids, name those that do with --features.",
@@ -84,13 +110,14 @@ _CAUSE_OF_KIND = {
     "wrong_kind": "not_int64",
     "length_mismatch": "misaligned_features",
     "too_long": "not_truncated",
+    "null_id": "null_values",
 }
 
 
 def diagnose_files(result: DatasetResult, shard_findings: Sequence[Located]) -> Iterator[Diagnosis]:
     paths: Dict[str, List[str]] = defaultdict(list)
     for shard, scan in result.scans:
-        for cause in _causes_in(scan):
+        for cause in _causes_in(scan, FORMATS[shard.format].causes):
             paths[cause].append(shard.path)
     damaged = {shard.path for shard, scan in result.scans if scan.damage}
     for path, fault in ((found.path, found.raw.fault) for found in shard_findings):
@@ -103,11 +130,11 @@ def diagnose_files(result: DatasetResult, shard_findings: Sequence[Located]) -> 
             yield Diagnosis(cause, f"{storage.basename(files[0])}{others} {shows}.", fix)
 
 
-def _causes_in(scan: FileScan) -> Set[str]:
+def _causes_in(scan: FileScan, of_format: Mapping[str, str]) -> Set[str]:
     causes = {fault.cause for fault in scan.damage}
     if "text_mode_transfer" in causes:  # It explains all other damage.
         causes = {"text_mode_transfer"}
-    causes |= {fault.cause for fault in scan.remarks if fault.is_error}
+    causes |= {fault.cause for fault in scan.remarks if fault.is_error or fault.cause != "unknown"}
     if any(stats.records_with(Sign.POINTS_OUTSIDE) for stats in scan.tally.features.values()):
         causes.add("misaligned_features")
-    return causes | {cause for kind, cause in _CAUSE_OF_KIND.items() if kind in scan.tally.counts}
+    return causes | {cause for kind, cause in {**_CAUSE_OF_KIND, **of_format}.items() if kind in scan.tally.counts}

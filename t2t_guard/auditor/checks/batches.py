@@ -1,0 +1,207 @@
+"""Keeps the tally of whole batches of records. It agrees with counter.py, which takes them one at a time."""
+
+from collections import Counter
+from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Optional
+
+import numpy as np
+
+from t2t_guard import roles
+from t2t_guard.auditor.checks.columns import BadIds, Column, Other, extremes, find_bad_ids, rows_by_sign
+from t2t_guard.auditor.checks.counter import RecordCounter
+from t2t_guard.auditor.checks.ids import fault_of
+from t2t_guard.auditor.checks.signs import signs_in
+from t2t_guard.auditor.checks.totals import FeatureTotals
+from t2t_guard.auditor.results.kinds import BIT_OF_KIND, SIGN_FAULTS, Fault
+from t2t_guard.auditor.results.spec import ScanRule, ScanSpec, Sign
+from t2t_guard.auditor.results.tally import (
+    CONTEXT_RADIUS,
+    HISTOGRAM_BINS,
+    HISTOGRAM_REACH,
+    SIGN_EXAMPLES,
+    Evidence,
+    Group,
+    RawFinding,
+    SignCount,
+)
+from t2t_guard.rules import INT64_MAX
+
+NULL_ROW = Fault("null_id", "{feature} is null or missing.", "null_values")
+NULL_ID = Fault("null_id", cause="null_values")
+FLOATS = Fault("wrong_kind", "{feature} is stored as floats, and ids must be integers.", "not_integers")
+NOT_NUMBERS = Fault(
+    "wrong_kind", "{feature} is not stored as integers here, as it is in other records.", "not_integers"
+)
+_BIT_OF_GROUP = np.array([BIT_OF_KIND[fault_of(group).kind] for group in Group], np.int64)
+
+
+class _Faulty(NamedTuple):
+    """Some rows with one fault, or with bad ids, in one feature."""
+
+    rows: Any  # In order.
+    bits: Any  # Of their kinds.
+    name: Optional[str]
+    fault: Any  # A Fault, a Sign or BadIds.
+
+
+class BatchCounter(RecordCounter):
+    def __init__(self, spec: ScanSpec, may_lack_answers: bool = False) -> None:
+        """In a test split, a null in place of labels or targets is no fault."""
+        super().__init__(spec)
+        self._may_lack_answers = may_lack_answers
+
+    def check_batch(
+        self, first: int, columns: Mapping[str, Column], faults: Mapping[int, Fault], edges: Any = None
+    ) -> Dict[int, int]:
+        """`faults` are those of whole rows. Returns the bits of each bad row's kinds of error."""
+        faulty = [_Faulty(np.array([row]), BIT_OF_KIND[fault.kind], None, fault) for row, fault in faults.items()]
+        features = [(self.feature(name), column) for name, column in columns.items()]
+        lengths = {name: column.lengths() for name, column in columns.items()}
+        for feature, column in features:
+            if feature:
+                faulty += self._check_column(feature, column, lengths[feature.name])
+        for feature, column in features:
+            if feature and feature.rule and not column.other:
+                faulty += self._check_signs(feature, feature.rule, column, lengths, first)
+        if not faulty:
+            return {}
+        errors = np.zeros(max(int(one.rows[-1]) for one in faulty) + 1, np.int64)
+        for one in faulty:
+            np.bitwise_or.at(errors, one.rows, one.bits)
+        rows = np.flatnonzero(errors)
+        self._bad_records += len(rows)
+        for bits, count in Counter(errors[rows].tolist()).items():
+            for kind in (kind for kind, bit in BIT_OF_KIND.items() if bits & bit):
+                self._counts[kind] += count
+        for row in rows[: max(0, self._spec.max_findings - self._kept[True])].tolist():
+            self.begin_record(first + row, None if edges is None else int(edges[row]))
+            for one in faulty:
+                self._list(one, row, columns, lengths)
+        return dict(zip(rows.tolist(), errors[rows].tolist()))
+
+    def _check_column(self, feature: FeatureTotals, column: Column, lengths: Any) -> Iterator[_Faulty]:
+        rule = feature.rule
+        if column.odd or column.other:
+            yield from _check_odd_rows(feature, column, self._may_lack_answers and roles.is_predicted(feature.name))
+        if column.odd:
+            lengths = np.delete(np.diff(column.offsets), [row for row, odd in column.odd.items() if type(odd) is Other])
+        if column.other or not len(lengths):
+            return
+        feature.count(len(lengths), len(column.values), int(lengths.min()), int(lengths.max()))
+        bad = check_values(feature, column)
+        if feature.histograms and rule:
+            add_to_histogram(feature.histograms[0], lengths)
+            add_to_histograms(feature, column.values, bad)
+        if bad:
+            add_evidence(feature, bad)
+            is_first = np.append(True, (np.diff(bad.rows) != 0) | (np.diff(bad.groups) != 0))
+            yield _Faulty(bad.rows[is_first], _BIT_OF_GROUP[bad.groups[is_first]], feature.name, bad)
+
+    def _check_signs(
+        self, feature: FeatureTotals, rule: ScanRule, column: Column, lengths: Mapping[str, Any], first: int
+    ) -> Iterator[_Faulty]:
+        for sign, rows in rows_by_sign(column, rule, lengths[rule.name], lengths.get(rule.partner or "")):
+            feature.add_sign(sign, SignCount(len(rows), tuple((first + rows[:SIGN_EXAMPLES]).tolist())))
+            if sign in rule.error_signs:
+                yield _Faulty(rows, BIT_OF_KIND[SIGN_FAULTS[sign].kind], rule.name, sign)
+
+    def _list(self, one: _Faulty, row: int, columns: Mapping[str, Column], lengths: Mapping[str, Any]) -> None:
+        index, name = int(one.rows.searchsorted(row)), one.name or ""
+        if index == len(one.rows) or one.rows[index] != row:
+            return
+        rule = self._spec.rule_for(name)
+        if isinstance(one.fault, BadIds):
+            for found in first_of_each_kind(columns[name], one.fault, row):
+                self.report(found.fault, name, *found[RawFinding._fields.index("position") :])
+        elif isinstance(one.fault, Sign) and rule:
+            partner = int(lengths[rule.partner][row]) if rule.partner and rule.partner in lengths else -1
+            for sign, *details in signs_in(columns[name].row(row), rule, partner if partner >= 0 else None):
+                if sign is one.fault:
+                    self.report(SIGN_FAULTS[sign], name, *details)
+        elif one.fault is NULL_ID:
+            position = columns[name].odd[row].index(None)
+            self.report(NULL_ID._replace(message=f"{{feature}}[{position}] is null."), name, position)
+        else:
+            self.report(one.fault, one.name)
+
+
+def _check_odd_rows(feature: FeatureTotals, column: Column, may_be_null: bool) -> Iterator[_Faulty]:
+    rule = feature.rule
+    rows: Dict[Any, Any] = {column.other: range(len(column.offsets) - 1)} if column.other else {}
+    for row, odd in sorted(column.odd.items()):
+        if type(odd) is Other or None in odd:
+            rows.setdefault(odd if type(odd) is Other else None, []).append(row)
+    feature.float_records += len(rows.get(Other.FLOATS, ()))
+    feature.bytes_records += len(rows.get(Other.BYTES, ()))
+    if not rule or not rule.role:
+        return
+    faults: Dict[Any, Optional[Fault]] = {None: NULL_ID, Other.NULL: None if may_be_null else NULL_ROW}
+    if rule.holds_ids:
+        faults.update({Other.FLOATS: FLOATS, Other.BYTES: NOT_NUMBERS if rule.bytes_are_wrong else None})
+    for odd, where in rows.items():
+        fault = faults.get(odd)
+        if fault and len(where):
+            yield _Faulty(np.asarray(where), BIT_OF_KIND[fault.kind], feature.name, fault)
+
+
+def check_values(feature: FeatureTotals, column: Column) -> Optional[BadIds]:
+    """Widens the feature's range."""
+    rule = feature.rule
+    if not len(column.values):
+        return None
+    low, high, high_negative, low_non_negative = extremes(column.values, feature.low_non_negative == 0)
+    feature.widen(low, high, low_non_negative)
+    if not rule or not rule.holds_ids:
+        return None
+    if high < rule.bound and (low >= 0 or (low == high_negative and low in rule.allowed)):
+        return None
+    return find_bad_ids(column, rule)
+
+
+def add_evidence(feature: FeatureTotals, bad: BadIds) -> None:
+    for group in map(Group, np.flatnonzero(np.bincount(bad.groups)).tolist()):
+        chosen = bad.groups == group
+        values, records = bad.values[chosen], 1 + int(np.count_nonzero(np.diff(bad.rows[chosen])))
+        seen = Evidence(records, len(values), int(values.min()), int(values.max()))
+        feature.evidence[group] = feature.evidence[group].merged(seen) if group in feature.evidence else seen
+
+
+def add_to_histograms(feature: FeatureTotals, values: Any, bad: Optional[BadIds]) -> None:
+    if not feature.histograms or not feature.rule or not len(values):
+        return
+    bound, (_, good, past_bound) = feature.rule.bound, feature.histograms
+    if feature.low < 0 or feature.high >= bound:
+        values = values[(values >= 0) & (values <= min(bound - 1, np.iinfo(values.dtype).max))]
+    add_to_histogram(good, values)
+    if bad:
+        is_far = bad.values >= min(HISTOGRAM_REACH * bound, INT64_MAX)
+        feature.negative += int(np.count_nonzero(bad.values < 0))
+        feature.far_past_bound += int(np.count_nonzero(is_far))
+        add_to_histogram(past_bound, bad.values[(bad.values >= 0) & ~is_far])
+
+
+def add_to_histogram(histogram: Any, values: Any) -> None:
+    if len(values):
+        high = int(values.max())
+        histogram.add(high)  # It widens the bins, and is taken off again.
+        counts = np.bincount((values >> values.dtype.type(histogram.shift)).astype(np.intp), minlength=HISTOGRAM_BINS)
+        counts[high >> histogram.shift] -= 1
+        histogram.bins = (counts + histogram.bins).tolist()
+
+
+def first_of_each_kind(column: Column, bad: BadIds, row: int) -> List[RawFinding]:
+    start, stop = bad.rows.searchsorted([row, row + 1])
+    ids, found = column.values[column.offsets[row] : column.offsets[row + 1]], []
+    for index in sorted(np.unique(_BIT_OF_GROUP[bad.groups[start:stop]], return_index=True)[1] + start):
+        position = int(bad.places[index] - column.offsets[row])
+        begin = max(0, position - CONTEXT_RADIUS)
+        context = tuple(ids[begin : position + CONTEXT_RADIUS + 1].tolist())
+        nulls, value = 0, int(ids[position])
+        if row in column.odd:
+            whole = column.odd[row]
+            nulls = [i for i, one in enumerate(whole) if one is not None][position] - position
+            value = whole[position + nulls]
+        fault = fault_of(Group(bad.groups[index]))
+        found.append(
+            RawFinding(fault, position=position + nulls, value=value, context_start=begin + nulls, context=context)
+        )
+    return found

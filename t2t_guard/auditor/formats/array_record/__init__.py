@@ -1,0 +1,1 @@
+"""ArrayRecord files of tf.train.Example."""

@@ -1,0 +1,1 @@
+"""The stores that pyarrow reads: Arrow streams and files, and Parquet."""

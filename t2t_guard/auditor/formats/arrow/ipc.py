@@ -1,0 +1,217 @@
+"""Reads and writes Arrow streams, as `datasets` saves them, and Arrow files (Feather)."""
+
+from collections import deque
+from typing import Any, Deque, Dict, Iterator, List, Optional, Sequence, Tuple, Union
+
+import pyarrow as pa
+
+from t2t_guard import storage
+from t2t_guard.auditor.formats.arrow import messages, tables
+from t2t_guard.auditor.formats.arrow.large_batches import in_pieces
+from t2t_guard.auditor.formats.arrow.library import WatchedStream
+from t2t_guard.auditor.formats.arrow.messages import END_MARKER, FILE_MAGIC, Message
+from t2t_guard.auditor.formats.base import Destination, Part
+from t2t_guard.auditor.formats.columnar.faults import MAX_UNIT_BYTES, Damage, Unread, corrupt, cut, first_line, trailing
+from t2t_guard.auditor.formats.columnar.reader import (
+    BATCH_BYTES,
+    Batch,
+    Changes,
+    IsWanted,
+    Reader,
+    Window,
+    Writer,
+    even_parts,
+)
+from t2t_guard.auditor.formats.columnar.scan import Columns
+from t2t_guard.errors import AuditError
+from t2t_guard.formatting import plural
+
+WHOLE_BATCH_BYTES = 16 * 2**20  # A larger batch is read in pieces.
+_MAX_REMOTE_HOPS = 2000  # Finding each batch of a stream costs a request.
+
+
+class _Feed:
+    """The file that pyarrow reads: only messages that have been checked."""
+
+    closed = False
+
+    def __init__(self) -> None:
+        self.pieces: Deque[Any] = deque()
+
+    def read(self, size: int) -> Any:
+        piece = self.pieces.popleft() if self.pieces and size else b""
+        if len(piece) > size:
+            self.pieces.appendleft(piece[size:])
+        return piece[:size]
+
+    def close(self) -> None:
+        self.pieces.clear()
+
+
+class _Decoder:
+    def __init__(self, schema: bytes, columns: List[int], window: Window) -> None:
+        self._feed, self._window = _Feed(), window
+        self._feed.pieces.append(schema)
+        options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=columns)
+        self._library = pa.ipc.open_stream(pa.PythonFile(self._feed, "r"), options=options)
+
+    def decode(self, message: Message) -> List[Any]:
+        """A batch shares the window's memory. A dictionary waits for the next batch."""
+        body = self._window.array(message.body, "u1", message.body_size).data
+        is_dictionary = message.kind == messages.DICTIONARY
+        self._feed.pieces.extend(filter(len, (message.head, bytes(body) if is_dictionary else body)))
+        if is_dictionary:
+            return []
+        try:
+            source = self._library.read_next_batch()
+        except StopIteration:
+            raise pa.ArrowInvalid("Its dictionaries are missing") from None
+        finally:
+            self._feed.pieces.clear()
+        source.validate(full=True)
+        return [source]
+
+
+class ArrowReader(Reader):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._watched: Any = WatchedStream(self.stream)
+        self.stream.seek(0)
+        head = self.stream.read(128)
+        self.is_file = head.startswith(FILE_MAGIC)
+        self._listed = messages.listed_in_footer(self.stream, self.size) if self.is_file else None
+        start = len(head) - len(head[len(FILE_MAGIC) :].lstrip(b"\0")) if self.is_file else 0
+        with self._watched.decoding(lambda why: corrupt(f"The schema cannot be read: {why}.", 0)):
+            if self._listed is not None and not head.startswith(messages.CONTINUATION, start):
+                self._schema_bytes = pa.ipc.open_file(self._watched).schema.serialize().to_pybytes()
+            else:
+                message = messages.read_message(self.stream, start, self.size)
+                if not message or message.kind != messages.SCHEMA:
+                    raise pa.ArrowInvalid("The stream does not begin with one")
+                self._schema_bytes = message.head
+            self.schema = pa.ipc.read_schema(pa.py_buffer(self._schema_bytes))
+            self.leaves = tables.leaves_of(self.schema)
+        self._has_places = "dictionary<" not in str(self.schema.types)  # A batch needs the dictionaries before it.
+        self._first = start + len(self._schema_bytes)
+        self.fields = [leaf.field for leaf in self.leaves]
+        self.dtypes = {leaf.name: leaf.dtype for leaf in self.leaves if leaf.holds_integers}
+
+    def split(self, count: int) -> Sequence[Part]:
+        """A file's parts are ranges of its footer's list, and a stream's are ranges of bytes."""
+        if not self._has_places:
+            return ()
+        if self._listed is not None:
+            return even_parts(len(self._listed), count)
+        edges = [self._first]
+        for hops, (_, message) in enumerate(self._messages(None)):
+            if hops * self.size > _MAX_REMOTE_HOPS * message.end and storage.is_url(self.shard.path):
+                return ()
+            if message.start * count >= self.size * len(edges):
+                edges.append(message.start)
+        return list(zip(edges, [*edges[1:], self.size + 1]))
+
+    def batches(self, part: Optional[Part], is_wanted: IsWanted) -> Iterator[Union[Batch, Damage]]:
+        features = tables.Features(self.schema)
+        needed = sorted({self.schema.names.index(leaf.column) for leaf in features.integers}) if is_wanted else []
+        decoder = _Decoder(self._schema_bytes, needed, Window(self._watched, self.on_read))
+        for place, message in self._messages(part):
+            try:
+                for batch in self._batches_in(message, decoder, features, may_cut=bool(is_wanted) or self.is_sampled):
+                    yield batch._replace(place=place) if place is not None and self._has_places else batch
+                    place = None
+            except Damage as damage:
+                if message.kind == messages.DICTIONARY:
+                    raise
+                yield damage
+
+    def _batches_in(
+        self, message: Message, decoder: _Decoder, features: tables.Features, may_cut: bool
+    ) -> Iterator[Batch]:
+        size = done = 0
+
+        def damage(why: str) -> Damage:
+            lost = message.rows - done if message.kind == messages.RECORD_BATCH and message.rows <= 8 * size else 0
+            return corrupt(f"A batch of {plural(message.rows, 'row')} cannot be decoded: {why}.", message.start, lost)
+
+        with self._watched.decoding(damage):
+            size, pieces = messages.decoded_size(self._watched, message), None
+            if max([message.rows, *(node[0] for node in message.nodes)]) > 8 * size + 2**20:
+                raise Unread("has a batch that claims far more values than it has bytes")
+            if may_cut and message.kind == messages.RECORD_BATCH and size > WHOLE_BATCH_BYTES:
+                pieces = in_pieces(
+                    self._watched, message, self.schema, features, self.batch_bytes(BATCH_BYTES), self.on_read
+                )
+            if pieces is None and size > MAX_UNIT_BYTES:
+                raise Unread.over("a batch that must be read whole and is", MAX_UNIT_BYTES)
+            self.compression = message.codec or self.compression
+            for batch in map(features.batch, decoder.decode(message)) if pieces is None else pieces:
+                yield batch
+                done += batch.rows
+
+    def record(self, batch: Batch, row: int, limit: Optional[int] = None) -> Dict[str, List[Any]]:
+        return tables.record_of(batch, row, limit)
+
+    def writer(self, destination: Destination) -> Writer:
+        return _Writer(self, destination)
+
+    def _messages(self, part: Optional[Part]) -> Iterator[Tuple[Optional[int], Message]]:
+        """Each with its place."""
+        if self._listed is not None:
+            for place in range(len(self._listed))[slice(*part) if part else slice(None)]:
+                start = self._listed[place]
+                message = messages.read_message(self.stream, start, self.size)
+                if not message or message.kind == messages.SCHEMA:
+                    raise corrupt("The footer lists a batch where there is none.", start)
+                yield place, message
+            return
+        position, stop = part or (self._first, self.size + 1)
+        while position < stop:
+            message = messages.read_message(self.stream, position, self.size)
+            if not message:
+                self._check_end(position + len(END_MARKER))
+                return
+            if message.kind == messages.SCHEMA:
+                raise corrupt("A second schema begins here, so nothing later can be read.", position)
+            yield position, message
+            position = message.end
+
+    def _check_end(self, end: int) -> None:
+        if self.is_file:
+            raise cut("The file has no footer, without which it cannot be opened.", end)
+        if end < self.size:
+            raise trailing(f"The end marker is followed by {plural(self.size - end, 'byte')}, which readers skip.", end)
+
+
+class _Writer(Writer):
+    def __init__(self, reader: ArrowReader, destination: Destination) -> None:
+        self._reader, self._destination = reader, destination
+        self._open: Dict[str, Any] = {}
+
+    def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
+        path = self._reader.shard.path
+        try:
+            self._writer("copy").write_batch(tables.repaired(path, batch.source, changes, dropped))
+        except pa.ArrowInvalid as error:
+            raise AuditError(f"cannot repair {path}: {first_line(error)}. Pass --repair_mode drop") from None
+        if dropped:
+            self._writer("records").write_batch(tables.rows_of(batch.source, dropped))
+
+    def finish(self) -> None:
+        self._writer("copy")
+
+    def close(self) -> None:
+        for writer in self._open.values():
+            writer.close()
+
+    def _writer(self, content: str) -> Any:
+        if content not in self._open:
+            reader = self._reader
+            sink = self._destination.create() if content == "copy" else self._destination.quarantine(content)
+            codec = None if reader.compression == "none" else reader.compression
+            options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False, emit_dictionary_deltas=True)
+            new = pa.ipc.new_file if reader.is_file else pa.ipc.new_stream
+            self._open[content] = new(sink, reader.schema, options=options)
+        return self._open[content]
+
+
+VERBS = Columns(ArrowReader)

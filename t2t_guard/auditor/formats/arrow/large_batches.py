@@ -1,0 +1,155 @@
+"""Reads the integer columns of a large batch piece by piece, since pyarrow can only take a batch whole."""
+
+import io
+from typing import Any, BinaryIO, Dict, Iterator, List, NamedTuple, Optional, Tuple
+
+import numpy as np
+import pyarrow as pa
+
+from t2t_guard.auditor.checks.columns import Column
+from t2t_guard.auditor.formats.arrow.messages import Message
+from t2t_guard.auditor.formats.arrow.tables import Features, Leaf, is_list, plain_type
+from t2t_guard.auditor.formats.base import OnRead
+from t2t_guard.auditor.formats.columnar.faults import MAX_RECORD_IDS, Unread
+from t2t_guard.auditor.formats.columnar.reader import BATCH_BYTES, BATCH_ROWS, Batch, Window, row_ranges
+
+
+class _Array(NamedTuple):
+    type: Any
+    length: int
+    nulls: int
+    data: Tuple[int, ...]  # The place of its offsets or values.
+    children: Dict[Optional[str], "_Array"]
+
+
+def _arrays(schema: Any, message: Message) -> Dict[Optional[str], _Array]:
+    """A message lists the arrays and their buffers depth first."""
+    nodes, buffers, variadic = iter(message.nodes), iter(message.buffers), iter(message.variadic)
+
+    def take(type_: Any) -> _Array:
+        type_, (length, nulls) = plain_type(type_), next(nodes)
+        has_no_bitmap = pa.types.is_null(type_) or pa.types.is_union(type_) or pa.types.is_run_end_encoded(type_)
+        extra = next(variadic)[0] if str(type_) in ("string_view", "binary_view") else 0
+        own = [next(buffers) for _ in range(type_.num_buffers - has_no_bitmap + extra)]
+        fields = [type_.field(index) for index in range(type_.num_fields)]
+        children = {None if is_list(type_) else field.name: take(field.type) for field in fields}
+        return _Array(type_, length, nulls, own[1] if len(own) > 1 else (0, 0), children)
+
+    try:
+        return {field.name: take(field.type) for field in schema}
+    except StopIteration:
+        raise pa.ArrowInvalid("It has fewer buffers than the schema needs") from None
+
+
+class _Range(io.RawIOBase):
+    """Part of a stream that others read too."""
+
+    def __init__(self, stream: BinaryIO, start: int, stop: int, on_read: OnRead) -> None:
+        self._stream, self._at, self._stop, self._on_read = stream, start, stop, on_read
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        self._stream.seek(self._at)
+        data = self._stream.read(min(size, self._stop - self._at))
+        self._at += len(data)
+        self._on_read(len(data))
+        return data
+
+
+class _Buffer:
+    """Its ranges are asked for in order, and overlap by at most one number."""
+
+    def __init__(self, stream: BinaryIO, message: Message, place: Tuple[int, ...], dtype: str, on_read: OnRead) -> None:
+        self._start, self._size, self.dtype = message.body + place[0], place[1], np.dtype(dtype)
+        self._window, self._inflated = Window(stream, on_read), None
+        self._position, self._last = 0, b""
+        if message.codec and self._size >= 8:
+            stream.seek(self._start)
+            decoded = int.from_bytes(stream.read(8), "little", signed=True)
+            self._start, self._size = self._start + 8, self._size - 8
+            if decoded >= 0:  # Otherwise this buffer was left as it was.
+                source = pa.PythonFile(_Range(stream, self._start, self._start + self._size, on_read), "r")
+                self._inflated, self._size = pa.CompressedInputStream(source, message.codec), decoded
+
+    def numbers(self, start: int, stop: int) -> Any:
+        width = self.dtype.itemsize
+        if stop * width > self._size:
+            raise pa.ArrowInvalid("A buffer is shorter than its array")
+        if not self._inflated:
+            return self._window.array(self._start + start * width, self.dtype, stop - start)
+        while self._position < start * width and self._inflate(min(BATCH_BYTES, start * width - self._position)):
+            pass
+        data = self._last * (start * width < self._position) + self._inflate(stop * width - self._position)
+        self._last = data[-width:]
+        return np.frombuffer(data, self.dtype)
+
+    def _inflate(self, size: int) -> bytes:
+        data = bytes(self._inflated.read(size)) if self._inflated else b""
+        if len(data) < size:
+            raise pa.ArrowInvalid("A compressed buffer is shorter than it claims")
+        self._position += size
+        return data
+
+
+class _LeafReader:
+    def __init__(self, stream: BinaryIO, message: Message, path: List[_Array], on_read: OnRead) -> None:
+        self._path, self._buffers = path, []
+        for array in path:
+            offsets = "int64" if pa.types.is_large_list(array.type) else "int32"
+            dtype = str(array.type) if array is path[-1] else offsets
+            self._buffers.append(_Buffer(stream, message, array.data, dtype, on_read))
+        self.values = self._buffers[-1]
+
+    def offsets(self, start: int, stop: int) -> Any:
+        offsets = np.arange(start, stop + 1)
+        for array, buffer in zip(self._path, self._buffers):
+            if offsets[0] < 0 or offsets[-1] > array.length:
+                raise pa.ArrowInvalid("An offset lies outside its array")
+            if pa.types.is_fixed_size_list(array.type):
+                offsets = offsets * array.type.list_size
+            elif is_list(array.type):
+                if offsets[-1] - offsets[0] > MAX_RECORD_IDS:
+                    raise Unread.long_record()
+                inner = buffer.numbers(int(offsets[0]), int(offsets[-1]) + 1).astype(np.int64)
+                if (inner[1:] < inner[:-1]).any():
+                    raise pa.ArrowInvalid("Its offsets do not rise")
+                offsets = inner[offsets - offsets[0]]
+        return offsets
+
+
+def _path(arrays: Dict[Optional[str], _Array], leaf: Leaf) -> Optional[List[_Array]]:
+    """None if only pyarrow can read this feature."""
+    path = [arrays[leaf.column]]
+    for step in leaf.steps:
+        if step not in path[-1].children:
+            return None
+        path.append(path[-1].children[step])
+    return path if path[-1].type == leaf.type and not any(array.nulls for array in path) else None
+
+
+def in_pieces(
+    stream: BinaryIO, message: Message, schema: Any, features: Features, size: int, on_read: OnRead
+) -> Optional[Iterator[Batch]]:
+    """None if a column has nulls or an unusual layout."""
+    arrays, readers = _arrays(schema, message), {}
+    for leaf in features.integers:
+        path = _path(arrays, leaf)
+        if not path:
+            return None
+        readers[leaf.name] = _LeafReader(stream, message, path, on_read)
+    return _pieces(message.rows, readers, features, size)
+
+
+def _pieces(rows: int, readers: Dict[str, _LeafReader], features: Features, size: int) -> Iterator[Batch]:
+    step = min(BATCH_ROWS, size // 8)
+    for first in range(0, rows, step):
+        stop = min(rows, first + step)
+        offsets = {name: reader.offsets(first, stop) for name, reader in readers.items()}
+        for a, b in row_ranges(sum(offsets.values(), np.arange(stop - first + 1)), size // 4):
+            columns = {
+                name: Column(readers[name].values.numbers(int(at[a]), int(at[b])), at[a : b + 1] - at[a])
+                for name, at in offsets.items()
+            }
+            yield features.with_others(b - a, columns)

@@ -1,0 +1,159 @@
+"""Reads and writes Parquet. Every page is decoded, since the footer's statistics cannot see later damage."""
+
+from typing import Any, Dict, Iterator, List, Optional, Sequence, Union
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from t2t_guard import storage
+from t2t_guard.auditor.formats.arrow import tables
+from t2t_guard.auditor.formats.arrow.library import WatchedStream
+from t2t_guard.auditor.formats.arrow.pages import require_small_pages
+from t2t_guard.auditor.formats.base import Destination, Part
+from t2t_guard.auditor.formats.columnar.faults import (
+    MAX_METADATA_BYTES,
+    MAX_RECORD_IDS,
+    Damage,
+    Unread,
+    bad_index,
+    corrupt,
+    cut,
+)
+from t2t_guard.auditor.formats.columnar.reader import (
+    BATCH_ROWS,
+    Batch,
+    Changes,
+    IsWanted,
+    Reader,
+    Writer,
+    even_parts,
+)
+from t2t_guard.auditor.formats.columnar.scan import Columns
+from t2t_guard.formatting import plural
+
+_MAGIC, _ENCRYPTED = b"PAR1", b"PARE"
+_BATCH_BYTES = 4 * 2**20  # At eight a value.
+_BUFFER_BYTES = 2**20
+_ROW_GROUP_BYTES = 32 * 2**20  # In a repaired copy.
+_CODECS = {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4", "LZ4_HADOOP": "lz4"}
+
+
+class ParquetReader(Reader):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._check_footer()
+        self._watched = WatchedStream(self.stream, self.on_read)
+        with self._watched.decoding(lambda why: corrupt(f"The footer cannot be parsed: {why}.")):
+            source = pa.PythonFile(self._watched, "r")
+            self._file = pq.ParquetFile(
+                source, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+            )
+            self.schema, self._footer = self._file.schema_arrow, self._file.metadata
+            self.leaves = tables.leaves_of(self.schema)
+            if self._footer.num_row_groups and self._footer.num_columns:
+                codec = self._footer.row_group(0).column(0).compression
+                self.compression = _CODECS.get(codec, codec.lower())
+        self.fields = [leaf.field for leaf in self.leaves]
+        self.dtypes = {leaf.name: leaf.dtype for leaf in self.leaves if leaf.holds_integers}
+
+    def split(self, count: int) -> Sequence[Part]:
+        return even_parts(self._footer.num_row_groups, count)
+
+    def batches(self, part: Optional[Part], is_wanted: IsWanted) -> Iterator[Union[Batch, Damage]]:
+        features, groups = tables.Features(self.schema), self._footer.num_row_groups
+        columns = list(dict.fromkeys(leaf.column for leaf in features.integers)) if is_wanted else None
+        start, stop = part or (0, groups)
+        for group in range(start, min(stop, groups)):
+            try:
+                yield from self._row_group(group, columns, features)
+            except Damage as damage:
+                yield damage
+        if stop >= groups:
+            rows = sum(self._footer.row_group(group).num_rows for group in range(groups))
+            if rows != self._footer.num_rows:
+                raise bad_index(f"The footer counts {plural(self._footer.num_rows, 'row')}, but its groups {rows:,}.")
+
+    def record(self, batch: Batch, row: int, limit: Optional[int] = None) -> Dict[str, List[Any]]:
+        return tables.record_of(batch, row, limit)
+
+    def writer(self, destination: Destination) -> Writer:
+        return _Writer(self, destination)
+
+    def _check_footer(self) -> None:
+        self.stream.seek(max(0, self.size - 8))
+        tail = self.stream.read(8)
+        if tail.endswith(_ENCRYPTED):
+            raise Unread("is an encrypted Parquet file")
+        if not tail.endswith(_MAGIC) or self.size < 12:
+            raise cut("The file does not end in a Parquet footer, without which no row can be read.", self.size)
+        if MAX_METADATA_BYTES < int.from_bytes(tail[:4], "little") < self.size:
+            raise Unread.over("a footer", MAX_METADATA_BYTES)
+
+    def _row_group(self, group: int, columns: Optional[List[str]], features: tables.Features) -> Iterator[Batch]:
+        listed = done = 0
+
+        def damage(why: str) -> Damage:
+            return corrupt(f"Row group {group:,} cannot be decoded: {why}.", records=max(0, listed - done))
+
+        with self._watched.decoding(damage):
+            metadata = self._footer.row_group(group)
+            listed = metadata.num_rows
+            size = self._batch_rows(metadata, columns)
+            for source in self._file.iter_batches(size, [group], columns, use_threads=False) if listed else ():
+                source.validate()
+                yield features.batch(source)._replace(place=None if done else group)
+                done += source.num_rows
+            if done != listed:
+                raise damage(f"it holds {plural(done, 'row')}, and the footer says {listed:,}")
+
+    def _batch_rows(self, metadata: Any, columns: Optional[List[str]]) -> int:
+        values, prefixes = 1, tuple(f"{name}." for name in columns or ())
+        for chunk in map(metadata.column, range(metadata.num_columns)):
+            if columns is None or f"{chunk.path_in_schema}.".startswith(prefixes):
+                if chunk.num_values > MAX_RECORD_IDS * max(1, metadata.num_rows):
+                    raise Unread.long_record()
+                require_small_pages(self.stream, chunk, is_brief=self.is_sampled or storage.is_url(self.shard.path))
+                values += max(chunk.num_values, chunk.total_uncompressed_size // 8)
+        return max(1, min(BATCH_ROWS, int(metadata.num_rows * self.batch_bytes(_BATCH_BYTES) // (8 * values))))
+
+
+class _Writer(Writer):
+    def __init__(self, reader: ParquetReader, destination: Destination) -> None:
+        self._reader, self._destination = reader, destination
+        self._open: Dict[str, Any] = {}
+        self._pending: Dict[str, List[Any]] = {"copy": [], "records": []}
+
+    def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
+        if batch.place is not None:  # Row groups stay as they were, unless they are large.
+            self._flush("copy")
+        self._pending["copy"].append(tables.repaired(self._reader.shard.path, batch.source, changes, dropped))
+        if dropped:
+            self._pending["records"].append(tables.rows_of(batch.source, dropped))
+        for content, pending in self._pending.items():
+            if sum(source.get_total_buffer_size() for source in pending) > _ROW_GROUP_BYTES:
+                self._flush(content)
+
+    def finish(self) -> None:
+        for content in self._pending:
+            self._flush(content)
+        self._writer("copy")
+
+    def close(self) -> None:
+        for writer in self._open.values():
+            writer.close()
+
+    def _flush(self, content: str) -> None:
+        table = pa.Table.from_batches(self._pending[content], self._reader.schema)
+        self._pending[content] = []
+        if table.num_rows:
+            self._writer(content).write_table(table)
+
+    def _writer(self, content: str) -> Any:
+        if content not in self._open:
+            sink = self._destination.create() if content == "copy" else self._destination.quarantine(content)
+            schema, codec = self._reader.schema, self._reader.compression
+            self._open[content] = pq.ParquetWriter(sink, schema, compression=codec, write_page_checksum=True)
+        return self._open[content]
+
+
+VERBS = Columns(ParquetReader)

@@ -1,0 +1,177 @@
+"""Turns pyarrow's arrays into columns of ids, and puts changed rows back."""
+
+from contextlib import suppress
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+
+import numpy as np
+import pyarrow as pa
+
+from t2t_guard.auditor.checks.columns import Column, Other
+from t2t_guard.auditor.formats.columnar.faults import Unread
+from t2t_guard.auditor.formats.columnar.format import BINARY, FLOATS, INTEGERS, TEXT, Field
+from t2t_guard.auditor.formats.columnar.reader import Batch, Changes
+from t2t_guard.auditor.formats.columnar.rows import column_of_rows, flattened, refilled, with_rows
+from t2t_guard.errors import AuditError
+
+_MAX_DEPTH = 32
+
+
+class Leaf(NamedTuple):
+    """One feature: a column, or a field of a struct inside one."""
+
+    name: str
+    column: str
+    steps: Tuple[Optional[str], ...]  # A field's name, or None for each level of lists.
+    type: Any
+
+    @property
+    def holds_integers(self) -> bool:
+        return bool(pa.types.is_integer(self.type))
+
+    @property
+    def field(self) -> Field:
+        is_binary = "binary" in self.dtype
+        holds = INTEGERS if self.holds_integers else FLOATS if _other(self.type) is Other.FLOATS else TEXT
+        return Field(self.name, BINARY if is_binary else holds, None in self.steps)
+
+    @property
+    def dtype(self) -> str:
+        return str(self.type)
+
+
+def plain_type(type_: Any) -> Any:
+    return type_.storage_type if isinstance(type_, pa.BaseExtensionType) else type_
+
+
+def is_list(type_: Any) -> bool:
+    return isinstance(type_, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)) and not pa.types.is_map(type_)
+
+
+def leaves_of(schema: Any) -> List[Leaf]:
+    return [leaf for field in schema for leaf in _leaves(Leaf(field.name, field.name, (), field.type))]
+
+
+def _leaves(leaf: Leaf) -> Iterator[Leaf]:
+    type_ = plain_type(leaf.type)
+    if len(leaf.steps) > _MAX_DEPTH:
+        raise Unread(f"has a column nested over {_MAX_DEPTH} deep")
+    if pa.types.is_struct(type_):
+        for field in type_:
+            yield from _leaves(Leaf(f"{leaf.name}.{field.name}", leaf.column, (*leaf.steps, field.name), field.type))
+    elif is_list(type_) or "ListView" in type(type_).__name__:
+        yield from _leaves(leaf._replace(steps=(*leaf.steps, None), type=type_.value_type))
+    elif pa.types.is_dictionary(type_) or pa.types.is_run_end_encoded(type_):
+        yield from _leaves(leaf._replace(type=type_.value_type))
+    else:
+        yield leaf._replace(type=type_)
+
+
+class Features:
+    """Which of a schema's features are read."""
+
+    def __init__(self, schema: Any) -> None:
+        leaves = leaves_of(schema)
+        self.integers = [leaf for leaf in leaves if leaf.holds_integers]
+        self._others = {leaf.name: _other(leaf.type) for leaf in leaves if not leaf.holds_integers}
+        names = {leaf.name for leaf in self.integers}
+        if len(names) < len(self.integers) or any(schema.names.count(leaf.column) > 1 for leaf in self.integers):
+            raise Unread("has two columns of one name")
+
+    def batch(self, source: Any) -> Batch:
+        columns = {leaf.name: column_of(source.column(leaf.column), leaf) for leaf in self.integers}
+        return self.with_others(source.num_rows, columns)._replace(source=source)
+
+    def with_others(self, rows: int, columns: Dict[str, Column]) -> Batch:
+        others = {name: Column.of_other(rows, other) for name, other in self._others.items()}
+        return Batch(rows, {**others, **columns})
+
+
+def _other(type_: Any) -> Other:
+    if pa.types.is_null(type_):
+        return Other.NULL
+    return Other.FLOATS if pa.types.is_floating(type_) or pa.types.is_decimal(type_) else Other.BYTES
+
+
+def column_of(whole: Any, leaf: Leaf) -> Column:
+    """Without a copy, unless there are nulls or an unusual layout."""
+    array, offsets = whole, np.arange(len(whole) + 1)
+    with_nulls: List[Any] = []
+    for depth in range(len(leaf.steps) + 1):
+        array = array.storage if isinstance(array, pa.ExtensionArray) else array
+        if array.null_count:
+            nulls = np.flatnonzero(array.is_null().to_numpy(zero_copy_only=False))
+            with_nulls.append(offsets.searchsorted(nulls, "right") - 1)
+        if pa.types.is_struct(array.type):
+            array = array.field(leaf.steps[depth])
+        elif is_list(array.type):
+            inner = _offsets_of(array)
+            array, offsets = array.values.slice(inner[0], inner[-1] - inner[0]), inner[offsets] - inner[0]
+        elif not pa.types.is_integer(array.type):
+            return column_of_rows([flattened(row, leaf.steps) for row in whole.to_pylist()])
+    column = Column(_numbers(array, leaf.dtype, len(array)), offsets)
+    if not with_nulls:
+        return column
+    rows = np.unique(np.concatenate(with_nulls))
+    return with_rows(column, rows, [flattened(value, leaf.steps) for value in whole.take(rows).to_pylist()])
+
+
+def _offsets_of(array: Any) -> Any:
+    if pa.types.is_fixed_size_list(array.type) or not len(array):
+        return (array.offset + np.arange(len(array) + 1)) * getattr(array.type, "list_size", 0)
+    return _numbers(array, "int64" if pa.types.is_large_list(array.type) else "int32", len(array) + 1).astype(np.int64)
+
+
+def _numbers(array: Any, dtype: str, count: int) -> Any:
+    if not count:
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, count, array.offset * np.dtype(dtype).itemsize)
+
+
+def record_of(batch: Batch, row: int, limit: Optional[int]) -> Dict[str, List[Any]]:
+    """A piece of a large batch has only its integers."""
+    columns = batch.columns.items()
+    record: Dict[str, List[Any]] = {
+        name: column.row(row, limit) for name, column in columns if not column.other and row not in column.odd
+    }
+    for leaf in leaves_of(batch.source.schema) if batch.source is not None else ():
+        if leaf.name not in record:
+            scalar = batch.source.column(batch.source.schema.names.index(leaf.column))[row]
+            with suppress(ArithmeticError, KeyError, TypeError, ValueError):  # Such as a time that Python cannot hold.
+                values = flattened(scalar.as_py(), leaf.steps)
+                record[leaf.name] = [None] if values is None else values[:limit]
+    return record
+
+
+def repaired(path: str, source: Any, changes: Changes, dropped: Sequence[int]) -> Any:
+    """The rows that stay, with their changes. Other columns are not touched."""
+    arrays, leaves = source.columns, {leaf.name: leaf for leaf in leaves_of(source.schema)}
+    values: Dict[str, Dict[int, Any]] = {}
+    for row, features in changes.items():
+        for name, ids in features.items():
+            leaf = leaves[name]
+            rows = values.setdefault(leaf.column, {})
+            rows[row] = refilled(rows.get(row) or source.column(leaf.column)[row].as_py(), leaf.steps, iter(ids))
+    for name, rows in values.items():
+        index, order = source.schema.get_field_index(name), np.arange(source.num_rows)
+        order[list(rows)] = source.num_rows + np.arange(len(rows))
+        try:
+            new = pa.array(list(rows.values()), arrays[index].type)
+        except (pa.ArrowException, OverflowError):
+            raise AuditError(
+                f"cannot repair: the mended {name} of {path} does not fit its type, {arrays[index].type}. "
+                "Pass --repair_mode drop, or for lists of a fixed size --repair_mode pad"
+            ) from None
+        arrays[index] = pa.concat_arrays([arrays[index], new]).take(order)
+    changed = pa.RecordBatch.from_arrays(arrays, schema=source.schema)
+    return rows_of(changed, np.delete(np.arange(source.num_rows), dropped)) if dropped else changed
+
+
+def rows_of(source: Any, rows: Any) -> Any:
+    try:
+        return source.take(rows)
+    except pa.ArrowNotImplementedError:  # As for string views, which polars writes.
+        rows = np.asarray(rows)
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+        pieces = [source.slice(run[0], len(run)) for run in runs if len(run)] or [source.slice(0, 0)]
+        arrays = [pa.concat_arrays([piece.column(i) for piece in pieces]) for i in range(source.num_columns)]
+        return pa.RecordBatch.from_arrays(arrays, schema=source.schema)

@@ -1,0 +1,1 @@
+"""What the stores that yield columns of ids share."""

@@ -1,0 +1,142 @@
+"""What a store of columns must do: yield batches, and write them again with changes."""
+
+from abc import ABC, abstractmethod
+from contextlib import ExitStack
+from typing import Any, BinaryIO, Callable, Dict, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Union
+
+import numpy as np
+
+from t2t_guard.auditor.checks.columns import Column
+from t2t_guard.auditor.checks.mend import STRIPPED
+from t2t_guard.auditor.formats.base import Destination, OnRead, Part, Shard
+from t2t_guard.auditor.formats.columnar.faults import MAX_RECORD_IDS, Damage, Unread
+from t2t_guard.auditor.formats.columnar.format import Field
+from t2t_guard.auditor.results.kinds import Fault
+from t2t_guard.errors import AuditError
+
+BATCH_BYTES = 4 * 2**20  # Small enough to stay in the processor's cache between reading and checking.
+BATCH_ROWS = 2**16
+_SAMPLED_BATCH_BYTES = 2**15
+_PAGE, _CACHE_LINE = 4096, 64
+
+Changes = Dict[int, Dict[str, List[Any]]]  # New values by row and feature, with STRIPPED among them.
+# Tells which features have a rule; others need not be read closely.
+# With None, each batch is whole, for a writer or for display.
+IsWanted = Optional[Callable[[str], bool]]
+
+
+class Batch(NamedTuple):
+    """It may share memory with its reader, and is valid until the next one is asked for."""
+
+    rows: int
+    columns: Mapping[str, Column]
+    edges: Any = None  # Where each row starts in the file and the last one ends, if rows have a place.
+    faults: Mapping[int, Fault] = {}  # Rows that could not be decoded.
+    source: Any = None  # What the writer needs.
+    place: Optional[int] = None  # Where a part would start, to begin with this batch.
+
+
+class Writer(ABC):
+    @abstractmethod
+    def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
+        """`first` is the number of the batch's first record."""
+
+    @abstractmethod
+    def finish(self) -> None: ...
+
+    def close(self) -> None:  # noqa: B027
+        """After `finish`, or after a failure."""
+
+
+class Reader(ABC):
+    """Any method may raise Damage or Unread, which ends the file."""
+
+    compression = "none"
+    is_sampled = False
+    parts_count_records = False  # Whether a part is a range of records.
+    places_vary = False  # Whether batches begin elsewhere when the file is split otherwise.
+    fields: Sequence[Field] = ()  # Of a store with a schema.
+    dtypes: Mapping[str, str] = {}  # The stored type of each integer feature.
+
+    def __init__(self, shard: Shard, stream: BinaryIO, files: ExitStack, on_read: OnRead) -> None:
+        self.shard, self.stream, self.files, self.on_read = shard, stream, files, on_read
+        self.size = stream.seek(0, 2)
+
+    def split(self, count: int) -> Sequence[Part]:
+        return ()
+
+    @abstractmethod
+    def batches(self, part: Optional[Part], is_wanted: IsWanted) -> Iterator[Union[Batch, Damage]]:
+        """A part may reach past the end."""
+
+    @abstractmethod
+    def writer(self, destination: Destination) -> Writer: ...
+
+    def batch_bytes(self, usual: int) -> int:
+        return _SAMPLED_BATCH_BYTES if self.is_sampled else usual
+
+    def record(self, batch: Batch, row: int, limit: Optional[int] = None) -> Dict[str, List[Any]]:
+        """At most `limit` values of each feature."""
+        return {name: column.row(row, limit) for name, column in batch.columns.items() if not column.other}
+
+
+class Window:
+    """Reads ranges of a file into one buffer, each over the last."""
+
+    def __init__(self, stream: BinaryIO, on_read: OnRead = lambda size: None) -> None:
+        self._stream: Any = stream
+        self._on_read = on_read
+        self._buffer = np.empty(0, np.uint8)
+
+    def array(self, offset: int, dtype: Any, count: int) -> Any:
+        dtype = np.dtype(dtype)
+        size = count * dtype.itemsize
+        if len(self._buffer) < size + _PAGE:
+            room = np.empty(size + size // 8 + 2 * _PAGE, np.uint8)
+            self._buffer = room[-room.ctypes.data % _PAGE :]
+        # Some processors copy four times slower to an address just past the source's, within a page.
+        start = offset % _PAGE // _CACHE_LINE * _CACHE_LINE
+        view = self._buffer[start : start + size]
+        self._stream.seek(offset)
+        if self._stream.readinto(view.data) != size:
+            raise OSError("it shrank while it was being read")
+        self._on_read(size)
+        return view.view(dtype)
+
+
+def even_parts(total: int, count: int) -> List[Part]:
+    edges = sorted({total * i // count for i in range(count + 1)})
+    return list(zip(edges, edges[1:]))
+
+
+def row_ranges(offsets: Any, max_ids: int) -> Iterator[Part]:
+    """Cuts rows into runs of about `max_ids`, each of at least one row."""
+    start, rows = 0, len(offsets) - 1
+    while start < rows:
+        stop = max(start + 1, int(offsets.searchsorted(offsets[start] + max_ids, "right")) - 1)
+        if offsets[stop] - offsets[start] > MAX_RECORD_IDS:
+            raise Unread.long_record()
+        yield start, stop
+        start = stop
+
+
+def fitted(ids: List[int], dtype: Any) -> List[int]:
+    if max(ids) > np.iinfo(dtype).max:
+        raise AuditError(f"cannot repair: the id {max(ids)} does not fit in {dtype.name}")
+    return ids
+
+
+def rewritten(column: Column, changes: Changes, dropped: Sequence[int]) -> Column:
+    """The rows of a store's only feature that stay, with their changes."""
+    if not changes and not dropped:
+        return column
+    values, keep, lengths = column.values.copy(), np.ones(len(column.values), bool), np.diff(column.offsets)
+    for row, features in changes.items():
+        start, stop = column.offsets[row : row + 2]
+        (new,) = features.values()
+        keep[start:stop] = [value is not STRIPPED for value in new]
+        values[start:stop] = fitted([0 if value is STRIPPED else value for value in new], values.dtype)
+        lengths[row] -= new.count(STRIPPED)
+    for row in dropped:
+        keep[column.offsets[row] : column.offsets[row + 1]] = False
+    return Column(values[keep], np.append(0, np.cumsum(np.delete(lengths, np.array(dropped, np.intp)))))

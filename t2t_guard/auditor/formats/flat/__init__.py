@@ -1,0 +1,1 @@
+"""Ids laid end to end: NumPy arrays, llm.c, nanoGPT, OLMo, Dolma and datatrove."""

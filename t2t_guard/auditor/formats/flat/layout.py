@@ -1,0 +1,96 @@
+"""Where a flat file's ids lie, and how wide they are. Headers are parsed as text and numbers, never unpickled."""
+
+import ast
+import re
+import struct
+from typing import NamedTuple, Optional, Tuple
+
+from t2t_guard.auditor.formats.columnar.faults import Unread, corrupt, cut
+
+HEAD_BYTES = 16 * 2**10
+NPY_MAGIC = b"\x93NUMPY"
+LLMC_HEADER_BYTES = 1024
+_LLMC_DTYPES = {(20240520, 1): "<u2", (20240801, 7): "<u4"}
+_LLMC_EVALUATION = 20240522
+_MAX_NPY_HEADER = 10_000  # NumPy's own limit.
+_MAX_DIMENSIONS = 64
+
+
+class Layout(NamedTuple):
+    dtype: str  # As NumPy spells it: "<u2".
+    start: int = 0
+    shape: Optional[Tuple[int, ...]] = None  # None if only the file's size tells.
+    is_column_major: bool = False
+
+    @property
+    def holds_integers(self) -> bool:
+        return re.fullmatch(r"[<>|=]?[iu][1248]", self.dtype) is not None
+
+    @property
+    def width(self) -> int:
+        return int(self.dtype[-1])
+
+
+def spelled(dtype: str) -> str:
+    """`uint16` as `<u2`."""
+    return f"<{dtype[0]}{int(dtype.lstrip('uint')) // 8}"
+
+
+def is_llmc(head: bytes) -> bool:
+    return int.from_bytes(head[:4], "little") in (_LLMC_EVALUATION, *(magic for magic, _ in _LLMC_DTYPES))
+
+
+def llmc_layout(head: bytes) -> Layout:
+    if len(head) < LLMC_HEADER_BYTES:
+        raise cut("The file ends inside its llm.c header.", len(head))
+    magic, version, count = struct.unpack_from("<iiI", head)
+    if magic == _LLMC_EVALUATION:
+        raise Unread("holds llm.c's evaluation examples, which are not plain ids")
+    if (magic, version) not in _LLMC_DTYPES:
+        raise Unread(f"has an llm.c header of the unknown version {version}")
+    return Layout(_LLMC_DTYPES[magic, version], LLMC_HEADER_BYTES, (count,))
+
+
+def npy_layout(head: bytes) -> Layout:
+    text_start = 10 if head[6:7] == b"\x01" else 12
+    length = int.from_bytes(head[8:text_start], "little")
+    if length > _MAX_NPY_HEADER:
+        raise Unread(f"has a NumPy header over the limit of {_MAX_NPY_HEADER:,} bytes")
+    if len(head) < text_start + length:
+        raise cut("The file ends inside its NumPy header.", len(head))
+    text = head[text_start : text_start + length].decode("latin-1")
+    if re.match(r"\s*\{\s*'descr':\s*\[", text):
+        return Layout("records", text_start + length, ())
+    try:
+        # Deep nesting overflows the parser's stack on old Pythons, and Python 2 wrote `3L`.
+        is_plain = text.count("(") == 1 and not re.search(r"[-+~\[]|\{.*\{", text, re.S)
+        header = ast.literal_eval(re.sub(r"(?<=[0-9])L\b", "", text.strip())) if is_plain else {}
+        dtype, shape, is_column_major = header["descr"], header["shape"], header["fortran_order"]
+        is_valid = type(dtype) is str and type(shape) is tuple and type(is_column_major) is bool
+        is_valid = is_valid and len(shape) <= _MAX_DIMENSIONS and all(type(size) is int for size in shape)
+    except (KeyError, MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
+        if re.search(r"'descr':\s*'[<>][mM]8\[", text):
+            return Layout("times", text_start + length, ())
+        is_valid = False
+    if not is_valid or not re.fullmatch(r"[<>|=]?([iu][1248]|[fcbSUVmM][0-9]+|O[48]?)", dtype):
+        raise corrupt("The NumPy header cannot be parsed.", 0)
+    return Layout(dtype, text_start + length, shape, is_column_major)
+
+
+def npy_header(dtype: str, shape: Tuple[int, ...], size: Optional[int] = None) -> bytes:
+    """With `size`, it is padded to take the place of a longer one."""
+    text = repr({"descr": dtype, "fortran_order": False, "shape": shape})
+    size = size or (len(text) + 11 + 63) // 64 * 64
+    return NPY_MAGIC + b"\x01\x00" + struct.pack("<H", size - 10) + text.ljust(size - 11).encode() + b"\n"
+
+
+def likely_dtype(head: bytes) -> Optional[str]:
+    """The type that these bytes look like. It is only ever suggested."""
+    for dtype, code, limit in (("int64", "q", 2**22), ("uint32", "i", 2**22)):
+        count = len(head) // struct.calcsize(code)
+        values = struct.unpack_from(f"<{count}{code}", head)
+        if any(values) and sum(-100 <= value < limit for value in values) > 0.9 * count:
+            return "int32" if dtype == "uint32" and min(values) < 0 else dtype
+    values = struct.unpack_from(f"<{len(head) // 2}H", head)
+    # Common tokens have low ids. Weights, compressed bytes and text are spread more evenly.
+    return "uint16" if any(values) and sum(value < 2**13 for value in values) > 0.3 * len(values) else None

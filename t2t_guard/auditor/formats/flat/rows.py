@@ -1,0 +1,113 @@
+"""NumPy arrays of two or more dimensions. A record is a row."""
+
+from typing import Any, Iterator, List, Optional, Sequence
+
+import numpy as np
+
+from t2t_guard.auditor.checks.columns import Column
+from t2t_guard.auditor.formats.base import Destination, Part
+from t2t_guard.auditor.formats.columnar.faults import MAX_RECORD_IDS, Unread, cut, trailing
+from t2t_guard.auditor.formats.columnar.reader import (
+    BATCH_BYTES,
+    BATCH_ROWS,
+    Batch,
+    Changes,
+    IsWanted,
+    Reader,
+    Window,
+    Writer,
+    even_parts,
+    rewritten,
+)
+from t2t_guard.auditor.formats.columnar.scan import Columns
+from t2t_guard.auditor.formats.columnar.sequences import quarantine_rows, require_same_places
+from t2t_guard.auditor.formats.flat.layout import HEAD_BYTES, npy_header, npy_layout
+from t2t_guard.errors import AuditError
+from t2t_guard.formatting import plural
+
+_COLUMN_MAJOR_BYTES = 16 * 2**20  # Each batch of such a file costs a read for every column.
+
+
+class RowReader(Reader):
+    parts_count_records = True
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.stream.seek(0)
+        self.layout = npy_layout(self.stream.read(HEAD_BYTES))
+        self.feature, self.dtype = self.shard.details.feature, np.dtype(self.layout.dtype)
+        self.dtypes = {self.feature: self.dtype.name}
+        self.rows, *self.row_shape = self.layout.shape or (0,)
+        self._length = int(np.prod(self.row_shape, dtype=object))
+        if self._length > MAX_RECORD_IDS:
+            raise Unread.long_record()
+        self._row_bytes = self._length * self.dtype.itemsize
+        self._whole_rows = min(self.rows, (self.size - self.layout.start) // self._row_bytes) if self._length else 0
+        if self.layout.is_column_major and self._whole_rows < self.rows:
+            self._whole_rows = 0
+
+    def split(self, count: int) -> Sequence[Part]:
+        return even_parts(self._whole_rows, count)
+
+    def batches(self, part: Optional[Part], is_wanted: IsWanted) -> Iterator[Batch]:
+        window, layout = Window(self.stream, self.on_read), self.layout
+        start, stop = part or (0, self._whole_rows)
+        size = _COLUMN_MAJOR_BYTES if layout.is_column_major else BATCH_BYTES
+        step = max(1, min(BATCH_ROWS, self.batch_bytes(size) // max(1, self._row_bytes)))
+        for first in range(start, min(stop, self._whole_rows), step):
+            rows = min(step, stop - first, self._whole_rows - first)
+            offsets, at = np.arange(rows + 1) * self._length, layout.start + first * self._row_bytes
+            if layout.is_column_major:
+                values, edges = self._transposed(window, first, rows), None
+            else:
+                values, edges = window.array(at, self.dtype, rows * self._length), at + offsets * self.dtype.itemsize
+            yield Batch(rows, {self.feature: Column(values, offsets)}, edges)
+        end = layout.start + self.rows * self._row_bytes
+        if stop >= self._whole_rows and self.size < end:
+            message = f"The file ends after {self._whole_rows:,} of its {plural(self.rows, 'row')}."
+            raise cut(message, layout.start + self._whole_rows * self._row_bytes)
+        if stop >= self._whole_rows and self.size > end:
+            raise trailing(f"The array is followed by {plural(self.size - end, 'byte')}, which NumPy skips.", end)
+
+    def writer(self, destination: Destination) -> Writer:
+        return _Writer(self, destination)
+
+    def _transposed(self, window: Window, first: int, rows: int) -> Any:
+        if rows == self.rows:
+            columns = window.array(self.layout.start, self.dtype, rows * self._length)
+        else:
+            columns = np.empty((self._length, rows), self.dtype)
+            for index in range(self._length):
+                at = self.layout.start + (index * self.rows + first) * self.dtype.itemsize
+                columns[index] = window.array(at, self.dtype, rows)
+        return columns.reshape(*reversed(self.row_shape), rows).T.ravel()
+
+
+class _Writer(Writer):
+    """The copy is in row-major order, which loads as the same array."""
+
+    def __init__(self, reader: RowReader, destination: Destination) -> None:
+        self._reader, self._destination, self._copy = reader, destination, destination.create()
+        self._header_bytes = self._copy.write(npy_header(reader.layout.dtype, (reader.rows, *reader.row_shape)))
+        self._rows = 0
+
+    def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
+        shard, column = self._reader.shard, batch.columns[self._reader.feature]
+        require_same_places(shard, column, changes, dropped)
+        kept = rewritten(column, changes, dropped)
+        if (np.diff(kept.offsets) != column.offsets[1]).any():
+            raise AuditError(f"cannot repair: the rows of {shard.path} have one length. Pass --repair_mode pad")
+        quarantine_rows(self._destination, batch, first, dropped)
+        self._copy.write(kept.values.data)
+        self._rows += batch.rows - len(dropped)
+
+    def finish(self) -> None:
+        if self._rows < self._reader.rows:
+            require_same_places(self._reader.shard, None, {}, [self._rows])
+        self._copy.seek(0)
+        self._copy.write(
+            npy_header(self._reader.layout.dtype, (self._rows, *self._reader.row_shape), self._header_bytes)
+        )
+
+
+VERBS = Columns(RowReader)

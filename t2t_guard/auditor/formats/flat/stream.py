@@ -1,0 +1,253 @@
+"""Ids without the ends of records. The whole file is one record, and a position counts ids from its start."""
+
+import shutil
+import struct
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+
+import numpy as np
+
+from t2t_guard import roles, storage
+from t2t_guard.auditor.checks.batches import add_evidence, add_to_histograms, check_values, first_of_each_kind
+from t2t_guard.auditor.checks.columns import BadIds, Column, find_bad_ids
+from t2t_guard.auditor.checks.mend import MAPPED_TO_UNKNOWN, change_code
+from t2t_guard.auditor.checks.totals import FeatureTotals
+from t2t_guard.auditor.formats.base import Destination, OnRead, Part, Record, Sampled, Shard
+from t2t_guard.auditor.formats.columnar.faults import Damage, Unread, cut, trailing
+from t2t_guard.auditor.formats.columnar.ledger import Ledger, no_such_record
+from t2t_guard.auditor.formats.columnar.reader import Window, even_parts, fitted
+from t2t_guard.auditor.formats.flat import layout as layouts
+from t2t_guard.auditor.formats.flat.sidecars import ids_listed_by_dolma, read_metadata
+from t2t_guard.auditor.formats.flat.widths import dtype_from_count, wrong_width
+from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
+from t2t_guard.auditor.results.tally import HISTOGRAM_BINS, FileScan, Group, Histogram, RawFinding, Tally
+from t2t_guard.errors import AuditError
+from t2t_guard.formatting import plural
+from t2t_guard.rules import IGNORE_INDEX
+
+BLOCK_BYTES = 2**20  # Parts begin at multiples of it, so that every split gives the same blocks.
+_MARGIN = 4096  # Ids read on both sides of a block with bad ones, to see what surrounds them.
+_SHOWN, _SAMPLED = 256, 512
+_END = 2**62
+
+
+class Stretch(NamedTuple):
+    """A part, in ids."""
+
+    start: int
+    stop: int
+    width: int
+
+
+class _Stream:
+    def __init__(self, shard: Shard, stream: BinaryIO, on_read: OnRead, width: int = 0) -> None:
+        """`width` spares a part the reading of a long sidecar."""
+        self.feature, self.size = shard.details.feature, stream.seek(0, 2)
+        stream.seek(0)
+        self.head = stream.read(layouts.HEAD_BYTES)
+        self.layout = _layout(shard, self.head, self.size, width)
+        self.dtype = np.dtype(self.layout.dtype)
+        present = (self.size - self.layout.start) // self.layout.width
+        self.count = present if self.layout.shape is None else min(present, self.layout.shape[0])
+        self._window, self._margins = Window(stream, on_read), Window(stream)
+
+    def ids(self, start: int, stop: int, window: Optional[Window] = None) -> Any:
+        at = self.layout.start + start * self.layout.width
+        return (window or self._margins).array(at, self.dtype, min(stop, self.count) - start)
+
+    def blocks(
+        self, feature: FeatureTotals, part: Any
+    ) -> Iterator[Tuple[int, Any, Optional[BadIds], List[RawFinding]]]:
+        """Each block's position, ids, bad ids, and the first of each kind among those."""
+        step = BLOCK_BYTES // self.layout.width
+        for start in range(part[0], min(part[1], self.count), step):
+            ids = self.ids(start, start + step, self._window)
+            bad = check_values(feature, Column(ids, np.array([0, len(ids)])))
+            yield (start, ids, *self._in_context(start, len(ids), feature.rule)) if bad else (start, ids, None, [])
+
+    def _in_context(self, start: int, size: int, rule: Any) -> Tuple[Optional[BadIds], List[RawFinding]]:
+        begin = max(0, start - _MARGIN)
+        wider = self.ids(begin, start + size + _MARGIN)
+        column = Column(wider, np.array([0, len(wider)]))
+        bad = find_bad_ids(column, rule)
+        if not bad:
+            raise OSError("it changed while it was being read")
+        own = slice(*bad.places.searchsorted([start - begin, start - begin + size]))
+        bad = BadIds._make(array[own] for array in bad)
+        found = [
+            one._replace(
+                record=0, feature=self.feature, position=begin + one.position, context_start=begin + one.context_start
+            )
+            for one in first_of_each_kind(column, bad, 0)
+        ]
+        return bad._replace(places=bad.places + begin - start), found
+
+    def check_end(self) -> None:
+        end = self.layout.start + self.count * self.layout.width
+        if self.layout.shape and self.count < self.layout.shape[0]:
+            raise cut(
+                f"The file ends after {self.count:,} of the {plural(self.layout.shape[0], 'id')} in its header.", end
+            )
+        if self.layout.shape and end < self.size:
+            raise trailing(f"The last id is followed by {plural(self.size - end, 'byte')}.", end)
+        if end < self.size:
+            raise cut(f"The file ends {plural(self.size - end, 'byte')} into an id of {self.dtype.name}.", end)
+
+
+def _layout(shard: Shard, head: bytes, size: int, width: int) -> layouts.Layout:
+    details = shard.details
+    if head.startswith(layouts.NPY_MAGIC):
+        return layouts.npy_layout(head)
+    if layouts.is_llmc(head):
+        return layouts.llmc_layout(head)
+    if details.metadata:
+        metadata = read_metadata(details.metadata)
+        stated = f"<u{metadata.width}" if metadata.width else details.dtype
+        return layouts.Layout(dtype_from_count(size, metadata.ids, stated, details.metadata))
+    if details.index_file:
+        count = size // width if width else ids_listed_by_dolma(details.index_file, size)
+        return layouts.Layout(dtype_from_count(size, count, details.dtype, details.index_file))
+    return layouts.Layout(details.dtype)
+
+
+class _Verbs:
+    """The verbs of a Format."""
+
+    @contextmanager
+    def _open(self, shard: Shard, on_read: OnRead = lambda size: None, width: int = 0) -> Iterator[_Stream]:
+        with storage.open_file(shard.path) as raw:
+            yield _Stream(shard, raw, on_read, width)
+
+    def split(self, shard: Shard, count: int) -> Sequence[Any]:
+        with suppress(Damage, Unread), self._open(shard) as stream:
+            width = stream.layout.width
+            step = BLOCK_BYTES // width
+            return [Stretch(a * step, b * step, width) for a, b in even_parts(-(-stream.count // step), count)]
+        return ()
+
+    def scan(self, shard: Shard, part: Any, spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
+        ledger, check = Ledger(shard, spec), _Check(shard, spec)
+        with ledger.until_stopped(), self._open(shard, on_read, part.width if part else 0) as stream:
+            for _ in check.blocks(stream, part or (0, _END), ledger):
+                pass
+        return None if part and ledger.has_stopped else as_one_record(ledger.scan(check.tally()), spec)
+
+    def rewrite(self, shard: Shard, spec: ScanSpec, destination: Destination, on_read: OnRead) -> FileScan:
+        ledger, check, rule = (
+            Ledger(shard, spec, destination),
+            _Check(shard, spec),
+            spec.rule_for(shard.details.feature),
+        )
+        with ledger.or_refused(), self._open(shard, on_read) as stream:
+            copy = destination.create()
+            copy.write(_header(stream))
+            with ledger.until_stopped():
+                for start, ids, bad in check.blocks(stream, (0, _END), ledger):
+                    if ledger.remarks:
+                        raise AuditError(f"cannot repair {shard.path}: {ledger.remarks[0].message}")
+                    if bad and rule:
+                        ids[bad.places] = fitted([_replacement(shard, bad, rule, spec)], stream.dtype)[0]
+                        what = change_code(spec.rules.index(rule), MAPPED_TO_UNKNOWN)
+                        destination.log_changes([what, 0, start + int(bad.places[0]), len(bad.places)])
+                    copy.write(ids.data)
+        for path in filter(None, (shard.details.index_file, shard.details.metadata, shard.details.loss)):
+            with storage.open_file(path) as sidecar:
+                shutil.copyfileobj(sidecar, destination.create(path))
+        return as_one_record(ledger.scan(check.tally()), spec)
+
+    def read(self, shard: Shard, number: int, spec: ScanSpec) -> Record:
+        ledger, check = Ledger(shard, spec), _Check(shard, spec)
+        with ledger.until_stopped(), self._open(shard) as stream:
+            ledger.records = min(1, stream.count)
+            if number < ledger.records:
+                with suppress(Damage):
+                    any(bad for _, _, bad in check.blocks(stream, (0, _END), ledger))
+                findings = check.tally().findings
+                start = max(0, findings[0].position - _SHOWN // 2) if findings else 0
+                ids = stream.ids(start, start + _SHOWN).tolist()
+                remark = f"These are ids {start:,} to {start + len(ids) - 1:,} of a stream of {stream.count:,}."
+                return Record({stream.feature: ids}, findings, remark if len(ids) < stream.count else None)
+        return no_such_record(shard, number, ledger)
+
+    def sample(self, shard: Shard, scan: Optional[FileScan], places: int, count: int) -> Iterator[Sampled]:
+        ids = sum(stats.ids for stats in scan.tally.features.values()) if scan and not scan.damage else 0
+        width = shard.size // ids if ids else 0
+        with suppress(Damage, Unread), self._open(shard, width=width) as stream:
+            windows = -(-stream.count // _SAMPLED)
+            for start, _ in even_parts(windows, places * count):
+                yield Sampled(0, {stream.feature: stream.ids(start * _SAMPLED, (start + 1) * _SAMPLED).tolist()})
+
+
+class _Check:
+    def __init__(self, shard: Shard, spec: ScanSpec) -> None:
+        name = shard.details.feature
+        self._feature = FeatureTotals(name, spec.rule_for(name), spec.histograms)
+        self._findings: Dict[str, RawFinding] = {}
+
+    def blocks(self, stream: _Stream, part: Part, ledger: Ledger) -> Iterator[Tuple[int, Any, Optional[BadIds]]]:
+        feature = self._feature
+        ledger.records, ledger.dtypes = min(1, stream.count), {feature.name: stream.dtype.name}
+        if not part[0] and stream.layout.shape is None and feature.rule:
+            ledger.remarks += wrong_width(stream.ids(0, 2**15), feature.rule.bound)
+        for start, ids, bad, found in stream.blocks(feature, part):
+            feature.count(1, len(ids), len(ids), len(ids))
+            add_to_histograms(feature, ids, bad)
+            if bad:
+                add_evidence(feature, bad)
+            for finding in found:
+                self._findings.setdefault(finding.fault.kind, finding)
+            yield start, ids, bad
+        if part[1] >= stream.count:
+            stream.check_end()
+
+    def tally(self) -> Tally:
+        features = {self._feature.name: self._feature.stats()} if self._feature.ids else {}
+        return Tally(dict.fromkeys(self._findings, 1), 0, features, tuple(self._findings.values()))
+
+
+def as_one_record(scan: FileScan, spec: ScanSpec) -> FileScan:
+    """Blocks and parts are counted as if each were a record."""
+    features = {}
+    for name, stats in scan.tally.features.items():
+        shift = max(0, stats.ids.bit_length() - (HISTOGRAM_BINS - 1).bit_length())
+        lengths = Histogram(shift, tuple(int(index == stats.ids >> shift) for index in range(HISTOGRAM_BINS)))
+        features[name] = stats._replace(
+            records=1,
+            min_length=stats.ids,
+            max_length=stats.ids,
+            evidence={group: seen._replace(records=1) for group, seen in stats.evidence.items()},
+            histograms=stats.histograms and stats.histograms._replace(lengths=lengths),
+        )
+    first: Dict[Any, RawFinding] = {}
+    for finding in scan.tally.findings:
+        first.setdefault(finding.fault, finding if finding.record is None else finding._replace(record=0))
+    counts = dict.fromkeys(scan.tally.counts, 1)
+    tally = Tally(counts, min(1, len(counts)), features, tuple(first.values())[: spec.max_findings])
+    return scan._replace(records=min(1, scan.records), tally=tally)
+
+
+def _header(stream: _Stream) -> bytes:
+    """The old one, with the count of the ids that are there."""
+    header = stream.head[: stream.layout.start]
+    if stream.layout.shape is None or stream.layout.shape[0] == stream.count:
+        return header
+    if layouts.is_llmc(header):
+        return header[:8] + struct.pack("<I", stream.count) + header[12:]
+    return layouts.npy_header(stream.layout.dtype, (stream.count,))
+
+
+def _replacement(shard: Shard, bad: BadIds, rule: ScanRule, spec: ScanSpec) -> int:
+    refusal = f"cannot repair: {shard.path} is one stream of ids, with no records to drop"
+    if not rule.may_mend or (roles.is_predicted(rule.name) and (bad.values == IGNORE_INDEX).any()):
+        raise AuditError(f"{refusal}, and no label may be invented. Write the data again")
+    if spec.unknown_id is None or spec.repair_mode == "drop":
+        raise AuditError(f"{refusal}. Write it again, or pass --repair_mode unknown with --unknown_id")
+    if spec.repair_mode != "unknown" and rule.ends_are_padding and (bad.groups <= Group.END_MINUS_100).any():
+        raise AuditError(
+            f"{refusal}, and some bad ids look like padding. "
+            "Write it again, or pass --repair_mode unknown to map them too"
+        )
+    return spec.unknown_id
+
+
+VERBS = _Verbs()

@@ -1,0 +1,1 @@
+"""The `.bin` and `.idx` pairs of Megatron and fairseq."""

@@ -1,0 +1,150 @@
+"""Reads sequences by their index, checking the index as it goes, and writes both files again."""
+
+from typing import Any, Iterator, List, Optional, Sequence
+
+import numpy as np
+
+from t2t_guard import storage
+from t2t_guard.auditor.checks.columns import Column
+from t2t_guard.auditor.formats.base import Destination, Part
+from t2t_guard.auditor.formats.columnar.faults import bad_index
+from t2t_guard.auditor.formats.columnar.reader import (
+    BATCH_BYTES,
+    BATCH_ROWS,
+    Batch,
+    Changes,
+    IsWanted,
+    Reader,
+    Window,
+    Writer,
+    even_parts,
+    rewritten,
+    row_ranges,
+)
+from t2t_guard.auditor.formats.columnar.scan import Columns
+from t2t_guard.auditor.formats.columnar.sequences import FEATURE, quarantine_rows, require_same_places
+from t2t_guard.auditor.formats.megatron.index import HEAD_BYTES, parse_index
+from t2t_guard.formatting import plural
+
+
+class MegatronReader(Reader):
+    parts_count_records = True
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        stream = self.files.enter_context(storage.open_file(self.shard.details.index_file))
+        self.index = parse_index(stream.read(HEAD_BYTES), stream.seek(0, 2))
+        self.dtype = np.dtype(self.index.dtype)
+        self.dtypes = {FEATURE: self.dtype.name}
+        self._index_window = Window(stream)
+
+    def split(self, count: int) -> Sequence[Part]:
+        return even_parts(self.index.sequences, count)
+
+    def batches(self, part: Optional[Part], is_wanted: IsWanted) -> Iterator[Batch]:
+        window, width = Window(self.stream, self.on_read), self.dtype.itemsize
+        start, stop = part or (0, self.index.sequences)
+        stop, step = min(stop, self.index.sequences), self.batch_bytes(8 * BATCH_ROWS) // 8
+        for first in range(start, stop, step):
+            edges = self._edges(first, min(first + step, stop))
+            offsets = edges[: edges.searchsorted(self.size, "right")] // width
+            for a, b in row_ranges(offsets, self.batch_bytes(BATCH_BYTES) // width):
+                values = window.array(int(edges[a]), self.dtype, int(offsets[b] - offsets[a]))
+                yield Batch(b - a, {FEATURE: Column(values, offsets[a : b + 1] - offsets[a])}, edges[a : b + 1])
+            if len(offsets) < len(edges):
+                lost = plural(self.index.sequences - first - max(len(offsets) - 1, 0), "sequence")
+                raise bad_index(
+                    f"The file ends after {plural(self.size, 'byte')}, but its index lists {lost} past that."
+                )
+        if stop == self.index.sequences:
+            self._check_end()
+
+    def writer(self, destination: Destination) -> Writer:
+        return _Writer(self, destination)
+
+    def numbers(self, offset: int, dtype: str, count: int) -> Iterator[Any]:
+        """One table of the index, piece by piece."""
+        for first in range(0, count, BATCH_ROWS):
+            at = offset + first * np.dtype(dtype).itemsize
+            yield self._index_window.array(at, dtype, min(BATCH_ROWS, count - first))
+
+    def _edges(self, start: int, stop: int) -> Any:
+        """Where these sequences start and the last one ends. Each must continue the one before."""
+        index, read, before = self.index, self._index_window.array, min(start, 1)
+        first, count = start - before, stop - start + before
+        sizes = read(index.lengths_at + 4 * first, "<i4", count).astype(np.int64) * self.dtype.itemsize
+        offsets = read(index.offsets_at + 8 * first, "<i8", count)
+        edges = np.append(offsets[0] if before else 0, offsets + sizes)
+        wrong = np.flatnonzero((offsets != edges[:-1]) | (sizes < 0) | (offsets < 0) | (edges[1:] < 0))
+        if len(wrong):
+            row = int(wrong[0])
+            raise bad_index(
+                f"The index puts sequence {first + row:,}, of {sizes[row]:,} bytes of {self.dtype.name}, at offset "
+                f"{offsets[row]:,}, but the sequences before it end at {edges[row]:,}."
+            )
+        return edges[before:]
+
+    def _check_end(self) -> None:
+        index = self.index
+        end = int(self._edges(index.sequences - 1, index.sequences)[-1]) if index.sequences else 0
+        if end != self.size:
+            raise bad_index(f"The file has {plural(self.size, 'byte')}, but its index accounts for {end:,}.")
+        if not index.boundaries:
+            return
+        last, is_ordered = None, True
+        for piece in self.numbers(index.boundaries_at, "<i8", index.boundaries):
+            is_ordered &= bool(
+                (piece[0] == 0 if last is None else piece[0] >= last) and (piece[1:] >= piece[:-1]).all()
+            )
+            last = int(piece[-1])
+        if not is_ordered or last != index.sequences:
+            raise bad_index(f"The index's documents do not run in order from sequence 0 to {index.sequences:,}.")
+
+
+class _Writer(Writer):
+    def __init__(self, reader: MegatronReader, destination: Destination) -> None:
+        self._reader, self._destination, self._copy = reader, destination, destination.create()
+        self._lengths: List[Any] = []
+        self._dropped: List[int] = []
+
+    def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
+        column = batch.columns[FEATURE]
+        require_same_places(self._reader.shard, column, changes, dropped)
+        quarantine_rows(self._destination, batch, first, dropped)
+        kept = rewritten(column, changes, dropped)
+        self._copy.write(kept.values.data)
+        self._lengths.append(np.diff(kept.offsets).astype("<i4"))
+        self._dropped += [first + row for row in dropped]
+
+    def finish(self) -> None:
+        reader, old, dropped = self._reader, self._reader.index, np.array(self._dropped, np.int64)
+        new = old._replace(sequences=old.sequences - len(dropped))
+        out = self._destination.create(reader.shard.details.index_file)
+        out.write(new.header())
+        out.writelines(lengths.tobytes() for lengths in self._lengths)
+        end = 0
+        for lengths in self._lengths:
+            edges = end + np.append(0, np.cumsum(lengths, dtype=np.int64)) * reader.dtype.itemsize
+            out.write(edges[:-1].astype("<i8").tobytes())
+            end = int(edges[-1])
+        if old.boundaries:
+            new = new._replace(boundaries=self._write_boundaries(out, dropped))
+        if old.has_modes:
+            for number, modes in enumerate(reader.numbers(old.modes_at, "i1", old.sequences)):
+                out.write(modes[~np.isin(number * BATCH_ROWS + np.arange(len(modes)), dropped)].tobytes())
+        out.seek(0)
+        out.write(new.header())
+
+    def _write_boundaries(self, out: Any, dropped: Any) -> int:
+        """A document that has lost all its sequences goes too."""
+        old, count, last = self._reader.index, 0, -1
+        for piece in self._reader.numbers(old.boundaries_at, "<i8", old.boundaries or 0):
+            before = np.append(last, piece)
+            after = before - dropped.searchsorted(before)
+            kept = after[1:][(np.diff(after) > 0) | (np.diff(before) == 0)]
+            out.write(kept.astype("<i8").tobytes())
+            count, last = count + len(kept), int(piece[-1])
+        return count
+
+
+VERBS = Columns(MegatronReader)

@@ -1,0 +1,58 @@
+"""The checks on whole batches against their reference, which takes one record at a time."""
+
+from random import Random
+
+import numpy as np
+import pytest
+
+from t2t_guard import roles
+from t2t_guard.auditor.checks.batches import BatchCounter
+from t2t_guard.auditor.checks.columns import Column
+from t2t_guard.auditor.checks.counter import RecordCounter
+from t2t_guard.auditor.results.spec import ScanRule, ScanSpec, Sign
+
+DTYPES = ["i1", "u1", "<i2", "<u2", ">i2", "<i4", "<u4", ">u4", "<i8"]
+
+
+def random_spec(random):
+    bound, errors = random.choice([5, 100, 300, 70000]), tuple(random.sample(list(Sign)[:3], 2))
+    common = {"eos": random.choice([1, None, 99]), "error_signs": errors, "max_length": random.choice([None, 6])}
+    rules = (
+        ScanRule("input_ids", bound, random.choice([(), (-1,), (127,)]), fillers=(0, 1), usual_length=4, **common),
+        ScanRule("labels", bound, (-100,), roles.LABEL, partner="input_ids", fillers=(-100,), **common),
+        ScanRule("attention_mask", 2**31, (), roles.MASK, partner="input_ids", **common),
+        ScanRule("masked_lm_positions", 2**31, (), roles.POSITION, partner="input_ids", **common),
+    )
+    return ScanSpec(rules, random.choice([0, 3, 1000]), histograms=random.random() < 0.5)
+
+
+def random_row(random, dtype, odd_share):
+    row, limits = [], np.iinfo(dtype)
+    while random.random() < 0.75:
+        odd = [-1, -1, -100, -100, -3, 1, 99, 100, 127, int(limits.min), int(limits.max)]
+        row += [random.choice(odd) if random.random() < odd_share else random.randrange(5)] * random.choice([1, 1, 3])
+    return [value for value in row if limits.min <= value <= limits.max]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_batches_give_the_tally_of_single_records(seed):
+    random = Random(seed)
+    for _ in range(40):
+        spec, odd_share, first = random_spec(random), random.choice([0, 0.05, 0.6]), 0
+        dtypes = {name: random.choice(DTYPES) for name in (*(rule.name for rule in spec.rules), "other")}
+        reference, counter = RecordCounter(spec), BatchCounter(spec)
+        for size in (random.randrange(12) for _ in range(3)):
+            rows = {name: [random_row(random, dtype, odd_share) for _ in range(size)] for name, dtype in dtypes.items()}
+            expected = {}
+            for row in range(size):
+                reference.begin_record(first + row)
+                for name in dtypes:
+                    reference.check_ids(reference.feature(name), rows[name][row])
+                expected[row] = reference.end_record()
+            columns = {
+                name: Column(np.array([v for one in own for v in one], dtypes[name]), np.cumsum([0, *map(len, own)]))
+                for name, own in rows.items()
+            }
+            assert counter.check_batch(first, columns, {}) == {row: bits for row, bits in expected.items() if bits}
+            first += size
+        assert counter.tally() == reference.tally()

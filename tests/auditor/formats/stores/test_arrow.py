@@ -1,0 +1,235 @@
+"""Arrow and Parquet: types, Hugging Face's folders, and damage."""
+
+import json
+import struct
+
+import numpy as np
+import pytest
+
+from t2t_guard import AuditError, audit
+from tests.support.records import causes, flipped, places
+from tests.support.stores import (
+    STORES,
+    kinds,
+    load_arrow,
+    load_parquet,
+    pyarrow,
+    token_records,
+    write_arrow,
+    write_parquet,
+    write_saved_dataset,
+)
+
+pa = pyarrow()
+END_MARKER = b"\xff\xff\xff\xff\0\0\0\0"
+ROWS = [[2 + row, 3, 4, 1] for row in range(30)]
+ROWS[9], ROWS[20] = [5, 100, 6, 1], [5, 1, -1, -1]
+IDS = pa.list_(pa.int32())
+
+
+@pytest.fixture(params=["arrow stream", "arrow file", "parquet", "in pieces", "in compressed pieces"])
+def store(request, monkeypatch):
+    if "pieces" not in request.param:
+        return STORES[request.param]
+    request.getfixturevalue("small_pieces")
+    monkeypatch.setattr("t2t_guard.auditor.formats.arrow.ipc.WHOLE_BATCH_BYTES", 0)
+    return STORES["arrow stream"]._replace(
+        options={"rows": 25, "compression": "lz4" if "comp" in request.param else None}
+    )
+
+
+def audit_table(store, folder, columns, **flags):
+    return audit(store.written(folder, pa.table(columns)).parent, **{"vocab_size": 100, **flags})
+
+
+LAYOUTS = {
+    "large": lambda: pa.array(ROWS, pa.large_list(pa.int64())),
+    "fixed": lambda: pa.array(ROWS, pa.list_(pa.int8(), 4)),
+    "nested": lambda: pa.array([[row[:1], [], row[1:]] for row in ROWS], pa.large_list(IDS)),
+    "nested and fixed": lambda: pa.array([[row[:2], row[2:]] for row in ROWS], pa.list_(pa.list_(pa.int16(), 2), 2)),
+    "sliced": lambda: pa.array([[-5] * 4, *ROWS, [-5] * 4], IDS)[1:-1],
+    "sliced and fixed": lambda: pa.array([[-5] * 4, *ROWS], pa.list_(pa.int32(), 4))[1:],
+    "struct": lambda: pa.array([{"note": "a", "input_ids": row} for row in ROWS]),
+    "list of structs": lambda: pa.array([[{"role": "a", "input_ids": row}] for row in ROWS]),
+    "dictionary": lambda: pa.ListArray.from_arrays(range(0, 121, 4), pa.array(np.ravel(ROWS)).dictionary_encode()),
+    "view": lambda: pa.array(ROWS, pa.list_view(pa.int32())),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_list_type_is_checked_and_repaired_in_its_own_type(layout, store, tmp_path):
+    others = {"text": [f"text {row}" for row in range(30)], "kind": pa.array(["a", "b"] * 15).dictionary_encode()}
+    columns = {**others, "none": pa.nulls(30), "input_ids": LAYOUTS[layout](), "weight": np.linspace(0, 1, 30)}
+    try:
+        report = audit_table(store, tmp_path / "data", columns)
+    except pa.ArrowNotImplementedError:
+        pytest.skip("pyarrow cannot write this type here")
+    assert [(f.kind, f.record, f.position) for f in report.findings] == [
+        ("id_too_large", 9, 1),
+        ("padding_leak", 20, 2),
+    ]
+    if layout == "dictionary" and store is STORES["arrow file"]:  # Such a file can have only one dictionary.
+        with pytest.raises(AuditError, match="--repair_mode drop"):
+            audit(tmp_path / "data", vocab_size=100, repair_dir=tmp_path / "copy")
+        return
+    assert audit(tmp_path / "data", vocab_size=100, repair_dir=tmp_path / "copy").status == "clean"
+    source = store.load(tmp_path / "data" / store.name)
+    expected = [{**row, "input_ids": json.loads(json.dumps(row["input_ids"]).replace("-1", "0"))} for row in source]
+    assert store.load(tmp_path / "copy" / store.name) == expected[:9] + expected[10:]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "uint16", "uint32", "int64", "uint64"])
+def test_the_greatest_value_of_every_width_is_reported_as_it_is(dtype, store, tmp_path):
+    top = int(np.iinfo(dtype).max)
+    report = audit_table(
+        store, tmp_path, {"input_ids": pa.array([[5, 1], [5, top]], pa.list_(pa.from_numpy_dtype(dtype)))}
+    )
+    assert [(finding.record, finding.value) for finding in report.findings] == [(1, top)]
+
+
+@pytest.mark.parametrize("type_", [IDS, pa.list_(pa.int32(), 4)], ids=str)
+def test_nulls_are_found_with_the_bad_ids_beside_them(type_, store, tmp_path):
+    if store.name.endswith("parquet") and type_ != IDS:
+        pytest.skip("some versions of pyarrow cannot read a null list of fixed size")
+    rows = [*ROWS[:8], None, [5, None, 200, 1], *ROWS[:8]]
+    report = audit_table(store, tmp_path / "data", {"input_ids": pa.array(rows, type_)})
+    assert [(f.kind, f.record) for f in report.findings] == [("null_id", 8), ("null_id", 9), ("id_too_large", 9)]
+    assert [f.message[:24] for f in report.findings[1:]] == ["input_ids[1] is null.", "input_ids[2] = 200 is no"]
+    assert "null_values" in causes(report)
+    audit(tmp_path / "data", vocab_size=100, repair_dir=tmp_path / "copy", unknown_id=3, force=True)
+    assert store.load(tmp_path / "copy" / store.name) == [{"input_ids": row} for row in ROWS[:8] * 2]
+
+
+def test_null_labels_are_a_fault_except_in_a_test_split(tmp_path):
+    table = pa.table({"input_ids": ROWS[:8], "label": pa.nulls(8, pa.int64())})
+    assert audit(write_parquet(tmp_path / "test.parquet", table), vocab_size=100).status == "clean"
+    table = table.set_column(1, "label", pa.array([0, 1, 0, 1, 0, 1, 0, None]))
+    assert places(audit(write_parquet(tmp_path / "train.parquet", table), vocab_size=100)) == [("null_id", 7)]
+
+
+def test_ids_stored_as_floats_or_as_text_are_never_clean(store, tmp_path):
+    report = audit_table(store, tmp_path / "floats", {"input_ids": [[5.0, 1.0]] * 3})
+    assert (report.counts, causes(report)) == ({"wrong_kind": 3}, ["not_integers"])
+    assert audit_table(store, tmp_path / "text", {"input_ids": ["[5, 1]"] * 3}).status == "incomplete"
+
+
+def test_a_repair_keeps_floats_and_words_beside_their_ids(tmp_path):
+    rows = [
+        {"input_ids": [5] * n + [1], "weights": [0.5] * n + [2.0], "words": ["a"] * n + ["."]} for n in range(2, 30)
+    ]
+    rows[4] = {"input_ids": [5, -1, -1, 1], "weights": [0.5, 0.0, None, 2.0], "words": ["a", "", "", "."]}
+    write_parquet(tmp_path / "train.parquet", pa.Table.from_pylist(rows).replace_schema_metadata({"by": "us"}))
+    audit(tmp_path / "train.parquet", vocab_size=100, repair_dir=tmp_path / "copy", repair_mode="strip")
+    assert load_parquet(tmp_path / "copy/train.parquet")[4] == {
+        "input_ids": [5, 1],
+        "weights": [0.5, 2.0],
+        "words": ["a", "."],
+    }
+    assert pa.parquet.read_schema(tmp_path / "copy/train.parquet").metadata == {b"by": b"us"}
+
+
+def test_lists_of_a_fixed_size_cannot_be_stripped(tmp_path):
+    with pytest.raises(AuditError, match="--repair_mode pad"):
+        columns = {"input_ids": LAYOUTS["fixed"]()}
+        audit_table(STORES["parquet"], tmp_path / "data", columns, repair_dir=tmp_path / "copy", repair_mode="strip")
+
+
+def test_a_stream_that_is_cut_anywhere_is_faulty(tmp_path):
+    content = write_arrow(tmp_path / "train.arrow", token_records(21, 3)).read_bytes()
+    between_batches = [at for at in range(8, len(content), 8) if content[at : at + 4] == END_MARKER[:4]]
+    assert len(between_batches) == 4
+    for size in [*between_batches, *range(64, len(content), 37)]:
+        (tmp_path / "train.arrow").write_bytes(content[:size])
+        assert kinds(audit(tmp_path, vocab_size=100)) == ["truncated_file"], size
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_repair_keeps_the_batches_before_a_cut_and_the_original(as_file, tmp_path):
+    path, records = tmp_path / "data/train.arrow", token_records(140)
+    content = write_arrow(path, records, as_file).read_bytes()
+    path.write_bytes(content[: content.rindex(END_MARKER) - 50])
+    assert audit(path.parent, vocab_size=100, repair_dir=tmp_path / "copy").status == "clean"
+    assert load_arrow(tmp_path / "copy/train.arrow") == records[:133]
+    assert (tmp_path / "copy/t2t_guard_quarantine/00000.original").read_bytes() == path.read_bytes()
+
+
+def test_two_streams_in_one_file_are_faulty(tmp_path):
+    path = write_arrow(tmp_path / "train.arrow", token_records())
+    path.write_bytes(path.read_bytes() * 2)
+    assert kinds(audit(tmp_path, vocab_size=100)) == ["trailing_data"]
+
+
+def test_a_batch_with_bad_offsets_is_lost_alone(store, tmp_path):
+    if store.name.endswith("parquet") or (store.options or {}).get("compression"):
+        pytest.skip("its offsets are not stored as they are")
+    path = store.written(tmp_path, token_records())
+    path.write_bytes(path.read_bytes().replace(struct.pack("<2i", 24, 48), struct.pack("<2i", 49, 48), 1))
+    report = audit(tmp_path, vocab_size=100)
+    assert (places(report), report.records) == ([("corrupt_record", 0)], 60)
+    assert report.features[0].ids == 24 * (60 - report.bad_records)
+
+
+def test_state_json_chooses_the_shards_and_a_repair_leaves_the_rest_behind(tmp_path):
+    bad = [{"tokens": row} for row in ROWS]
+    write_saved_dataset(tmp_path / "data", bad, bad, bad)
+    folder = write_saved_dataset(tmp_path / "data", token_records())
+    write_arrow(folder / "cache-0123456789abcdef.arrow", bad)
+    report = audit(folder, vocab_size=100)
+    assert (report.status, report.findings, report.records) == ("clean", (), 60)
+    assert sum(file.path.endswith(".arrow") for file in report.passed_over) == 4
+    assert audit(str(folder / "*"), vocab_size=100).records == 60
+    assert audit(folder / "cache-0123456789abcdef.arrow", vocab_size=100).status == "faulty"
+    audit(folder, vocab_size=100, repair_dir=tmp_path / "copy")
+    names = ["data-00000-of-00001.arrow", "dataset_info.json", "repair-log.jsonl", "state.json"]
+    assert sorted(path.name for path in (tmp_path / "copy").iterdir()) == names
+
+
+def test_a_missing_shard_or_split_is_an_error_that_no_repair_hides(tmp_path):
+    folder = write_saved_dataset(tmp_path / "data/train", token_records(), token_records()).parent
+    (folder / "dataset_dict.json").write_text(json.dumps({"splits": ["train", "validation"]}))
+    (folder / "train/data-00001-of-00002.arrow").unlink()
+    report = audit(folder, vocab_size=100)
+    assert (report.status, report.counts, causes(report)) == ("faulty", {"missing_shard": 2}, ["index_mismatch"] * 2)
+    with pytest.raises(AuditError, match="This is gone"):
+        audit(folder, vocab_size=100, repair_dir=tmp_path / "copy", force=True)
+
+
+@pytest.mark.parametrize("state", ["", '{"_data_files": 3}', '{"_data_files": [{"filename": "../other.arrow"}]}'])
+def test_a_state_file_that_lists_no_shards_leaves_the_audit_incomplete(state, tmp_path):
+    (write_saved_dataset(tmp_path, token_records()) / "state.json").write_text(state)
+    report = audit(tmp_path, vocab_size=100)
+    assert (report.status, report.records) == ("incomplete", 60)
+
+
+def test_parquets_page_checksums_are_verified_and_other_row_groups_are_still_read(tmp_path):
+    options = {"write_page_checksum": True, "compression": "none", "use_dictionary": False}
+    path = write_parquet(tmp_path / "train.parquet", token_records(140), **options)
+    content = path.read_bytes()
+    path.write_bytes(flipped(content, content.index(struct.pack("<2q", 2, 5)), 1))
+    report = audit(path, vocab_size=100)
+    assert (places(report), report.records, report.bad_records) == ([("corrupt_record", 0)], 140, 7)
+    assert audit(path, vocab_size=100, repair_dir=tmp_path / "copy").repair.quarantined == 7
+    assert load_parquet(tmp_path / "copy/train.parquet") == token_records(140)[7:]
+
+
+def test_parquets_statistics_are_not_trusted(tmp_path):
+    path = write_parquet(tmp_path / "train.parquet", token_records(), compression="none", use_dictionary=False)
+    path.write_bytes(path.read_bytes().replace(struct.pack("<2q", 2, 5), struct.pack("<2q", 2, 500), 1))
+    assert places(audit(path, vocab_size=100)) == [("id_too_large", 0)]
+
+
+def test_a_sibling_that_is_cut_or_was_never_downloaded_is_faulty(tmp_path):
+    content = write_parquet(tmp_path / "train-0.parquet", token_records()).read_bytes()
+    (tmp_path / "train-1.parquet").write_bytes(content[:-1])
+    (tmp_path / "train-2.parquet").write_text("version https://git-lfs.github.com/spec/v1\n")
+    report = audit(tmp_path, vocab_size=100)
+    assert (report.counts, causes(report)) == ({"truncated_file": 2}, ["not_downloaded", "unfinished_write"])
+
+
+def test_a_schema_that_holds_a_pickle_is_not_unpickled(tmp_path):
+    marker = tmp_path / "ran"
+    pickled = f"cos\nmkdir\n(V{marker.as_posix()}\ntR.".encode()
+    metadata = {b"ARROW:extension:name": b"arrow.py_extension_type", b"ARROW:extension:metadata": pickled}
+    table = pa.table([pa.array(ROWS, IDS)], pa.schema([pa.field("input_ids", IDS, metadata=metadata)]))
+    assert audit(write_arrow(tmp_path / "train.arrow", table), vocab_size=100).status != "clean"
+    assert not marker.exists()

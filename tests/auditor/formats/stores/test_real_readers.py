@@ -1,0 +1,93 @@
+"""The libraries that people train with write the source, and load the repaired copy."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+from t2t_guard import audit
+from tests.support.stores import load_parquet, token_records
+
+FLAGS = {"vocab_size": 100, "pad_id": 0, "eos_id": 1}
+
+
+def faulty_and_repaired():
+    rows = [record["tokens"][row % 9 :] for row, record in enumerate(token_records())]
+    repaired = [*rows[:7], [5, 6, 1, 0, 0], *rows[8:20], *rows[21:]]
+    rows[7], rows[20] = [5, 6, -1, -1, 1], [5, 100, 1]
+    return rows, repaired
+
+
+@pytest.fixture
+def datasets(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    return pytest.importorskip("datasets")
+
+
+def dataset_of(datasets, rows):
+    features = {"input_ids": datasets.List(datasets.Value("int32")), "label": datasets.ClassLabel(names=["no", "yes"])}
+    features.update(text=datasets.Value("string"), box=datasets.Array2D((2, 2), "int32"))
+    columns = {"input_ids": rows, "label": [row[0] % 2 for row in rows], "text": [f"from {row[0]}" for row in rows]}
+    return datasets.Dataset.from_dict({**columns, "box": [[[1, 2], [3, 4]]] * len(rows)}, datasets.Features(features))
+
+
+def lengths(row):
+    return {"length": len(row["input_ids"])}
+
+
+def test_datasets_loads_a_repaired_dataset_dict_and_maps_it_afresh(datasets, tmp_path):
+    rows, repaired = faulty_and_repaired()
+    splits = {"train": dataset_of(datasets, rows), "validation": dataset_of(datasets, rows[:5])}
+    datasets.DatasetDict(splits).save_to_disk(tmp_path / "data", num_shards={"train": 3, "validation": 1})
+    datasets.load_from_disk(tmp_path / "data").map(lengths)
+    assert audit(tmp_path / "data", repair_dir=tmp_path / "copy", **FLAGS).status == "clean"
+    loaded = datasets.load_from_disk(tmp_path / "copy")
+    assert loaded["train"].features == splits["train"].features
+    assert loaded["train"].to_list() == dataset_of(datasets, repaired).to_list()
+    assert loaded["validation"].to_list() == splits["validation"].to_list()
+    assert list(loaded.map(lengths)["train"]["input_ids"]) == repaired
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "json"])
+def test_datasets_loads_repaired_parquet_and_json(suffix, datasets, tmp_path):
+    rows, repaired = faulty_and_repaired()
+    getattr(dataset_of(datasets, rows), f"to_{suffix}")(tmp_path / f"train.{suffix}")
+    assert audit(tmp_path / f"train.{suffix}", repair_dir=tmp_path / "copy", **FLAGS).status == "clean"
+    load = getattr(datasets.Dataset, f"from_{suffix}")
+    source, copy = (load(str(tmp_path / one / f"train.{suffix}"), cache_dir=tmp_path / "cache") for one in ("", "copy"))
+    kept = source.select([row for row in range(len(rows)) if row != 20]).to_list()
+    assert copy.to_list() == [{**old, "input_ids": ids} for old, ids in zip(kept, repaired)]
+    assert copy.features == source.features
+
+
+@pytest.mark.parametrize("kind", ["parquet", "ipc", "ipc_stream"])
+def test_polars_loads_the_repaired_copy_of_what_it_wrote(kind, tmp_path):
+    polars, (rows, repaired) = pytest.importorskip("polars"), faulty_and_repaired()
+
+    def frame_of(rows):
+        texts = [f"a text that is not inlined, from {row[0]}" for row in rows]
+        return polars.DataFrame(
+            {"text": texts, "input_ids": rows, "kind": polars.Series(texts, dtype=polars.Categorical)}
+        )
+
+    getattr(frame_of(rows), f"write_{kind}")(tmp_path / "train", compression="zstd")
+    assert audit(tmp_path / "train", repair_dir=tmp_path / "copy", **FLAGS).status == "clean"
+    assert getattr(polars, f"read_{kind}")(tmp_path / "copy/train").to_dicts() == frame_of(repaired).to_dicts()
+    assert kind != "parquet" or len(load_parquet(tmp_path / "copy/train")) == len(repaired)
+
+
+def test_megatron_core_loads_a_repaired_dataset_with_its_documents(tmp_path):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        megatron = pytest.importorskip("megatron.core.datasets.indexed_dataset")
+    rows, repaired = faulty_and_repaired()
+    builder = megatron.IndexedDatasetBuilder(str(tmp_path / "corpus_text_sentence.bin"), np.int32)
+    for start in range(0, len(rows), 10):
+        builder.add_document(np.concatenate(rows[start : start + 10]), [len(row) for row in rows[start : start + 10]])
+    builder.finalize(str(tmp_path / "corpus_text_sentence.idx"))
+    assert audit(tmp_path / "corpus_text_sentence.bin", repair_dir=tmp_path / "copy", **FLAGS).status == "clean"
+    for mmap in (True, False):
+        loaded = megatron.IndexedDataset(str(tmp_path / "copy/corpus_text_sentence"), mmap=mmap)
+        assert [loaded[row].tolist() for row in range(len(loaded))] == repaired
+        assert loaded.document_indices.tolist() == [0, 10, 20, 29, 39, 49, 59]
