@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import islice
 from random import Random
-from typing import Dict, FrozenSet, List, NamedTuple, Optional
+from typing import Dict, FrozenSet, List, NamedTuple, Optional, Set
 
 from t2t_guard import roles
 from t2t_guard.auditor.checks.sampled.sample import GAP, Feature, Ids, Record, Sample, labelled_by, unmasked
@@ -91,11 +91,12 @@ def compare_splits(texts: List[Text], round_trip: RoundTrip, masks: List[int]) -
     changed_share = unexplained / len(first_text)
     if round_trip.ignores_joins:
         return splits._replace(is_foreign=changed_share >= _ENOUGH_WITHOUT_JOINS)
-    shuffled = _when_shuffled(texts, round_trip)
     # Each record may be a pair of texts, with one odd word where they meet.
     second_in_a_text = len(changed) - len({id(text) for text in changed.values()})
     may_be_pairs = round_trip.merges_at_joins and second_in_a_text < max(_MIN_CHANGED, len(changed) / 12)
-    enough = _NEARLY_SHUFFLED * shuffled if may_be_pairs else min(_ALWAYS_ENOUGH, _SHARE_OF_SHUFFLED * shuffled)
+    if changed_share >= _ALWAYS_ENOUGH and not may_be_pairs:
+        return splits._replace(is_foreign=True)
+    enough = (_NEARLY_SHUFFLED if may_be_pairs else _SHARE_OF_SHUFFLED) * _when_shuffled(texts, round_trip)
     return splits._replace(is_foreign=changed_share >= enough)
 
 
@@ -131,12 +132,16 @@ def foreign_file(texts: List[Text], round_trip: RoundTrip, splits: Splits, masks
 def shift_that_fits(texts: List[Text], round_trip: RoundTrip, keep: FrozenSet[int], guess: int) -> Optional[int]:
     """The number which, taken from every id, leaves words that the tokenizer could have written."""
     for shift in filter(None, dict.fromkeys([guess, *_NEAR_SHIFTS])):
-        moved = [
-            Text(record, [GAP if id_ < 0 or id_ in keep else id_ - shift for id_ in ids[:_SHIFTED_IDS]])
-            for record, ids in texts[:: 1 + len(texts) // 100]
-        ]
-        words = {word for text in moved for word in round_trip.words(text.ids)}
-        fits = len(words) >= MIN_WORDS and all(round_trip.again(word) == word for word in words)
-        if fits and len(words) * _when_shuffled(moved, round_trip) >= _TOO_MANY_FOR_CHANCE:
-            return shift
+        moved = []
+        words: Set[Word] = set()
+        for record, ids in texts[:: 1 + len(texts) // 100]:
+            text = Text(record, [GAP if id_ < 0 or id_ in keep else id_ - shift for id_ in ids[:_SHIFTED_IDS]])
+            new = set(round_trip.words(text.ids)) - words
+            if any(round_trip.again(word) != word for word in new):
+                break
+            moved.append(text)
+            words |= new
+        else:
+            if len(words) >= MIN_WORDS and len(words) * _when_shuffled(moved, round_trip) >= _TOO_MANY_FOR_CHANCE:
+                return shift
     return None
