@@ -5,6 +5,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence
 from t2t_guard import roles, storage
 from t2t_guard.auditor.checks.sampled import Feature, Fit, Record, Sample, Sign, check_sample
 from t2t_guard.auditor.checks.sampled.sample import may_be_text, text_span, unmasked
+from t2t_guard.auditor.formats import file_names
 from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES
 from t2t_guard.auditor.plan.bounds import Bound, Vocabularies
 from t2t_guard.auditor.results.kinds import Fault
@@ -31,9 +32,9 @@ class Sampled(NamedTuple):
 def check_a_sample(result: DatasetResult, vocabularies: Vocabularies, datasets: int) -> Sampled:
     """`datasets` is how many the audit has. Hundreds of them each get a smaller sample."""
     features = list(_features(result, vocabularies))
-    sequences = [feature for feature in features if may_be_text(feature) and feature.role == roles.TOKEN]
+    sequences = [feature for feature in features if may_be_text(feature)]
     if not any(feature.vocabulary or feature.special for feature in sequences):
-        return Sampled(notes=list(_skipped(result, sequences)))
+        return Sampled(notes=list(_skipped(result, [feature for feature in sequences if feature.role == roles.TOKEN])))
     sample = _sample(result, features, min(_RECORDS, _RECORDS_IN_ALL // datasets))
     if not sample.records:
         return Sampled(notes=[f"No sample of {result.plan.dataset.label} could be read, so its checks were skipped."])
@@ -72,7 +73,8 @@ def _sample(result: DatasetResult, features: List[Feature], size: int) -> Sample
         ids = {name: stored[name] for name in names if stored.get(name) and type(stored[name][0]) is int}
         records.append(Record(ids, path, number, any(len(values) >= MAX_SAMPLED_VALUES for values in ids.values())))
     others = [name for name in result.features if name not in names]
-    sample = Sample(records, features, result.plan.unit == "stream", result.plan.is_t2t_problem, others)
+    is_test = all(file_names.is_test_split(split, result.plan.dataset.folder.label) for split in result.scans_by_split)
+    sample = Sample(records, features, result.plan.unit == "stream", result.plan.is_t2t_problem, others, is_test)
     return sample._replace(features=[f if _has_special_ids(sample, f) else f._replace(special=None) for f in features])
 
 

@@ -1,5 +1,6 @@
 """Whether a model could learn from these targets when to stop."""
 
+import re
 from typing import FrozenSet, Iterator, List, Optional, Tuple
 
 from t2t_guard import roles
@@ -19,6 +20,7 @@ from t2t_guard.vocab import SpecialIds
 
 # Lingvo's `target_id` is the decoder's input, and has no EOS.
 _TARGET_NAMES = ("targets", "target", "target_label", "target_labels", "decoder_target_tokens", "labels")
+_ANSWER_NAME = re.compile("label|target|score|class|answer|reward|start_pos")
 _MIN_LENGTHS = 3
 
 
@@ -53,8 +55,8 @@ def _targets(sample: Sample, texts: List[Feature]) -> List[Tuple[Feature, Option
     alone = len(texts) == 1 and all(
         feature.role in (roles.MASK, roles.POSITION, roles.TYPE) for feature in sample.features if feature not in texts
     )
-    has_answers = any(word in name for name in sample.other_features for word in ("label", "target", "score", "class"))
-    if alone and not has_answers and texts[0].name != "inputs" and not _has_mask_token(texts[0]):
+    has_answers = any(map(_ANSWER_NAME.search, sample.other_features))
+    if alone and not has_answers and not sample.is_test and texts[0].name != "inputs" and not _has_mask_token(texts[0]):
         return [(texts[0], None)]
     return []
 

@@ -37,6 +37,7 @@ class Sample(NamedTuple):
     is_stream: bool = False  # The records are windows.
     is_t2t: bool = False
     other_features: Sequence[str] = ()  # The names of those that hold no ids.
+    is_test: bool = False  # All records are of a test split, which may lack its answers.
 
     def rows(self, feature: Feature) -> Iterator[Tuple[Record, Ids]]:
         return ((record, record.features[feature.name]) for record in self.records if record.features.get(feature.name))

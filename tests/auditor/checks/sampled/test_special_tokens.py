@@ -1,6 +1,8 @@
 import pytest
 
+from t2t_guard import audit
 from tests.auditor.checks.sampled.helpers import report_on, sentences, signs, word_list
+from tests.support.records import write
 
 PAD, EOS, BOS, UNK, TURN = range(5)
 WITH_PAD = ["<pad>", "</s>", "<s>", "<unk>", "<|eot_id|>"]
@@ -114,6 +116,16 @@ def test_special_ids_that_were_only_assumed_give_a_note_and_no_warning(tmp_path)
 def test_a_problem_without_a_vocabulary_holds_text_only_if_its_records_end_so(tmp_path, ending, expected):
     records = [{"targets": [9, PAD, *ids, *ending]} for ids in sentences()]
     assert report_on(tmp_path, records, vocab_size=100, problem="p").counts == expected
+
+
+@pytest.mark.parametrize(("split", "expected"), [("test", {}), ("train", {"missing_eos": 1})])
+def test_ids_alone_in_a_test_split_may_be_prompts(tmp_path, split, expected):
+    shard = write(tmp_path / f"{split}.tfrecord", [{"input_ids": ids} for ids in sentences()])
+    assert audit(str(shard), vocab_file=str(word_list(tmp_path / "words.txt", WITH_PAD))).counts == expected
+
+
+def test_a_transcripts_labels_are_checked_without_any_input_ids(tmp_path):
+    assert kinds(tmp_path, WITH_PAD, lambda s: {"input_features": [0.5], "labels": s}) == {"missing_eos"}
 
 
 @pytest.mark.parametrize("answer", [[0.5], [b"positive"]])

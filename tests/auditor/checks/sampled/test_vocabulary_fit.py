@@ -8,6 +8,7 @@ from t2t_guard import AuditError, audit
 from tests.auditor.checks.sampled.helpers import report_on, sentences, signs, word_list
 from tests.support.records import causes
 from tests.support.shared import shared_data
+from tests.vocab.samples import subwords
 
 RESERVED = ["<pad>", "<EOS>"]
 
@@ -110,3 +111,38 @@ def test_a_word_that_only_ends_records_is_another_vocabularys_eos(tmp_path, last
     vocabulary = word_list(tmp_path / "words.txt", [*RESERVED, last_word])
     found = signs(tmp_path, [{"inputs": [*ids, 2]} for ids in sentences()], vocabulary)
     assert ("vocab_mismatch" in found) == expected
+
+
+def like_bert(tmp_path):
+    """Ids 2 to 101 are spare, and 102 to 181 are twenty letters each of four alphabets."""
+    letters = [chr(first + n) for first in (0x430, 0x561, 0x5D0, 0x4E00) for n in range(20)]
+    return word_list(tmp_path / "words.txt", [*RESERVED, *(f"[unused{n}]" for n in range(100)), *letters], 300)
+
+
+@pytest.mark.parametrize(
+    ("ids", "evidence"),
+    [
+        ([*range(2, 102), *range(200, 300)], "are placeholders such as [unused"),
+        (range(102, 182), "a jumble of scripts"),
+        ([*range(2, 8), *range(200, 220)], None),  # A few spare ids serve as markers.
+        ([*range(102, 122), *range(162, 200)], None),  # Two languages.
+    ],
+)
+def test_ids_that_land_on_spare_ids_or_many_alphabets_are_foreign(tmp_path, ids, evidence):
+    generator = random.Random(0)
+    records = [{"inputs": [*generator.choices(ids, k=12), 1]} for _ in range(40)]
+    report = report_on(tmp_path, records, like_bert(tmp_path))
+    assert [evidence in finding.message for finding in report.findings] == ([True] if evidence else [])
+
+
+@pytest.mark.parametrize(("low", "expected"), [(2, {}), (1000, {"vocab_mismatch": 1})])
+def test_any_text_uses_some_of_the_commonest_subwords(tmp_path, low, expected):
+    (tmp_path / "vocab.p.4096.subwords").write_text(subwords(f"w{n}_" for n in range(4000)))
+    assert report_on(tmp_path, [{"inputs": [*ids, 1]} for ids in sentences(100, low, 4000)]).counts == expected
+
+
+@pytest.mark.parametrize(("lead", "expected"), [(lambda n: 9, {}), (lambda n: 9 + n % 7, {"vocab_mismatch": 1})])
+def test_odd_words_that_all_lie_at_one_place_are_a_cut_and_no_mismatch(tmp_path, lead, expected):
+    tokens = ["a_", "s_", *(f"w{n}" for n in range(40)), *(f"w{n}s_" for n in range(40))]
+    (tmp_path / "vocab.p.64.subwords").write_text(subwords(tokens))
+    assert report_on(tmp_path, [{"inputs": [*[2] * lead(n), 4 + n, 3, 2, 1]} for n in range(40)]).counts == expected
