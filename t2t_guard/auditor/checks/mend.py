@@ -111,9 +111,13 @@ class _Mender:
         last = front = len(self._old[rule.name]) - 1
         while front - 1 in shared:
             front -= 1
+        # A square mask, say, runs beside the ids in a way that nothing here can follow.
+        has_wider = any(len(self._old.get(name, ())) >= 2 * (last + 1) for name in rule.parallel)
+        if self._spec.repair_mode == "strip" and has_wider:
+            raise _Unsafe
         if self._spec.repair_mode == "strip":
             self._strip(group, shared, moves_words=bool(shared) and min(shared) < front)
-        elif front < last and all(self._old[one.name][last] == one.eos for one in tokens):
+        elif front < last and not has_wider and all(self._old[one.name][last] == one.eos for one in tokens):
             has_positions = any(one.role == roles.POSITION or one.name.endswith("_position") for one in group)
             for new in () if has_positions else (self._new[member.name] for member in group):
                 new[front], new[last] = new[last], new[front]

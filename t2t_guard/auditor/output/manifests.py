@@ -1,7 +1,7 @@
 """`--write_manifest`: records what clean data was checked against, so that later changes show."""
 
 import os
-from typing import Dict, Iterator, Optional, Sequence
+from typing import Dict, Iterator, List, Optional, Sequence
 
 from t2t_guard import roles, storage
 from t2t_guard.auditor.plan.bounds import Bound, Vocabularies
@@ -46,23 +46,14 @@ def manifest_for(result: DatasetResult, vocabularies: Vocabularies, with_flags: 
         if name not in result.features or not result.features[name].ids or flagged & {name, None}:
             continue
         if bound.size is None:
-            allow[name] = bound.allow
+            allow.update({name: bound.allow} if bound.allow else {})
             continue
-        vocabulary = vocabularies.try_to_read(bound.vocabulary)
-        files = [
-            path
-            for i, path in enumerate(vocabulary.files if vocabulary else ())
-            if not i or path.endswith(_PART_OF_VOCABULARY)
-        ]
-        named = {location_from(dataset.folder.path, path): str(hash_of(path)) for path in files}
-        hashes.update(named if vocabulary and vocabulary.can_decode else {})
+        named = {location_from(dataset.folder.path, path): str(hash_of(path)) for path in _files(bound, vocabularies)}
+        hashes.update(named)
         vocab_file = next(iter(named), features[name].vocab_file if name in features else None)
-        max_length = (
-            bound.max_length if bound.length_is_error and plan.rule_for(name) and plan.unit == "examples" else None
-        )
-        features[name] = ManifestFeature(
-            bound.size, bound.allow, vocab_file, _known_ids(bound), max_length, bound.is_word_table
-        )
+        max_length = bound.max_length if bound.length_is_error and plan.unit == "examples" else None
+        details = (vocab_file, _known_ids(bound), max_length, bound.is_word_table)
+        features[name] = ManifestFeature(bound.size, bound.allow, *details)
     strays = find_strays(dataset.shards)
     counts = {storage.basename(shard.path): scan.records for shard, scan in result.scans if shard.path not in strays}
     unchecked = (
@@ -78,18 +69,22 @@ def location_from(folder: str, path: str) -> str:
         real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
         return os.path.relpath(real, os.path.realpath(folder)).replace(os.sep, "/")
     inside = storage.join(folder, "")
-    return (
-        path[len(inside) :]
-        if path.startswith(inside)
-        else without_secrets(path)
-        if storage.is_url(path)
-        else os.path.abspath(path)
-    )
+    if path.startswith(inside):
+        return path[len(inside) :]
+    return without_secrets(path) if storage.is_url(path) else os.path.abspath(path)
+
+
+def _files(bound: Bound, vocabularies: Vocabularies) -> List[str]:
+    """Those that say what its ids mean. A configuration beside them may change without harm."""
+    vocabulary = vocabularies.try_to_read(bound.vocabulary)
+    if not vocabulary or not vocabulary.can_decode:
+        return []
+    return [*vocabulary.files[:1], *(path for path in vocabulary.files[1:] if path.endswith(_PART_OF_VOCABULARY))]
 
 
 def _known_ids(bound: Bound) -> Optional[Dict[str, Optional[int]]]:
-    known = {name: getattr(bound.special, name) for name in ("pad", "eos") if name not in bound.assumed}
-    known.update(
-        {name: getattr(bound.special, name) for name in ("bos", "unknown") if getattr(bound.special, name) is not None}
-    )
-    return known or None
+    """A pad or EOS of None says that the tokenizer has none."""
+    ids = bound.special._asdict()
+    names = [name for name in ("pad", "eos") if name not in bound.assumed]
+    names += [name for name in ("bos", "unknown") if ids[name] is not None]
+    return {name: ids[name] for name in names} or None

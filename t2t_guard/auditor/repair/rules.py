@@ -1,20 +1,17 @@
 """Tells a scan how to mend: with which ids, and which features must stay aligned."""
 
-from typing import Any, Dict, List, Optional, Sequence, Set
+from typing import List, Optional
 
 from t2t_guard import roles
 from t2t_guard.auditor.options import RepairOptions
+from t2t_guard.auditor.repair.alignment import Alignment
 from t2t_guard.auditor.results.spec import NO_BOUND, ScanRule, ScanSpec
 from t2t_guard.auditor.results.tally import Group
-from t2t_guard.auditor.run.sample import draw_sample
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.diagnosis.ids import ends_are_chance
 from t2t_guard.errors import AuditError
-from t2t_guard.rules import IGNORE_INDEX
 
-Features = Dict[str, List[Any]]
 _PADDING = {Group.END_MINUS_1, Group.END_MINUS_100}
-_POINTER_WORDS = {"position", "positions", "pos", "index", "indices", "idx", "span", "spans", "start", "end", "offset"}
 
 
 class MendingRules:
@@ -26,8 +23,9 @@ class MendingRules:
             for name, stats in result.features.items()
             if stats.evidence and stats.max_length > 1 and name in bounds and bounds[name].role == roles.TOKEN
         ]
-        self._sample = [record.features for record in draw_sample(result)] if self._bad else []
-        self._parallel = {name: self._parallel_to(name) for name in self._bad}
+        alignment = Alignment(result) if self._bad else None
+        self._parallel = {name: alignment.parallel_to(name) for name in self._bad if alignment}
+        self._pointed_at = {name for name in self._bad if alignment and alignment.is_pointed_at(name)}
         self._unknown_id = self._choose_unknown_id()
         self.notes = [note for name in self._bad for note in self._check_pad_id(name)]
 
@@ -35,9 +33,8 @@ class MendingRules:
         spec = self._result.plan.scan_spec(split)
         unruled = sorted({name for names in self._parallel.values() for name in names if not spec.rule_for(name)})
         followers = (ScanRule(name, NO_BOUND, role=_mask_or_none(name)) for name in unruled)
-        return ScanSpec(
-            (*map(self._for_mending, spec.rules), *followers), 0, False, self._repair.mode, self._unknown_id
-        )
+        rules = (*map(self._for_mending, spec.rules), *followers)
+        return ScanSpec(rules, 0, repair_mode=self._repair.mode, unknown_id=self._unknown_id)
 
     def _for_mending(self, rule: ScanRule) -> ScanRule:
         if rule.role != roles.TOKEN:
@@ -45,47 +42,11 @@ class MendingRules:
         rule = rule._replace(pad=self._result.plan.bounds[rule.name].special.pad)
         if rule.name not in self._bad:
             return rule
-        parallel = self._parallel[rule.name]
-        others = (
-            name for name, stats in self._result.features.items() if stats.ids and name not in (rule.name, *parallel)
-        )
         return rule._replace(
             may_mend=True,
             ends_are_padding=not ends_are_chance(self._result.features[rule.name]),
-            parallel=tuple(parallel),
-            is_pointed_at=any(
-                (_POINTER_WORDS & set(name.split("_")) and roles.role_of(name) != roles.MASK)
-                or name == "start_position"
-                for name in others
-            ),
-        )
-
-    def _parallel_to(self, name: str) -> List[str]:
-        return [other for other in sorted(self._result.features) if other != name and self._runs_beside(other, name)]
-
-    def _runs_beside(self, other: str, name: str) -> bool:
-        features, bounds = self._result.features, self._result.plan.bounds
-        is_token = other in bounds and bounds[other].role == roles.TOKEN
-        partner = None if is_token else roles.partner_of(other, features)
-        if other.endswith(roles.POSITIONS_IN_RECORD):
-            return False
-        if partner and roles.role_of(other) != roles.LABEL:
-            return partner == name or self._runs_beside(partner, name)
-        both = [record for record in self._sample if len(record.get(name, ())) > 1 and other in record]
-        if not both:  # It is rare, so each record's own lengths decide.
-            return not is_token and (features[other].max_length > 1 or not features[other].records)
-        agreeing = [record for record in both if len(record[other]) == len(record[name])]
-        if 4 * len(agreeing) < 3 * len(both):
-            return False
-        if not is_token:
-            return partner in (None, name) or self._runs_beside(str(partner), name)
-        # Two texts that are padded to one length, as a translation's may be, are not parallel.
-        lengths_vary = len({len(record[name]) for record in agreeing}) > 1
-        is_shifted_pair = name.startswith("decoder_") and other.startswith("decoder_")
-        return (
-            lengths_vary
-            or is_shifted_pair
-            or (all(_leaks(r[name]) == _leaks(r[other]) for r in agreeing) and any(_leaks(r[name]) for r in agreeing))
+            parallel=tuple(self._parallel[rule.name]),
+            is_pointed_at=rule.name in self._pointed_at,
         )
 
     def _choose_unknown_id(self) -> Optional[int]:
@@ -128,7 +89,3 @@ class MendingRules:
 
 def _mask_or_none(name: str) -> Optional[str]:
     return roles.MASK if roles.role_of(name) == roles.MASK else None
-
-
-def _leaks(ids: Sequence[Any]) -> Set[int]:
-    return {position for position, value in enumerate(ids) if value in (-1, IGNORE_INDEX)}

@@ -96,6 +96,8 @@ def test_a_sequence_examples_lists_are_stripped_together(tmp_path):
         ({"targets": [7, 8, -100]}, {"repair_mode": "unknown", "unknown_id": 2}),
         ({"input_ids": [5, 6, 7], "segment_ids": [0, 1, -1]}, {"unknown_id": 2}),
         ({"input_ids": [-1, 6, 0], "attention_mask": [1, 1, 0]}, {}),  # The mask says that it was a word.
+        ({"input_ids": [5, 6, -1], "attention_mask": [1, 0, 0, 1, 1, 0, 0, 0, 0]}, {"repair_mode": "strip"}),
+        ({"input_ids": [-1, 6, 7], "start_position": [1]}, {"repair_mode": "strip"}),
         ({"input_ids": [-1, 6, 7], "start_positions": [1]}, {"repair_mode": "strip"}),
         ({"input_ids": [-1, 6, 7], "masked_lm_positions": [1]}, {"repair_mode": "strip"}),
     ],
