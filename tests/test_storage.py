@@ -120,6 +120,11 @@ def test_many_paths_are_answered_in_order_with_each_failure_in_its_place(store):
     assert (answers[0].kind, type(answers[1]), answers[2].size) == (Kind.FOLDER, FileNotFoundError, 5)
 
 
+def test_a_listed_file_is_read_only_at_its_listed_size(store):
+    path = storage.join(store(FILES), "a.txt")
+    assert [storage.read_listed(path, size) for size in (4, 5, 6)] == [None, b"alpha", None]
+
+
 def grow(path):
     with path.open("ab") as stream:
         stream.write(RECORD)

@@ -9,11 +9,13 @@ from t2t_guard.auditor.plan.bounds import Vocabularies
 from t2t_guard.auditor.plan.planner import ProblemLoader, make_plan
 from t2t_guard.auditor.report import Report
 from t2t_guard.auditor.request import Request
+from t2t_guard.auditor.run.garbage import seldom_collecting
 from t2t_guard.auditor.run.tasks import gather
 from t2t_guard.auditor.run.threads import OnProgress, scan_locally
 from t2t_guard.auditor.verdict.conclude import report_on
 
 
+@seldom_collecting()
 def run_audit(
     request: Request, load_problem: Optional[ProblemLoader] = None, on_progress: Optional[OnProgress] = None
 ) -> Report:
@@ -36,7 +38,7 @@ def run_audit(
 
         results = gather(plan, scan_with_runner(plan, request.runner, request.runner_args))
     else:
-        results = gather(plan, scan_locally(plan, on_progress))
+        results = scan_locally(plan, on_progress)
     found = report_on(plan, results, vocabularies)
     if options.write_manifest:
         from t2t_guard.auditor.output.manifests import write_manifests

@@ -4,7 +4,7 @@ import contextlib
 import errno
 import importlib
 import os
-from typing import Any, BinaryIO, List
+from typing import Any, BinaryIO, List, Optional
 
 from t2t_guard.storage import local
 from t2t_guard.storage.batches import for_each as for_each
@@ -14,11 +14,11 @@ from t2t_guard.storage.urls import is_url, parse_url
 _FILE_SCHEME = "file://"
 
 
-def _apply(verb: str, path: str) -> Any:
+def _apply(verb: str, path: str, *arguments: Any) -> Any:
     if path.startswith(_FILE_SCHEME):  # fsspec's own driver would wait on pipes, and loop on links.
-        return getattr(local, verb)(path[len(_FILE_SCHEME) :])
+        return getattr(local, verb)(path[len(_FILE_SCHEME) :], *arguments)
     backend = importlib.import_module("t2t_guard.storage.remote") if is_url(path) else local
-    return getattr(backend, verb)(path)
+    return getattr(backend, verb)(path, *arguments)
 
 
 def join(folder: str, name: str) -> str:
@@ -69,6 +69,12 @@ def is_file(path: str) -> bool:
 def read_head(path: str, size: int) -> bytes:
     with contextlib.closing(open_file(path)) as stream:  # A file that is still growing has a head too.
         return stream.read(size)
+
+
+def read_listed(path: str, size: int) -> Optional[bytes]:
+    """All of a small file that was listed with this size, at the least cost. None if that gave another size."""
+    content = _apply("read_once", path, size + 1)
+    return content if len(content) == size else None
 
 
 def read_bytes(path: str, limit: int) -> bytes:

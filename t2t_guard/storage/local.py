@@ -9,27 +9,31 @@ from typing import Any, BinaryIO, List, Tuple, cast
 
 from t2t_guard.storage.entry import CHANGED, Entry, Kind
 
+_KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.FOLDER}
+_WITHOUT_WAITING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
 
 def look_up(path: str) -> Entry:
-    name = os.path.basename(path)
+    return _look_up(path, os.path.basename(path))
+
+
+def _look_up(path: str, name: str) -> Entry:
     try:
         status = os.stat(path)
     except OSError as error:
         if error.errno in (errno.ENOENT, errno.ELOOP) and os.path.islink(path):
             return Entry(name, Kind.DANGLING)
         raise
-    mode = status.st_mode
-    kind = Kind.FILE if stat.S_ISREG(mode) else Kind.FOLDER if stat.S_ISDIR(mode) else Kind.SPECIAL
     # Some network file systems have no inode numbers.
     identity = (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
-    return Entry(name, kind, status.st_size, identity)
+    return Entry(name, _KINDS.get(stat.S_IFMT(status.st_mode), Kind.SPECIAL), status.st_size, identity)
 
 
 def list_folder(folder: str) -> List[Entry]:
-    entries = []
+    entries, prefix = [], os.path.join(folder, "")
     for name in os.listdir(folder or os.curdir):
         try:
-            entries.append(look_up(os.path.join(folder, name)))
+            entries.append(_look_up(prefix + name, name))
         except OSError:
             entries.append(Entry(name, Kind.UNKNOWN))
     return entries
@@ -44,6 +48,14 @@ def open_file(path: str) -> BinaryIO:
     if kind is not Kind.FILE:  # Opening a pipe would wait for a writer.
         raise OSError(errno.EINVAL, kind.value)
     return cast(BinaryIO, _WatchedFile(path))
+
+
+def read_once(path: str, size: int) -> bytes:
+    descriptor = os.open(path, _WITHOUT_WAITING)
+    try:
+        return os.read(descriptor, size)
+    finally:
+        os.close(descriptor)
 
 
 def is_withheld(path: str) -> bool:

@@ -54,6 +54,11 @@ def open_file(path: str) -> BinaryIO:
     return cast(BinaryIO, with_retries(attempt))
 
 
+def read_once(path: str, size: int) -> bytes:
+    with open_file(path) as stream:
+        return stream.read(size)
+
+
 def is_withheld(path: str) -> bool:
     """Whether a name that was refused exists. A store that may not be listed refuses absent names too."""
     url = parse_url(path)

@@ -30,7 +30,7 @@ class Url(NamedTuple):
 
 
 def is_url(path: str) -> bool:
-    return _URL.match(path) is not None
+    return "://" in path and _URL.match(path) is not None
 
 
 def parse_url(url: str) -> Url:

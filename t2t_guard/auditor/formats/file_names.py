@@ -1,6 +1,7 @@
 """What a file's name says about it."""
 
 import re
+from functools import lru_cache
 from typing import Collection, NamedTuple, Optional, Pattern
 
 QUARANTINE_FOLDER = "t2t_guard_quarantine"
@@ -66,6 +67,7 @@ def is_test_split(split: str, folder_label: str = "") -> bool:
     return _names_split(_TEST_WORD, split, folder_label)
 
 
+@lru_cache(maxsize=256)
 def _names_split(word: Pattern[str], split: str, folder_label: str) -> bool:
     """The last such word counts: `test_problem-train` is for training, and `train/test` is not."""
     words = re.split(r"[^A-Za-z]+", f"{folder_label} {split}")

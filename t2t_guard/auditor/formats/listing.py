@@ -24,10 +24,11 @@ class Listing:
         self.entries = {entry.name: entry for entry in entries}
         self.problems = set(filter(None, [options.problem, *map(file_names.problem_of, self.entries)]))
         self.unreadable: Dict[str, str] = {}  # Why, by name.
+        self._prefix = None if storage.is_url(path) else storage.join(path, "")
         self._heads: Dict[str, bytes] = {}
 
     def path_of(self, name: str) -> str:
-        return storage.join(self.path, name)
+        return storage.join(self.path, name) if self._prefix is None else self._prefix + name
 
     def head(self, name: str) -> bytes:
         """A file's first bytes. None at all if it cannot be read."""

@@ -15,7 +15,7 @@ from t2t_guard.auditor.plan.planner import ProblemLoader, make_plan
 from t2t_guard.auditor.request import Request
 from t2t_guard.auditor.results.spec import Sign
 from t2t_guard.auditor.results.tally import RawFinding
-from t2t_guard.auditor.run.tasks import DatasetResult, gather
+from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.run.threads import scan_locally
 from t2t_guard.auditor.verdict.features import check_features
 from t2t_guard.auditor.verdict.unchecked import find_unchecked
@@ -40,7 +40,7 @@ def show_record(place: str, request: Request, loader: ProblemLoader) -> Tuple[st
     if not plan.datasets:
         raise AuditError(f"cannot show a record: {describe_unchecked(plan.found.unchecked[0])}")
     # What a feature is for, and so which ids are bad, can depend on the file's other records.
-    (result,) = gather(plan, scan_locally(plan, None))
+    (result,) = scan_locally(plan, None)
     rules, shard = result.plan, result.plan.dataset.shards[0]
     try:
         record = FORMATS[shard.format].read(shard, number, rules.scan_spec(shard.name.split)._replace(max_findings=100))

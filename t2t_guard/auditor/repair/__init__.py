@@ -14,7 +14,6 @@ from t2t_guard.auditor.repair.jobs import Work, make_jobs
 from t2t_guard.auditor.repair.log import RepairLog
 from t2t_guard.auditor.repair.staging import Staging, check_repair_dir
 from t2t_guard.auditor.results.report import RepairSummary
-from t2t_guard.auditor.run.tasks import gather
 from t2t_guard.auditor.run.threads import Meter, OnProgress, map_in_threads, scan_locally
 from t2t_guard.auditor.verdict.conclude import report_on
 from t2t_guard.errors import AuditError
@@ -30,7 +29,7 @@ def write_repair(
     outputs = [path for path in (plan.options.json, plan.options.html) if path]
     quick = plan.options._replace(html=None, max_findings=1, ignore=())
     plan = plan._replace(options=quick, datasets=tuple(dataset._replace(options=quick) for dataset in plan.datasets))
-    results = gather(plan, scan_locally(plan, on_progress))
+    results = scan_locally(plan, on_progress)
     work = make_jobs(report_on(plan, results, vocabularies), results, repair)
     meter = Meter("Repairing", sum(job.shard.size for job in work.jobs), on_progress)
     try:

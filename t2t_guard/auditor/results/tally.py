@@ -2,6 +2,7 @@
 
 from collections import Counter
 from enum import IntEnum
+from functools import reduce
 from itertools import compress
 from operator import add
 from typing import Any, Dict, Iterable, NamedTuple, Optional, Tuple
@@ -131,22 +132,22 @@ class FeatureStats(NamedTuple):
         signs = {sign: SignCount(count, tuple(records + n for n in some)) for sign, (count, some) in self.signs.items()}
         return self._replace(signs=signs)
 
-    def merged(self, other: "FeatureStats") -> "FeatureStats":
+    def merged(self, *others: "FeatureStats") -> "FeatureStats":
+        records, ids, low, high, shortest, longest, as_bytes, as_floats, low_non_negative, *rest = zip(self, *others)
+        evidence, signs, histograms = ([one for one in column if one] for column in rest)
         return FeatureStats(
-            self.records + other.records,
-            self.ids + other.ids,
-            min(self.low, other.low),
-            max(self.high, other.high),
-            min(self.min_length, other.min_length),
-            max(self.max_length, other.max_length),
-            self.bytes_records + other.bytes_records,
-            self.float_records + other.float_records,
-            min(self.low_non_negative, other.low_non_negative),
-            merge_by_key([*self.evidence.items(), *other.evidence.items()]),
-            merge_by_key([*self.signs.items(), *other.signs.items()]),
-            self.histograms.merged(other.histograms)
-            if self.histograms and other.histograms
-            else self.histograms or other.histograms,
+            sum(records),
+            sum(ids),
+            min(low),
+            max(high),
+            min(shortest),
+            max(longest),
+            sum(as_bytes),
+            sum(as_floats),
+            min(low_non_negative),
+            merge_by_key(item for one in evidence for item in one.items()),
+            merge_by_key(item for one in signs for item in one.items()),
+            reduce(Histograms.merged, histograms) if histograms else None,
         )
 
 

@@ -20,7 +20,7 @@ class FindingLimit:
 
     def applied_to(self, outcome: Outcome) -> Outcome:
         scan = outcome.scan
-        if not scan or outcome.task.part:  # A part's findings may yet be replaced.
+        if not scan or not scan.tally.findings or outcome.task.part:  # A part's findings may yet be replaced.
             return outcome
         kept = tuple(found for found in scan.tally.findings if self._admit(outcome.task, found.fault.is_error))
         return outcome._replace(scan=scan._replace(tally=scan.tally._replace(findings=kept)))

@@ -12,7 +12,7 @@ from t2t_guard.auditor.formats import FORMATS, chosen_scanner
 from t2t_guard.auditor.formats.base import OnRead, Part, Shard
 from t2t_guard.auditor.plan.planner import DatasetPlan, Plan
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
-from t2t_guard.auditor.results.tally import FeatureStats, FileScan, merge_by_key
+from t2t_guard.auditor.results.tally import FeatureStats, FileScan
 
 ROUNDS = 4
 MIN_PART_BYTES = 16 * 2**20
@@ -75,8 +75,11 @@ def run_task(task: Task, on_read: OnRead = lambda size: None) -> Outcome:
 
 def next_tasks(plan: Plan, outcomes: Sequence[Outcome], round_: int, part_bytes: Optional[int] = None) -> List[Task]:
     """`outcomes` are those of all earlier rounds, in any order. `part_bytes` overrides the size of parts."""
+    return tasks_after(plan, gather(plan, outcomes) if round_ else [], round_, part_bytes)
+
+
+def tasks_after(plan: Plan, results: List[DatasetResult], round_: int, part_bytes: Optional[int] = None) -> List[Task]:
     tasks = []
-    results = gather(plan, outcomes) if round_ else None
     part_bytes = part_bytes or _part_bytes(plan)
     for index, dataset in enumerate(plan.datasets):
         shards: Iterable[Shard] = dataset.dataset.shards
@@ -98,15 +101,22 @@ def gather(plan: Plan, outcomes: Iterable[Outcome]) -> List[DatasetResult]:
         shards = tuple(_shard_result(shard, own[shard.path]) for shard in dataset.dataset.shards)
         scans = [(result.shard, result.scan) for result in shards if result.scan]
         by_split = {
-            split: merge_by_key(item for _, scan in members for item in scan.tally.features.items())
-            for split, members in _by_split(scans).items()
+            split: _merged(scan.tally.features for _, scan in members) for split, members in _by_split(scans).items()
         }
-        features = merge_by_key(item for of_split in by_split.values() for item in of_split.items())
+        features = _merged(by_split.values())
         specs = {path: done[-1].task.spec for path, done in own.items()}
         scanners = {outcome.scanner for done in own.values() for outcome in done}
         revised = dataset.revised(features, by_split, any(scan.tally.features_overflowed for _, scan in scans))
         results.append(DatasetResult(revised, shards, scans, features, specs, scanners))
     return results
+
+
+def _merged(tallies: Iterable[Dict[str, FeatureStats]]) -> Dict[str, FeatureStats]:
+    by_name = defaultdict(list)
+    for features in tallies:
+        for name, stats in features.items():
+            by_name[name].append(stats)
+    return {name: FeatureStats.merged(*every) if len(every) > 1 else every[0] for name, every in by_name.items()}
 
 
 def _part_bytes(plan: Plan) -> Optional[int]:
@@ -151,10 +161,10 @@ def _matters(old: Optional[ScanRule], new: Optional[ScanRule], stats: FeatureSta
 
 
 def _shard_result(shard: Shard, outcomes: List[Outcome]) -> ShardResult:
+    if not outcomes[-1].task.part:  # They are in the order of their rounds.
+        return ShardResult(shard, outcomes[-1].scan, outcomes[-1].failure)
     last_round = max(outcome.task.round for outcome in outcomes)
     outcomes = sorted((o for o in outcomes if o.task.round == last_round), key=lambda o: o.task.part or ())
-    if not outcomes[0].task.part:
-        return ShardResult(shard, outcomes[0].scan, outcomes[0].failure)
     parts = [(outcome.task.part, outcome.scan) for outcome in outcomes if outcome.task.part and outcome.scan]
     is_whole = len(parts) == len(outcomes)
     return ShardResult(

@@ -6,7 +6,7 @@ from typing import Any, Callable, Dict, List, Optional, Sequence, TypeVar
 from t2t_guard.auditor.plan.planner import Plan
 from t2t_guard.auditor.run.finding_limit import FindingLimit
 from t2t_guard.auditor.run.histogram_pool import HistogramPool
-from t2t_guard.auditor.run.tasks import ROUNDS, Outcome, Task, next_tasks, run_task
+from t2t_guard.auditor.run.tasks import ROUNDS, DatasetResult, Outcome, Task, gather, run_task, tasks_after
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -78,14 +78,16 @@ def _start_and_await(threads: List[threading.Thread], meter: Meter) -> None:
                 meter.show()
 
 
-def scan_locally(plan: Plan, on_progress: Optional[OnProgress]) -> List[Outcome]:
+def scan_locally(plan: Plan, on_progress: Optional[OnProgress]) -> List[DatasetResult]:
     outcomes: List[Outcome] = []
+    results: List[DatasetResult] = []
     for round_ in range(ROUNDS):
-        tasks = next_tasks(plan, outcomes, round_)
-        if not tasks:
+        tasks = tasks_after(plan, results, round_)
+        if round_ and not tasks:
             break
         outcomes += _run_round(tasks, plan, on_progress)
-    return outcomes
+        results = gather(plan, outcomes)
+    return results
 
 
 def _run_round(tasks: List[Task], plan: Plan, on_progress: Optional[OnProgress]) -> List[Outcome]:

@@ -3,7 +3,7 @@
 import importlib
 import os
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, List, Optional, Tuple
+from typing import TYPE_CHECKING, Any, Dict, List, Optional, Tuple
 
 from t2t_guard import roles
 from t2t_guard.auditor.checks.ids import fault_of
@@ -34,6 +34,9 @@ FALLBACK = "python"
 _FAULTS = (*map(fault_of, Group), *IN_RECORDS, *SIGN_FAULTS)  # In the order of their numbers in native/scanner.h.
 _KIND_BITS = tuple(BIT_OF_KIND[fault.kind] for fault in _FAULTS)
 _ERROR_BITS = sum({BIT_OF_KIND[fault.kind] for fault in _FAULTS if fault.is_error})
+# Every shard's tally is kept, so they share what they can.
+_NONE: Dict[Any, Any] = {}
+_shared_name = lru_cache(maxsize=256)(feature_name)
 _C_REPAIR_MODES = {None: 0, "drop": 1, "unknown": 1, "pad": 2, "strip": 3}
 
 
@@ -61,6 +64,7 @@ def native() -> Any:
         return None
 
 
+@lru_cache(maxsize=1)
 def scanner_names() -> List[str]:
     """The scanners that run here, fastest first."""
     return [*(native().kernels() if native() else []), FALLBACK]
@@ -92,17 +96,14 @@ class _NativeScanner:
 
     def tally(self) -> Tally:
         counts, bad_records, features, findings, overflowed = self._c.result()
-        return Tally(
-            {kind: count for kind, count in zip(KINDS, counts) if count},
-            bad_records,
-            # A SequenceExample may use one name both in its context and in its lists.
-            merge_by_key((feature_name(name), _stats(self._step, *rest)) for name, *rest in features),
-            tuple(
-                RawFinding(_FAULTS[fault], record, offset, None if name is None else feature_name(name), *rest)
-                for fault, record, offset, name, *rest in findings
-            ),
-            overflowed,
-        )
+        # A SequenceExample may use one name both in its context and in its lists.
+        stats = merge_by_key([(_shared_name(name), _stats(self._step, *rest)) for name, *rest in features])
+        found = [
+            RawFinding(_FAULTS[fault], record, offset, None if name is None else feature_name(name), *rest)
+            for fault, record, offset, name, *rest in findings
+        ]
+        by_kind = {kind: count for kind, count in zip(KINDS, counts) if count} if any(counts) else {}
+        return Tally(by_kind, bad_records, stats, tuple(found), overflowed)
 
 
 @lru_cache(maxsize=16)
@@ -122,8 +123,9 @@ def _rules_for_c(rules: Tuple[ScanRule, ...]) -> Tuple[Any, ...]:
 
 
 def _stats(step: int, totals: Tuple[int, ...], groups: List[Any], signs: List[Any], histograms: Any) -> FeatureStats:
-    evidence = {Group(group): Evidence(*rest) for group, *rest in groups}
+    evidence = {Group(group): Evidence(*rest) for group, *rest in groups} if groups else _NONE
     if histograms:
         drawn = [Histogram._make(bins) if bins else EMPTY_HISTOGRAM for bins in histograms[:3]]
         histograms = Histograms._make([*drawn, *histograms[3:], step])
-    return FeatureStats._make([*totals, evidence, {Sign(sign): SignCount(*rest) for sign, *rest in signs}, histograms])
+    counted = {Sign(sign): SignCount(*rest) for sign, *rest in signs} if signs else _NONE
+    return FeatureStats._make((*totals, evidence, counted, histograms))

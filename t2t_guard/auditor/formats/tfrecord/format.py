@@ -1,5 +1,6 @@
 """TFRecord's side of the interface in ../base.py."""
 
+import io
 from typing import Iterator, Optional, Sequence
 
 from t2t_guard import storage
@@ -17,6 +18,8 @@ from t2t_guard.auditor.formats.tfrecord.walk import Walk
 from t2t_guard.auditor.formats.tfrecord.window import CHUNK_BYTES, SMALL_CHUNK_BYTES
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan
+
+_SMALL_BYTES = 2**18
 
 
 class TFRecord(Format):
@@ -49,10 +52,17 @@ class TFRecord(Format):
         return list(zip(edges, edges[1:]))
 
     def scan(self, shard: Shard, part: Optional[Part], spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
+        content = storage.read_listed(shard.path, shard.size) if not part and 0 < shard.size < _SMALL_BYTES else None
+        if content:  # For a small, intact file, a walk would be most of the work.
+            scanner = new_scanner(spec)
+            used, records = scanner.scan(memoryview(content), shard.size, 0, 0)
+            if used == shard.size:
+                on_read(used)
+                return FileScan(records, scanner.tally(), {}, end=used)
         chunk = SMALL_CHUNK_BYTES if storage.is_url(shard.path) else CHUNK_BYTES  # A URL has its own buffers.
         chunk = min(chunk, 4096 + 4 * shard.size)  # Clearing a whole chunk would cost more than a small file does.
         listener = LandmarkListener(on_read, part[0] if part else 0)
-        with storage.open_file(shard.path) as raw:
+        with io.BytesIO(content) if content else storage.open_file(shard.path) as raw:
             walk = Walk(raw, new_scanner(spec), listener, spec.max_findings, chunk)
             scan = walk.part(*part) if part else walk.whole()
         return scan and scan._replace(landmarks=tuple(listener.landmarks))
