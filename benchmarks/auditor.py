@@ -76,6 +76,8 @@ def shapes() -> Iterator[Target]:
 def repair() -> Iterator[Target]:
     times = race_on("leaky", [entry("repair", "leaky", rounds=3), entry("example_loop", "leaky", rounds=1)], 3)
     yield Target("tf.train.Example loop / repair", ratio(times["example_loop"].cpu, times["repair"].cpu), at_least=10)
+    (masked,) = race_on("bert_leaky", [entry("repair", "bert_leaky", rounds=3)], 3).values()
+    yield Target("repair of leaks beside masks, MB a second", ratio([size_of("bert_leaky") / 1e6], masked.cpu))
 
 
 def workers() -> Iterator[Target]:

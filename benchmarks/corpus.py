@@ -22,7 +22,7 @@ CORPUS_BYTES = 304 * 10**6
 ID_FEATURES = {
     **dict.fromkeys(("short", "long", "leaky", "gzip", "one_file"), ("targets", "inputs")),
     **dict.fromkeys(("masked_lm", "chat"), ("input_ids", "labels")),
-    "bert": ("input_ids", "masked_lm_ids"),
+    **dict.fromkeys(("bert", "bert_leaky"), ("input_ids", "masked_lm_ids")),
 }
 _FLOATS, _INTEGERS = 0x12, 0x1A
 _EOS, _CLS, _SEP, _MASK = 1, 101, 102, 103
@@ -40,6 +40,9 @@ def corpus(name: str) -> Path:
     count, _, things = name.partition("_")
     if name in _SHAPES:
         _write_shape(unfinished, _SHAPES[name])
+    elif name == "bert_leaky":
+        records = _records(_bert(np.random.default_rng(0), pad=-1), is_shuffled=True)
+        (unfinished / "bench-train-00000-of-00001").write_bytes(b"".join(records) * 4)
     elif name == "gzip":
         for shard in shards(corpus("short")):
             (unfinished / shard.name).write_bytes(gzip.compress(shard.read_bytes(), compresslevel=6))
@@ -137,7 +140,7 @@ def _chat(random: Any) -> Block:
     return _labelled(random, np.tile(np.arange(1024) // 128 % 2 == 0, (150, 1)))
 
 
-def _bert(random: Any) -> Block:
+def _bert(random: Any, pad: int = 0) -> Block:
     """The seven features of BERT's create_pretraining_data.py, with its default lengths.
 
     Each record has them in another order, as in the files that it wrote through protobuf's C++ library.
@@ -154,7 +157,7 @@ def _bert(random: Any) -> Block:
     answers = ids[rows, positions] * is_predicted
     ids[rows, positions] = np.where(is_predicted, _MASK, _CLS)
     return {
-        "input_ids": _packed(_planted(random, ids * is_token)),
+        "input_ids": _packed(_planted(random, np.where(is_token, ids, pad))),
         "input_mask": _packed(is_token),
         "segment_ids": _packed(is_token & (places >= second)),
         "masked_lm_positions": _packed(positions),

@@ -109,6 +109,20 @@ def test_folders_are_listed_at_the_same_time(bucket, network):
 
     network.harm = hold_until_all_ask
     assert storage.expand_glob(f"{bucket.url}/*/p-*") == shards
+    assert [file.path for file in audit(bucket.url, vocab_size=100, workers=4).files] == shards
+
+
+def test_datasets_are_recognised_and_previewed_at_the_same_time(bucket, network):
+    for name in ("a", "b", "c"):
+        bucket.put(f"{name}.tfrecord", GOOD)
+    meeting = threading.Barrier(3, timeout=30)
+
+    def hold_until_all_ask(request):
+        if request.end and network.requests.count(request) <= 2:
+            meeting.wait()
+
+    network.harm = hold_until_all_ask
+    assert (audit(bucket.url, vocab_size=100, workers=1).records, meeting.broken) == (3, False)
 
 
 def test_a_bucket_is_repaired_into_a_local_folder(bucket, tmp_path):

@@ -76,6 +76,9 @@ def compressing_server(content, compresses):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
+            if self.path != "/a.tfrecord":
+                self.send_error(404)
+                return
             body = packed if compresses(self) else content
             first, _, last = self.headers.get("Range", "").partition("=")[2].partition("-")
             self.send_response_only(206 if last else 200)

@@ -41,6 +41,14 @@ class Listing:
                 self.unreadable[name] = storage.describe(error)
         return self._heads[name]
 
+    def fetch_heads(self) -> None:
+        """On an object store, asks at once for those that the formats would ask for one by one."""
+        if self._prefix is None:
+            names = (name for name, entry in self.entries.items() if entry.kind is storage.Kind.FILE)
+            firsts = [family[0] for family in families(names) if not file_names.is_companion(family[0])]
+            heads = storage.for_each(lambda path: storage.read_head(path, HEAD_BYTES), list(map(self.path_of, firsts)))
+            self._heads.update((name, head) for name, head in zip(firsts, heads) if isinstance(head, bytes))
+
     def may_hold_ids(self, feature: str) -> bool:
         """Whether integers under this name would be checked."""
         if self.options.features:

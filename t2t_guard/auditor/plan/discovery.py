@@ -4,7 +4,7 @@ import glob
 import os
 from collections import Counter, defaultdict
 from fnmatch import fnmatchcase
-from typing import Dict, FrozenSet, Hashable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
+from typing import Dict, FrozenSet, Hashable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple, Union
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import FORMATS, file_names, shard_by_default
@@ -89,8 +89,14 @@ class _Search:
         level = [(root, "", storage.look_up(root))]
         while level:  # Breadth first, so that a folder gets its shortest name; and its own before a link's.
             level = [one for one in sorted(level, key=lambda one: os.path.islink(one[0])) if self._is_new(*one)]
-            listed = storage.for_each(storage.list_folder, [path for path, _, _ in level])
+            listed = storage.for_each(self._list, [path for path, _, _ in level])
             level = [sub for (path, label, _), one in zip(level, listed) for sub in self._add_folder(path, label, one)]
+
+    def _list(self, path: str) -> Listing:
+        listing = Listing(path, storage.list_folder(path), self._options, is_picked=False)
+        if not (self._options.exclude or self._options.problem):
+            listing.fetch_heads()
+        return listing
 
     def _is_new(self, path: str, label: str, folder: Entry) -> bool:
         identity = folder.identity or path
@@ -102,17 +108,15 @@ class _Search:
             self.passed_over.append(PassedOver(path, "a link to a folder that is audited under another name"))
         return False
 
-    def _add_folder(self, path: str, label: str, entries: object) -> Iterator[Tuple[str, str, Entry]]:
+    def _add_folder(self, path: str, label: str, listing: Union[Listing, OSError]) -> Iterator[Tuple[str, str, Entry]]:
         """Yields its subfolders."""
-        if not isinstance(entries, list):
-            assert isinstance(entries, OSError)
+        if isinstance(listing, OSError):
             if not label:
-                raise AuditError(f"cannot read {path}: {storage.describe(entries)}")
-            self._note_unreadable(path, entries)
+                raise AuditError(f"cannot read {path}: {storage.describe(listing)}")
+            self._note_unreadable(path, listing)
             return
-        listing = Listing(path, entries, self._options, is_picked=False)
         self._add_files(listing, label, list(listing.entries))
-        for entry in (entry for entry in entries if entry.kind is Kind.FOLDER):
+        for entry in (entry for entry in listing.entries.values() if entry.kind is Kind.FOLDER):
             reason = file_names.why_not_searched(entry.name) or self._exclusion(listing, label, entry.name)
             if reason:
                 self.passed_over.append(PassedOver(listing.path_of(entry.name), reason))

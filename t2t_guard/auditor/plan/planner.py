@@ -10,7 +10,7 @@ from t2t_guard.auditor.plan.bounds import Bound, BoundSources, Vocabularies, bes
 from t2t_guard.auditor.plan.discovery import Dataset, Discovery, discover
 from t2t_guard.auditor.plan.features import Stats, bounds_for, scan_rules
 from t2t_guard.auditor.plan.model import read_checkpoint
-from t2t_guard.auditor.plan.preview import Preview, preview_of
+from t2t_guard.auditor.plan.preview import Preview, previews_of
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
 from t2t_guard.errors import AuditError
 from t2t_guard.manifest import Manifest, dataset_of_manifest, manifest_name, parse_manifest, vocabulary_hash
@@ -101,7 +101,8 @@ def make_plan(options: Options, vocabularies: Vocabularies, load_problem: Option
             raise
         found = discover(options._replace(problem=stored_as))
     datasets = (*found.datasets, *(() if problem else _lost_datasets(found)))
-    return Plan(options, tuple(_plan_dataset(dataset, options, loaded, vocabularies) for dataset in datasets), found)
+    previewed = zip(datasets, previews_of(datasets))
+    return Plan(options, tuple(_plan_dataset(*pair, options, loaded, vocabularies) for pair in previewed), found)
 
 
 def _loaded(options: Options, load_problem: ProblemLoader) -> Any:
@@ -129,12 +130,14 @@ def _lost_datasets(found: Discovery) -> Iterator[Dataset]:
                     yield dataset
 
 
-def _plan_dataset(dataset: Dataset, options: Options, loaded: Any, vocabularies: Vocabularies) -> DatasetPlan:
+def _plan_dataset(
+    dataset: Dataset, preview: Preview, options: Options, loaded: Any, vocabularies: Vocabularies
+) -> DatasetPlan:
     manifest = _read_manifest(dataset)
     if manifest and manifest.is_t2t and not any(shard.name.is_t2t for shard in dataset.shards):
         manifest = None
     hashes = {name: hash_of(beside(dataset.folder.path, name)) for name in (manifest.vocabularies if manifest else ())}
-    sources, preview = BoundSources(dataset, options, loaded, manifest, vocabularies), preview_of(dataset)
+    sources = BoundSources(dataset, options, loaded, manifest, vocabularies)
     return DatasetPlan(dataset, options, sources, preview, manifest, hashes, {}).revised(preview.features, {})
 
 

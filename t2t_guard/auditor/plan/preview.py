@@ -3,8 +3,9 @@
 import re
 from collections import Counter, defaultdict
 from contextlib import suppress
-from typing import Any, Dict, FrozenSet, List, NamedTuple
+from typing import Any, Dict, FrozenSet, List, NamedTuple, Sequence
 
+from t2t_guard import storage
 from t2t_guard.auditor.checks.totals import FeatureTotals
 from t2t_guard.auditor.formats import FORMATS, file_names
 from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Shard
@@ -21,6 +22,16 @@ class Preview(NamedTuple):
     text: FrozenSet[str]  # Bytes that read as words.
     usual_lengths: Dict[str, int]  # Where nearly all records have one length.
     scalars: FrozenSet[str]  # One value in each record.
+
+
+def previews_of(datasets: Sequence[Dataset]) -> List[Preview]:
+    """On an object store, several are read at once."""
+    by_path = {dataset.shards[0].path: dataset for dataset in datasets if dataset.shards}
+    read = dict(zip(by_path, storage.for_each(lambda path: preview_of(by_path[path]), list(by_path))))
+    found = (
+        read[one.shards[0].path] if one.shards and by_path[one.shards[0].path] is one else None for one in datasets
+    )
+    return [preview if isinstance(preview, Preview) else preview_of(one) for one, preview in zip(datasets, found)]
 
 
 def preview_of(dataset: Dataset) -> Preview:

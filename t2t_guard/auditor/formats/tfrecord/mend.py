@@ -2,16 +2,19 @@
 
 import struct
 from array import array
-from typing import Any, Iterator, List, Optional, Tuple
+from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 from t2t_guard.auditor.checks.mend import STRIPPED, is_mendable, mend
 from t2t_guard.auditor.formats.tfrecord import example
 from t2t_guard.auditor.formats.tfrecord.engine import Scanner
 from t2t_guard.auditor.formats.tfrecord.framing import HEADER_BYTES, frame
-from t2t_guard.auditor.formats.tfrecord.values import decode_values, encode_values
+from t2t_guard.auditor.formats.tfrecord.values import UsualEntry, decode_values, encode_values, usual_entries
 from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2, Reader, encode_field
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.formatting import feature_name
+
+_Mended = Optional[Tuple[bytes, List[Tuple[int, int, int]]]]
+_KIND_OF = {int: example.INTEGERS, float: example.FLOATS, bytes: example.BYTES}
 
 
 def take_repaired(scanner: Scanner, spec: ScanSpec) -> Tuple[bytes, bytes, Any]:
@@ -35,8 +38,11 @@ def take_repaired(scanner: Scanner, spec: ScanSpec) -> Tuple[bytes, bytes, Any]:
     return b"".join([*kept, records[copied:]]), b"".join(dropped), changes
 
 
-def mend_example(payload: bytes, spec: ScanSpec) -> Optional[Tuple[bytes, List[Tuple[int, int, int]]]]:
+def mend_example(payload: bytes, spec: ScanSpec) -> _Mended:
     """The new payload and its changes, or None. What does not change keeps its bytes."""
+    usual = usual_entries(payload)
+    if usual:
+        return _mend_usual(payload, usual, spec)
     entries = sorted(example.parse_example(payload, set()).items(), key=lambda item: item[1].value.at)
     ruled = [(feature_name(name), entry.value, in_lists) for (name, in_lists), entry in entries]
     ruled = [item for item in ruled if spec.rule_for(item[0])]
@@ -60,9 +66,27 @@ def mend_example(payload: bytes, spec: ScanSpec) -> Optional[Tuple[bytes, List[T
                 continue
             kind, new = values[changed[value.at]].kind, mended.features[changed[value.at]]
             encoded = b"".join(_steps(value, kind, new)) if tag == TAG_2 else _feature(kind, new)
-            parts.append(encode_field(TAG_1, encode_field(TAG_1, stored) + encode_field(TAG_2, encoded)))
+            parts.append(_entry(stored, encoded))
         fields.append(encode_field(tag, b"".join(parts)))
     return b"".join(fields), mended.changes
+
+
+def _mend_usual(payload: bytes, entries: Dict[str, UsualEntry], spec: ScanSpec) -> _Mended:
+    ruled = {rule.name for rule in spec.rules}
+    mended = mend({name: entry.values for name, entry in entries.items() if name in ruled}, spec)
+    if not mended:
+        return None
+    parts = [
+        _entry(stored, _feature(_KIND_OF[type(old[0])], mended.features[name]))
+        if name in mended.features
+        else payload[start:end]
+        for name, (stored, old, start, end) in entries.items()
+    ]
+    return encode_field(TAG_1, b"".join(parts)), mended.changes
+
+
+def _entry(name: bytes, value: bytes) -> bytes:
+    return encode_field(TAG_1, encode_field(TAG_1, name) + encode_field(TAG_2, value))
 
 
 def _feature(kind: int, values: List[Any]) -> bytes:

@@ -1,7 +1,8 @@
 """An Example's features as Python lists, and back."""
 
 import struct
-from typing import Any, Dict, List, Optional, Sequence
+from functools import lru_cache
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 from t2t_guard.auditor.formats.tfrecord import example
 from t2t_guard.auditor.formats.tfrecord.engine import native
@@ -9,10 +10,28 @@ from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, encode_field, encode_
 from t2t_guard.formatting import feature_name
 
 _MAX_VARINT_BYTES = 10
+_encode_id = lru_cache(maxsize=2**16)(encode_varint)
+
+
+class UsualEntry(NamedTuple):
+    stored_name: bytes
+    values: List[Any]
+    start: int  # Of the whole entry, in the payload.
+    end: int
+
+
+def usual_entries(payload: bytes, limit: Optional[int] = None) -> Optional[Dict[str, UsualEntry]]:
+    """Quickly, through the C extension. None without it, or if the Example is odd in any way."""
+    found = (native() and native().decode_entries(payload, limit or len(payload))) or ()
+    entries = {feature_name(entry[0]): UsualEntry._make(entry) for entry in found if entry[1] is not None}
+    return entries if entries and len(entries) == len(found) else None
 
 
 def decode_example(payload: bytes, limit: Optional[int] = None) -> Optional[Dict[str, List[Any]]]:
     """At most `limit` values of each feature. None if it is not an Example."""
+    usual = usual_entries(payload, limit)
+    if usual:
+        return {name: entry.values for name, entry in usual.items()}
     try:
         entries = example.parse_example(payload, set())
     except example.Unparsable:
@@ -49,5 +68,5 @@ def encode_values(kind: int, values: Sequence[Any]) -> bytes:
     if kind == example.BYTES:
         return encode_field(kind, b"".join(encode_field(TAG_1, value) for value in values))
     is_float = kind == example.FLOATS
-    packed = struct.pack(f"<{len(values)}f", *values) if is_float else b"".join(map(encode_varint, values))
+    packed = struct.pack(f"<{len(values)}f", *values) if is_float else b"".join(map(_encode_id, values))
     return encode_field(kind, encode_field(TAG_1, packed))

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from t2t_guard.auditor.formats.tfrecord import values
 from t2t_guard.auditor.formats.tfrecord.engine import scanner_names
 from tests.support import tfr
 from tests.support.records import flipped, framed
@@ -65,6 +66,28 @@ def test_scanners_write_the_same_repair(dataset, random, chunk, mode, unknown_id
         random,
         chunk,
     )
+
+
+@seeded(40)
+@given(datasets(any_payload), st.sampled_from([None, 1, 20]))
+def test_c_decodes_a_record_as_python_does(dataset, limit):
+    quickly = [values.decode_example(payload, limit) for payload in dataset[1]]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(values, "native", lambda: None)
+        slowly = [values.decode_example(payload, limit) for payload in dataset[1]]
+    for mine, theirs in zip(quickly, slowly):
+        # Before a malformed varint, C gives the ids that Python gives up on.
+        assert repr(mine and {name: ids if theirs[name] else [] for name, ids in mine.items()}) == repr(theirs)
+
+
+@seeded(20)
+@given(datasets(any_payload), st.sampled_from(["pad", "strip"]))
+def test_a_record_is_mended_alike_with_and_without_c(dataset, mode):
+    content, spec = framed(*dataset[1]), spec_for(dataset[0], repair_mode=mode, unknown_id=1)
+    quickly = scan("python", content, spec)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(values, "native", lambda: None)
+        assert scan("python", content, spec) == quickly
 
 
 def steady_payloads(random, bound):

@@ -228,7 +228,54 @@ static PyObject *decode_varints(PyObject *module, PyObject *args) {
     return values;
 }
 
+/* None for a value that is odd in any way. */
+static PyObject *decode_value(span value, Py_ssize_t limit) {
+    bool is_odd = false;
+    list l = open_feature(value, &is_odd);
+    if (is_odd || l.fault != NO_FAULT || (l.tagged && l.kind != BYTES)) Py_RETURN_NONE;
+    PyObject *items = PyList_New(0);
+    while (items && !span_empty(l.values) && PyList_GET_SIZE(items) < limit) {
+        int64_t id;
+        float real;
+        span text;
+        if (l.kind == INTEGERS && next_id(&l, &id)) {
+            append(&items, PyLong_FromLongLong(id));
+        } else if (l.kind == BYTES && take_field(&l.values, TAG_1, &text, &is_odd)) {
+            append(&items, PyBytes_FromStringAndSize((const char *)text.at, (Py_ssize_t)span_size(text)));
+        } else if (l.kind == FLOATS && skip_bytes(&l.values, sizeof real)) {
+            memcpy(&real, l.values.at - sizeof real, sizeof real);
+            append(&items, PyFloat_FromDouble(real));
+        } else {
+            Py_DECREF(items);
+            Py_RETURN_NONE;
+        }
+    }
+    return items;
+}
+
+static PyObject *decode_entries(PyObject *module, PyObject *args) {
+    (void)module;
+    const char *bytes;
+    Py_ssize_t size, limit;
+    if (!PyArg_ParseTuple(args, "y#n", &bytes, &size, &limit)) return NULL;
+    span payload = {(const uint8_t *)bytes, (const uint8_t *)bytes + size}, map, name, value;
+    bool is_odd = false;
+    if (!take_field(&payload, TAG_1, &map, &is_odd) || !span_empty(payload)) Py_RETURN_NONE;
+    PyObject *entries = PyList_New(0);
+    while (entries && !span_empty(map)) {
+        Py_ssize_t start = (const char *)map.at - bytes;
+        if (!take_entry(&map, &name, &value, &is_odd, &is_odd) || is_odd) {
+            Py_DECREF(entries);
+            Py_RETURN_NONE;
+        }
+        append(&entries, Py_BuildValue("y#Nnn", name.at, (Py_ssize_t)span_size(name), decode_value(value, limit),
+                                       start, (Py_ssize_t)((const char *)map.at - bytes)));
+    }
+    return entries;
+}
+
 static PyMethodDef module_methods[] = {
+    {"decode_entries", decode_entries, METH_VARARGS, "Each name, its values, start and end; None if it is odd."},
     {"decode_varints", decode_varints, METH_VARARGS, "The integers of a packed run, up to any that is malformed."},
     {"kernels", kernels, METH_NOARGS, "The instruction sets that this machine runs, best first."},
     {NULL, NULL, 0, NULL},
