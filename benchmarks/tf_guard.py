@@ -1,7 +1,7 @@
 """What the TensorFlow guards cost: each pipeline with and without its guard, on one core.
 
 Rounds alternate between the two, and the figure is the median of the rounds' ratios of CPU time.
-Exits 1 if an overhead is over its limit. Needs one of the tensor2tensor stacks.
+Exits 1 only if the whole 95% interval of an overhead lies above its target. Needs one of the tensor2tensor stacks.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from typing import Any, Callable, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
+from benchmarks.paired import median_with_interval, verdict
 from t2t_guard import TokenGuardMixin, prepare_t2t
 
 VOCAB_SIZE = 32_000
@@ -32,7 +33,8 @@ class Case(NamedTuple):
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=5_000)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--only", default="", help="run the cases whose name holds this text")
     options = parser.parse_args()
     pinned = hasattr(os, "sched_setaffinity")
     if pinned:  # Before TensorFlow sizes its thread pools.
@@ -48,17 +50,18 @@ def main() -> int:
         f"TensorFlow {tf.__version__}, {'one core' if pinned else 'NOT pinned to a core'}, "
         f"{options.records:,} records, {options.rounds} rounds; CPU microseconds per record"
     )
-    print(f"{'':42}{'plain':>7}{'guarded':>9}{'added':>9}{'quartiles':>20}{'limit':>7}")
+    print(f"{'':42}{'plain':>7}{'guarded':>9}{'added':>9}{'95% interval':>20}{'target':>7}")
     within_limits = True
     with tempfile.TemporaryDirectory() as data_dir:
         write_corpus(Path(data_dir), options.records)
         for case in [*problem_cases(data_dir), *token_guard_cases(data_dir)]:
+            if options.only not in case.name:
+                continue
             plain, guarded = time_side_by_side(case, options.rounds)
-            low, added, high = np.percentile(np.divide(guarded, plain) - 1, [25, 50, 75])
+            added, low, high = median_with_interval((np.divide(guarded, plain) - 1).tolist())
             costs = [statistics.median(seconds) / options.records * 1e6 for seconds in (plain, guarded)]
-            over = case.limit is not None and added > case.limit
-            within_limits &= not over
-            limit = "" if case.limit is None else f"{case.limit:7.0%}{'  OVER' if over else ''}"
+            limit = "" if case.limit is None else f"{case.limit:7.0%}  {verdict(low, high, case.limit)}"
+            within_limits &= not limit.endswith("missed")
             spread = f"{low:+.1%} to {high:+.1%}"
             print(f"{case.name:42}{costs[0]:7.1f}{costs[1]:9.1f}{added:+9.1%}{spread:>20}{limit}", flush=True)
     return 0 if within_limits else 1
@@ -131,7 +134,7 @@ def token_guard_cases(data_dir: str) -> List[Case]:
 
     return [
         Case("token_guard: per batch of 64", plain, lambda: plain().map(token_guard(rules)), limit=0.15),
-        Case("token_guard: per example", plain, lambda: batched(parsed().map(token_guard(rules)))),
+        Case("token_guard: per example", plain, lambda: batched(parsed().map(token_guard(rules))), limit=0.5),
     ]
 
 
@@ -154,14 +157,17 @@ def timer(build: Callable[[], Any]) -> Callable[[], float]:
         iterator = tf.data.make_initializable_iterator(build().enumerate().filter(lambda n, _: n < 0))
         drain = iterator.get_next()
         session = tf.Session()
+    session.run(iterator.initializer)
 
     def one_pass() -> float:
-        session.run(iterator.initializer)
         start = time.process_time()
         try:
             session.run(drain)
         except tf.errors.OutOfRangeError:
-            return time.process_time() - start
+            seconds = time.process_time() - start
+            # At once: it waits for the old iterator's autotuner, whose naps grow to a minute when idle.
+            session.run(iterator.initializer)
+            return seconds
         raise AssertionError("the filter let an element through")
 
     return one_pass

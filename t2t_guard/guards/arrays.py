@@ -1,7 +1,7 @@
 """Finds bad ids in host memory: numpy arrays, PyTorch tensors and nested lists."""
 
 import sys
-from typing import Any, NamedTuple, Optional, Tuple
+from typing import Any, NamedTuple, Optional, Set, Tuple
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def first_bad_id(ids: Any, name: str, size: int, allow: Tuple[int, ...] = ()) ->
         if ids.numel() and "int" not in str(ids.dtype):  # numpy lacks some of the others.
             raise not_integers(name, ids.dtype)
         ids = (ids.to_dense() if ids.is_sparse else ids).detach().cpu().numpy()
-    array = np.asarray(ids)
+    array = _as_array(ids)
     if array.dtype == object and array.ndim:
         return _first_in_rows(array.tolist(), name, size, allow)
     if not array.size:
@@ -79,3 +79,22 @@ def _first_in_array(array: Any, size: int, allow: Tuple[int, ...]) -> Optional[B
         return None
     position = tuple(int(index) for index in np.unravel_index(np.argmax(bad), array.shape))
     return BadId(position, int(array[position]))
+
+
+def distinct_ids(ids: Any) -> Set[int]:
+    """Every value in what `first_bad_id` has searched. Slow: it is for explaining a bad id."""
+    if is_torch_tensor(ids):
+        ids = ids.unbind() if ids.is_nested else (ids.to_dense() if ids.is_sparse else ids).flatten().tolist()
+    elif not isinstance(ids, (list, tuple, range, int)):
+        ids = _as_array(ids).ravel().tolist()
+    if isinstance(ids, int):
+        return {ids}
+    found = {row for row in ids if type(row) is int}
+    rows = (row for row in ids if type(row) is not int and not isinstance(row, (float, str, bytes, type(None))))
+    return found.union(*map(distinct_ids, rows))
+
+
+def _as_array(ids: Any) -> Any:
+    if type(ids).__name__ == "RaggedTensor":
+        return ids.numpy()
+    return np.asarray(ids)

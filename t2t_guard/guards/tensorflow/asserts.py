@@ -1,17 +1,22 @@
 """Rules as TensorFlow ops, on TensorFlow 1.15 and 2, eagerly and in graphs.
 
-Good data pays for a minimum and a maximum per tensor. Locating and wording a bad id sits in a branch
+Good data pays for the extremes of each tensor. Locating and wording a bad id sits in a branch
 that only bad data takes.
 """
 
 import functools
-from typing import Any, NamedTuple, Sequence, Tuple
+from typing import Any, Callable, NamedTuple, Sequence, Tuple
 
 import tensorflow.compat.v1 as tf
+import tensorflow.compat.v2 as tf2
 from tensorflow.python.ops import control_flow_util
 
+from t2t_guard.causes import CAST_VALUES
+from t2t_guard.guards.advice import holds_classes, likely_cause
 from t2t_guard.guards.arrays import not_integers
-from t2t_guard.rules import INT64_MAX, PREFIX, IdRule, describe_range
+from t2t_guard.rules import INT64_MAX, PREFIX, IdRule, describe_range, is_bad
+
+_IS_TF1 = tf.__version__.startswith("1.")
 
 
 class Watched(NamedTuple):
@@ -20,6 +25,7 @@ class Watched(NamedTuple):
     name: str
     ids: Any
     rule: IdRule
+    advice: str = ""  # For a bad id that has no likely cause.
 
 
 class BadId(NamedTuple):
@@ -43,7 +49,15 @@ def assert_valid(watched: Sequence[Watched], advice: str = "") -> Any:
         return fail_on(bad, tf.strings.join([PREFIX, bad.text, f" {advice}" if advice else ""]))
 
     with tf.name_scope("t2t_guard"):
-        return tf.cond(all_valid(watched), lambda: tf.constant(True), fail)
+        valid = all_valid(watched)
+        return tf.cond(valid, lambda: valid, _as_one_op(fail))
+
+
+def _as_one_op(branch: Callable[[], Any]) -> Callable[[], Any]:
+    """TensorFlow visits every op of a branch that is not taken, which would cost more than the check itself."""
+    if _IS_TF1 or not tf2.inside_function():
+        return branch
+    return tf.function(branch, autograph=False, experimental_attributes={"_noinline": True})
 
 
 def after(gate: Any, ids: Any) -> Any:
@@ -62,12 +76,15 @@ def after(gate: Any, ids: Any) -> Any:
 
 
 def all_valid(watched: Sequence[Watched]) -> Any:
-    """A scalar: whether every id obeys its rule. An empty tensor's extremes pass both comparisons."""
+    """A scalar: whether every id obeys its rule. An empty tensor's extremes pass."""
     verdicts = []
     for one in watched:
         ids = _comparable(one)
-        verdicts.append(tf.greater_equal(tf.reduce_min(ids), _int64(0)))
-        verdicts.append(tf.less(tf.reduce_max(ids), _int64(one.rule.vocab_size)))
+        if _IS_TF1:
+            verdicts.append(tf.greater_equal(tf.reduce_min(ids), _int64(0)))
+        else:  # Read as unsigned, a negative id is past every bound. TensorFlow 1 cannot compare that type.
+            ids = tf.bitcast(ids, tf.uint64)
+        verdicts.append(tf.less(tf.reduce_max(ids), tf.constant(one.rule.vocab_size, ids.dtype)))
     return functools.reduce(tf.logical_and, verdicts)
 
 
@@ -127,8 +144,22 @@ def _first_bad_id_if_any(one: Watched) -> Tuple[Any, Any, Any]:
     brackets = tf.strings.regex_replace(position, "(.+)", r"[\1]")  # A scalar has none.
     digits = _unsigned_digits(value) if _values(one.ids).dtype == tf.uint64 else tf.as_string(value)
     valid_range = describe_range(rule.vocab_size, rule.allow, rule.source)
-    text = tf.strings.join([one.name, brackets, " = ", digits, f" {valid_range}."])
+    text = tf.strings.join([one.name, brackets, " = ", digits, f" {valid_range}.", _last_sentences(one, digits, ids)])
     return value, tf.ones_like(value) * _int64(rule.vocab_size), text
+
+
+def _last_sentences(one: Watched, digits: Any, ids: Any) -> Any:
+    """A graph cannot call the diagnosis, so it chooses among the causes that a single value can show."""
+    size = one.rule.vocab_size
+    values = [value for value in (*CAST_VALUES, size) if is_bad(value, one.rule)]
+    causes = [likely_cause([value], size, is_class_label=holds_classes(one.name, size)) for value in values]
+    sentences = [f" {text}" if text else "" for text in (one.advice, *(cause or one.advice for cause in causes))]
+    # The bound itself is a sign of labels from 1 only if no label is 0 or larger still.
+    has_no_zero = tf.reduce_all(tf.not_equal(tf.cast(_values(one.ids), tf.int64), 0))
+    may_be_from_one = has_no_zero & tf.equal(tf.reduce_max(ids), _int64(size))
+    fits = tf.equal(digits[:, None], [str(value) for value in values])
+    fits &= may_be_from_one | [value != size for value in values]
+    return tf.gather(sentences, tf.reduce_max(tf.cast(fits, tf.int32) * tf.range(1, len(sentences)), axis=1))
 
 
 def _position(ids: Any, index: Any) -> Any:

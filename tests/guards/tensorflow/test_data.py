@@ -98,6 +98,21 @@ def test_an_allowed_value_passes_and_its_neighbour_does_not():
         through(rules, lambda: {"labels": [-100, -99]})
 
 
+@pytest.mark.parametrize(
+    "name, values, cause",
+    [
+        ("ids", [1, 2**32 - 1], "The data has 4294967295 (-1 stored as uint32). Keep ids as int64"),
+        ("labels", [1, 3, 2], "The data reaches 3 and is never 0, with 3 classes. If the classes"),
+        ("labels", [0, 3], "Find the records"),
+        ("labels", [3, 4], "Find the records"),
+        ("ids", [1, 3], "Find the records"),
+    ],
+)
+def test_likely_cause_follows_the_bad_id(name, values, cause):
+    with stops_with(f"is not in [0, 3). {cause}"):
+        through({name: 3}, lambda: {name: np.array(values, np.int64)})
+
+
 def test_each_feature_has_its_own_bound():
     with stops_with("targets[0] = 15 is not in [0, 10)"):
         through({"inputs": 20, "targets": 10}, lambda: {"inputs": [15], "targets": [15]})
