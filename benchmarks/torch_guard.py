@@ -1,25 +1,29 @@
-"""Measures what guard_embeddings adds to a small Transformer's training step on the CPU.
+"""Measures what guard_batches, guard_embeddings and guard_loss together add to a small Transformer's step on the CPU.
 
-Steps of one model, with and without the guard, alternate in pairs of random order, and the figure is the
+Steps of one model, with and without the guards, alternate in pairs of random order, and the figure is the
 median of the pairs' ratios. A load that comes and goes therefore hits both sides alike. Exits with 1 only
 if the whole 95% interval lies above the budget.
 """
 
 import argparse
+import functools
 import gc
-import math
+import itertools
 import platform
 import random
 import statistics
 import sys
 import time
-from typing import Callable, List, Tuple
+from typing import Any, Callable, Iterator, List, Tuple
 
 import torch
 from torch import nn
 
-from t2t_guard import guard_embeddings
+from benchmarks.paired import median_with_interval, verdict
+from t2t_guard import IdRule, guard_batches, guard_embeddings, guard_loss
 from t2t_guard.rules import guards_enabled
+
+Times = List[Tuple[float, float]]
 
 BUDGET = 0.02
 VOCABULARY, WIDTH, LAYERS, BATCH, LENGTH = 1000, 64, 2, 8, 32
@@ -52,28 +56,21 @@ def seconds(work: Callable[[], object]) -> float:
     return clock() - start
 
 
-def paired_times(model: nn.Module, work: Callable[[], object], pairs: int) -> List[Tuple[float, float]]:
-    """(plain, guarded) seconds. Putting the guard on and taking it off is not timed."""
+def paired_times(plain: Callable[[], object], guarded: Callable[[], object], model: nn.Module, pairs: int) -> Times:
+    """(plain, guarded) seconds. Putting the guard on `model` and taking it off is not timed."""
 
-    def plain() -> float:
-        return seconds(work)
+    def time_plain() -> float:
+        return seconds(plain)
 
-    def guarded() -> float:
+    def time_guarded() -> float:
         with guard_embeddings(model):
-            return seconds(work)
+            return seconds(guarded)
 
     times = []
     for _ in range(pairs):
-        taken = {side: side() for side in random.sample([plain, guarded], 2)}
-        times.append((taken[plain], taken[guarded]))
+        taken = {side: side() for side in random.sample([time_plain, time_guarded], 2)}
+        times.append((taken[time_plain], taken[time_guarded]))
     return times
-
-
-def median_with_interval(values: List[float]) -> Tuple[float, float, float]:
-    """The median and its 95% interval, from order statistics, which assume no distribution."""
-    ordered = sorted(values)
-    margin = max(0, math.floor(len(ordered) / 2 - 0.98 * math.sqrt(len(ordered))) - 1)
-    return statistics.median(ordered), ordered[margin], ordered[-1 - margin]
 
 
 def main() -> int:
@@ -91,29 +88,35 @@ def main() -> int:
 
     model = Translator()
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-4)
-    source, target, labels = torch.randint(VOCABULARY, (3, BATCH, LENGTH))
+    batch = dict(zip(("source", "target", "labels"), torch.randint(VOCABULARY, (3, BATCH, LENGTH))))
+    rules = {"source": VOCABULARY, "target": VOCABULARY, "labels": IdRule(VOCABULARY, allow=(-100,))}
 
-    def step() -> None:
+    def step(batches: Iterator[Any], criterion: nn.Module) -> None:
+        inputs = next(batches)
         optimizer.zero_grad()
-        nn.functional.cross_entropy(model(source, target).flatten(0, 1), labels.flatten()).backward()
+        criterion(model(inputs["source"], inputs["target"]).flatten(0, 1), inputs["labels"].flatten()).backward()
         optimizer.step()
 
-    paired_times(model, step, 10)  # Warms up.
+    plain = functools.partial(step, itertools.repeat(batch), nn.CrossEntropyLoss())
+    guarded = functools.partial(step, guard_batches(itertools.repeat(batch), rules), guard_loss(nn.CrossEntropyLoss()))
+    look_up = functools.partial(model.words.__call__, batch["source"])
+
+    paired_times(plain, guarded, model, 10)  # Warms up.
     gc.freeze()
-    steps = paired_times(model, step, options.pairs)
-    lookups = paired_times(model.words, lambda: model.words(source), options.pairs)
+    steps = paired_times(plain, guarded, model, options.pairs)
+    lookups = paired_times(look_up, look_up, model, options.pairs)
 
     overhead, low, high = median_with_interval([guarded / plain - 1 for plain, guarded in steps])
     plain_ms, guarded_ms = (1e3 * statistics.median(side) for side in zip(*steps))
     lookup_us = 1e6 * statistics.median(guarded - plain for plain, guarded in lookups)
-    verdict = "met" if high <= BUDGET else "missed" if low > BUDGET else "undecided, so raise --pairs"
+    outcome = verdict(low, high, BUDGET)
     print(f"PyTorch {torch.__version__}, {platform.machine()}, {options.threads} thread(s)")
     print(f"Transformer: {LAYERS}+{LAYERS} layers, width {WIDTH}, batch {BATCH}x{LENGTH}, 4 lookups per step")
     print(f"training step   plain {plain_ms:.2f} ms, guarded {guarded_ms:.2f} ms")
     print(f"overhead        {overhead:+.2%} (95% interval {low:+.2%} to {high:+.2%}, {len(steps)} pairs)")
     print(f"one lookup      {lookup_us:+.0f} us, timed alone")
-    print(f"budget of {BUDGET:.0%}    {verdict}")
-    return int(verdict == "missed")
+    print(f"budget of {BUDGET:.0%}    {outcome}")
+    return int(outcome == "missed")
 
 
 if __name__ == "__main__":

@@ -13,10 +13,13 @@ if TYPE_CHECKING:
     from t2t_guard.auditor.report import Report as Report
     from t2t_guard.errors import AuditError as AuditError
     from t2t_guard.errors import BadIdError as BadIdError
+    from t2t_guard.guards.batches import guard_batches as guard_batches
     from t2t_guard.guards.batches import guard_collate as guard_collate
     from t2t_guard.guards.embeddings import guard_embeddings as guard_embeddings
-    from t2t_guard.guards.graphs.dgl import check_node_ids as check_node_ids
     from t2t_guard.guards.graphs.dgl import guard_sampler as guard_sampler
+    from t2t_guard.guards.graphs.pyg import check_graph as check_graph
+    from t2t_guard.guards.graphs.seeds import check_node_ids as check_node_ids
+    from t2t_guard.guards.loss import guard_loss as guard_loss
     from t2t_guard.guards.pipelines import token_guard as token_guard
     from t2t_guard.loading import load_rules as load_rules
     from t2t_guard.rules import IdRule as IdRule
@@ -33,9 +36,12 @@ _HOME_OF = {
     "Report": "auditor.report",
     "TokenGuardMixin": "t2t.mixin",
     "audit": "api",
-    "check_node_ids": "guards.graphs.dgl",
+    "check_graph": "guards.graphs.pyg",
+    "check_node_ids": "guards.graphs.seeds",
+    "guard_batches": "guards.batches",
     "guard_collate": "guards.batches",
     "guard_embeddings": "guards.embeddings",
+    "guard_loss": "guards.loss",
     "guard_sampler": "guards.graphs.dgl",
     "load_rules": "loading",
     "prepare_t2t": "t2t.compat",

@@ -1,14 +1,17 @@
-"""`guard_collate`: checks a DataLoader's batches in its workers, before they reach a device."""
+"""Checks batches on the host, before they reach a device: `guard_collate` and `guard_batches`."""
 
-from typing import Any, Callable, Dict, Optional
+import inspect
+from typing import Any, Callable, Dict, Iterable, Iterator, Mapping, Optional, Sized, TypeVar
 
-from t2t_guard.errors import BadIdError
-from t2t_guard.guards import nested, pickled
-from t2t_guard.guards.arrays import first_bad_id
+from t2t_guard.guards import pickled
+from t2t_guard.guards.batch_check import check_batch
 from t2t_guard.guards.frameworks import require
-from t2t_guard.rules import PREFIX, IdRule, RuleKey, Rules, as_rules, describe_bad_id, guards_enabled, label
+from t2t_guard.rules import PREFIX, IdRule, RuleKey, Rules, as_rules, guards_enabled
 
+Batch = TypeVar("Batch")
 Collate = Callable[[Any], Any]
+
+_LOADER_METHODS = ("set_epoch", "state_dict", "load_state_dict", "get_state", "set_state", "start_prefetch", "close")
 
 
 def guard_collate(rules: Rules, collate_fn: Optional[Collate] = None) -> Collate:
@@ -23,6 +26,7 @@ def guard_collate(rules: Rules, collate_fn: Optional[Collate] = None) -> Collate
     Args:
         rules: A size or an IdRule for each feature. A name is a key in any dict of the batch, or a field
             of a named tuple or dataclass. An integer is a position in the batch's tuple or list.
+            Of the rules from `load_rules`, those that the batch lacks are skipped.
         collate_fn: Makes the batch, of tensors, numpy arrays or lists. By default, PyTorch's own.
 
     Raises:
@@ -47,39 +51,81 @@ class _GuardedCollate:
     def __call__(self, samples: Any) -> Any:
         batch = self._collate_fn(samples)
         if guards_enabled():
-            _check_batch(batch, self._rules)
+            check_batch(batch, self._rules)
         return batch
 
 
-def _check_batch(batch: Any, rules: Dict[RuleKey, IdRule]) -> None:
-    def is_leaf(node: Any) -> bool:  # Rows of a plain list stay together, so that positions count them.
-        return _is_packed(node) or (_is_flat_list(node) if node is batch else not _has_fields(node))
+def guard_batches(batches: Iterable[Batch], rules: Rules) -> Iterable[Batch]:
+    """Returns the same batches, and raises BadIdError when it comes to one with a bad id.
 
-    nested.map_features(batch, rules, lambda key, ids: _checked(key, ids, rules[key]), is_leaf)
+        for batch in guard_batches(loader, {"input_ids": 30522}): ...
+        for batch in guard_batches(grain_dataset, load_rules("out/")): ...
 
+    It checks on the host, so it serves JAX, which raises nothing on a bad id, and any other framework.
+    The result has the length of `batches`, and can be iterated again, if `batches` has and can.
+    It passes on a loader's plain attributes, and the methods that set its epoch or save its place.
 
-def _checked(key: RuleKey, ids: Any, rule: IdRule) -> Any:
-    bad = first_bad_id(ids.data if _is_packed(ids) else ids, label(key), rule.vocab_size, rule.allow)
-    if bad is None:
-        return ids
-    if bad.value == -100:
-        advice = f"If the loss ignores it, use IdRule({rule.vocab_size}, allow=(-100,)). No table can look it up."
-    elif bad.value < 0:
-        advice = "Check whether the dataset or the collate function uses it for padding or for an unknown value."
-    else:
-        advice = "Check that the data was encoded with this vocabulary or set of classes."
-    raise BadIdError(f"{PREFIX}{describe_bad_id(key, bad.position, bad.value, rule)}\n{advice}")
+    Args:
+        batches: Any iterable. A batch holds arrays, tensors or lists, in dicts, tuples and dataclasses.
+        rules: As for `guard_collate`.
 
-
-def _has_fields(node: Any) -> bool:
-    if nested.fields_of(node) is not None:
-        return True
-    return isinstance(node, (tuple, list)) and not _is_flat_list(node) and any(map(_has_fields, node))
-
-
-def _is_flat_list(node: Any) -> bool:
-    return isinstance(node, list) and set(map(type, node)) == {int}
+    Raises:
+        ValueError: When a batch is read: a rule names a feature that is not there.
+        TypeError: When a batch is read: a feature with a rule does not hold integers.
+    """
+    id_rules = as_rules(rules)
+    if isinstance(batches, Mapping) or not any(hasattr(type(batches), name) for name in ("__iter__", "__getitem__")):
+        raise TypeError(f"{PREFIX}guard_batches takes an iterable of batches, not {type(batches).__name__}.")
+    if not guards_enabled():
+        return batches
+    if isinstance(batches, Iterator):
+        return (_SizedIterator if isinstance(batches, Sized) else _GuardedIterator)(batches, id_rules)
+    return (_SizedBatches if isinstance(batches, Sized) else _GuardedBatches)(batches, id_rules)
 
 
-def _is_packed(node: Any) -> bool:
-    return type(node).__name__ == "PackedSequence"  # Its fields other than `data` are lengths and orderings.
+class _GuardedBatches:
+    __module__ = pickled.__name__
+
+    def __init__(self, source: Any, rules: Dict[RuleKey, IdRule]) -> None:
+        self._source = source
+        self._rules = rules
+        self._count = 0
+
+    def __iter__(self) -> Iterator[Any]:
+        return _GuardedIterator(iter(self._source), self._rules)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        value = getattr(self._source, name)
+        if inspect.ismethod(value) and name not in _LOADER_METHODS:  # Such as `map`, whose result has no guard.
+            raise AttributeError(f"{PREFIX}guarded batches have no {name}(). Call it first, and guard its result.")
+        return value
+
+
+class _GuardedIterator(_GuardedBatches):
+    """Unlike a generator, it can go on after a bad batch."""
+
+    __module__ = pickled.__name__
+
+    def __iter__(self) -> Iterator[Any]:
+        again = iter(self._source)  # Some loaders are their own iterator, and start again here.
+        return self if again is self._source else _GuardedIterator(again, self._rules)
+
+    def __next__(self) -> Any:
+        batch = next(self._source)
+        self._count += 1
+        if guards_enabled():
+            check_batch(batch, self._rules, f" It is in batch {self._count - 1}, counting from 0.")
+        return batch
+
+
+class _SizedBatches(_GuardedBatches):
+    __module__ = pickled.__name__
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+
+class _SizedIterator(_GuardedIterator, _SizedBatches):
+    __module__ = pickled.__name__

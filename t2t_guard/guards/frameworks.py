@@ -25,10 +25,20 @@ def require(package: str, user: str) -> Any:
     raise ImportError(f"{PREFIX}{user} needs {package}. Install it with: {_INSTALL[package]}", name=package)
 
 
+def require_torch(user: str) -> None:
+    version = require("torch", user).__version__
+    if version.startswith(("1.", "2.0.")):
+        raise ImportError(f"{PREFIX}{user} needs PyTorch 2.1 or later, not {version}. guard_collate does not.")
+
+
+def is_keras_own(layer_class: type) -> bool:
+    return layer_class.__module__.startswith(_KERAS_PACKAGES)
+
+
 def keras_base(instance: object, name: str) -> Any:
     """Keras's own class of that name among the bases of `instance`, or None."""
     for base in type(instance).__mro__:
-        if base.__name__ == name and base.__module__.startswith(_KERAS_PACKAGES):
+        if base.__name__ == name and is_keras_own(base):
             return base
     return None
 

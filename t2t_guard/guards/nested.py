@@ -59,11 +59,13 @@ def map_features(
 
 
 def fields_of(node: Any) -> Optional[Mapping[Any, Any]]:
-    """The named parts of a dict, named tuple or dataclass."""
+    """The named parts of a dict, named tuple, dataclass or TorchRec KeyedJaggedTensor."""
     if isinstance(node, Mapping):
         return dict(node)
     if isinstance(node, tuple) and hasattr(node, "_fields"):
         return dict(zip(node._fields, node))
+    if type(node).__name__ == "KeyedJaggedTensor":
+        return dict(zip(node.keys(), node.values().split(node.length_per_key())))
     if dataclasses.is_dataclass(node):
         return {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
     return None

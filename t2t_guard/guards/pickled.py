@@ -5,12 +5,23 @@ from typing import Any
 
 _HOME_OF = {
     "CheckedForward": "torch.wrapping",
+    "EarlyLengthCheck": "torch.positions",
+    "FirstArgumentCheck": "torch.lookup",
+    "FixedPositionsCheck": "torch.positions",
+    "GuardedLoss": "torch.losses",
+    "LabelCheck": "torch.labels",
     "LengthCheck": "torch.positions",
     "LookupCheck": "torch.lookup",
+    "LossCheck": "torch.losses",
+    "_GuardedBatches": "batches",
     "_GuardedCollate": "batches",
+    "_GuardedIterator": "batches",
     "_GuardedSampler": "graphs.dgl",
     "_ModelGuard": "torch.embeddings",
     "_Replicator": "torch.wrapping",
+    "_SizedBatches": "batches",
+    "_SizedIterator": "batches",
+    "restore_checks": "torch.embeddings",
 }
 
 

@@ -38,3 +38,4 @@ def advice_for(role: str) -> str:
 
 
 NEGATIVE_ID_ADVICE = "No table has negative rows: pad with a real id, and keep -100 for labels."
+RESIZE_ADVICE = "If tokens were added to the tokenizer, call model.resize_token_embeddings(len(tokenizer))."

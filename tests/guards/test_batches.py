@@ -1,8 +1,9 @@
-"""guard_collate on numpy arrays and lists, which needs no framework."""
+"""guard_collate and guard_batches on numpy arrays and lists, which need no framework."""
 
 import collections
 import dataclasses
 import importlib.util
+import itertools
 import pickle
 
 import numpy as np
@@ -11,7 +12,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from t2t_guard import BadIdError, IdRule, check_node_ids, guard_collate, guard_sampler, token_guard
+from t2t_guard import (
+    BadIdError,
+    IdRule,
+    check_node_ids,
+    guard_batches,
+    guard_collate,
+    guard_loss,
+    guard_sampler,
+    token_guard,
+)
 from t2t_guard.rules import LoadedRules, describe_bad_id, is_bad
 
 Pair = collections.namedtuple("Pair", "ids mask")
@@ -140,6 +150,44 @@ def test_mistaken_arguments_are_refused_at_once():
         guard_collate({"ids": 10}, 32)
 
 
+@pytest.mark.parametrize(
+    "rules, batch, advice",
+    [
+        ({"labels": 3}, {"labels": np.array([1, 2, 3])}, "subtract 1 from every label"),
+        ({1: 3}, ([5], [1, 2, 3]), "subtract 1 from every label"),
+        ({"labels": 3}, {"labels": np.array([0, 2, 3])}, "Check that the data was encoded"),
+        ({"labels": 50257}, {"labels": np.array([5, 50257])}, "Check that the data was encoded"),
+        ({"ids": 10}, {"ids": np.array([1, -1]).astype("uint32")}, "-1 stored as uint32"),
+        ({"ids": 3}, {"ids": [[700], [], [800, 900]]}, "only 3 distinct ids"),
+    ],
+)
+def test_last_sentence_gives_the_likely_cause(rules, batch, advice):
+    with pytest.raises(BadIdError, match=f"\n.*{advice}"):
+        check(rules, batch)
+
+
+def test_guarded_list_keeps_its_length_and_yields_the_same_objects_each_time():
+    batches = [{"ids": np.array([9])}, {"ids": np.array([0])}]
+    guarded = guard_batches(batches, {"ids": 10})
+    assert len(guarded) == len(pickle.loads(pickle.dumps(guarded))) == 2
+    assert [*map(id, guarded), *map(id, guarded)] == [*map(id, batches)] * 2
+
+
+def test_guarded_generator_is_read_lazily_has_no_length_and_goes_on_after_a_bad_batch():
+    guarded = guard_batches(({"ids": [number]} for number in itertools.cycle([9, 10])), {"ids": 10})
+    assert not hasattr(guarded, "__len__")
+    assert next(guarded) == {"ids": [9]}
+    with pytest.raises(BadIdError, match=r"= 10 is not in \[0, 10\)\. It is in batch 1, counting from 0"):
+        next(guarded)
+    assert next(iter(guarded)) == {"ids": [9]}
+
+
+@pytest.mark.parametrize("batches", [{"ids": [1]}, 5, len])
+def test_one_batch_or_a_function_is_not_taken_for_batches(batches):
+    with pytest.raises(TypeError, match="takes an iterable of batches"):
+        guard_batches(batches, {"ids": 10})
+
+
 def test_guard_pickles():
     collate = pickle.loads(pickle.dumps(guard_collate({0: IdRule(3, source="classes.txt")}, np.stack)))
     with pytest.raises(BadIdError, match=r"\(classes.txt\)"):
@@ -150,12 +198,14 @@ def test_switch_turns_the_guard_off(monkeypatch):
     earlier = guard_collate({0: 1}, as_given)
     monkeypatch.setenv("T2T_GUARD", "off")
     assert earlier([5]) == check({0: 1}, [5]) == [5]
+    assert list(guard_batches([[5]], {0: 1})) == [[5]]
 
 
 @pytest.mark.parametrize(
     "package, call",
     [
         ("torch", lambda: guard_collate({"ids": 10})),
+        ("torch", lambda: guard_loss(len)),
         ("tensorflow", lambda: token_guard({"ids": 10})),
         ("dgl", lambda: guard_sampler(None)),
         ("dgl", lambda: check_node_ids(None, [0])),

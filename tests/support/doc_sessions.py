@@ -1,8 +1,9 @@
-"""Runs the `pycon` examples of a page under docs/."""
+"""Runs the `pycon` examples of a page under docs/, and the lines that messages suggest."""
 
 import doctest
 import re
 
+import t2t_guard
 from tests.support.shared import REPOSITORY
 
 
@@ -14,3 +15,10 @@ def assert_page_runs_as_shown(name):
     result = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS).run(examples, out=report.append)
     assert result.attempted > 0
     assert result.failed == 0, "".join(report)
+
+
+def run_last_line(error, **variables):
+    """Returns the variables as the line leaves them."""
+    variables["t2t_guard"] = t2t_guard
+    exec(str(error).splitlines()[-1], variables)
+    return variables

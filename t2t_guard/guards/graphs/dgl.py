@@ -4,34 +4,18 @@ import re
 import warnings
 from typing import Any, Mapping
 
-from t2t_guard.errors import BadIdError
 from t2t_guard.guards import pickled
-from t2t_guard.guards.arrays import first_bad_id, is_torch_tensor
+from t2t_guard.guards.arrays import is_torch_tensor
 from t2t_guard.guards.frameworks import require
-from t2t_guard.rules import PREFIX, describe_range, describe_value, guards_enabled
+from t2t_guard.guards.graphs.ranges import check_range
+from t2t_guard.rules import PREFIX, guards_enabled
 
+_IF_NEGATIVE = "Filter out padding first: random_walk, for one, pads its traces with -1."
 _PINNED_MEMORY_FIXED_IN = (1, 0)
 
 
-def check_node_ids(graph: Any, ids: Any) -> Any:
-    """Returns `ids` unchanged if every one is a node of `graph`. Duplicates are fine.
-
-        check_node_ids(graph, torch.tensor([0, 2, 2]))
-        check_node_ids(graph, {"user": users, "item": items})
-
-    Args:
-        graph: A DGL graph.
-        ids: A tensor, numpy array or list; or, as a graph with several node types needs, a dict of them.
-
-    Raises:
-        BadIdError: An id is negative, or not below the number of nodes of its type.
-        TypeError: The ids are not integers, or a tensor's dtype is not the graph's.
-        ValueError: A node type is unknown, or is needed and not given.
-    """
-    require("dgl", "check_node_ids")
-    if guards_enabled():
-        _check_seeds(graph, ids, "node")
-    return ids
+def check_node_ids(graph: Any, ids: Any) -> None:
+    _check_seeds(graph, ids, "node")
 
 
 def guard_sampler(sampler: Any) -> Any:
@@ -80,7 +64,7 @@ class _GuardedSampler:
             _check_seeds(graph, seeds, "edge")
         elif isinstance(self._sampler, dgl.dataloading.ClusterGCNSampler):
             count = len(self._sampler.partition_offset) - 1
-            _check_range(seeds, count, "seeds", f"the sampler has {count} partitions", "partition")
+            check_range(seeds, count, "seeds", f"the sampler has {count} partitions", "partition", _IF_NEGATIVE)
         else:
             check_node_ids(graph, seeds)
 
@@ -95,7 +79,7 @@ class _GuardedSampler:
 
 def _check_seeds(graph: Any, seeds: Any, noun: str) -> None:
     if not hasattr(graph, "ntypes"):
-        raise TypeError(f"{PREFIX}expected a DGL graph, not {type(graph).__name__}.")
+        raise TypeError(f"{PREFIX}expected a graph of DGL or PyG, not {type(graph).__name__}.")
     types, count_of = (graph.ntypes, graph.num_nodes) if noun == "node" else (graph.canonical_etypes, graph.num_edges)
     keyed = isinstance(seeds, Mapping)
     if not keyed and len(types) != 1:
@@ -106,24 +90,13 @@ def _check_seeds(graph: Any, seeds: Any, noun: str) -> None:
         name = f"seeds[{kind!r}]" if keyed else "seeds"
         count = count_of(kind)
         # Range first: the cast that the dtype error suggests would wrap an id that is too large.
-        _check_range(ids, count, name, f"the graph has {count} {noun}s of type {kind!r}", noun)
+        check_range(ids, count, name, f"the graph has {count} {noun}s of type {kind!r}", noun, _IF_NEGATIVE)
         if is_torch_tensor(ids) and ids.dtype != graph.idtype:  # DGL converts lists and arrays itself.
             raise TypeError(
                 f"{PREFIX}{name} is {ids.dtype}, but the graph's ids are {graph.idtype}. "
                 f"Cast with {name}.to({graph.idtype})."
             )
     _warn_of_pinned_memory(graph, require("dgl", "check_node_ids").__version__)
-
-
-def _check_range(ids: Any, count: int, name: str, source: str, noun: str) -> None:
-    bad = first_bad_id(ids, name, count)
-    if bad is None:
-        return
-    if bad.value < 0:
-        advice = "Filter out padding first: random_walk, for one, pads its traces with -1."
-    else:
-        advice = f"Ids count from 0 in each graph and each {noun} type. Map yours to this graph's."
-    raise BadIdError(f"{PREFIX}{describe_value(name, *bad)} {describe_range(count, source=source)}.\n{advice}")
 
 
 def _warn_of_pinned_memory(graph: Any, dgl_version: str) -> None:
@@ -135,5 +108,5 @@ def _warn_of_pinned_memory(graph: Any, dgl_version: str) -> None:
             "an illegal memory access. Move the graph to the GPU and pass use_uva=False, or upgrade "
             "to DGL 1.0.",
             RuntimeWarning,
-            stacklevel=4,
+            stacklevel=5,
         )

@@ -4,13 +4,13 @@ from typing import Any, Sequence
 
 import tensorflow.compat.v1 as tf
 
-from t2t_guard.guards import table_roles
+from t2t_guard.guards import alternatives, table_roles
 from t2t_guard.guards.tensorflow import asserts
 from t2t_guard.rules import PREFIX, IdRule
 
 XLA_REFUSAL = (
     f"{PREFIX}asserts never fire in code that XLA compiles, so guard_embeddings would check nothing. "
-    "Put token_guard in the input pipeline instead, or compile with jit_compile=False."
+    f"Compile with jit_compile=False, or keep XLA. {alternatives.FOR_XLA}"
 )
 
 
@@ -37,6 +37,15 @@ def guard_built_lookups(tables: Sequence[Any]) -> None:
             lookup._add_control_input(_assert_in_table(table, lookup.inputs[1]).op)
 
 
+def path_of(layer: Any) -> str:
+    return getattr(layer, "path", None) or layer.name
+
+
+def rows_of(table: Any) -> int:
+    weight = vars(table).get("embeddings")  # tf.keras lets it be replaced. Keras 3 computes it.
+    return int(table.input_dim if weight is None else weight.shape[0])
+
+
 def _built_lookups(table: Any) -> list:
     handle: Any = getattr(vars(table).get("embeddings"), "handle", None)
     if not hasattr(handle, "op"):  # Not built, or built eagerly.
@@ -47,10 +56,8 @@ def _built_lookups(table: Any) -> list:
 def _assert_in_table(table: Any, inputs: Any) -> Any:
     # Keras takes ids of any dtype, floats by default. It casts them to 32 bits, which can wrap a bad one.
     ids = inputs if getattr(getattr(inputs, "dtype", None), "is_integer", False) else tf.cast(inputs, tf.int64)
-    weight = vars(table).get("embeddings")  # tf.keras lets it be replaced. Keras 3 computes it.
-    rows = int(table.input_dim if weight is None else weight.shape[0])
+    rows = rows_of(table)
     role = table_roles.role_of(table.name, type(table).__name__)
     rule = IdRule(rows, source=table_roles.describe_table(role, rows))
-    name = getattr(table, "path", None) or table.name
     advice = f"If it is padding, pad with 0. Otherwise: {table_roles.advice_for(role)}"
-    return asserts.assert_valid([asserts.Watched(f"{name} input", ids, rule)], advice)
+    return asserts.assert_valid([asserts.Watched(f"{path_of(table)} input", ids, rule, advice)])

@@ -6,14 +6,18 @@ sees the ids that a subclass really looks up, and it leaves nothing on a layer t
 
 import functools
 import inspect
+import itertools
 import warnings
 import weakref
-from typing import Any, Iterable
+from typing import Any, Dict, Iterable, Optional, Set
 
-from t2t_guard.guards.frameworks import keras_base
+from t2t_guard.guards.frameworks import is_keras_own, keras_base
 from t2t_guard.guards.handle import GuardHandle
 from t2t_guard.guards.keras import asserts
 from t2t_guard.rules import PREFIX, guards_enabled
+
+_LOOKUPS = {"gather", "take", "embedding_lookup"}
+_OWN_WEIGHTS = ("_trainable_variables", "_non_trainable_variables", "_trainable_weights", "_non_trainable_weights")
 
 _handles_by_model: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
 
@@ -30,10 +34,15 @@ def guard(model: Any) -> GuardHandle:
     asserts.guard_built_lookups([table for table in tables if not _is_guarded(table)])
     for table in tables:
         _patch(keras_base(table, "Embedding"))
-        _warn_if_lookup_is_its_own(table)
+    for layer in _layers(model):
+        reason = _why_unchecked(layer)
+        if reason:
+            warnings.warn(
+                f"{PREFIX}{layer.name} is not checked: {reason}. Put token_guard in the input pipeline.", stacklevel=3
+            )
     _handles_by_model[model] = _handles_by_model.get(model, 0) + 1
     _forget_traces(model)
-    return GuardHandle(functools.partial(_release, model))
+    return GuardHandle(functools.partial(_release, model), functools.partial(_tables, model))
 
 
 def _release(model: Any) -> None:
@@ -97,13 +106,33 @@ def _checked(table: Any, inputs: Any) -> Any:
     return asserts.guard_inputs(table, inputs)
 
 
-def _warn_if_lookup_is_its_own(table: Any) -> None:
-    bases = type(table).__mro__
-    for subclass in bases[: bases.index(keras_base(table, "Embedding"))]:
-        code = getattr(inspect.unwrap(vars(subclass).get("call", object)), "__code__", None)
-        if code is not None and "call" not in code.co_names:
-            warnings.warn(
-                f"{PREFIX}{table.name} is not checked: {subclass.__name__}.call does not use Embedding.call. "
-                "Put token_guard in the input pipeline.",
-                stacklevel=4,
-            )
+def _tables(model: Any) -> Dict[str, int]:
+    layers = [layer for layer in _layers(model) if keras_base(layer, "Embedding") and not _why_unchecked(layer)]
+    tables: Dict[str, int] = {}
+    for layer in layers:
+        path = asserts.path_of(layer)
+        tables[f"{path} ({len(tables)})" if path in tables else path] = asserts.rows_of(layer)  # Names can repeat.
+    return tables
+
+
+def _why_unchecked(layer: Any) -> Optional[str]:
+    """The reason, for a layer that seems to look up ids where the guard cannot see them."""
+    is_table = keras_base(layer, "Embedding") is not None
+    for own_class in itertools.takewhile(lambda base: base is not keras_base(layer, "Embedding"), type(layer).__mro__):
+        names = _names_in(own_class, "call")
+        if is_table and "call" in vars(own_class) and "call" not in names:
+            return f"{own_class.__name__}.call does not use Embedding.call"
+        if not is_table and not is_keras_own(own_class) and names & _LOOKUPS and _has_own_weight(layer):
+            return f"{own_class.__name__}.call seems to gather from a weight of its own"
+    return None
+
+
+def _has_own_weight(layer: Any) -> bool:
+    builds_one = any("add_weight" in _names_in(base, "build") for base in type(layer).__mro__)
+    return builds_one or any(getattr(layer, name, None) for name in _OWN_WEIGHTS)
+
+
+def _names_in(layer_class: type, method: str) -> Set[str]:
+    """The attributes and globals that a method of that very class uses."""
+    code = getattr(inspect.unwrap(vars(layer_class).get(method, object)), "__code__", None)
+    return set() if code is None else set(code.co_names)

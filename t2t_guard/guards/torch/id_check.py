@@ -1,56 +1,109 @@
-"""Checks one tensor of ids against a table's rows, eagerly and inside compiled graphs."""
+"""Checks one tensor of ids or labels, eagerly and inside compiled graphs."""
 
 import warnings
-from typing import Any
+from typing import Any, List, Set
 
 import torch
 
 from t2t_guard.errors import BadIdError
 from t2t_guard.guards import table_roles
+from t2t_guard.guards.advice import holds_classes, likely_cause
 from t2t_guard.guards.arrays import first_bad_id
+from t2t_guard.guards.torch import compiling
 from t2t_guard.rules import PREFIX, describe_range, describe_value, guards_enabled
 
-_compiler = getattr(torch, "compiler", None)
-is_compiling = getattr(_compiler, "is_compiling", lambda: False)
-_is_exporting = getattr(_compiler, "is_exporting", lambda: False)
+CLASSES, TOKENS = "classes", "tokens"
+
+_warned_of_no_labels: Set[str] = set()
 
 
 def checked(ids: Any, rows: int, name: str, role: str, advice: str) -> Any:
     """Returns the ids to look up. `advice` is for an id that is too large."""
-    if is_exporting():
-        if not is_compiling() or not torch.compiler.is_dynamo_compiling():
-            warnings.warn(f"{PREFIX}a traced or exported graph does not check {name}.", stacklevel=2)
+    if _is_left_unchecked(name):
         return ids
-    if is_compiling():
+    if compiling.is_compiling():
         return torch.ops.t2t_guard.checked_ids(ids, rows, name, role, advice)
-    _check(ids, rows, name, role, advice)
+    _check_ids(ids, rows, name, role, advice)
     return ids
 
 
-def is_exporting() -> bool:
-    """Whether the graph being recorded is meant to run elsewhere, where our operator does not exist."""
-    return _is_exporting() or torch.jit.is_tracing()
+def checked_labels(labels: Any, classes: int, ignored: int, name: str, kind: str, advice: str) -> Any:
+    """Returns the labels to give the loss. `kind` is CLASSES or TOKENS, and `advice` is for a label too large."""
+    if _is_left_unchecked(name):
+        return labels
+    if compiling.is_compiling():
+        return torch.ops.t2t_guard.checked_labels(labels, classes, ignored, name, kind, advice)
+    _check_labels(labels, classes, ignored, name, kind, advice)
+    return labels
 
 
-def _check(ids: Any, rows: int, name: str, role: str, advice: str) -> None:
-    if guards_enabled():
-        with torch._C._DisableFuncTorch():  # Or torch.func would wrap our own results, which we must read.
-            _check_stored(_stored(ids), rows, name, role, advice)
+@compiling.while_tracing
+def _is_left_unchecked(name: str) -> bool:
+    exporting = compiling.is_exporting()
+    if exporting:
+        warnings.warn(f"{PREFIX}a traced or exported graph does not check {name}.", stacklevel=2)
+    return exporting
 
 
-def _check_stored(ids: Any, rows: int, name: str, role: str, advice: str) -> None:
-    values = ids.values() if ids.is_nested else ids
-    if not values.numel() or values.untyped_storage().device.type == "meta":  # Fake tensors are, too.
+def _check_ids(ids: Any, rows: int, name: str, role: str, advice: str) -> None:
+    if not guards_enabled():
         return
-    low, high = torch.stack(torch.aminmax(values)).tolist()  # The only wait for the device.
-    if low >= 0 and high < rows:
-        return
-    bad = first_bad_id(ids, name, rows)
+    with torch._C._DisableFuncTorch():  # Or torch.func would wrap our own results, which we must read.
+        ids = _stored(ids)
+        values = ids.values() if ids.is_nested else ids
+        if not _has_values(values):
+            return
+        low, high = _read(*torch.aminmax(values))
+        if low >= 0 and high < rows:
+            return
+        bad = first_bad_id(ids, name, rows)
+        cause = likely_cause(ids, rows)
     assert bad is not None
     found = describe_value(f"{name} input", *bad)
     valid_range = describe_range(rows, source=table_roles.describe_table(role, rows))
-    next_step = table_roles.NEGATIVE_ID_ADVICE if bad.value < 0 else f"These ids need {high + 1} rows. {advice}"
-    raise BadIdError(f"{PREFIX}{found} {valid_range}.\n{next_step}")
+    advice = table_roles.NEGATIVE_ID_ADVICE if bad.value < 0 else f"These ids need {high + 1} rows. {advice}"
+    raise BadIdError(f"{PREFIX}{found} {valid_range}.\n{cause or advice}")
+
+
+def _check_labels(labels: Any, classes: int, ignored: int, name: str, kind: str, advice: str) -> None:
+    if not guards_enabled():
+        return
+    with torch._C._DisableFuncTorch():
+        labels = _stored(labels).long()
+        if not _has_values(labels):
+            return
+        is_ignored = labels == ignored
+        low, high, all_ignored = _read(*torch.aminmax(labels.masked_fill(is_ignored, 0)), is_ignored.all())
+        if all_ignored:
+            _warn_of_no_labels(name, ignored)
+        if low >= 0 and high < classes:
+            return
+        bad = first_bad_id(labels, name, classes, (ignored,))
+        cause = likely_cause(labels, classes, (ignored,), kind == CLASSES and holds_classes("labels", classes))
+    assert bad is not None
+    valid_range = describe_range(classes, (ignored,), f"the model predicts {classes} {kind}")
+    if bad.value < 0:
+        advice = f"The loss ignores only {ignored}: give that value to padding and to examples with no label."
+    raise BadIdError(f"{PREFIX}{describe_value(name, *bad)} {valid_range}.\n{cause or advice}")
+
+
+def _warn_of_no_labels(name: str, ignored: int) -> None:
+    if name not in _warned_of_no_labels:
+        _warned_of_no_labels.add(name)
+        warnings.warn(
+            f"{PREFIX}{name} holds only the ignored {ignored} in this batch, so there is nothing to learn from it, "
+            "and a mean loss is NaN. Check that truncation or masking leaves some labels. This is said only once.",
+            stacklevel=2,
+        )
+
+
+def _has_values(tensor: Any) -> bool:
+    return tensor.numel() > 0 and tensor.untyped_storage().device.type != "meta"  # Fake tensors are on meta, too.
+
+
+def _read(*scalars: Any) -> List[int]:
+    """The only wait for the device."""
+    return torch.stack(scalars).tolist()
 
 
 def _stored(ids: Any) -> Any:
@@ -60,17 +113,24 @@ def _stored(ids: Any) -> Any:
     return ids.to_local() if hasattr(ids, "to_local") else ids
 
 
-def _checked_copy(ids: Any, rows: int, name: str, role: str, advice: str) -> Any:
-    _check(ids, rows, name, role, advice)
-    return ids.clone()
+def _define_operator(name: str, arguments: str, check: Any) -> None:
+    """To the compiler a check is one opaque operator, so the graph does not break.
+
+    The model reads its result, so it can be neither dropped nor moved. CUDA graphs would replay it without running it.
+    """
+
+    def checked_copy(ids: Any, *details: Any) -> Any:
+        check(ids, *details)
+        return ids.clone()
+
+    tags = {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
+    _LIBRARY.define(f"{name}({arguments}) -> Tensor", **tags)
+    _LIBRARY.impl(name, checked_copy, "CompositeExplicitAutograd")
+    _LIBRARY.impl(name, lambda ids, *_: torch.empty_like(ids), "Meta")
 
 
-# To the compiler the check is one opaque operator, so the graph does not break. The lookup reads its
-# result, so it can be neither dropped nor moved. CUDA graphs would replay it without running it.
 _LIBRARY = torch.library.Library("t2t_guard", "DEF")
-_LIBRARY.define(
-    "checked_ids(Tensor ids, SymInt rows, str name, str role, str advice) -> Tensor",
-    **({"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}),
+_define_operator("checked_ids", "Tensor ids, SymInt rows, str name, str role, str advice", _check_ids)
+_define_operator(
+    "checked_labels", "Tensor labels, SymInt classes, int ignored, str name, str kind, str advice", _check_labels
 )
-_LIBRARY.impl("checked_ids", _checked_copy, "CompositeExplicitAutograd")
-_LIBRARY.impl("checked_ids", lambda ids, *_: torch.empty_like(ids), "Meta")

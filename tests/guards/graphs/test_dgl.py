@@ -159,7 +159,7 @@ def test_settings_reach_the_sampler_through_its_guard():
 def test_mistaken_arguments_are_named(graph):
     with pytest.raises(TypeError, match="takes a sampler"):
         guard_sampler(samplers.NeighborSampler)
-    with pytest.raises(TypeError, match="expected a DGL graph, not Tensor"):
+    with pytest.raises(TypeError, match="expected a graph of DGL or PyG, not Tensor"):
         check_node_ids(torch.tensor([0]), graph)
 
 

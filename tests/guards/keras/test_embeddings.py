@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from t2t_guard import guard_embeddings
-from tests.support.doc_sessions import assert_page_runs_as_shown
+from tests.support.doc_sessions import assert_page_runs_as_shown, run_last_line
 from tests.support.installed import import_or_skip
 
 tf = import_or_skip("tensorflow")
@@ -133,7 +133,35 @@ def test_subclass_with_its_own_lookup_is_said_to_be_unchecked():
             return tf.gather(self.embeddings, inputs)
 
     with pytest.warns(UserWarning, match=r"own is not checked: Gathering\.call"):
-        guard_embeddings(Gathering(10, 4, name="own"))
+        assert guard_embeddings(Gathering(10, 4, name="own")).tables == {}
+
+
+def test_layer_that_gathers_from_its_own_weight_is_said_to_be_unchecked():
+    class Gathering(layers.Layer):
+        def build(self, shape):
+            self.table = self.add_weight(name="table", shape=(10, 4))
+
+        def call(self, inputs):
+            return tf.gather(self.table, inputs)
+
+    model = Classifier()
+    model.tags = Gathering(name="tags")
+    with pytest.warns(UserWarning, match=r"tags is not checked: Gathering\.call seems to gather"):
+        assert guard_embeddings(model).tables == {"words": 10}
+
+
+@pytest.mark.filterwarnings("error:t2t_guard")
+def test_handle_lists_the_tables_that_are_guarded_now():
+    model = Classifier()
+    with guard_embeddings(model) as handle:
+        model.tags = Shifted(3, 4, name="tags")
+        assert handle.tables == {"words": 10, "tags": 3}
+    assert handle.tables == {}
+
+
+def test_bad_cast_is_named_in_place_of_a_larger_table():
+    with raises_on(r"rows\)\. The data has 4294967295 \(-1 stored as uint32\)\. (?!.*Enlarge)"):
+        look_up(guarded(layers.Embedding(10, 4)), np.array([[2**32 - 1]]))
 
 
 def test_position_table_says_to_truncate():
@@ -217,16 +245,32 @@ def test_model_compiled_for_xla_is_refused_before_or_after_the_guard():
     earlier, later = sequential(), guarded(sequential())
     for model in (earlier, later):
         model.compile(optimizer="sgd", loss="mse", jit_compile=True)
-    with pytest.raises(ValueError, match=r"XLA.*token_guard"):
+    with pytest.raises(ValueError, match=r"(?s)XLA.*token_guard"):
         guard_embeddings(earlier)
-    with pytest.raises(ValueError, match=r"XLA.*token_guard"):
+    with pytest.raises(ValueError, match=r"(?s)XLA.*token_guard"):
         later.fit(GOOD, TARGETS, verbose=0)
+
+
+@needs_tf2
+def test_line_that_the_refusal_of_xla_gives_does_stop_a_bad_id():
+    model = sequential()
+    model.compile(optimizer="sgd", loss="mse", jit_compile=True)
+    with pytest.raises(ValueError, match="XLA") as refusal:
+        guard_embeddings(model)
+
+    def fit(ids):
+        dataset = tf.data.Dataset.from_tensors((ids, TARGETS))
+        model.fit(run_last_line(refusal.value, dataset=dataset, vocab_size=10)["dataset"], verbose=0)
+
+    fit(GOOD)
+    with raises_on(r"\[1,1\] = -1 is not in"):
+        fit(BAD)
 
 
 def test_guarded_layer_inside_an_xla_function_is_refused():
     table = guarded(layers.Embedding(10, 4))
     table.build((None, 3))
-    with pytest.raises(ValueError, match=r"XLA.*token_guard"):
+    with pytest.raises(ValueError, match=r"(?s)XLA.*token_guard"):
         if IS_TF1:
             tf.xla.experimental.compile(table, [tf.constant(GOOD)])
         else:

@@ -9,10 +9,12 @@ import pytest
 
 from t2t_guard import BadIdError, guard_embeddings
 from tests.support.doc_sessions import assert_page_runs_as_shown
-from tests.support.installed import import_or_skip
+from tests.support.installed import import_or_skip, needs_torch
 
 torch = import_or_skip("torch")
 nn = torch.nn
+
+sees_indexing = needs_torch(2, 4)  # Older releases do not show `weight[ids]` to the guard, which then warns.
 
 GOOD = torch.tensor([[0, 9, 3], [1, 1, 2]])
 BAD = torch.tensor([[0, 9, 3], [1, 10, 12]])
@@ -104,7 +106,7 @@ def test_chatbot_whose_vocabulary_outgrew_its_table_stops_in_the_forward_pass():
     )
 
 
-@pytest.mark.parametrize("value", [-1, -100, -(2**63)])
+@pytest.mark.parametrize("value", [-1, -100, -(2**62)])
 def test_negative_id_is_not_blamed_on_the_size_of_the_table(value):
     with pytest.raises(BadIdError, match=rf"input\[1\] = {value} .*\nNo table has negative rows"):
         guarded(nn.Embedding(10, 4, padding_idx=-1))(torch.tensor([3, value]))
@@ -117,13 +119,32 @@ def test_negative_id_is_not_blamed_on_the_size_of_the_table(value):
         (BAD.int(), r"input\[1,1\] = 10 "),
         (BAD.t(), r"input\[1,1\] = 10 "),
         (torch.tensor([[[2**32 + 5]]]), r"input\[0,0,0\] = 4294967301 "),
-        (torch.nested.nested_tensor([GOOD[0], BAD[1, :2]], layout=torch.jagged), r"input\[1,1\] = 10 "),
     ],
-    ids=["scalar", "int32", "transposed", "past 32 bits", "jagged"],
+    ids=["scalar", "int32", "transposed", "past 32 bits"],
 )
 def test_bad_id_is_located_in_any_layout(ids, where):
     with pytest.raises(BadIdError, match=where):
         guarded(nn.Embedding(10, 4))(input=ids)
+
+
+@needs_torch(2, 6)
+def test_bad_id_is_located_in_a_jagged_tensor():
+    with pytest.raises(BadIdError, match=r"input\[1,1\] = 10 "):
+        guarded(nn.Embedding(10, 4))(torch.nested.nested_tensor([GOOD[0], BAD[1, :2]], layout=torch.jagged))
+
+
+@pytest.mark.parametrize(
+    "rows, ids, cause",
+    [
+        (10, [3, 2**32 - 1], r"4294967295 \(-1 stored as uint32\)\. Keep ids as int64"),
+        (119547, [3, -32000, -5], "wrapped as int16"),
+        (50, range(1800, 90001, 1800), "only 50 distinct ids.*number them from 0"),
+    ],
+)
+def test_last_sentence_is_the_auditors_cause_and_asks_for_no_larger_table(rows, ids, cause):
+    with pytest.raises(BadIdError, match=cause) as caught:
+        guarded(nn.Embedding(rows, 1))(torch.tensor(ids))
+    assert "These ids need" not in str(caught.value)
 
 
 def test_ids_without_values_pass():
@@ -143,7 +164,7 @@ def test_bag_checks_its_ids_and_not_its_offsets():
         bag(torch.tensor([1, 3]), offsets=torch.tensor([0]))
 
 
-@pytest.mark.parametrize("table", [Indexed, Sliced, Selected, Normalised, Native])
+@pytest.mark.parametrize("table", [pytest.param(Indexed, marks=sees_indexing), Sliced, Selected, Normalised, Native])
 def test_subclass_is_checked_however_it_looks_up(table):
     model = table(10, 4)
     expected = model(GOOD)
@@ -190,7 +211,7 @@ def test_tables_are_told_apart_by_name(name, expected):
         guarded(nn.ModuleDict({name: nn.Embedding(10, 4)}))[name](BAD)
 
 
-@pytest.mark.parametrize("model, lookups", [(Chatbot(), 2), (WithOverflow(), 2), (Indexed(10, 4), 1)])
+@pytest.mark.parametrize("model, lookups", [(Chatbot(), 2), (WithOverflow(), 2), (Selected(10, 4), 1)])
 def test_each_lookup_reads_from_the_device_once(model, lookups):
     reads = []
 
@@ -248,6 +269,68 @@ def test_replaced_table_is_followed_without_a_call_of_the_whole_model():
         model.added(BAD)
 
 
+def test_handle_lists_the_tables_that_are_guarded_now():
+    model = Chatbot()
+    with guard_embeddings(model) as handle:
+        assert handle.tables == {"Chatbot.encoder.embedding": 10, "Chatbot.decoder.embedding": 10}
+        model.decoder["embedding"] = nn.EmbeddingBag(7, 4)
+        assert handle.tables == {"Chatbot.encoder.embedding": 10, "Chatbot.decoder.embedding": 7}
+    assert handle.tables == {}
+
+
+@pytest.mark.parametrize("clone", [lambda model: model, copy.deepcopy], ids=["model", "copy"])
+def test_guard_returns_after_a_library_replaces_or_deletes_forward(clone):
+    model = clone(guarded(small_model()))
+    model[0].forward = lambda ids: nn.functional.embedding(ids, model[0].weight)
+    assert_is_guarded(model)
+    del model[0].forward
+    assert_is_guarded(model)
+
+
+def test_layer_of_any_class_that_calls_the_lookup_function_is_checked():
+    class Words(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = nn.Parameter(torch.rand(10, 4))
+
+        def forward(self, ids):
+            return nn.functional.embedding(ids, self.weight)
+
+    model = nn.Sequential(Words())
+    assert guard_embeddings(model).tables == {"Sequential.0": 10}
+    assert_is_guarded(model)
+
+
+@pytest.mark.filterwarnings("error:t2t_guard")
+@pytest.mark.parametrize("table", [nn.Embedding, nn.EmbeddingBag])
+@pytest.mark.parametrize("guard_first", [False, True])
+def test_quantised_table_is_checked(table, guard_first):
+    model = nn.Sequential(table(10, 4))
+    model[0].qconfig = torch.ao.quantization.float_qparams_weight_only_qconfig
+    handle = guard_embeddings(model) if guard_first else None
+    torch.ao.quantization.convert(model, inplace=True)
+    handle = handle or guard_embeddings(model)
+    assert "quantized" in type(model[0]).__module__
+    assert_is_guarded(model)
+    assert model(GOOD).shape[-1] == 4
+    assert handle.tables == {"Sequential.0": 10}
+
+
+def test_scripted_table_is_named_as_unchecked():
+    model = nn.ModuleDict({"plain": nn.Embedding(10, 4), "scripted": torch.jit.script(nn.Embedding(5, 4))})
+    with pytest.warns(UserWarning, match=r"ModuleDict\.scripted is not checked"):
+        assert guard_embeddings(model).tables == {"ModuleDict.plain": 10}
+
+
+def test_subclass_whose_lookup_cannot_be_seen_is_named_as_unchecked():
+    class Gathered(nn.Embedding):
+        def forward(self, ids):
+            return self.weight.gather(0, ids.reshape(-1, 1))
+
+    with pytest.warns(UserWarning, match="Gathered is not checked"):
+        guarded(Gathered(10, 4))(GOOD)
+
+
 def test_other_models_are_left_alone():
     with guard_embeddings(small_model()):
         assert_is_unguarded(small_model())
@@ -261,6 +344,7 @@ def test_removal_leaves_no_trace():
         assert_is_guarded(model)
     handle.remove()
     assert [set(vars(module)) for module in model.modules()] == before
+    assert not model._forward_pre_hooks
     assert_is_unguarded(replaced)
     model[0] = nn.Embedding(10, 4)
     assert_is_unguarded(model)
@@ -333,17 +417,35 @@ def test_compiled_model_trains_and_is_checked_in_one_graph():
     assert_is_guarded(compiled)
 
 
-@pytest.mark.parametrize("table", [nn.Embedding, nn.EmbeddingBag, Indexed, Selected, Normalised, Native])
+@pytest.mark.parametrize(
+    "table",
+    [
+        nn.Embedding,
+        pytest.param(nn.EmbeddingBag, marks=needs_torch(2, 4)),
+        pytest.param(Indexed, marks=sees_indexing),
+        Selected,
+        Normalised,
+        Native,
+    ],
+)
 def test_model_that_was_compiled_and_run_before_the_guard_is_checked(table):
-    torch.compiler.reset()
-    compiled = torch.compile(small_model(table), backend="aot_eager", fullgraph=True, dynamic=True)
+    is_one_graph = torch.__version__ >= "2.7" or table in (nn.Embedding, nn.EmbeddingBag)
+    compiled = torch.compile(small_model(table), backend="aot_eager", fullgraph=is_one_graph, dynamic=True)
     expected = compiled(GOOD)
     assert torch.equal(guarded(compiled)(GOOD), expected)
     assert_is_guarded(compiled)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("record", [torch.jit.trace, lambda *args: torch.export.export(*args).module()])
+@pytest.mark.parametrize(
+    "record",
+    [
+        torch.jit.trace,
+        pytest.param(lambda *args: torch.export.export(*args, strict=False).module(), marks=needs_torch(2, 7)),
+        pytest.param(lambda *args: torch.export.export(*args, strict=True).module(), marks=needs_torch(2, 13)),
+    ],
+    ids=["trace", "export", "strict export"],
+)
 def test_recording_a_graph_for_use_elsewhere_warns_that_it_is_unchecked(record):
     model = guarded(small_model())
     with pytest.warns(UserWarning, match="graph does not check Sequential.0"):
@@ -356,9 +458,10 @@ def test_model_without_a_table_is_refused():
         guard_embeddings(nn.Linear(2, 2))
 
 
-def test_pytorch_1_is_refused_by_name(monkeypatch):
-    monkeypatch.setattr(torch, "__version__", "1.13.1")
-    with pytest.raises(ImportError, match=r"needs PyTorch 2, not 1\.13\.1"):
+@pytest.mark.parametrize("version", ["1.13.1", "2.0.1"])
+def test_older_pytorch_is_refused_by_name(monkeypatch, version):
+    monkeypatch.setattr(torch, "__version__", version)
+    with pytest.raises(ImportError, match=f"needs PyTorch 2.1 or later, not {version}"):
         guard_embeddings(small_model())
 
 

@@ -28,8 +28,9 @@ def tokens(length):
 
 
 @pytest.fixture
-def tokenizer():
-    return transformers.BertTokenizer(vocab={word: index for index, word in enumerate(WORDS)})
+def tokenizer(tmp_path):
+    (tmp_path / "vocab.txt").write_text("\n".join(WORDS))
+    return transformers.BertTokenizer.from_pretrained(tmp_path)
 
 
 @pytest.fixture
@@ -75,9 +76,32 @@ def test_one_token_too_many_names_the_position_table_and_says_to_truncate(bert, 
         bert(**inputs)
 
 
+@pytest.mark.parametrize(
+    "family, options",
+    [
+        ("convbert", {"embedding_size": 8, "intermediate_size": 8}),
+        ("big_bird", {"attention_type": "original_full", "intermediate_size": 8}),
+        ("electra", {"intermediate_size": 8}),
+        ("albert", {"intermediate_size": 8}),
+        ("distilbert", {}),
+        ("gpt2", {}),
+        ("gptj", {"rotary_dim": 2}),
+        ("codegen", {"rotary_dim": 2, "hidden_size": 16, "num_attention_heads": 4}),
+    ],
+)
+def test_other_families_take_a_full_sequence_and_name_the_position_table_past_it(family, options):
+    config = transformers.AutoConfig.for_model(family, **{**SMALL, **options})
+    model = transformers.AutoModel.from_config(config).eval()
+    expected = model(tokens(8)).last_hidden_state
+    assert torch.equal(guarded(model)(tokens(8)).last_hidden_state, expected)
+    with pytest.raises(BadIdError, match=r"input\[0,8\] = 8 .*position table has 8 rows.*\n.*truncate"):
+        model(tokens(9))
+
+
 def test_sequence_passes_if_its_positions_fit(bert):
     assert bert(tokens(8)).last_hidden_state.shape == (1, 8, 8)
-    assert bert(tokens(12), position_ids=torch.arange(12)[None] % 8).last_hidden_state.shape == (1, 12, 8)
+    inputs = {"token_type_ids": tokens(12) * 0, "position_ids": torch.arange(12)[None] % 8}
+    assert bert(tokens(12), **inputs).last_hidden_state.shape == (1, 12, 8)
 
 
 def test_third_segment_names_the_token_type_table(bert):
@@ -89,13 +113,13 @@ def test_third_segment_names_the_token_type_table(bert):
 def test_roberta_counts_its_offset_and_not_its_padding(compiled):
     roberta = transformers.RobertaModel(transformers.RobertaConfig(intermediate_size=8, **SMALL)).eval()
     padded = torch.cat([tokens(6), torch.full((1, 5), roberta.config.pad_token_id)], 1)
-    expected = roberta.embeddings(padded)
+    expected = roberta.embeddings(padded, padded * 0)
     model = guarded(roberta).embeddings
     if compiled:
         model = torch.compile(model, backend="aot_eager", fullgraph=True)
-    torch.testing.assert_close(model(padded), expected)
+    torch.testing.assert_close(model(padded, padded * 0), expected)
     with pytest.raises(BadIdError, match=r"position_embeddings input\[0,6\] = 8 "):
-        model(tokens(7))
+        model(tokens(7), tokens(7) * 0)
 
 
 def test_position_table_that_is_handed_token_ids_is_judged_by_its_positions():
@@ -126,7 +150,9 @@ def test_compiled_bert_is_checked_in_one_graph(bert):
 
 def test_compiled_bert_names_the_position_table(bert):
     with pytest.raises(BadIdError, match="position table"):
-        torch.compile(bert.embeddings, backend="aot_eager", fullgraph=True)(tokens(9))
+        torch.compile(bert.embeddings, backend="aot_eager", fullgraph=True)(tokens(9), tokens(9) * 0)
+    with pytest.raises(BadIdError, match="position table"):
+        torch.compile(bert, backend="aot_eager")(tokens(9))
 
 
 @pytest.mark.parametrize("tensors", ["pt", "np", None])

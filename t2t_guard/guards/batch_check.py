@@ -1,0 +1,51 @@
+"""Checks one batch in host memory against rules."""
+
+from typing import Any, Dict
+
+from t2t_guard.errors import BadIdError
+from t2t_guard.guards import nested
+from t2t_guard.guards.advice import holds_classes, likely_cause
+from t2t_guard.guards.arrays import first_bad_id
+from t2t_guard.rules import IGNORE_INDEX, PREFIX, IdRule, RuleKey, describe_bad_id, label
+
+
+def check_batch(batch: Any, rules: Dict[RuleKey, IdRule], where: str = "") -> None:
+    """`where` is a sentence that says which batch this is."""
+
+    def is_leaf(node: Any) -> bool:  # Rows of a plain list stay together, so that positions count them.
+        return _is_packed(node) or (_is_flat_list(node) if node is batch else not _has_fields(node))
+
+    def check(key: RuleKey, feature: Any) -> Any:
+        ids, rule = feature.data if _is_packed(feature) else feature, rules[key]
+        bad = first_bad_id(ids, label(key), rule.vocab_size, rule.allow)
+        if bad is not None:
+            found = describe_bad_id(key, bad.position, bad.value, rule)
+            raise BadIdError(f"{PREFIX}{found}{where}\n{_advice(key, ids, bad.value, rule)}")
+        return feature
+
+    nested.map_features(batch, rules, check, is_leaf)
+
+
+def _advice(key: RuleKey, ids: Any, value: int, rule: IdRule) -> str:
+    cause = likely_cause(ids, rule.vocab_size, rule.allow, holds_classes(key, rule.vocab_size))
+    if cause is not None:
+        return cause
+    if value == IGNORE_INDEX:
+        return f"If the loss ignores it, use IdRule({rule.vocab_size}, allow=(-100,)). No table can look it up."
+    if value < 0:
+        return "Check whether the dataset or the collate function uses it for padding or for an unknown value."
+    return "Check that the data was encoded with this vocabulary or set of classes."
+
+
+def _has_fields(node: Any) -> bool:
+    if nested.fields_of(node) is not None:
+        return True
+    return isinstance(node, (tuple, list)) and not _is_flat_list(node) and any(map(_has_fields, node))
+
+
+def _is_flat_list(node: Any) -> bool:
+    return isinstance(node, list) and set(map(type, node)) == {int}
+
+
+def _is_packed(node: Any) -> bool:
+    return type(node).__name__ == "PackedSequence"  # Its fields other than `data` are lengths and orderings.
