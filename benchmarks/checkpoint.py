@@ -4,7 +4,6 @@ Each is a model of 7 billion parameters whose weights are holes in the file. Onl
 """
 
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -17,6 +16,13 @@ from tests.support import records
 
 ROUNDS = 7
 MOST_SECONDS, MOST_MEGABYTES = 0.2, 20
+# VmHWM, because ru_maxrss starts from the parent's peak.
+_AUDIT = """
+import re, sys, time
+from t2t_guard.cli import main
+assert main(sys.argv[1:]) == 0
+print(time.process_time(), re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
 _WRITE_PICKLES = """
 import json, sys, torch, transformers
 from torch._subclasses import FakeTensorMode
@@ -33,7 +39,6 @@ print(json.dumps(shapes))
 
 
 def write_checkpoints(folder: Path) -> Dict[str, Path]:
-    """In another process, since a child starts with its parent's peak of memory."""
     shapes = json.loads(subprocess.check_output([sys.executable, "-c", _WRITE_PICKLES, str(folder)]))
     sharded = folder / "sharded"
     sharded.mkdir()
@@ -46,11 +51,9 @@ def write_checkpoints(folder: Path) -> Dict[str, Path]:
 
 def cost(arguments: List[str]) -> Tuple[float, float]:
     """Seconds of CPU, which a busy machine does not stretch, and megabytes at the peak."""
-    process = subprocess.Popen([*records.AUDIT_COMMAND, *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"t2t-audit {' '.join(arguments)} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3
+    output = subprocess.check_output([sys.executable, "-c", _AUDIT, *arguments], text=True)
+    seconds, kibibytes = output.split()[-2:]
+    return float(seconds), int(kibibytes) * 1024 / 1e6
 
 
 def main() -> int:

@@ -65,7 +65,10 @@ COUNTS = collections.Counter()
 
 @pytest.fixture(scope="module", autouse=True)
 def counts():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # On models this small, more threads only spin.
     yield
+    torch.set_num_threads(threads)
     print(f"\n{len({kind for _, kind, _ in CASES})} architectures, {len(CASES)} models: {dict(COUNTS)}")
 
 

@@ -67,7 +67,8 @@ def find_notes(result: DatasetResult) -> Iterator[str]:
     ]
     if half_checked:
         flags = " ".join(bounds[name].flag_for_size(name) for name in half_checked)
-        yield f"Only the lower bound of {listed(half_checked)} was checked. For the upper, pass --checkpoint or {flags}"
+        flags = flags if plan.options.checkpoint else f"--checkpoint or {flags}"
+        yield f"Only the lower bound of {listed(half_checked)} was checked. For the upper, pass {flags}"
     if plan.unit == "stream" and any(bound.length_source == "--max_length" for bound in bounds.values()):
         yield f"--max_length does not apply to {dataset.label}, which is a stream without records."
     if any(scan.tally.features_overflowed for _, scan in result.scans):
