@@ -1,5 +1,6 @@
 """What a feature is for, going by its name. docs/audit.md has the table."""
 
+import re
 from typing import Collection, Optional
 
 TOKEN, LABEL, TYPE, POSITION, MASK = "token", "label", "type", "position", "mask"
@@ -8,6 +9,7 @@ DEFAULT_NAMES = {
     TOKEN: (
         *("inputs", "targets", "context"),
         *("input_ids", "decoder_input_ids", "decoder_ids", "masked_lm_ids", "tokens", "token_ids", "input_word_ids"),
+        *("chosen_ids", "rejected_ids", "prompt_ids", "completion_ids", "response_ids"),
         *("source_id", "target_id", "target_label", "source_ids", "target_ids", "target_labels"),
         *("encoder_input_tokens", "decoder_input_tokens", "decoder_target_tokens"),
     ),
@@ -30,15 +32,22 @@ _ROLE_OF_ENDING = {
     "_position": MASK,
 }
 _BESIDE_INPUT_IDS = (*DEFAULT_NAMES[MASK], *DEFAULT_NAMES[TYPE], *DEFAULT_NAMES[POSITION], "labels", "label_ids")
+# Some writers tell the sides of a pair apart at the end of the name: `input_ids_chosen`.
+_SIDE_LAST = re.compile(r"(input_ids|attention_mask|token_type_ids|labels)_(chosen|rejected|[abjk]|[0-9]+)")
 
 
 def role_of(name: str) -> Optional[str]:
+    side_last = _SIDE_LAST.fullmatch(name)
+    name = side_last[1] if side_last else name
     return _ROLE_OF_NAME.get(name) or next((role for end, role in _ROLE_OF_ENDING.items() if name.endswith(end)), None)
 
 
 def partner_of(name: str, names: Collection[str]) -> Optional[str]:
     """The ids among `names` that a mask, types, positions or labels would run beside."""
-    if name.endswith(("_segmentation", "_position")):
+    side_last = _SIDE_LAST.fullmatch(name)
+    if side_last:
+        candidates = [f"input_ids_{side_last[2]}"]
+    elif name.endswith(("_segmentation", "_position")):
         candidates = [name.rpartition("_")[0]]
     else:
         prefixes = [name[: -len(ending)] for ending in _BESIDE_INPUT_IDS if name.endswith(ending)]

@@ -72,9 +72,7 @@ def make_options(asked: Request) -> Options:
         max_lengths=_by_scope(asked.max_length, "max_length", lambda value: as_integer(value, "max_length", 1)),
         pad_id=None if asked.pad_id is None else as_integer(asked.pad_id, "pad_id", 0),
         eos_id=None if asked.eos_id is None else as_integer(asked.eos_id, "eos_id", 0),
-        ignore=tuple(
-            _one_of(kind, _WARNINGS, "ignore") for kinds in _each(asked.ignore) for kind in str(kinds).split(",")
-        ),
+        ignore=tuple(_warning(kind) for kinds in _each(asked.ignore) for kind in str(kinds).split(",")),
         write_manifest=bool(asked.write_manifest),
         vocab_sizes=_by_scope(asked.vocab_size, "vocab_size", lambda value: as_integer(value, "vocab_size", 1)),
         vocab_files=_by_scope(asked.vocab_file, "vocab_file", lambda value: as_path(value, "vocab_file")),
@@ -118,6 +116,12 @@ def _one_of(value: str, choices: Tuple[str, ...], name: str) -> str:
     if value not in choices:
         raise AuditError(f"--{name} is one of {', '.join(choices)}, not {value!r}")
     return value
+
+
+def _warning(kind: str) -> str:
+    if kind in KINDS and kind not in _WARNINGS:
+        raise AuditError(f"{kind} is an error, and --ignore hides only warnings")
+    return _one_of(kind, _WARNINGS, "ignore")
 
 
 def _tables(tables: Any) -> Dict[str, str]:

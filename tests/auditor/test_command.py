@@ -210,9 +210,8 @@ def test_a_file_that_grows_while_it_is_read_is_not_clean(tmp_path, monkeypatch):
     shard = write(tmp_path / SHARD, good_records(5))
 
     def grow(meter, size):
-        if size:
-            with open(shard, "ab") as stream:
-                stream.write(framed([5, 1]) if shard.stat().st_size < 1000 else b"")
+        with open(shard, "ab") as stream:
+            stream.write(framed([5, 1]) if shard.stat().st_size < 1000 else b"")
 
     monkeypatch.setattr("t2t_guard.auditor.run.threads.Meter.add", grow)
     report = audit(tmp_path, vocab_size=100)

@@ -55,5 +55,5 @@ def test_ignore_hides_a_warning_even_under_strict_and_says_so(tmp_path):
 
 def test_ignore_hides_no_error(audit_shard):
     assert audit_shard([[5, -7, 6]], ignore="negative_id").counts == {"negative_id": 1}
-    with pytest.raises(AuditError, match="--ignore is one of"):
+    with pytest.raises(AuditError, match="padding_leak is an error"):
         audit_shard([[5, -1]], ignore="padding_leak")

@@ -4,6 +4,7 @@ A change is logged as four numbers: what, the record, and two more. For a mend, 
 by the first position and the number of values. For a drop it is minus the bits of the kinds, then offset and size.
 """
 
+import re
 from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple
 
 from t2t_guard import roles
@@ -14,6 +15,7 @@ from t2t_guard.rules import IGNORE_INDEX
 
 FIXED_PADDING, MAPPED_TO_UNKNOWN, REALIGNED = ACTIONS = range(3)
 Features = Mapping[str, Sequence[Any]]
+_LOSS_WEIGHTS = re.compile(r"(loss|labels?|completion|assistant|targets?)_masks?$|(^|_)weights?$")
 STRIPPED = object()  # Stands where a value is removed.
 
 
@@ -81,7 +83,12 @@ class _Mender:
             raise _Unsafe
         if self._spec.repair_mode == "unknown" or not rule.ends_are_padding:
             padding = set()
-        for mask in (self._old[name] for name in self._beside(rule) if _is_mask(self._rules[name])):
+        masks = [self._old[name] for name in self._beside(rule) if _is_mask(self._rules[name])]
+        last_word = max((i for i in range(len(ids) - (ids[-1] == rule.eos)) if i not in bad), default=-1)
+        # Before a word, -100 is more often a prompt that was masked in place than padding.
+        if any(ids[i] == IGNORE_INDEX and i < last_word and all(mask[i] for mask in masks) for i in padding):
+            raise _Unsafe
+        for mask in masks:
             if not all(mask):  # It was made with care, so where it is set there was a word.
                 padding = {i for i in padding if not mask[i] or mask[i] < 0}
         self._mapped[rule.name] = [i for i in bad if i not in padding]
@@ -106,8 +113,9 @@ class _Mender:
             for i in set().union(*(self._padding.get(member.name, ()) for member in tokens))
             if all(i in self._padding.get(one.name, ()) or self._old[one.name][i] == one.pad for one in tokens)
         }
+        predicted = [self._padding.get(one.name, set()) for one in tokens if roles.is_predicted(one.name)]
         for member in group:
-            self._fill(member, shared)
+            self._fill(member, shared.union(*predicted) if _LOSS_WEIGHTS.search(member.name) else shared)
         last = front = len(self._old[rule.name]) - 1
         while front - 1 in shared:
             front -= 1
@@ -127,7 +135,10 @@ class _Mender:
         new = self._new[rule.name]
         for i in self._padding.get(rule.name, ()):
             new[i] = -1 if rule.pad is None else rule.pad  # With no pad id it stays bad, unless it is stripped.
-        if rule.role in (roles.MASK, roles.TYPE, roles.POSITION) and _are_integers(new):
+        if _LOSS_WEIGHTS.search(rule.name) and isinstance(new[0], (int, float)):
+            for i in padding:
+                new[i] = type(new[i])(0)
+        elif rule.role in (roles.MASK, roles.TYPE, roles.POSITION) and _are_integers(new):
             for i in padding:
                 new[i] = 0 if _is_mask(rule) else max(0, new[i])
 

@@ -3,7 +3,7 @@
 import os
 from contextlib import contextmanager
 from itertools import groupby
-from typing import Any, Iterator, List, Optional, Sequence, TextIO, Tuple
+from typing import Any, Dict, Iterator, List, Optional, Sequence, TextIO, Tuple
 
 from t2t_guard import roles, storage
 from t2t_guard.auditor.formats import FALLBACK, scanner_names
@@ -82,12 +82,15 @@ def print_report(report: ReportData, stream: TextIO, max_listed: Optional[int] =
     _print_more(out, len(notes) - _MAX_NOTES, "note")
     if others:
         out.line((f"Passed over: {listed(others, 4)}; --json says why.", "dim"))
-    for diagnosis in report.diagnoses[:_MAX_DIAGNOSES]:
+    alike: Dict[Tuple[str, str], List[str]] = {}  # Splits often share a cause and its fix.
+    for diagnosis in report.diagnoses:
+        alike.setdefault((diagnosis.cause, diagnosis.fix), []).append(diagnosis.evidence)
+    for (cause, fix), evidence in list(alike.items())[:_MAX_DIAGNOSES]:
         out.line()
-        heading = "Cause unknown. " if diagnosis.cause == "unknown" else f"Likely cause: {diagnosis.cause}. "
-        out.line((heading, "bold"), diagnosis.evidence)
-        out.line(("Fix: ", "bold"), diagnosis.fix)
-    _print_more(out, len(report.diagnoses) - _MAX_DIAGNOSES, "cause")
+        more = f" Likewise in {plural(len(evidence) - 1, 'other dataset')}." if len(evidence) > 1 else ""
+        out.line(("Cause unknown. " if cause == "unknown" else f"Likely cause: {cause}. ", "bold"), evidence[0], more)
+        out.line(("Fix: ", "bold"), fix)
+    _print_more(out, len(alike) - _MAX_DIAGNOSES, "cause")
 
 
 def verdict(report: ReportData) -> str:
@@ -99,7 +102,7 @@ def verdict(report: ReportData) -> str:
     checked = listed(checked_features(report))
     if report.status == "clean":
         return f"{scope}; every id{f' of {checked}' if checked else ''} is in range.{warnings}"
-    return f"no error in {scope}, but not all was checked{f' (only {checked})' if checked else ''}.{warnings}"
+    return f"no error in {scope}, but not all was checked.{f' In range: {checked}.' if checked else ''}{warnings}"
 
 
 def checked_features(report: ReportData) -> List[str]:
@@ -146,7 +149,8 @@ def _is_out_of_range(feature: FeatureSummary) -> bool:
 
 
 def _row(f: FeatureSummary) -> Tuple[Sequence[str], str]:
-    numbers = [f"{f.ids:,}", *("-" if n is None else str(n) for n in (f.min, f.max, f.vocab_size))]
+    bound = f.vocab_size if f.checked or _is_out_of_range(f) else None
+    numbers = [f"{f.ids:,}", *("-" if n is None else str(n) for n in (f.min, f.max, bound))]
     if f.checked:
         source = f.vocab_source or f"the length of {f._partner}"
     elif f._is_id:
@@ -157,7 +161,7 @@ def _row(f: FeatureSummary) -> Tuple[Sequence[str], str]:
 
 
 def _print_features(out: Printer, features: Sequence[FeatureSummary]) -> None:
-    by_interest = sorted(features, key=lambda f: (not _is_out_of_range(f), not f._is_id, f.checked))
+    by_interest = sorted(features, key=lambda f: (not _is_out_of_range(f), f.role != roles.TOKEN, not f._is_id))
     chosen = set(map(id, by_interest[:_MAX_FEATURES]))
     shown = [feature for feature in features if id(feature) in chosen]
     has_several_datasets = len({feature.dataset for feature in features}) > 1

@@ -62,7 +62,7 @@ def _is_not_ids(name: str, usual: Dict[str, Optional[str]], preview: Preview, st
     """Whether a feature with a usual name holds a regression target, a signal or text."""
     if name not in stats or stats[name].records:
         return False
-    is_label = usual[name] == roles.LABEL
+    is_label = usual[name] == roles.LABEL and name not in preview.ids_as_floats
     others = [other for other in usual if other != name and other in stats]
     if stats[name].bytes_records:
         is_beside_tokens = any(usual[other] == roles.TOKEN and stats[other].records for other in others)
@@ -79,6 +79,8 @@ def scan_rules(
     tokens = [name for name, bound in bounds.items() if bound.role == roles.TOKEN and name in stats]
     for name, bound in bounds.items():
         partner = None if bound.role == roles.TOKEN else _partner(name, tokens, stats, bound.role)
+        if name == "masked_lm_ids" and roles.POSITIONS_IN_RECORD in bounds:
+            partner = roles.POSITIONS_IN_RECORD
         is_cut_by_loader = unit == "stream" or (unit == "documents" and bound.length_source != "--max_length")
         errors = [Sign.TOO_LONG] if bound.length_is_error else []
         if partner and _lengths_must_agree(name, bound.role, stats):

@@ -48,7 +48,11 @@ def judge(listing: Listing, name: str) -> Union[PassedOver, Unchecked]:
         return PassedOver(path, harmless)
     what = signatures.identify(head) if head else "empty"
     if is_named_like_data or signatures.is_token_store(head):
-        return Unchecked(file=path, reason=f"may hold tokens, but is {what}", flag=flag("exclude", _literal(name)))
+        return Unchecked(
+            file=path,
+            reason=f"may hold tokens, but is {what}. If it holds none, leave it out",
+            flag=flag("exclude", _literal(name)),
+        )
     return PassedOver(path, f"{what}, and not named like a split or a shard")
 
 

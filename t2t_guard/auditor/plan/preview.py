@@ -11,6 +11,7 @@ from t2t_guard.auditor.formats import FORMATS, file_names
 from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Shard
 from t2t_guard.auditor.plan.discovery import Dataset
 from t2t_guard.auditor.results.tally import FeatureStats
+from t2t_guard.rules import IGNORE_INDEX
 
 _RECORDS, _SPLITS, _MAX_FEATURES = 8, 3, 256
 _NUMBERS_AS_TEXT = re.compile(r"[\s\[\],0-9-]{3,}")
@@ -19,6 +20,7 @@ _NUMBERS_AS_TEXT = re.compile(r"[\s\[\],0-9-]{3,}")
 class Preview(NamedTuple):
     features: Dict[str, FeatureStats]
     real_valued: FrozenSet[str]  # Floats that are not whole numbers.
+    ids_as_floats: FrozenSet[str]  # Long lists of whole floats, with -100 or large values among them.
     text: FrozenSet[str]  # Bytes that read as words.
     usual_lengths: Dict[str, int]  # Where nearly all records have one length.
     scalars: FrozenSet[str]  # One value in each record.
@@ -49,6 +51,7 @@ def preview_of(dataset: Dataset) -> Preview:
     return Preview(
         features={name: _stats(lists) for name, lists in rows.items() if any(lists)},
         real_valued=frozenset(name for name, lists in rows.items() if _is_real_valued(lists)),
+        ids_as_floats=frozenset(name for name, lists in rows.items() if _are_ids_as_floats(lists)),
         text=frozenset(name for name, lists in rows.items() if _is_text(lists)),
         usual_lengths={name: length for name, length in usual.items() if 1 < length < MAX_SAMPLED_VALUES},
         scalars=frozenset(name for name, lists in rows.items() if all(len(values) == 1 for values in lists)),
@@ -74,6 +77,11 @@ def _is_real_valued(lists: List[List[Any]]) -> bool:
     floats = [values for values in lists if values and isinstance(values[0], float)]
     is_silence = bool(floats) and not any(map(any, floats))
     return is_silence or any(value and not value.is_integer() for values in floats for value in values)
+
+
+def _are_ids_as_floats(lists: List[List[Any]]) -> bool:
+    floats = [values for values in lists if len(values) >= 16 and isinstance(values[0], float)]
+    return any(IGNORE_INDEX in values or max(values) > 1000 for values in floats) and not _is_real_valued(floats)
 
 
 def _is_text(lists: List[List[Any]]) -> bool:

@@ -25,9 +25,14 @@ class Alignment:
         candidates = (other for other in others if self._features[other].ids and _POINTER_WORDS & set(other.split("_")))
         return any(o.endswith(roles.POSITIONS_IN_RECORD) or not roles.partner_of(o, self._features) for o in candidates)
 
+    def always_starts_with(self, name: str, id_: int) -> bool:
+        """And with a word after it, as with a BOS."""
+        starts = [one[name][:2] for one in self._sample if len(one.get(name, ())) > 1 and one[name][0] >= 0]
+        return len(starts) > 2 and all(first == id_ != second for first, second in starts)
+
     def _runs_beside(self, other: str, name: str) -> bool:
         if other.endswith(roles.POSITIONS_IN_RECORD):
-            return False
+            return name.endswith("masked_lm_ids")
         is_token = other in self._bounds and self._bounds[other].role == roles.TOKEN
         partner = None if is_token else roles.partner_of(other, self._features)
         if partner and partner != name and not self._runs_beside(partner, name):

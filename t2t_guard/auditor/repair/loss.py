@@ -44,7 +44,7 @@ class Loss:
         with self._lock:
             self._records_lost += records
             self._bytes_lost += size
-            self._check("would be left out")
+            self._check("would be left out, since they cannot be mended without a guess")
 
     def summary(self) -> SplitLoss:
         return SplitLoss(self._split, self._records, self._records_lost, self._bytes, self._bytes_lost)

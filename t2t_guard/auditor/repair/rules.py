@@ -10,6 +10,8 @@ from t2t_guard.auditor.results.tally import Group
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.diagnosis.ids import ends_are_chance
 from t2t_guard.errors import AuditError
+from t2t_guard.formatting import listed
+from t2t_guard.rules import PAD_ID
 
 _PADDING = {Group.END_MINUS_1, Group.END_MINUS_100}
 
@@ -23,11 +25,14 @@ class MendingRules:
             for name, stats in result.features.items()
             if stats.evidence and stats.max_length > 1 and name in bounds and bounds[name].role == roles.TOKEN
         ]
-        alignment = Alignment(result) if self._bad else None
+        alignment = self._alignment = Alignment(result) if self._bad else None
         self._parallel = {name: alignment.parallel_to(name) for name in self._bad if alignment}
         self._pointed_at = {name for name in self._bad if alignment and alignment.is_pointed_at(name)}
         self._unknown_id = self._choose_unknown_id()
         self.notes = [note for name in self._bad for note in self._check_pad_id(name)]
+        fixed = [name for name in self._bad if result.features[name].min_length == result.features[name].max_length]
+        if fixed and repair.mode == "strip" and result.records > 1:
+            self.notes.append(f"{listed(fixed)} had one fixed length. Stripping changed that, so pad when you batch.")
 
     def spec(self, split: str) -> ScanSpec:
         spec = self._result.plan.scan_spec(split)
@@ -71,6 +76,9 @@ class MendingRules:
             raise AuditError(
                 f"the tokenizer of {name} has no pad token: pass --pad_id N{usual}, or --repair_mode strip"
             )
+        is_guess = "pad" in bound.assumed and self._repair.mode == "pad" and not name.startswith("decoder_")
+        if is_guess and self._alignment and self._alignment.always_starts_with(name, PAD_ID):
+            raise AuditError(f"{name} always starts with 0, so 0 is not its pad id: pass --vocab_file, or --pad_id N")
         self._require_in_table("--pad_id", bound.special.pad, name)
         assumed = [which for which in bound.assumed if which == "eos" or self._repair.mode == "pad"]
         ids = " and ".join(

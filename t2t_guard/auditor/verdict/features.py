@@ -88,8 +88,21 @@ class _FeatureCheck:
             for shard, scan in scans:
                 if has_parsed_records(scan) and not self._is_in(scan) and shard.path not in strays:
                     yield self._missing(shard, scan, holding[0])
+        yield from self._beside_a_mask(holding)
         if self._result.plan.unit == "examples":
             yield from self._lengths([(s, scan) for s, scan in holding if scan.tally.features[self._name].records])
+
+    def _beside_a_mask(self, scans: Scans) -> Iterator[Located]:
+        """A mask in more records than its ids proves that some records lack them."""
+        masks = [
+            rule.name for rule in self._result.plan.rules if rule.role == roles.MASK and rule.partner == self._name
+        ]
+        for mask in masks[:1]:
+            for shard, scan in (one for one in scans if mask in one[1].tally.features and not one[1].tally.bad_records):
+                lacking = scan.tally.features[mask].records - scan.tally.features[self._name].records
+                if lacking > 0:
+                    message = f"{self._name} is absent from {plural(lacking, 'record')} with {mask}."
+                    yield self._finding(shard.path, Fault("missing_feature", message, "feature_not_written"))
 
     def _missing(self, shard: Shard, scan: FileScan, other: Tuple[Shard, FileScan]) -> Located:
         message = f"No record has any {self._name}, although {storage.basename(other[0].path)} does."

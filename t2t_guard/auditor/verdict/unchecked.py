@@ -8,6 +8,7 @@ from t2t_guard.auditor.results.tally import MAX_NAME_BYTES, MAX_OTHER_FEATURES, 
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.features import has_parsed_records
 from t2t_guard.auditor.verdict.shards import find_strays
+from t2t_guard.auditor.verdict.unruled import notes_on_unruled
 from t2t_guard.formatting import flag, listed, plural
 from t2t_guard.manifest import manifest_name
 
@@ -29,6 +30,7 @@ def find_unchecked(result: DatasetResult) -> Iterator[Unchecked]:
         if stats.bytes_records and not stats.records:
             others = ",".join(other for other in sorted(id_features) if id_features[other].ids)
             reason = f"{name} in {label} is stored as bytes, so any ids in it were not read"
+            reason += ". If it holds none, leave it out" if others else ""
             yield Unchecked(feature=name, reason=reason, flag=flag("features", others) if others else None)
         elif stats.ids and bound.size is None and _needs_upper_bound(name, result):
             yield Unchecked(feature=name, reason=f"{name} in {label}: {bound.gap}", flag=bound.flag_for_size(name))
@@ -59,6 +61,7 @@ def find_notes(result: DatasetResult) -> Iterator[str]:
         name: plan.bounds[name] for name, stats in sorted(result.features.items()) if name in plan.bounds and stats.ids
     }
     yield from (bound.note for bound in bounds.values() if bound.note)
+    yield from notes_on_unruled(result)
     half_checked = [
         name
         for name, bound in bounds.items()

@@ -19,6 +19,8 @@ def roles(report):
     [
         ("chosen_input_ids", [5, -1, -1], "token"),
         ("prompt_token_ids", [5, 100], "token"),
+        ("input_ids_chosen", [5, -1], "token"),
+        ("rejected_ids", [5, 100], "token"),
         ("segment_ids", [0, 1, -1], "type"),
         ("masked_lm_positions", [-1], "position"),
         ("masked_lm_positions", [1, 3], "position"),
@@ -75,7 +77,14 @@ def test_good_data_raises_no_alarm(audit_shard, scanner, name):
     assert (report.status, report.counts) == ("clean", {})
 
 
-@pytest.mark.parametrize("record", [{"inputs": [5.0, 6.0], "targets": IDS}, {"input_ids": [0.5], "labels": IDS}])
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"inputs": [5.0, 6.0], "targets": IDS},
+        {"input_ids": [0.5], "labels": IDS},
+        {"input_ids": IDS, "labels": [-100.0, 7.0] * 8},
+    ],
+)
 def test_ids_stored_as_floats_are_still_of_the_wrong_kind(audit_shard, record):
     assert audit_shard([record]).counts == {"wrong_kind": 1}
 
@@ -155,3 +164,28 @@ def test_padding_is_told_by_the_tokenizers_own_eos(audit_shard, scanner, tmp_pat
     for flags in ({"vocab_file": vocabulary, "vocab_size": None}, {"eos_id": 102, "vocab_size": 200}):
         report = audit_shard([{"input_ids": ids}], **flags)
         assert (report.counts, causes(report)) == ({"padding_leak": 1}, ["padded_with_negative"])
+
+
+@pytest.mark.parametrize(
+    ("records", "note"),
+    [
+        ([{"input_ids": IDS, "question": [5, -1]}], "question holds -1, and was not checked"),
+        ([{"input_ids": IDS, "attention_mask": [1, 1, -1]}], "odd for a mask"),
+        ([{"input_ids": IDS, "label": [b"entailment"]}], "being floats or text: label"),
+        ([{"input_ids": IDS, "labels": [1, 2]}] * 4, "differ in length in 4 of 4 records"),
+        ([{"input_ids": IDS, "label": [1]}] * 3 + [{"input_ids": IDS}], "label is absent from 1 of 4 records"),
+    ],
+)
+def test_what_may_be_right_or_wrong_gets_a_note(audit_shard, records, note):
+    report = audit_shard(records)
+    assert report.ok and note in " ".join(report.notes)
+
+
+def test_records_with_a_mask_and_no_ids_are_faulty(audit_shard):
+    report = audit_shard([{"input_ids": IDS, "attention_mask": [1] * 3}] * 3 + [{"attention_mask": [1] * 3}])
+    assert report.counts == {"missing_feature": 1}
+
+
+def test_berts_predictions_must_be_as_many_as_their_positions(audit_shard, scanner):
+    report = audit_shard([{"input_ids": IDS, "masked_lm_ids": [9], "masked_lm_positions": [1, 2]}])
+    assert report.counts == {"length_mismatch": 1}

@@ -77,6 +77,28 @@ def test_a_mask_that_missed_the_padding_is_corrected(repaired):
     assert repaired(record) == {"input_ids": [5, 1, 0], "attention_mask": [1, 1, 0], "token_type_ids": [0, 0, 0]}
 
 
+def test_no_loss_is_taken_on_repaired_padding(repaired):
+    record = {"input_ids": [5, 1, -1], "loss_mask": [1, 1, 1], "special_tokens_mask": [0, 1, 1], "weights": [1.0] * 3}
+    assert repaired(record) == {**record, "input_ids": [5, 1, 0], "loss_mask": [1, 1, 0], "weights": [1.0, 1.0, 0.0]}
+
+
+def test_berts_predictions_are_stripped_together(repaired):
+    record = {"input_ids": [5, 6, 7, 1], "masked_lm_ids": [8, 9, -1], "masked_lm_positions": [1, 2, 0]}
+    stripped = repaired({**record, "masked_lm_weights": [1.0, 1.0, 0.0]}, repair_mode="strip")
+    assert stripped == {
+        **record,
+        "masked_lm_ids": [8, 9],
+        "masked_lm_positions": [1, 2],
+        "masked_lm_weights": [1.0] * 2,
+    }
+
+
+def test_zero_is_not_assumed_to_be_the_pad_id_where_it_starts_every_sequence(tmp_path):
+    write(tmp_path / "in" / "a.tfrecord", [{"input_ids": [0, 7, 2, -1]}] * 5)
+    with pytest.raises(AuditError, match="0 is not its pad id"):
+        audit(tmp_path / "in", vocab_size=100, repair_dir=tmp_path / "out")
+
+
 def test_two_texts_padded_to_one_length_are_mended_apart(repaired):
     record = {"inputs": [5, -1, -1, 1], "targets": [7, 8, -1, 1]}
     assert repaired(record, repair_mode="strip") == {"inputs": [5, 1], "targets": [7, 8, 1]}
@@ -93,6 +115,8 @@ def test_a_sequence_examples_lists_are_stripped_together(tmp_path):
     ("record", "flags"),
     [
         ({"targets": [-100, -100, 7, 8]}, {}),
+        ({"input_ids": [-100, -100, 7, 8]}, {}),  # A prompt that was masked in place.
+        ({"input_ids": [-100, 7, 8], "attention_mask": [1, 1, 1]}, {"repair_mode": "strip"}),
         ({"targets": [7, 8, -100]}, {"repair_mode": "unknown", "unknown_id": 2}),
         ({"input_ids": [5, 6, 7], "segment_ids": [0, 1, -1]}, {"unknown_id": 2}),
         ({"input_ids": [-1, 6, 0], "attention_mask": [1, 1, 0]}, {}),  # The mask says that it was a word.

@@ -98,6 +98,10 @@ def test_the_hint_for_a_deliberate_value_is_a_flag_that_works(tmp_path):
     assert main([str(tmp_path), "--vocab_size=100", *shlex.split(fix.rpartition("pass ")[2])]) == 0
 
 
+def test_an_id_just_past_the_table_is_never_offered_as_deliberate(audit_shard):
+    assert "--allow" not in audit_shard([*MEANT, [5, 100, 100]]).diagnoses[0].fix
+
+
 def items(ids):
     return [{"item": [id_]} for id_ in ids * 10]
 

@@ -52,8 +52,8 @@ _CAUSES = {
         "Use the model's own vocabulary, or a model that was built for this one. A repair cannot help.",
     ),
     "shards_changed": (
-        "other records than the manifest counted",
-        "Copy the shards again, or delete them and generate again.",
+        "fewer or more records than the manifest lists",
+        "Copy the missing or changed shards again, or delete them all and generate again.",
     ),
     "index_mismatch": (
         "other data than its index lists",

@@ -16,12 +16,13 @@ from t2t_guard.formatting import flag, share
 _NEAR_IDS, _NEAR_SHARE = 128, 0.01
 _SAMPLE_FOR_DISTINCT = 20_000
 _LEAVES_OUT = "--repair_dir OUT leaves these records out."
+_MINUS_ONE_IN_LABELS = "Write -100, not -1, for a label to ignore. A repair changes no label: it drops the record."
 _FOREIGN_FIX = "Pass the vocabulary that wrote the data, or regenerate the data. A larger size would only hide this."
 _FIXES = {
-    "padded_with_negative": "Pad with {pad}, not -1. {repair} writes a repaired copy.",
+    "padded_with_negative": "Pad with {pad}, not -1. {repair} writes a repaired copy{if_assumed}.",
     "unknown_token": "Regenerate with a vocabulary that covers the text, or map -1 to the unknown id: {mapping}.",
-    "ignore_index_in_inputs": "-100 belongs only in labels: replace it with the pad id before ids are fed to a model. "
-    "{repair} repairs runs at the ends.",
+    "ignore_index_in_inputs": "-100 belongs only in labels: copy the ids before masking them. Words that it overwrote "
+    "are lost, so regenerate. Where it is only padding, {repair} repairs it.",
     "vocab_too_small": "Count reserved and added ids too: a size of {needed} is needed.",
     "wrong_vocab": "Train with the vocabulary that wrote the data (at least {needed} ids), or regenerate the data.",
     "shifted_ids": "{undo} every word's id where the data is written, and regenerate: reserved ids were probably "
@@ -86,6 +87,7 @@ def _fix(cause: str, bound: Bound, needed: int, has_padding: bool) -> str:
     mode = "" if has_padding else " --repair_mode unknown"
     return _FIXES[cause].format(
         needed=needed,
+        if_assumed="; if 0 is not the pad id, add --vocab_file or --pad_id" if "pad" in bound.assumed else "",
         pad="a pad id (this tokenizer has none; its EOS is the usual choice)" if pad is None else pad,
         repair="--repair_dir OUT" + (" --pad_id N" if pad is None else ""),
         mapping=f"--repair_dir OUT{mode} --unknown_id {'N' if unknown is None else unknown}",
@@ -93,9 +95,9 @@ def _fix(cause: str, bound: Bound, needed: int, has_padding: bool) -> str:
 
 
 def _allow_hint(guesses: List[_Guess]) -> str:
-    """For one value that explains every bad id."""
+    """For one value that explains every bad id. One just past the table is a row that is missing, not a marker."""
     values = {value for guess in guesses for value in (guess.seen.low, guess.seen.high)}
-    if len(values) != 1 or any(g.cause in ("bad_cast", "labels_from_one") or g.taints_good_ids for g in guesses):
+    if len(values) != 1 or any(g.cause in ("bad_cast", "vocab_too_small") or g.taints_good_ids for g in guesses):
         return ""
     (value,) = values
     flags = " ".join(flag("allow", f"{feature}={value}") for feature in sorted({guess.feature for guess in guesses}))
@@ -128,12 +130,16 @@ class _FeatureGuesses:
         stats, role = self._stats, self._bound.role
         end, inner = stats.evidence.get(Group.END_MINUS_1), stats.evidence.get(Group.INNER_MINUS_1)
         one_length = stats.min_length == stats.max_length and stats.records > 1
-        filler = "Write -100 for a label that the loss should ignore" if role == roles.LABEL else "Pad it with 0"
-        fix = None if role == roles.TOKEN else f"{filler}, not -1."
+        fix = None if role == roles.TOKEN else _MINUS_ONE_IN_LABELS if role == roles.LABEL else "Pad it with 0, not -1."
         if end and stats.max_length == 1:
-            yield self._guess("unknown", end, "is a single value, and that is -1")
+            yield self._guess(
+                "unknown", end, "is a single value, and that is -1", fix=f"If -1 means unlabelled, {_LEAVES_OUT}"
+            )
         elif end and not (ends_are_chance(stats) and role == roles.TOKEN):
             lengths = f", and all have length {stats.max_length}" if one_length else ""
+            if role == roles.TOKEN and end.ids == end.records > 2 and not one_length:
+                fix = _fix("padded_with_negative", self._bound, 0, True)
+                fix += " But each run is a single -1: if that is an unknown word, use --repair_mode unknown."
             yield self._guess("padded_with_negative", end, "begins or ends with a run of -1", lengths, fix)
         if inner and (role != roles.TOKEN or (inner.ids > stats.ids / 4 and inner.ids > 2 * inner.records)):
             yield self._guess(

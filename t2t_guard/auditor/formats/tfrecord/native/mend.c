@@ -106,7 +106,7 @@ static void put_mended_record(scanner *s, span payload) {
 static bool is_usual_leak(const feature *f) {
     span good = f->between_runs;
     if (!f->rule.may_mend || !good.at || span_empty(good) || (uint64_t)f->rule.pad >= 0x80) return false;
-    if (f->has_ignore_index && f->rule.keeps_ignore_index) return false;
+    if (f->has_ignore_index && (f->rule.keeps_ignore_index || f->layout.lead)) return false;
     if (!f->layout.trail_end && f->layout.length - f->layout.lead == 1) return false; /* It may be the EOS. */
     for (const uint8_t *zero = good.at; (zero = memchr(zero, 0, (size_t)(good.end - zero))); zero++) {
         if (zero[-1] >= 0x80) return false;
