@@ -27,7 +27,5 @@ def good_files(writers: Dict[str, Writer]) -> Iterator[Tuple[Path, Dict[str, obj
             if any(feature.get("bad_ids") for feature in case["features"].values()) or name.startswith(_NOT_GOOD):
                 continue
             writer = writers.get(_WRITER_OF_SIZE.get(case["vocab_size"], ""))
-            yield (
-                truth.parent / name,
-                {"vocab_file": str(writer.path)} if writer else {"vocab_size": case["vocab_size"]},
-            )
+            bound = {"vocab_file": str(writer.path)} if writer else {"vocab_size": case["vocab_size"]}
+            yield truth.parent / name, {**bound, "dtype": "uint16" if truth.parent.name == "nanogpt" else None}

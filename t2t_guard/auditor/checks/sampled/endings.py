@@ -20,6 +20,7 @@ from t2t_guard.vocab import SpecialIds
 
 # Lingvo's `target_id` is the decoder's input, and has no EOS.
 _TARGET_NAMES = ("targets", "target", "target_label", "target_labels", "decoder_target_tokens", "labels")
+_DOCUMENT_NAMES = ("input_ids", "tokens", "token_ids", "text", "ids")  # Not prompts, or an encoder's inputs.
 _ANSWER_NAME = re.compile("label|target|score|class|answer|reward|start_pos")
 _MIN_LENGTHS = 3
 
@@ -56,7 +57,13 @@ def _targets(sample: Sample, texts: List[Feature]) -> List[Tuple[Feature, Option
         feature.role in (roles.MASK, roles.POSITION, roles.TYPE) for feature in sample.features if feature not in texts
     )
     has_answers = any(map(_ANSWER_NAME.search, sample.other_features))
-    if alone and not has_answers and not sample.is_test and texts[0].name != "inputs" and not _has_mask_token(texts[0]):
+    if (
+        alone
+        and not has_answers
+        and not sample.is_test
+        and texts[0].name in _DOCUMENT_NAMES
+        and not _has_mask_token(texts[0])
+    ):
         return [(texts[0], None)]
     return []
 

@@ -41,7 +41,7 @@ def check_fit(sample: Sample, feature: Feature, vocabulary: Vocabulary) -> Fit:
             evidence.append(("in this file, " if in_one_file else "") + _describe(in_one_file or splits, round_trip))
             shift = _shift_by_splits(texts, feature, vocabulary, round_trip)
         elif splits.words < word_splits.MIN_WORDS:
-            skipped = "the sample has too few words of several pieces"
+            skipped = "the sample has too few multi-piece words"
         is_confirmed = not skipped and not splits.changed and splits.words >= 10 * word_splits.MIN_WORDS
 
     if not is_confirmed and not shift:
@@ -75,8 +75,8 @@ def _mismatch(
 def _describe(splits: Splits, round_trip: RoundTrip) -> str:
     word = min(list(splits.changed)[:10], key=lambda word: (not round_trip.text(word).isalpha(), len(word)))
     stored, expected = (repr(" ".join(pieces)[:60]) for pieces in (word, round_trip.again(word)))
-    changed = sampled_share(len(splits.changed), splits.words, "word")
-    return f"it splits {changed} of several pieces in another way, such as {stored}, which it writes as {expected}"
+    changed = sampled_share(len(splits.changed), splits.words, "multi-piece word")
+    return f"tokenizing again gives other ids for {changed}, such as {expected} for the stored {stored}"
 
 
 def _shift_by_splits(

@@ -38,6 +38,7 @@ GOOD = {
     "a masked LM": (ENCODER, lambda s: {"input_ids": [5, *s, EOS], "labels": fill([9], -100, len(s) + 2)}),
     "an encoder's text": (ENCODER, lambda s: {"input_ids": s}),
     "a reward model's pairs": (WITH_PAD, lambda s: {"chosen_input_ids": s, "rejected_input_ids": s[1:]}),
+    "prompts": (LIKE_GPT2, lambda s: {"prompt_input_ids": s}),
     "windows": (WITH_PAD, lambda s: {"input_ids": s[:4], "labels": s[:4]}),
     "padding after each packed EOS": (WITH_PAD, lambda s: {"targets": [*s, EOS, PAD, PAD, *s, EOS]}),
     "padding under a mask": (

@@ -79,7 +79,7 @@ def test_the_real_shard_was_not_written_by_its_vocabulary_with_one_line_moved(tm
     report = wmt_with(tmp_path, lambda lines: [*lines[:line], *lines[line + 1 :], lines[line]])
     findings = [finding for finding in report.findings if finding.kind == "vocab_mismatch"]
     assert (report.status, {finding.feature for finding in findings}) == ("clean", {"inputs", "targets"})
-    assert all(len(finding.context) > 20 and "sampled words" in finding.message for finding in findings)
+    assert all(len(finding.context) > 20 and "multi-piece words" in finding.message for finding in findings)
 
 
 def test_subwords_that_are_all_too_high_look_shifted(tmp_path):
