@@ -24,6 +24,7 @@ class Preview(NamedTuple):
     text: FrozenSet[str]  # Bytes that read as words.
     usual_lengths: Dict[str, int]  # Where nearly all records have one length.
     scalars: FrozenSet[str]  # One value in each record.
+    padded: FrozenSet[str]  # Most records end in a run of one value, after others.
 
 
 def previews_of(datasets: Sequence[Dataset]) -> List[Preview]:
@@ -54,6 +55,7 @@ def preview_of(dataset: Dataset) -> Preview:
         ids_as_floats=frozenset(name for name, lists in rows.items() if _are_ids_as_floats(lists)),
         text=frozenset(name for name, lists in rows.items() if _is_text(lists)),
         usual_lengths={name: length for name, length in usual.items() if 1 < length < MAX_SAMPLED_VALUES},
+        padded=frozenset(name for name, lists in rows.items() if 2 * sum(map(_ends_in_run, lists)) > len(lists)),
         scalars=frozenset(name for name, lists in rows.items() if all(len(values) == 1 for values in lists)),
     )
 
@@ -66,6 +68,10 @@ def _stats(lists: List[List[Any]]) -> FeatureStats:
         totals.float_records += isinstance(values[0], float)
         totals.bytes_records += isinstance(values[0], (bytes, str))
     return totals.stats()
+
+
+def _ends_in_run(values: List[Any]) -> bool:
+    return len(values) > 3 and values[0] != values[-1] == values[-2] == values[-3]
 
 
 def _usual_length(lists: List[List[Any]]) -> int:

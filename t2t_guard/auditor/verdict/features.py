@@ -133,11 +133,17 @@ class _FeatureCheck:
             features[rule.name] for rule in self._result.plan.rules if rule.role == roles.MASK and rule.name in features
         ]
         is_padded = any(mask.low == 0 for mask in masks)
+        is_padded |= (
+            self._bound.role == roles.TOKEN
+            and self._name in self._result.plan.preview.padded
+            and length >= _SHORTEST_FIXED
+        )
         if is_padded or length < _SHORTEST_FIXED or features[self._name].max_length > length:
             return is_padded or length >= _SHORTEST_FIXED
         counts = [(scan, scan.tally.features[self._name].signs.get(Sign.UNUSUAL_LENGTH)) for _, scan in scans]
         are_remainders = all(not seen or seen.examples == (scan.records - 1,) for scan, seen in counts)
-        return not masks and not are_remainders and breaking <= 1 + records // 1000 and records >= 50
+        is_off_by_little = features[self._name].min_length >= length - 2  # As when a special token is forgotten.
+        return is_off_by_little and not masks and not are_remainders and breaking <= 1 + records // 1000
 
     def _is_in(self, scan: FileScan) -> bool:
         stats = scan.tally.features.get(self._name)

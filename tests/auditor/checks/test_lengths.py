@@ -79,6 +79,8 @@ def test_one_fixed_length_in_some_shards_and_another_elsewhere_is_a_warning(tmp_
         ([padded()] * 50 + [padded(100)] + [padded()] * 50, [50]),
         ([[5] * 64] * 50 + [[5] * 65] + [[5] * 64] * 50, [50]),
         ([[5] * 64] * 50 + [[5] * 63] + [[5] * 64] * 50, [50]),
+        ([[5, 6] + [0] * 62] * 50 + [[5, 6] + [0] * 30] + [[5, 6] + [0] * 62] * 50, [50]),
+        ([[5] * 64] * 50 + [[5] * 30] + [[5] * 64] * 50, []),  # The one text that was short enough.
         ([[5] * 64] * 100 + [[5] * 17], []),  # The rest of a stream.
         ([padded(128, 128)] * 50 + [padded(90, 90)] + [padded(128, 128)] * 50, []),  # Cut, but not padded.
         ([[5] * 64] * 80 + [[5] * (10 + i) for i in range(20)], []),
