@@ -110,7 +110,7 @@ def start_up() -> Iterator[Target]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "small-train-00000-of-00001").write_bytes(shards(corpus("40_datasets"))[0].read_bytes())
         arguments = ["-c", _COMMAND, folder, f"--vocab_size={VOCAB_SIZE}"]
-        whole = Contestant("t2t-audit", "benchmarks.contestants:command", arguments)
+        whole = Contestant("t2t-audit", "benchmarks.contestants:command", arguments, stack="formats")
         times = race("start-up", [whole], 15)
     yield Target("t2t-audit of one small shard, s", interval(times[whole.name].wall), at_most=0.3)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, List, Sequence
 
 from benchmarks.corpus import ID_FEATURES, IGNORED, VOCAB_SIZE, shards
-from benchmarks.timing import Work
+from benchmarks.timing import WORK, Work
 
 _SCRATCH: List[Any] = []  # Removed at exit, after the clock has stopped.
 
@@ -52,8 +52,11 @@ def repair(folder: str) -> Work:
 def command(*arguments: str) -> Work:
     """A whole process, start-up included. Only its wall time means anything."""
 
+    # The warm-up writes the bytecode that an installed package has.
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(WORK / "bytecode")}
+
     def work() -> None:
-        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=environment)
 
     return work
 

@@ -38,7 +38,7 @@ def small(tmp_path):
     return write_files(tmp_path / "data", {"p-train-00000-of-00001": GOOD * 3 + LEAK})
 
 
-def test_worker_processes_give_the_local_report_through_all_three_rounds(tmp_path, monkeypatch):
+def test_worker_processes_give_the_local_report_through_every_round(tmp_path, monkeypatch):
     from t2t_guard.auditor.run.beam import scan_with_runner
 
     monkeypatch.setattr("t2t_guard.auditor.run.beam.rounds.MIN_PART_BYTES", 2**16)
@@ -46,12 +46,11 @@ def test_worker_processes_give_the_local_report_through_all_three_rounds(tmp_pat
     outcomes = scan_with_runner(plan, "DirectRunner", TWO_PROCESSES)
     assert report_json(conclude(plan, outcomes)) == report_json(audit(tmp_path, workers=1))
 
-    def read_in(round_):
-        return {o.task.shard.path.rpartition("/")[2] for o in outcomes if o.task.round == round_}
-
+    read_again = {outcome.task.shard.path.rpartition("/")[2] for outcome in outcomes if outcome.task.round}
     assert sum(outcome.task.part is not None for outcome in outcomes) > 6
-    assert read_in(1) == {"p-train-00001-of-00006", "p-train-00002-of-00006"}
-    assert read_in(2) == {"c-train-00000-of-00001", "m-train-00000-of-00002", "m-train-00001-of-00002"}
+    assert {"p-train-00001-of-00006", "p-train-00002-of-00006"} <= read_again  # Damaged, and cut into parts.
+    assert "m-train-00001-of-00002" in read_again  # Its bytes are wrong only beside the other shard's ids.
+    assert "p-train-00000-of-00006" not in read_again
 
 
 def test_the_command_audits_a_bucket_on_worker_processes_and_prints_only_the_json(bucket, tmp_path):

@@ -151,7 +151,8 @@ class _Search:
 
     def _exclusion(self, listing: Listing, label: str, name: str) -> Optional[str]:
         for pattern in self._options.exclude:
-            if any(fnmatchcase(text, pattern.rstrip("/")) for text in (name, label + name, listing.path_of(name))):
+            bare, texts = pattern.rstrip("/"), (name, label + name, listing.path_of(name))
+            if bare in texts or any(fnmatchcase(text, bare) for text in texts):
                 return f"matches --exclude {pattern}"
         return None
 
@@ -161,21 +162,13 @@ class _Search:
         left_out = {name for name, reason in excluded.items() if reason}
         self.passed_over += [PassedOver(listing.path_of(name), str(excluded[name])) for name in left_out - is_folder]
         shards: Dict[str, List[Shard]] = defaultdict(list)
+        problem = self._options.problem
         for claim in self._claims(listing, [name for name in names if name not in left_out]):
-            path = _path_of(claim)
-            problem = self._options.problem
-            dataset = (
-                claim.name.dataset
-                if isinstance(claim, Shard)
-                else file_names.parse_name(storage.basename(path), listing.problems).dataset
-                if problem
-                else None
-            )
             if isinstance(claim, PassedOver):
                 self.passed_over.append(claim)
-            elif problem not in (None, dataset):
+            elif problem is not None and problem != _dataset_of(claim, listing):
                 self.other_problems.update([claim.name.dataset] if isinstance(claim, Shard) else [])
-                left_out.add(storage.basename(path))
+                left_out.add(storage.basename(_path_of(claim)))
                 self.passed_over += [PassedOver(one, f"not of --problem {problem}") for one in _paths_of(claim)]
             elif isinstance(claim, Unchecked):
                 self.unchecked.append(claim)
@@ -211,9 +204,9 @@ class _Search:
                     free.pop(path, None)
                 yield claim
         judged = {name: judge(listing, name) for name in free.values() if listing.entries[name].kind is not Kind.FOLDER}
-        is_only_hope = not (has_claims or self.datasets) and len(self.picked) == 1 and len(names) == 1
+        is_only_file = not (has_claims or self.datasets) and len(self.picked) == 1 and len(names) == 1
         for name, claim in judged.items():
-            yield (listing.is_picked and shard_by_default(listing, name, claim, is_only_hope)) or claim
+            yield (listing.is_picked and shard_by_default(listing, name, claim, is_only_file)) or claim
 
     def _note_unreadable(self, path: str, error: OSError) -> None:
         self.unchecked.append(Unchecked(file=path, reason=f"cannot be read: {storage.describe(error)}"))
@@ -221,6 +214,12 @@ class _Search:
 
 def _path_of(claim: Claim) -> str:
     return str(claim.file) if isinstance(claim, Unchecked) else claim.path
+
+
+def _dataset_of(claim: Claim, listing: Listing) -> str:
+    if isinstance(claim, Shard):
+        return claim.name.dataset
+    return file_names.parse_name(storage.basename(_path_of(claim)), listing.problems).dataset
 
 
 def _paths_of(claim: Claim) -> Tuple[str, ...]:
