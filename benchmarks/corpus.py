@@ -44,8 +44,9 @@ def corpus(name: str) -> Path:
         records = _records(_bert(np.random.default_rng(0), pad=-1), is_shuffled=True)
         (unfinished / "bench-train-00000-of-00001").write_bytes(b"".join(records) * 4)
     elif name == "gzip":
+        packed = gzip.compress(shards(corpus("short"))[0].read_bytes(), compresslevel=6)
         for shard in shards(corpus("short")):
-            (unfinished / shard.name).write_bytes(gzip.compress(shard.read_bytes(), compresslevel=6))
+            (unfinished / shard.name).write_bytes(packed)
     elif name == "one_file":
         with open(unfinished / "bench-train-00000-of-00001", "wb") as joined:
             joined.writelines(shard.read_bytes() for shard in shards(corpus("short")))

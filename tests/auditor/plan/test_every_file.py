@@ -182,3 +182,9 @@ def test_every_file_appears_once_and_a_planted_fault_never_passes(tmp_path_facto
     listed = Counter([*audited, *unchecked, *(file.path for file in report.passed_over)])
     assert listed == Counter(str(root / name) for name in files)
     assert report.ok != has_fault
+
+
+def test_a_name_with_brackets_is_excluded_as_it_is_spelled(tmp_path):
+    write(tmp_path / SHARD, good_records(3))
+    write(tmp_path / "old run [v1]" / SHARD, [[5, -1, -1]])
+    assert audit(tmp_path, vocab_size=100, exclude="old run [v1]").status == "clean"
