@@ -57,6 +57,10 @@ class Table(NamedTuple):
         return self.purpose in (WORDS, OUTPUT_WORDS)
 
     @property
+    def is_output_layer(self) -> bool:
+        return self.purpose == OUTPUT_WORDS
+
+    @property
     def holds_classes(self) -> bool:
         return self.purpose in (CLASSES, NEXT_SENTENCE)
 

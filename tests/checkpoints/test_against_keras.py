@@ -12,7 +12,12 @@ from tests.support.installed import import_or_skip
 
 tf = import_or_skip("tensorflow")
 keras = tf.keras
-pytestmark = pytest.mark.skipif(tf.__version__.startswith("1."), reason="the .keras format came later")
+
+
+@pytest.fixture(autouse=True)
+def tensorflow_2():
+    if tf.__version__.startswith("1.") or not tf.executing_eagerly():
+        pytest.skip("needs TensorFlow 2 behaviour, which prepare_t2t() turns off")
 
 
 class TokensAndPositions(keras.layers.Layer):

@@ -1,13 +1,14 @@
 """Where each feature's bound, special ids and longest length come from."""
 
+from __future__ import annotations
+
 import os
-from typing import Any, Dict, NamedTuple, Optional, Tuple
+from typing import TYPE_CHECKING, Any, Dict, NamedTuple, Optional, Tuple
 
 from t2t_guard import roles, storage
 from t2t_guard.auditor.options import Options, Scope
 from t2t_guard.auditor.plan.discovery import Dataset
 from t2t_guard.auditor.plan.model import FED_WHOLE, Checkpoint
-from t2t_guard.checkpoints import Table
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import flag
 from t2t_guard.manifest import Manifest, ManifestFeature, manifest_name
@@ -20,6 +21,9 @@ from t2t_guard.vocab import (
     read_vocabulary,
     real_valued_features,
 )
+
+if TYPE_CHECKING:  # An audit without a checkpoint should not pay for importing its readers.
+    from t2t_guard.checkpoints import Table
 
 BYTES = ""  # In place of a path: tensor2tensor's character-level vocabulary, which has no file.
 _MATCHED_BY_NAME, _ANY_OTHER = ("inputs", "targets", "context"), "input_ids"

@@ -1,14 +1,18 @@
 """What `--checkpoint` and `--table` say about each feature."""
 
+from __future__ import annotations
+
 import os
-from typing import Dict, NamedTuple, Optional
+from typing import TYPE_CHECKING, Dict, NamedTuple, Optional
 
 from t2t_guard import roles
 from t2t_guard.auditor.options import Options
-from t2t_guard.checkpoints import Model, Table, describe_tables, read_model
-from t2t_guard.checkpoints.positions import Positions
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import flag
+
+if TYPE_CHECKING:  # An audit without a checkpoint should not pay for importing its readers.
+    from t2t_guard.checkpoints import Model, Table
+    from t2t_guard.checkpoints.positions import Positions
 
 # Loaders cut other features to length, or they may not be what the model reads.
 FED_WHOLE = ("input_ids", "decoder_input_ids")
@@ -46,6 +50,8 @@ class Checkpoint(NamedTuple):
         return self.model.positions_for(feature) if is_read and table and table.holds_words else None
 
     def why_no_table(self, feature: str, role: str) -> str:
+        from t2t_guard.checkpoints import describe_tables
+
         if role == roles.LABEL and self.model.labels_index_nothing:
             return f"the head of {self.model.source} gives one score, so it does not bound labels"
         offered = self.model.candidates(feature, role) or self.model.likely_tables()
@@ -59,7 +65,7 @@ class Checkpoint(NamedTuple):
 def read_checkpoint(options: Options) -> Optional[Checkpoint]:
     if options.checkpoint is None:
         return _from_vocab_file(options.vocab_files.get(None, ""))
-    model = read_model(options.checkpoint)
+    model = _read_model(options.checkpoint)
     named = {feature: model.named(ending) for feature, ending in options.tables.items()}
     return Checkpoint(model.without_other_matrices(), named)
 
@@ -67,6 +73,12 @@ def read_checkpoint(options: Options) -> Optional[Checkpoint]:
 def _from_vocab_file(path: str) -> Optional[Checkpoint]:
     """A model's configuration states its other tables too."""
     try:
-        return Checkpoint(read_model(path), {}) if path.endswith("config.json") else None
+        return Checkpoint(_read_model(path), {}) if path.endswith("config.json") else None
     except AuditError:  # It has been read as a vocabulary, which is all that was asked.
         return None
+
+
+def _read_model(path: str) -> Model:
+    from t2t_guard.checkpoints import read_model
+
+    return read_model(path)

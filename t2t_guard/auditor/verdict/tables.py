@@ -1,7 +1,9 @@
 """Sets three sizes side by side: the data's largest id, the vocabulary, and the model's table."""
 
+from __future__ import annotations
+
 from collections import defaultdict
-from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
+from typing import TYPE_CHECKING, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from t2t_guard import roles, storage
 from t2t_guard.auditor.plan.bounds import Bound, Vocabularies
@@ -12,13 +14,13 @@ from t2t_guard.auditor.results.report import Unchecked
 from t2t_guard.auditor.results.tally import RawFinding
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.wording import Located
-from t2t_guard.checkpoints import Table
-from t2t_guard.checkpoints.positions import MAX_UNUSED_ROWS
-from t2t_guard.checkpoints.t2t_run import VOCABULARY_RECORD, T2TRun, keeps_its_ids
-from t2t_guard.checkpoints.tables import OUTPUT_WORDS
 from t2t_guard.formatting import flag, listed
 from t2t_guard.manifest import vocabulary_hash
 from t2t_guard.vocab import Vocabulary
+
+if TYPE_CHECKING:  # An audit without a checkpoint should not pay for importing its readers.
+    from t2t_guard.checkpoints import Table
+    from t2t_guard.checkpoints.t2t_run import T2TRun
 
 _CAUSE = "wrong_checkpoint"
 _MOST_RENAMED_SHARE = 0.1  # People rename unused tokens.
@@ -70,6 +72,8 @@ def unchecked_against_model(result: DatasetResult) -> Iterator[Unchecked]:
     checkpoint, label = result.plan.sources.checkpoint, result.plan.dataset.label
     if checkpoint is None:
         return
+    from t2t_guard.checkpoints.positions import MAX_UNUSED_ROWS
+
     for name, bound in _with_ids(result):
         is_words = bound.role == roles.role_of(name) == roles.TOKEN
         if is_words and bound.size and not bound.table and name not in result.plan.options.features_with_bounds:
@@ -113,7 +117,7 @@ def _comparisons(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[
         else:
             beside = vocabularies.try_to_read(checkpoint.tokenizer_for(names[0], bound.role, bound.table))
             fault = _size_fault(sizes) or _other_tokenizer(sizes, vocabularies.try_to_read(bound.vocabulary), beside)
-        if fault or sizes.table.purpose != OUTPUT_WORDS:
+        if fault or not sizes.table.is_output_layer:
             yield sizes, fault
 
 
@@ -138,7 +142,7 @@ def _size_fault(sizes: _Sizes) -> Optional[Fault]:
     fix += ", as resize_token_embeddings does, or use the model's own tokenizer." if sizes.table.holds_words else "."
     if vocab_size > rows and sizes.largest_id >= rows:
         return Fault("table_mismatch", f"{sizes} {fix}", _CAUSE)
-    if vocab_size > rows and sizes.table.holds_words and sizes.table.purpose != OUTPUT_WORDS:
+    if vocab_size > rows and sizes.table.holds_words and not sizes.table.is_output_layer:
         risk = "No stored id is past the table, but a collator or new text may add one."
         return Fault("table_mismatch", f"{sizes} {risk} {fix}", severity=WARNING)
     return _unwritten_id(sizes)
@@ -166,6 +170,8 @@ def _other_tokenizer(sizes: _Sizes, used: Optional[Vocabulary], beside: Optional
 
 def _t2t_fault(sizes: _Sizes, run: T2TRun, plan: DatasetPlan, vocabulary: Optional[str]) -> Optional[Fault]:
     """The table's size is part of its name, so no other size restores, larger or smaller."""
+    from t2t_guard.checkpoints.t2t_run import VOCABULARY_RECORD, keeps_its_ids
+
     recorded = run.recorded(sizes.features[0])
     digest = run.record.vocabularies.get(recorded.vocab_file or "") if run.record and recorded else None
     try:

@@ -1,6 +1,7 @@
 """The audit against a model's tables."""
 
 import json
+import os
 import pickle
 
 import fsspec
@@ -276,3 +277,10 @@ def test_a_vocabulary_that_was_reordered_since_training_is_a_mismatch(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"w2\nw3\n", b"w3\nw2\n"))
     report = audit(shards, checkpoint=folder)
     assert report.status == "faulty" and "trained with other words" in report.findings[0].message
+
+
+def test_an_audit_without_a_checkpoint_does_not_import_its_readers(data):
+    process = run_audit(
+        data({"input_ids": IDS}), "--vocab_size=100", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
+    )
+    assert "t2t_guard.auditor.plan.model" in process.stderr and "t2t_guard.checkpoints" not in process.stderr
