@@ -60,6 +60,7 @@ def paired_times(plain: Callable[[], object], guarded: Callable[[], object], mod
     """(plain, guarded) seconds. Putting the guard on `model` and taking it off is not timed."""
 
     def time_plain() -> float:
+        guard_embeddings(model).remove()  # So that both sides start with the same caches.
         return seconds(plain)
 
     def time_guarded() -> float:

@@ -26,6 +26,20 @@ def is_torch_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def host_extremes(ids: Any) -> Optional[Tuple[int, int]]:
+    """The lowest and highest of a plain int64 tensor in host memory, at the least cost. None for anything else."""
+    torch = sys.modules.get("torch")
+    if torch is None or type(ids) is not torch.Tensor or ids.dtype is not torch.int64:
+        return None
+    try:
+        if not ids.is_cpu or ids.is_nested or torch._C._functorch.is_functorch_wrapped_tensor(ids):
+            return None
+        low, high = ids.aminmax()
+    except (RuntimeError, AttributeError):  # Empty or sparse, or a PyTorch too old for these calls.
+        return None
+    return low.item(), high.item()
+
+
 def first_bad_id(ids: Any, name: str, size: int, allow: Tuple[int, ...] = ()) -> Optional[BadId]:
     """The first id, in row order, that is neither in [0, size) nor allowed.
 
@@ -34,6 +48,9 @@ def first_bad_id(ids: Any, name: str, size: int, allow: Tuple[int, ...] = ()) ->
     Raises:
         TypeError: `ids` holds something other than integers. The message calls it `name`.
     """
+    extremes = host_extremes(ids)
+    if extremes is not None and extremes[0] >= 0 and extremes[1] < size:
+        return None
     if type(ids) is int:  # It may not fit in any dtype.
         return None if 0 <= ids < size or ids in allow else BadId((), ids)
     if isinstance(ids, (list, tuple, range)):

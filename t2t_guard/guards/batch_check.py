@@ -13,6 +13,8 @@ def check_batch(batch: Any, rules: Dict[RuleKey, IdRule], where: str = "") -> No
     """`where` is a sentence that says which batch this is."""
 
     def is_leaf(node: Any) -> bool:  # Rows of a plain list stay together, so that positions count them.
+        if hasattr(type(node), "dtype"):
+            return True
         return _is_packed(node) or (_is_flat_list(node) if node is batch else not _has_fields(node))
 
     def check(key: RuleKey, feature: Any) -> Any:

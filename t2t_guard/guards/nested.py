@@ -33,6 +33,7 @@ def map_features(
     def walk(node: Any, keys: Tuple[RuleKey, ...]) -> Any:
         children = None if is_leaf(node) else _children(node)
         if children is None:
+            keys = (0,) if node is batch else keys  # A batch that is one tensor.
             for key in keys if node is not None else ():
                 present[key] = None
                 node = visit_ids(key, node) if key in rules else node
@@ -44,7 +45,7 @@ def map_features(
         }
         return node if all(results[name] is child for name, child in children.items()) else _rebuilt(node, results)
 
-    result = walk(batch, (0,) if is_leaf(batch) or _children(batch) is None else ())  # One tensor is position 0.
+    result = walk(batch, ())
     missing = [key for key in rules if key not in visited and key not in optional]
     if missing or not visited:
         found = ", ".join(map(repr, present)) or "nothing"

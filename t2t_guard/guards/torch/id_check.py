@@ -8,7 +8,7 @@ import torch
 from t2t_guard.errors import BadIdError
 from t2t_guard.guards import table_roles
 from t2t_guard.guards.advice import holds_classes, likely_cause
-from t2t_guard.guards.arrays import first_bad_id
+from t2t_guard.guards.arrays import first_bad_id, host_extremes
 from t2t_guard.guards.torch import compiling
 from t2t_guard.rules import PREFIX, describe_range, describe_value, guards_enabled
 
@@ -46,7 +46,8 @@ def _is_left_unchecked(name: str) -> bool:
 
 
 def _check_ids(ids: Any, rows: int, name: str, role: str, advice: str) -> None:
-    if not guards_enabled():
+    extremes = host_extremes(ids)
+    if (extremes is not None and extremes[0] >= 0 and extremes[1] < rows) or not guards_enabled():
         return
     with torch._C._DisableFuncTorch():  # Or torch.func would wrap our own results, which we must read.
         ids = _stored(ids)
@@ -66,7 +67,8 @@ def _check_ids(ids: Any, rows: int, name: str, role: str, advice: str) -> None:
 
 
 def _check_labels(labels: Any, classes: int, ignored: int, name: str, kind: str, advice: str) -> None:
-    if not guards_enabled():
+    extremes = host_extremes(labels)
+    if (extremes is not None and ignored < 0 <= extremes[0] and extremes[1] < classes) or not guards_enabled():
         return
     with torch._C._DisableFuncTorch():
         labels = _stored(labels).long()

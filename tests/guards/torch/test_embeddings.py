@@ -224,7 +224,9 @@ def test_each_lookup_reads_from_the_device_once(model, lookups):
     guard_embeddings(model)
     guard_embeddings(model)
     with Reads():
-        model(GOOD)
+        model(
+            *[GOOD.int()] * len(inspect.signature(model.forward).parameters)
+        )  # As on a device: host int64 has a shortcut.
     assert len(reads) == lookups
 
 

@@ -93,6 +93,13 @@ def test_classes_are_the_second_dimension_or_the_only_one():
         loss(LOGITS[0], torch.tensor(3))
 
 
+def test_labels_that_are_not_plain_int64_take_the_path_of_a_device_to_the_same_verdict():
+    loss = guard_loss(nn.NLLLoss(ignore_index=255))
+    assert loss(LOGITS, labels(0, 255, 2, 1).byte()).isfinite()
+    with pytest.raises(BadIdError, match=r"target\[2\] = 3 "):
+        loss(LOGITS, labels(0, 255, 3, 1).byte())
+
+
 def test_soft_labels_and_an_empty_batch_pass():
     loss = guard_loss(nn.CrossEntropyLoss(reduction="sum"))
     assert loss(LOGITS, LOGITS.softmax(1)).isfinite()
