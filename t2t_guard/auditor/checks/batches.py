@@ -87,10 +87,12 @@ class BatchCounter(RecordCounter):
         if column.other or not len(lengths):
             return
         feature.count(len(lengths), len(column.values), int(lengths.min()), int(lengths.max()))
-        bad = check_values(feature, column)
+        within = check_range(feature, column.values)
+        bad = find_bad_ids(column, rule, within) if within and rule else None
         if feature.histograms and rule:
+            feature.sample_step = self._spec.sample_step
             add_to_histogram(feature.histograms[0], lengths)
-            add_to_histograms(feature, column.values, bad)
+            add_to_histograms(feature, _drawn(column, feature.sample_step), bad)
         if bad:
             add_evidence(feature, bad)
             is_first = np.append(True, (np.diff(bad.rows) != 0) | (np.diff(bad.groups) != 0))
@@ -143,18 +145,21 @@ def _check_odd_rows(feature: FeatureTotals, column: Column, may_be_null: bool) -
             yield _Faulty(np.asarray(where), BIT_OF_KIND[fault.kind], feature.name, fault)
 
 
-def check_values(feature: FeatureTotals, column: Column) -> Optional[BadIds]:
-    """Widens the feature's range."""
+def check_range(feature: FeatureTotals, values: Any) -> Optional[slice]:
+    """Widens the feature's range. Returns where bad ids may be, if anywhere."""
     rule = feature.rule
-    if not len(column.values):
+    if not len(values):
         return None
-    low, high, high_negative, low_non_negative = extremes(column.values, feature.low_non_negative == 0)
-    feature.widen(low, high, low_non_negative)
+    found = extremes(values, feature.low_non_negative == 0)
+    feature.widen(found.low, found.high, found.low_non_negative)
     if not rule or not rule.holds_ids:
         return None
-    if high < rule.bound and (low >= 0 or (low == high_negative and low in rule.allowed)):
-        return None
-    return find_bad_ids(column, rule)
+    is_one_allowed_value = found.low == found.high_negative and found.low in rule.allowed
+    return (
+        None
+        if found.high < rule.bound and (found.low >= 0 or is_one_allowed_value)
+        else found.where_outside(rule.bound)
+    )
 
 
 def add_evidence(feature: FeatureTotals, bad: BadIds) -> None:
@@ -165,13 +170,28 @@ def add_evidence(feature: FeatureTotals, bad: BadIds) -> None:
         feature.evidence[group] = feature.evidence[group].merged(seen) if group in feature.evidence else seen
 
 
+def _drawn(column: Column, step: int) -> Any:
+    """The values of one row in `step`, chosen by their content, so that every split of a file draws the same."""
+    if step == 1 or not len(column.values):
+        return column.values
+    starts, lengths = column.offsets[:-1], np.diff(column.offsets)
+    mixed = lengths.astype(np.uint64)
+    for quarters in (1, 2, 3):
+        mixed += column.values.take(starts + lengths * quarters // 4, mode="clip").astype(np.uint64)
+        mixed *= np.uint64(0x9E3779B97F4A7C15)
+    is_drawn = (mixed >> np.uint64(40)) % np.uint64(step) == 0
+    starts, lengths = starts[is_drawn], lengths[is_drawn]
+    return column.values[np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())]
+
+
 def add_to_histograms(feature: FeatureTotals, values: Any, bad: Optional[BadIds]) -> None:
-    if not feature.histograms or not feature.rule or not len(values):
+    """`values` are the feature's sample."""
+    if not feature.histograms or not feature.rule:
         return
     bound, (_, good, past_bound) = feature.rule.bound, feature.histograms
     if feature.low < 0 or feature.high >= bound:
         values = values[(values >= 0) & (values <= min(bound - 1, np.iinfo(values.dtype).max))]
-    add_to_histogram(good, values)
+    add_to_histogram(good, values, feature.sample_step)
     if bad:
         is_far = bad.values >= min(HISTOGRAM_REACH * bound, INT64_MAX)
         feature.negative += int(np.count_nonzero(bad.values < 0))
@@ -179,13 +199,11 @@ def add_to_histograms(feature: FeatureTotals, values: Any, bad: Optional[BadIds]
         add_to_histogram(past_bound, bad.values[(bad.values >= 0) & ~is_far])
 
 
-def add_to_histogram(histogram: Any, values: Any) -> None:
+def add_to_histogram(histogram: Any, values: Any, weight: int = 1) -> None:
     if len(values):
-        high = int(values.max())
-        histogram.add(high)  # It widens the bins, and is taken off again.
+        histogram.add(int(values.max()), 0)  # Widens the bins.
         counts = np.bincount((values >> values.dtype.type(histogram.shift)).astype(np.intp), minlength=HISTOGRAM_BINS)
-        counts[high >> histogram.shift] -= 1
-        histogram.bins = (counts + histogram.bins).tolist()
+        histogram.bins = (weight * counts + histogram.bins).tolist()
 
 
 def first_of_each_kind(column: Column, bad: BadIds, row: int) -> List[RawFinding]:

@@ -11,6 +11,9 @@ from t2t_guard.auditor.results.spec import ScanRule, Sign
 from t2t_guard.auditor.results.tally import Group
 from t2t_guard.rules import IGNORE_INDEX, INT64_MAX
 
+_SPAN = 2**15
+_FEW_ROWS = 32
+
 
 class Other(Enum):
     """What a row holds in place of integers."""
@@ -58,21 +61,33 @@ class BadIds(NamedTuple):
     groups: Any
 
 
-def extremes(values: Any, has_seen_zero: bool) -> Tuple[int, int, int, int]:
-    """The least and the greatest value, the greatest below zero, and the least that is not.
+class Extremes(NamedTuple):
+    low: int
+    high: int
+    high_negative: int
+    low_non_negative: int
+    tops: Any  # The greatest of each _SPAN values, read as unsigned.
 
-    Once a zero has been seen, one pass tells all that is new about values that are not negative.
-    """
+    def where_outside(self, bound: int) -> slice:
+        """A range that holds every value outside [0, bound). There must be one."""
+        limit = min(bound - 1, np.iinfo(self.tops.dtype).max // (2 if self.low < 0 else 1))
+        spans = np.flatnonzero(self.tops > self.tops.dtype.type(limit))
+        return slice(int(spans[0]) * _SPAN, (int(spans[-1]) + 1) * _SPAN)
+
+
+def extremes(values: Any, has_seen_zero: bool) -> Extremes:
+    """Once a zero has been seen, one pass tells all that is new about values that are not negative."""
     unsigned = values.view(values.dtype.str.replace("i", "u"))
-    top, wrap = int(unsigned.max()), 256**values.itemsize
+    tops = np.maximum.reduceat(unsigned, np.arange(0, len(values), _SPAN))
+    top, wrap = max(tops.tolist()), 256**values.itemsize
     bottom = 0 if has_seen_zero else int(unsigned.min())
     if values.dtype.kind == "u" or top < wrap // 2:
-        return bottom, top, 0, min(bottom, INT64_MAX)
-    return int(values.min()), int(values.max()), top - wrap, bottom if bottom < wrap // 2 else INT64_MAX
+        return Extremes(bottom, top, 0, min(bottom, INT64_MAX), tops)
+    return Extremes(int(values.min()), int(values.max()), top - wrap, bottom if bottom < wrap // 2 else INT64_MAX, tops)
 
 
-def find_bad_ids(column: Column, rule: ScanRule) -> Optional[BadIds]:
-    ids, offsets = column.values, column.offsets
+def find_bad_ids(column: Column, rule: ScanRule, within: slice = slice(0, None)) -> Optional[BadIds]:
+    ids, offsets = column.values[within], column.offsets
     unsigned, limits = ids.view(ids.dtype.str.replace("i", "u")), np.iinfo(ids.dtype)
     is_bad = unsigned > unsigned.dtype.type(min(rule.bound - 1, limits.max))
     for value in rule.allowed:
@@ -81,7 +96,8 @@ def find_bad_ids(column: Column, rule: ScanRule) -> Optional[BadIds]:
     places = np.flatnonzero(is_bad)
     if not len(places):
         return None
-    values, rows = _as_int64(ids[places]), offsets.searchsorted(places, "right") - 1
+    values, places = _as_int64(ids[places]), places + within.start
+    rows = offsets.searchsorted(places, "right") - 1
     groups = np.where(values < 0, Group.OTHER_NEGATIVE, np.where(values < 2**31, Group.PAST_BOUND, Group.PAST_INT32))
     fill = np.flatnonzero((values == -1) | (values == IGNORE_INDEX))
     if len(fill):
@@ -134,20 +150,23 @@ def rows_by_sign(column: Column, rule: ScanRule, lengths: Any, partner_lengths: 
 
 
 def _rows_of_fillers(column: Column, fillers: Tuple[int, ...], lengths: Any) -> Any:
-    """A glance at a few places clears most rows. The greatest value clears most of the rest."""
-    rows = np.flatnonzero(lengths > 0) if fillers else lengths[:0]
-    for eighths in (4, 1, 7):
+    """A glance at a few places of each row clears nearly all."""
+    values, offsets = column.values, column.offsets
+    if not fillers or not len(values):
+        return lengths[:0]
+    rows = np.flatnonzero(_is_among(values.take(offsets[:-1] + lengths // 2, mode="clip"), fillers) & (lengths > 0))
+    for glances in (8, 48):
         if len(rows):
-            rows = rows[_is_among(column.values[column.offsets[rows] + lengths[rows] * eighths // 8], fillers)]
-    if not len(rows):
-        return rows
-    edges = np.stack([column.offsets[rows], column.offsets[rows + 1]], axis=1).ravel()
-    ranges = edges[:-1] if edges[-1] == len(column.values) else edges
-    rows = rows[_is_among(np.maximum.reduceat(column.values, ranges)[::2], fillers)]
-    if not len(rows):
-        return rows
-    words = np.append(0, np.cumsum(~_is_among(column.values, fillers)))
-    return rows[words[column.offsets[rows]] == words[column.offsets[rows + 1]]]
+            places = offsets[rows, None] + (lengths[rows, None] - 1) * np.arange(glances + 1) // glances
+            rows = rows[_is_among(values.take(places), fillers).all(axis=1)]
+    if len(rows) <= _FEW_ROWS:
+        return (
+            rows[[_is_among(values[offsets[row] : offsets[row + 1]], fillers).all() for row in rows]]
+            if len(rows)
+            else rows
+        )
+    words = np.append(0, np.cumsum(~_is_among(values, fillers)))
+    return rows[words[offsets[rows]] == words[offsets[rows + 1]]]
 
 
 def _is_among(values: Any, few: Tuple[int, ...]) -> Any:
@@ -175,5 +194,5 @@ def count_rows(feature: FeatureTotals, column: Column, chosen: Any) -> None:
     if len(lengths):
         feature.count(len(lengths), len(values), int(lengths.min()), int(lengths.max()))
     if len(values):
-        low, high, _, low_non_negative = extremes(values, feature.low_non_negative == 0)
+        low, high, _, low_non_negative, _ = extremes(values, feature.low_non_negative == 0)
         feature.widen(low, high, low_non_negative)

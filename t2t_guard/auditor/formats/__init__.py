@@ -2,7 +2,7 @@
 
 from typing import Dict, Optional
 
-from t2t_guard.auditor.formats import signatures
+from t2t_guard.auditor.formats import file_names, signatures
 from t2t_guard.auditor.formats.array_record.format import ArrayRecord
 from t2t_guard.auditor.formats.arrow.format import Arrow, Parquet
 from t2t_guard.auditor.formats.base import Claim, Format, Shard
@@ -23,10 +23,9 @@ FORMATS: Dict[str, Format] = {format_.name: format_ for format_ in _IN_ORDER}
 def shard_by_default(listing: Listing, name: str, judged: Claim, is_only_file: bool) -> Optional[Shard]:
     """A file that the user named, and that is nothing else, is read as TFRecords: its start may be damaged."""
     head = listing.head(name)
-    if signatures.is_token_store(head) or name.endswith((".bin", ".npy")):
+    if signatures.is_token_store(head) or file_names.has_binary_extension(name):
         return None
-    is_opaque = signatures.identify(head) == signatures.UNKNOWN and (
-        not isinstance(judged, PassedOver) or signatures.UNKNOWN in judged.reason
-    )
+    is_unexplained = not isinstance(judged, PassedOver) or signatures.UNKNOWN in judged.reason
+    is_opaque = signatures.identify(head) == signatures.UNKNOWN and is_unexplained and (is_only_file or "." not in name)
     is_log = ".tfevents." in name and is_only_file
     return FORMATS["tfrecord"].shard(listing, name) if is_opaque or is_log or name in listing.unreadable else None

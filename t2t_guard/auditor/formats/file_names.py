@@ -75,6 +75,11 @@ def _names_split(word: Pattern[str], split: str, folder_label: str) -> bool:
     return bool(named) and word.search(named[-1]) is not None
 
 
+def has_binary_extension(name: str) -> bool:
+    """That of another format than TFRecord."""
+    return name.endswith((".bin", ".npy", ".npz", ".pkl", ".pickle", ".pt", ".pth", ".h5", ".hdf5", ".ds", ".mds"))
+
+
 def is_named_like_data(name: str) -> bool:
     return _NAMED_LIKE_DATA.search(name) is not None
 

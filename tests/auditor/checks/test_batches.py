@@ -35,7 +35,9 @@ def random_row(random, dtype, odd_share):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_batches_give_the_tally_of_single_records(seed):
+def test_batches_give_the_tally_of_single_records(seed, monkeypatch):
+    monkeypatch.setattr("t2t_guard.auditor.checks.columns._SPAN", 7)
+    monkeypatch.setattr("t2t_guard.auditor.checks.columns._FEW_ROWS", seed % 2 * 32)
     random = Random(seed)
     for _ in range(40):
         spec, odd_share, first = random_spec(random), random.choice([0, 0.05, 0.6]), 0
@@ -56,3 +58,15 @@ def test_batches_give_the_tally_of_single_records(seed):
             assert counter.check_batch(first, columns, {}) == {row: bits for row, bits in expected.items() if bits}
             first += size
         assert counter.tally() == reference.tally()
+
+
+def test_a_sampled_histogram_is_near_the_whole_however_the_rows_are_batched():
+    values = np.random.RandomState(0).randint(0, 100, 20 * 8000).astype("u2")
+    values[77], drawn = 150, []
+    for rows in (8000, 500):
+        counter = BatchCounter(ScanSpec((ScanRule("tokens", 100),), histograms=True, sample_step=8))
+        for first in range(0, 8000, rows):
+            counter.check_batch(first, {"tokens": Column(values[20 * first :][: 20 * rows], 20 * np.arange(rows + 1))}, {})
+        drawn.append(counter.tally().features["tokens"].histograms)
+    assert drawn[0] == drawn[1]
+    assert (sum(drawn[0].past_bound.bins), sum(drawn[0].good.bins)) == (1, pytest.approx(len(values), rel=0.15))

@@ -5,7 +5,7 @@ from typing import Any, Deque, Dict, Iterator, List, Optional, Sequence, Tuple, 
 
 import pyarrow as pa
 
-from t2t_guard import storage
+from t2t_guard import roles, storage
 from t2t_guard.auditor.formats.arrow import messages, tables
 from t2t_guard.auditor.formats.arrow.large_batches import in_pieces
 from t2t_guard.auditor.formats.arrow.library import WatchedStream
@@ -137,7 +137,7 @@ class ArrowReader(Reader):
             size, pieces = messages.decoded_size(self._watched, message), None
             if max([message.rows, *(node[0] for node in message.nodes)]) > 8 * size + 2**20:
                 raise Unread("has a batch that claims far more values than it has bytes")
-            if may_cut and message.kind == messages.RECORD_BATCH and size > WHOLE_BATCH_BYTES:
+            if may_cut and message.kind == messages.RECORD_BATCH and size > self._whole_bytes():
                 pieces = in_pieces(
                     self._watched, message, self.schema, features, self.batch_bytes(BATCH_BYTES), self.on_read
                 )
@@ -147,6 +147,12 @@ class ArrowReader(Reader):
             for batch in map(features.batch, decoder.decode(message)) if pieces is None else pieces:
                 yield batch
                 done += batch.rows
+
+    def _whole_bytes(self) -> int:
+        """A sample reads only its own rows, unless it needs more than their integers."""
+        others = (leaf for leaf in self.leaves if not leaf.holds_integers)
+        needs_more = any(None in leaf.steps or roles.role_of(leaf.name) for leaf in others)
+        return WHOLE_BATCH_BYTES if needs_more else self.batch_bytes(WHOLE_BATCH_BYTES)
 
     def record(self, batch: Batch, row: int, limit: Optional[int] = None) -> Dict[str, List[Any]]:
         return tables.record_of(batch, row, limit)

@@ -1,5 +1,7 @@
 """NumPy arrays of two or more dimensions. A record is a row."""
 
+from functools import reduce
+from operator import mul
 from typing import Any, Iterator, List, Optional, Sequence
 
 import numpy as np
@@ -38,7 +40,7 @@ class RowReader(Reader):
         self.feature, self.dtype = self.shard.details.feature, np.dtype(self.layout.dtype)
         self.dtypes = {self.feature: self.dtype.name}
         self.rows, *self.row_shape = self.layout.shape or (0,)
-        self._length = int(np.prod(self.row_shape, dtype=object))
+        self._length = reduce(mul, self.row_shape, 1)
         if self._length > MAX_RECORD_IDS:
             raise Unread.long_record()
         self._row_bytes = self._length * self.dtype.itemsize

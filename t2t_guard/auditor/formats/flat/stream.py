@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, Dict, Iterator, List, NamedTuple, Optional, Se
 import numpy as np
 
 from t2t_guard import roles, storage
-from t2t_guard.auditor.checks.batches import add_evidence, add_to_histograms, check_values, first_of_each_kind
+from t2t_guard.auditor.checks.batches import add_evidence, add_to_histograms, check_range, first_of_each_kind
 from t2t_guard.auditor.checks.columns import BadIds, Column, find_bad_ids
 from t2t_guard.auditor.checks.mend import MAPPED_TO_UNKNOWN, change_code
 from t2t_guard.auditor.checks.totals import FeatureTotals
@@ -25,7 +25,7 @@ from t2t_guard.errors import AuditError
 from t2t_guard.formatting import plural
 from t2t_guard.rules import IGNORE_INDEX
 
-BLOCK_BYTES = 2**20  # Parts begin at multiples of it, so that every split gives the same blocks.
+BLOCK_BYTES = 2**22  # Parts begin at multiples of it, so that every split gives the same blocks.
 _MARGIN = 4096  # Ids read on both sides of a block with bad ones, to see what surrounds them.
 _SHOWN, _SAMPLED = 256, 512
 _END = 2**62
@@ -62,17 +62,21 @@ class _Stream:
         step = BLOCK_BYTES // self.layout.width
         for start in range(part[0], min(part[1], self.count), step):
             ids = self.ids(start, start + step, self._window)
-            bad = check_values(feature, Column(ids, np.array([0, len(ids)])))
-            yield (start, ids, *self._in_context(start, len(ids), feature.rule)) if bad else (start, ids, None, [])
+            within = check_range(feature, ids)
+            if within:
+                yield (start, ids, *self._in_context(start, within.start, min(within.stop, len(ids)), feature.rule))
+            else:
+                yield start, ids, None, []
 
-    def _in_context(self, start: int, size: int, rule: Any) -> Tuple[Optional[BadIds], List[RawFinding]]:
-        begin = max(0, start - _MARGIN)
-        wider = self.ids(begin, start + size + _MARGIN)
+    def _in_context(self, block: int, start: int, stop: int, rule: Any) -> Tuple[Optional[BadIds], List[RawFinding]]:
+        """`start` and `stop` count from the block's position."""
+        begin = max(0, block + start - _MARGIN)
+        wider, shift = self.ids(begin, block + stop + _MARGIN), block - begin
         column = Column(wider, np.array([0, len(wider)]))
         bad = find_bad_ids(column, rule)
-        if not bad:
-            raise OSError("it changed while it was being read")
-        own = slice(*bad.places.searchsorted([start - begin, start - begin + size]))
+        own = slice(*bad.places.searchsorted([shift + start, shift + stop])) if bad else None
+        if not bad or not own or own.start == own.stop:
+            return None, []
         bad = BadIds._make(array[own] for array in bad)
         found = [
             one._replace(
@@ -80,7 +84,7 @@ class _Stream:
             )
             for one in first_of_each_kind(column, bad, 0)
         ]
-        return bad._replace(places=bad.places + begin - start), found
+        return bad._replace(places=bad.places - shift), found
 
     def check_end(self) -> None:
         end = self.layout.start + self.count * self.layout.width
@@ -182,6 +186,7 @@ class _Check:
     def __init__(self, shard: Shard, spec: ScanSpec) -> None:
         name = shard.details.feature
         self._feature = FeatureTotals(name, spec.rule_for(name), spec.histograms)
+        self._feature.sample_step = spec.sample_step
         self._findings: Dict[str, RawFinding] = {}
 
     def blocks(self, stream: _Stream, part: Part, ledger: Ledger) -> Iterator[Tuple[int, Any, Optional[BadIds]]]:
@@ -191,7 +196,7 @@ class _Check:
             ledger.remarks += wrong_width(stream.ids(0, 2**15), feature.rule.bound)
         for start, ids, bad, found in stream.blocks(feature, part):
             feature.count(1, len(ids), len(ids), len(ids))
-            add_to_histograms(feature, ids, bad)
+            add_to_histograms(feature, ids[:: feature.sample_step], bad)
             if bad:
                 add_evidence(feature, bad)
             for finding in found:

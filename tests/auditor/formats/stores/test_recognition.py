@@ -110,3 +110,10 @@ def test_an_audit_of_tfrecords_and_raw_text_imports_no_reader(tmp_path):
     ).stdout.split()
     assert "t2t_guard.auditor.formats.arrow.format" in imported
     assert not {"numpy", "pyarrow", "orjson", "array_record"} & set(imported)
+
+
+@pytest.mark.parametrize("name", ["val.pkl", "val.pt", "val.blob"])
+def test_a_shells_star_does_not_make_an_opaque_file_faulty(name, tmp_path):
+    TFRECORD.written(tmp_path, token_records())
+    (tmp_path / name).write_bytes(pickle.dumps(list(range(300))))
+    assert audit(sorted(tmp_path.iterdir()), vocab_size=100).status == "incomplete"
