@@ -66,7 +66,9 @@ def test_a_sampled_histogram_is_near_the_whole_however_the_rows_are_batched():
     for rows in (8000, 500):
         counter = BatchCounter(ScanSpec((ScanRule("tokens", 100),), histograms=True, sample_step=8))
         for first in range(0, 8000, rows):
-            counter.check_batch(first, {"tokens": Column(values[20 * first :][: 20 * rows], 20 * np.arange(rows + 1))}, {})
+            counter.check_batch(
+                first, {"tokens": Column(values[20 * first :][: 20 * rows], 20 * np.arange(rows + 1))}, {}
+            )
         drawn.append(counter.tally().features["tokens"].histograms)
     assert drawn[0] == drawn[1]
     assert (sum(drawn[0].past_bound.bins), sum(drawn[0].good.bins)) == (1, pytest.approx(len(values), rel=0.15))

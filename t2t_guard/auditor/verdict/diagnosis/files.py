@@ -135,6 +135,8 @@ def _causes_in(scan: FileScan, of_format: Mapping[str, str]) -> Set[str]:
     if "text_mode_transfer" in causes:  # It explains all other damage.
         causes = {"text_mode_transfer"}
     causes |= {fault.cause for fault in scan.remarks if fault.is_error or fault.cause != "unknown"}
+    if "wrong_dtype" in causes:  # Then the file only seems to end inside an id.
+        causes.discard("unfinished_write")
     if any(stats.records_with(Sign.POINTS_OUTSIDE) for stats in scan.tally.features.values()):
         causes.add("misaligned_features")
     return causes | {cause for kind, cause in {**_CAUSE_OF_KIND, **of_format}.items() if kind in scan.tally.counts}

@@ -114,10 +114,10 @@ def test_the_width_is_suggested_but_never_guessed(dtype, tmp_path):
     [("uint32", "uint16"), ("uint16", "uint32"), ("int64", "uint32"), ("uint32", "int64"), ("uint16", "int64")],
 )
 def test_the_wrong_width_is_noticed_and_never_repaired(stored, read, tmp_path):
-    path = write_bare(tmp_path / "train.bin", IDS, stored)
+    path = write_bare(tmp_path / "train.bin", IDS[1:], stored)
     report = audit(path, vocab_size=1000, dtype=read)
     assert [f.message.endswith(f"--dtype {stored}.") for f in report.findings if f.kind == "wrong_width"] == [True]
-    assert "wrong_dtype" in causes(report)
+    assert causes(report) == ["wrong_dtype"]
     with pytest.raises(AuditError, match="look like"):
         audit(path, vocab_size=1000, dtype=read, repair_dir=tmp_path / "copy", unknown_id=3, force=True)
 
