@@ -17,13 +17,13 @@ PACKAGE = setup.py requirements/test.txt $(wildcard t2t_guard/auditor/formats/tf
 AGAINST_TENSORFLOW = tests/auditor/formats/tfrecord/test_tensorflow_agrees.py
 PAGE = tests/auditor/output/page
 # All that needs no framework. A test of a library that an environment lacks is skipped there, and runs in another.
-CORE = tests/auditor tests/vocab $(wildcard tests/checkpoints tests/guards/test_*.py) \
+CORE = tests/auditor tests/vocab tests/checkpoints $(wildcard tests/guards/test_*.py) \
 	$(filter-out tests/test_packaging.py,$(wildcard tests/test_*.py))
 # On other Pythons, one C scanner and the fallback are enough.
-ELSEWHERE = --ignore $(PAGE) -k 'not portable'
-TENSORFLOW = tests/t2t tests/guards/tensorflow $(wildcard tests/checkpoints)
+ELSEWHERE = --ignore $(PAGE) --ignore tests/checkpoints/test_against_keras.py -k 'not portable'
+TENSORFLOW = tests/t2t tests/guards/tensorflow tests/checkpoints/test_against_tensorflow.py
 # In a process of its own, because prepare_t2t() can turn TensorFlow 2 behaviour off.
-KERAS = tests/guards/keras
+KERAS = tests/guards/keras tests/checkpoints/test_against_keras.py
 ROUND_TRIP = tests/vocab/test_round_trip.py tests/auditor/checks/sampled
 
 .PHONY: help demo test quick lint bench evaluate fuzz setup-all test-all test-others $(SUITES:%=test-%)
@@ -54,7 +54,8 @@ bench: $(patsubst %,.venvs/%/ready,dev tf222 peers formats torch) ## The auditor
 	.venvs/dev/bin/python -m benchmarks.auditor || status=1; echo; \
 	.venvs/formats/bin/python -m benchmarks.stores || status=1; echo; \
 	.venvs/tf222/bin/python -m benchmarks.tf_guard || status=1; echo; \
-	.venvs/torch/bin/python -m benchmarks.torch_guard || status=1; \
+	.venvs/torch/bin/python -m benchmarks.torch_guard || status=1; echo; \
+	.venvs/torch/bin/python -m benchmarks.checkpoint || status=1; \
 	exit $$status
 
 evaluate: .venvs/evaluation/ready .venvs/tf222/ready ## False alarms and misses of the sampled checks
@@ -79,17 +80,17 @@ test-tf222 test-tf215: test-%: .venvs/%/ready
 
 # The oldest Python also runs all that needs no framework.
 test-tf115: .venvs/tf115/ready
-	.venvs/tf115/bin/pytest -q $(sort $(TENSORFLOW) $(CORE)) $(ELSEWHERE)
+	.venvs/tf115/bin/pytest -q tests/t2t tests/guards/tensorflow $(CORE) $(ELSEWHERE)
 	.venvs/tf115/bin/pytest -q $(KERAS)
 
 test-torch: .venvs/torch/ready
-	.venvs/torch/bin/pytest -q tests/guards $(wildcard tests/checkpoints) tests/vocab/test_against_tokenizers.py $(ROUND_TRIP)
+	.venvs/torch/bin/pytest -q tests/guards tests/checkpoints tests/vocab/test_against_tokenizers.py $(ROUND_TRIP)
 
 test-torch21 test-torch29: test-%: .venvs/%/ready
 	.venvs/$*/bin/pytest -q tests/guards/torch tests/guards/test_pickled.py
 
 test-jax: .venvs/jax/ready
-	.venvs/jax/bin/pytest -q tests/guards/jax $(KERAS)/test_other_backends.py tests/guards/tensorflow/test_seqio.py
+	.venvs/jax/bin/pytest -q tests/guards/jax tests/guards/keras/test_other_backends.py tests/guards/tensorflow/test_seqio.py
 
 test-tokenizers: .venvs/tokenizers/ready
 	.venvs/tokenizers/bin/pytest -q $(ROUND_TRIP)

@@ -72,6 +72,7 @@ setup(
             "orjson>=3.9",
         ],
         "tokenizers": ["sentencepiece", "tokenizers"],
+        "keras": ["h5py>=2.10"],  # To read a .keras checkpoint.
         "beam": ["apache-beam>=2.48"],
         "s3": ["s3fs>=2023.1"],
         "gcs": ["gcsfs>=2023.1"],

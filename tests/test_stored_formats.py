@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from t2t_guard import audit
+from t2t_guard.manifest import parse_manifest
 from tests.support.records import contents
 
 WORDING = {"message", "evidence", "fix", "reason", "notes", "context", "scanner", "t2t_guard"}
@@ -49,3 +50,9 @@ def test_a_repair_still_writes_the_stored_log_and_quarantine(stored, tmp_path):
 
     assert_keeps(log_of(tmp_path / "out"), log_of(stored / "repaired"))
     assert contents(tmp_path / "out/t2t_guard_quarantine") == contents(stored / "repaired/t2t_guard_quarantine")
+
+
+@pytest.mark.parametrize("name", ["trained_vocabularies.json", "manifest.train.json"])
+def test_every_key_of_a_stored_manifest_is_read(stored, name):
+    content = (stored / "manifests" / name).read_bytes()
+    assert_keeps(json.loads(parse_manifest(content).to_bytes()), json.loads(content))

@@ -23,7 +23,7 @@ def library_encoder(vocabulary: Vocabulary) -> Optional[Encoder]:
     try:
         module = importlib.import_module(library)
     except ImportError:
-        raise CannotEncode(f"it needs the {library} package: pip install 't2t_guard[tokenizers]'") from None
+        raise CannotEncode(f"it needs the tokenizers extra: pip install {library}") from None
     try:
         content = storage.read_bytes(path, MAX_FILE_BYTES)
         return _sentencepiece(module, content) if library == "sentencepiece" else _tokenizers(module, content)

@@ -83,4 +83,4 @@ def test_without_the_extra_the_check_is_a_note_with_the_pip_command(tmp_path, to
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     report = report_on(tmp_path, records, path)
     assert (report.status, report.counts) == ("clean", {})
-    assert any("pip install 't2t_guard[tokenizers]'" in note for note in report.notes)
+    assert any("the tokenizers extra: pip install " in note for note in report.notes)
