@@ -74,8 +74,10 @@ def _write_arrow(folder: Path, blocks: int, is_chat: bool = False) -> None:
 def _write_parquet(folder: Path, blocks: int) -> None:
     import pyarrow.parquet as pq
 
-    tables, is_timed = _repeated(_table, blocks), blocks <= _BLOCKS["parquet"]
-    with pq.ParquetWriter(folder / "train.parquet", tables[0].schema, use_dictionary=is_timed) as writer:
+    is_timed = blocks <= _BLOCKS["parquet"]
+    tables = _repeated(lambda rows: _table(rows if is_timed else [row.astype(np.int64) for row in rows]), blocks)
+    options = {} if is_timed else {"use_dictionary": False, "compression": "none", "write_statistics": False}
+    with pq.ParquetWriter(folder / "train.parquet", tables[0].schema, **options) as writer:
         for table in tables:
             writer.write_table(table)
 
