@@ -159,3 +159,17 @@ def test_where_the_advice_is_to_restore_the_file_a_repair_cannot_make_it_clean(t
     assert main([str(folder), f"--repair_dir={tmp_path / 'out'}"]) in (1, 2)
     write(folder / name, original)
     assert audit(folder).ok
+
+
+def test_a_cast_marker_among_large_ids_is_not_taken_for_the_size_needed(audit_shard):
+    (diagnosis,) = audit_shard([*MEANT, [100, 65535, 1]]).diagnoses
+    assert "-1 stored as uint16" in diagnosis.fix and "65536" not in diagnosis.fix
+
+
+def test_one_id_past_a_vocabulary_that_starts_with_its_alphabet_is_no_shift(tmp_path):
+    write(tmp_path / "vocab.txt", "".join(f"{chr(code)}\n" for code in range(33, 127)).encode())
+    write(
+        tmp_path / SHARD,
+        [{"input_ids": [1 + (i * j) % 90 for j in range(20)]} for i in range(99)] + [{"input_ids": [5, 94]}],
+    )
+    assert causes(audit(tmp_path, vocab_file=tmp_path / "vocab.txt")) == ["vocab_too_small"]

@@ -31,6 +31,9 @@ def find_shift(counts: "Counter[int]", texts: List[Text], feature: Feature, voca
     if eos is not None and last is not None and not counts[eos] and past_end <= last - eos <= _MAX_SHIFT:
         return Shift(last - eos, f"records end with {last} where the EOS is {eos}, and {beyond}")
     first_words = list(islice(_word_ids(vocabulary), 2 * _MAX_SHIFT))
+    opening = [vocabulary.tokens[id_] for id_ in first_words[:8]]
+    if opening == sorted(opening) and all(len(token) == 1 for token in opening):
+        return None  # It starts with its alphabet, and good text may well lack a `!`.
     unused = next((place for place, id_ in enumerate(first_words) if counts[id_]), _MAX_SHIFT + 1)
     if not past_end <= unused <= _MAX_SHIFT:
         return None

@@ -11,7 +11,7 @@ from t2t_guard.auditor.results.tally import Evidence, FeatureStats, Group
 from t2t_guard.auditor.run.sample import draw_sample
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.causes import IdSummary, describe_ids
-from t2t_guard.formatting import flag, share
+from t2t_guard.formatting import flag, plural, share
 
 _NEAR_IDS, _NEAR_SHARE = 128, 0.01
 _SAMPLE_FOR_DISTINCT = 20_000
@@ -169,6 +169,8 @@ class _FeatureGuesses:
             fix += f" If {self._name} holds classes, give their number with {flag('vocab_size', self._name + '=N')}."
         elif self._bound.holds_classes or self._bound.role in (roles.TYPE, roles.POSITION):
             fix = f"Write {self._name} for this model, or give its table {seen.high + 1} rows."
+        elif seen.high in causes.CAST_VALUES and not is_near:
+            fix = f"{seen.high} is probably {causes.CAST_VALUES[seen.high]}, not a word. {causes.CAST_FIX}"
         if is_near:
             return self._guess("vocab_too_small", seen, f"has {ids}, just past the bound {bound},", fix=fix)
         return self._guess("wrong_vocab", seen, f"has {ids}, far past the bound {bound},", fix=fix)
@@ -207,5 +209,8 @@ class _FeatureGuesses:
         return distinct if len(ids) >= min(self._stats.ids, 4 * distinct) else None
 
     def _guess(self, cause: str, seen: Evidence, what: str, remark: str = "", fix: Optional[str] = None) -> _Guess:
-        evidence = f"{self._name} {what} in {share(seen.records, self._stats.records)}{remark}"
+        extent = share(seen.records, self._stats.records)
+        if self._result.plan.unit == "stream":
+            extent = f"{seen.ids:,} of its {plural(self._stats.ids, 'id')}"
+        evidence = f"{self._name} {what} in {extent}{remark}"
         return _Guess(cause, self._name, seen, evidence, fix)
