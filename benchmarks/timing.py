@@ -58,7 +58,7 @@ class Target(NamedTuple):
 
     def __str__(self) -> str:
         median, low, high = self.measured
-        line = f"{self.name:58}{median:8.3g}  {f'{low:.3g} to {high:.3g}' if low < high else '':16}"
+        line = f"{self.name:58}{median:8.3g}  {f'{low:.3g} to {high:.3g}' if low < high else '':18}"
         if math.isinf(self.at_least) and math.isinf(self.at_most):
             return line.rstrip()
         limit = f"at least {self.at_least:.3g}" if math.isinf(self.at_most) else f"at most {self.at_most:.3g}"

@@ -82,7 +82,7 @@ def test_a_large_dataset_is_drawn_from_a_stated_sample_with_every_bad_id(tmp_pat
     assert (found.sample_step, found.negative, found.past_bound) == (8, 10, counted([150] * 10))
     assert sum(found.lengths.bins) == pytest.approx(4000, rel=0.15)
     assert sum(found.good.bins[:50]) == pytest.approx(sum(map(len, records)) / 2, rel=0.15)
-    assert "estimated from 1 record in 8" in (tmp_path / "one/report.html").read_text("utf-8")
+    assert "estimated from a sample of 1 in 8" in (tmp_path / "one/report.html").read_text("utf-8")
     assert audit_shards(tmp_path / "many", [records[i::7] for i in range(7)], vocab_size=100, workers=2) == found
 
 
