@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -149,7 +150,9 @@ def test_a_terminal_shows_progress_and_ctrl_c_ends_a_long_audit(tmp_path):
         shard.truncate(2**40)  # Sparse, and far too long to finish.
     screen, terminal = os.openpty()
     environment = {**os.environ, "TERM": "xterm"}
-    process = subprocess.Popen([*AUDIT_COMMAND, tmp_path], stdout=terminal, stderr=terminal, env=environment)
+    obey_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job inherits "ignore".
+    streams = {"stdout": terminal, "stderr": terminal}
+    process = subprocess.Popen([*AUDIT_COMMAND, tmp_path], env=environment, preexec_fn=obey_ctrl_c, **streams)
     os.close(terminal)
     try:
         shown = b""
