@@ -135,8 +135,8 @@ class _Mender:
         new = self._new[rule.name]
         for i in self._padding.get(rule.name, ()):
             new[i] = -1 if rule.pad is None else rule.pad  # With no pad id it stays bad, unless it is stripped.
-        if _LOSS_WEIGHTS.search(rule.name) and isinstance(new[0], (int, float)):
-            for i in padding:
+        if _LOSS_WEIGHTS.search(rule.name):
+            for i in (i for i in padding if isinstance(new[i], (int, float))):
                 new[i] = type(new[i])(0)
         elif rule.role in (roles.MASK, roles.TYPE, roles.POSITION) and _are_integers(new):
             for i in padding:

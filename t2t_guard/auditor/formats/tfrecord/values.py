@@ -1,12 +1,13 @@
 """An Example's features as Python lists, and back."""
 
 import struct
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 from t2t_guard.auditor.formats.tfrecord import example
 from t2t_guard.auditor.formats.tfrecord.engine import native
-from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, encode_field, encode_varint
+from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, Malformed, encode_field, encode_varint
 from t2t_guard.formatting import feature_name
 
 _MAX_VARINT_BYTES = 10
@@ -49,6 +50,11 @@ def decode_values(values: example.Values, limit: Optional[int] = None) -> List[A
         reader, tagged = run.values.copy(), run.tagged
         if values.kind == example.INTEGERS and native() and not tagged:
             items += native().decode_varints(reader.rest()[: limit and limit * _MAX_VARINT_BYTES])
+        elif values.kind == example.INTEGERS and not tagged:
+            with suppress(Malformed):  # As in C, the ids before it stay.
+                while reader:
+                    bits = reader.varint()
+                    items.append(bits - (bits >> 63 << 64))
         elif values.kind == example.INTEGERS:
             try:
                 items += example.decode_integers((run,))

@@ -75,9 +75,7 @@ def test_c_decodes_a_record_as_python_does(dataset, limit):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(values, "native", lambda: None)
         slowly = [values.decode_example(payload, limit) for payload in dataset[1]]
-    for mine, theirs in zip(quickly, slowly):
-        # Before a malformed varint, C gives the ids that Python gives up on.
-        assert repr(mine and {name: ids if theirs[name] else [] for name, ids in mine.items()}) == repr(theirs)
+    assert list(map(repr, quickly)) == list(map(repr, slowly))  # As text, since NaN differs from itself.
 
 
 @seeded(20)

@@ -154,8 +154,9 @@ def test_a_repair_accounts_for_every_record_and_tensorflow_reads_its_output(
 
     kept, raised = tensorflow.read(root / "out" / "data.tfrecord", compression)
     dropped, damaged = quarantined("00000.records"), quarantined("00000.damaged")
-    assert not raised
-    assert report.status == "clean"
+    assert not raised and not report.unchecked
+    # A few random labels may be all ignored, or as long as their ids by chance.
+    assert {f.kind for f in report.findings if f.severity == "error"} <= {"length_mismatch", "nothing_to_learn"}
     assert len(records) == len(kept) + len(dropped) + len(damaged) == report.repair.records_in
     assert (report.repair.records_out, report.repair.quarantined) == (len(kept), len(dropped) + len(damaged))
     assert damaged == [flipped(records[i], 14) for i in corrupt]
