@@ -55,7 +55,7 @@ def test_a_map_of_tokens_needs_the_tokenizer_beside_it(tmp_path):
 @pytest.mark.parametrize(("file", "library"), [(FILES[0], "tokenizers"), (FILES[-1], "sentencepiece")])
 def test_a_missing_library_is_named_with_its_extra(tmp_path, monkeypatch, file, library):
     monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(CannotEncode, match=rf"needs the {library} package: pip install 't2t_guard\[tokenizers\]'"):
+    with pytest.raises(CannotEncode, match=f"needs the tokenizers extra: pip install {library}"):
         round_trip_of(read_vocabulary(published_file(*file, tmp_path)))
 
 
