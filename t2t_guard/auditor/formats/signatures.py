@@ -60,6 +60,8 @@ def identify(head: bytes) -> str:
     known = known_format(head)
     if known:
         return known
+    if head.startswith(_GZIP):  # With no time in its header, it passes for a length above.
+        return "gzipped"
     if not any(head):
         return "filled with zeros"
     return "a text file" if is_text(head) else UNKNOWN
