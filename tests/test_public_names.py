@@ -11,4 +11,4 @@ def test_help_and_import_of_every_name_work_without_any_extra_and_import_no_fram
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert "token_guard(rules" in result.stdout
+    assert "token_guard(rules" in "".join(result.stdout.split())  # Newer Pythons wrap a long signature.
