@@ -5,7 +5,7 @@ that only bad data takes.
 """
 
 import functools
-from typing import Any, Callable, NamedTuple, Sequence, Tuple
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
 import tensorflow.compat.v1 as tf
 import tensorflow.compat.v2 as tf2
@@ -78,14 +78,26 @@ def after(gate: Any, ids: Any) -> Any:
 def all_valid(watched: Sequence[Watched]) -> Any:
     """A scalar: whether every id obeys its rule. An empty tensor's extremes pass."""
     verdicts = []
-    for one in watched:
-        ids = _comparable(one)
+    for vocab_size, ids in _joined(watched):
         if _IS_TF1:
             verdicts.append(tf.greater_equal(tf.reduce_min(ids), _int64(0)))
         else:  # Read as unsigned, a negative id is past every bound. TensorFlow 1 cannot compare that type.
             ids = tf.bitcast(ids, tf.uint64)
-        verdicts.append(tf.less(tf.reduce_max(ids), tf.constant(one.rule.vocab_size, ids.dtype)))
+        verdicts.append(tf.less(tf.reduce_max(ids), tf.constant(vocab_size, ids.dtype)))
     return functools.reduce(tf.logical_and, verdicts)
+
+
+def _joined(watched: Sequence[Watched]) -> Iterator[Tuple[int, Any]]:
+    """Each bound with its ids. On one example an op costs more than its work, so lists with one bound are joined."""
+    lists: Dict[int, List[Any]] = {}
+    for one in watched:
+        ids = _comparable(one)
+        if ids.shape.ndims == 1:
+            lists.setdefault(one.rule.vocab_size, []).append(ids)
+        else:
+            yield one.rule.vocab_size, ids
+    for vocab_size, same in lists.items():
+        yield vocab_size, tf.concat(same, 0) if len(same) > 1 else same[0]
 
 
 def first_bad_id(watched: Sequence[Watched]) -> BadId:
