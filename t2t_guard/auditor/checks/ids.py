@@ -7,7 +7,7 @@ from t2t_guard.auditor.results.spec import ScanRule
 from t2t_guard.auditor.results.tally import Group
 from t2t_guard.rules import IGNORE_INDEX
 
-_PADDING_VALUES = (-1, IGNORE_INDEX)
+PADDING_VALUES = (-1, IGNORE_INDEX)
 
 
 def bad_ids(ids: Sequence[int], rule: ScanRule) -> Dict[int, Group]:
@@ -34,7 +34,7 @@ def bad_ids(ids: Sequence[int], rule: ScanRule) -> Dict[int, Group]:
 def _group(value: int, is_padding: bool) -> Group:
     if value >= 0:
         return Group.PAST_BOUND if value < 2**31 else Group.PAST_INT32
-    if value not in _PADDING_VALUES:
+    if value not in PADDING_VALUES:
         return Group.OTHER_NEGATIVE
     if value == -1:
         return Group.END_MINUS_1 if is_padding else Group.INNER_MINUS_1

@@ -56,7 +56,6 @@ def check_destinations(plan: Plan, vocabularies: Vocabularies) -> None:
 
 def _would_join_or_replace_data(path: str, plan: Plan, vocabularies: Vocabularies) -> bool:
     folder, name = os.path.split(path)
-    inputs = set(_input_files(plan, vocabularies))
     data_folders = {
         os.path.realpath(one.path or os.curdir) for one in plan.found.folders if not storage.is_url(one.path)
     }
@@ -70,7 +69,7 @@ def _would_join_or_replace_data(path: str, plan: Plan, vocabularies: Vocabularie
         return False
     if folder in data_folders or is_named_like_data or not signatures.is_text(storage.read_head(path, 4096)):
         return True
-    is_input = any(os.path.isfile(one) and os.path.samefile(path, one) for one in inputs)
+    is_input = any(os.path.isfile(one) and os.path.samefile(path, one) for one in _input_files(plan, vocabularies))
     return is_input or _holds_data_or_vocabularies(set(os.listdir(folder)))
 
 

@@ -3,9 +3,9 @@
 from typing import Any, List, Sequence, Set
 
 from t2t_guard import roles
+from t2t_guard.auditor.checks.ids import PADDING_VALUES
 from t2t_guard.auditor.run.sample import draw_sample
 from t2t_guard.auditor.run.tasks import DatasetResult
-from t2t_guard.rules import IGNORE_INDEX
 
 _POINTER_WORDS = {"position", "positions", "pos", "index", "indices", "idx", "span", "spans", "start", "end", "offset"}
 
@@ -54,4 +54,4 @@ class Alignment:
 
 
 def _leaks(ids: Sequence[Any]) -> Set[int]:
-    return {position for position, value in enumerate(ids) if value in (-1, IGNORE_INDEX)}
+    return {position for position, value in enumerate(ids) if value in PADDING_VALUES}

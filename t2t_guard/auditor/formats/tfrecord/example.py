@@ -164,8 +164,7 @@ def decode_integers(runs: Tuple[Run, ...]) -> List[int]:
             if run.tagged and not values.take_tag(TAG_VARINT_1):
                 raise Unparsable(faults.BAD_LIST)
             try:
-                bits = values.varint()
+                integers.append(values.int64())
             except Malformed:
                 raise Unparsable(faults.BAD_VARINT) from None
-            integers.append(bits - (bits >> 63 << 64))
     return integers

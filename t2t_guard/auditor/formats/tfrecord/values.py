@@ -53,8 +53,7 @@ def decode_values(values: example.Values, limit: Optional[int] = None) -> List[A
         elif values.kind == example.INTEGERS and not tagged:
             with suppress(Malformed):  # As in C, the ids before it stay.
                 while reader:
-                    bits = reader.varint()
-                    items.append(bits - (bits >> 63 << 64))
+                    items.append(reader.int64())
         elif values.kind == example.INTEGERS:
             try:
                 items += example.decode_integers((run,))

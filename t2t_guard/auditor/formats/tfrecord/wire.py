@@ -48,6 +48,10 @@ class Reader:
                 return value & (2**64 - 1)
         raise Malformed
 
+    def int64(self) -> int:
+        bits = self.varint()
+        return bits - (bits >> 63 << 64)
+
     def body(self) -> "Reader":
         start = self.at
         length = self.varint()
