@@ -12,7 +12,7 @@ version_of = $(if $(filter undefined,$(origin VERSION_$1)),3.11,$(VERSION_$1))
 
 SUITES = core tf222 tf115 tf215 torch formats cluster native packaging newest torch21 torch29 jax tokenizers
 STACKS = dev tf222 tf215 tf115 torch formats cluster newest torch21 torch29 jax tokenizers
-PACKAGE = setup.py requirements/test.txt $(wildcard t2t_guard/auditor/formats/tfrecord/native/*)
+PACKAGE = setup.py requirements/test.txt $(wildcard t2t_guard/auditor/formats/native/*)
 
 AGAINST_TENSORFLOW = tests/auditor/formats/tfrecord/test_tensorflow_agrees.py
 PAGE = tests/auditor/output/page

@@ -9,7 +9,7 @@ from typing import List
 from setuptools import Extension, find_packages, setup
 
 VERSION = re.findall(r'__version__ = "(.+)"', Path("t2t_guard/__init__.py").read_text("utf-8"))[0]
-NATIVE = "t2t_guard/auditor/formats/tfrecord/native"
+NATIVE = "t2t_guard/auditor/formats/native"
 # The vector code is written by hand; the compiler's own stalls on loading what was just stored.
 GCC_FLAGS = ["-O3", "-std=c11", "-fvisibility=hidden", "-fno-tree-vectorize"]
 OLD_PYTHON, NEW_PYTHON = 'python_version < "3.8"', 'python_version >= "3.8"'
@@ -35,7 +35,7 @@ setup(
     include_package_data=False,
     ext_modules=[
         Extension(
-            "t2t_guard.auditor.formats.tfrecord._native",
+            "t2t_guard.auditor.formats._native",
             sources=sorted(glob(f"{NATIVE}/*.c")),
             depends=sorted(glob(f"{NATIVE}/*.h")),
             extra_compile_args=[] if sys.platform == "win32" else GCC_FLAGS,

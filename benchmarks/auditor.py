@@ -13,7 +13,7 @@ from typing import Any, Dict, Iterator, List, Sequence
 
 from benchmarks.corpus import VOCAB_SIZE, corpus, shards
 from benchmarks.timing import WORK, Contestant, Target, Timings, fastest, interval, race, ratio, report
-from t2t_guard.auditor.formats.tfrecord.engine import chosen_scanner
+from t2t_guard.auditor.formats.compiled import chosen_scanner
 
 _STACK_OF = {"tf_data": "tf222", "example_loop": "tf222", "tfx_bsl": "peers", "tfrecord": "peers"}
 _BATCH_SIZES = {"short": 1024, "gzip": 1024, "bert": 256, "long": 32, "masked_lm": 32, "chat": 32}

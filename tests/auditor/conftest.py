@@ -1,7 +1,7 @@
 import pytest
 
 from t2t_guard import audit
-from t2t_guard.auditor.formats.tfrecord.engine import scanner_names
+from t2t_guard.auditor.formats.compiled import scanner_names
 from tests.support.eager_tensorflow import tensorflow  # noqa: F401
 from tests.support.records import SHARD, write
 

@@ -110,7 +110,7 @@ def test_an_audit_imports_no_framework_and_nothing_slow(leaky):
     printed = subprocess.run([sys.executable, "-c", program, leaky], capture_output=True, text=True).stdout
     modules = set(printed.splitlines()[-1].split())
 
-    assert "t2t_guard.auditor.formats.tfrecord._native" in modules
+    assert "t2t_guard.auditor.formats._native" in modules
     assert not modules & {"tensorflow", "tensor2tensor", "torch", "apache_beam", "numpy", "fsspec", "jinja2"}
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.support.shared import REPOSITORY
 
-HERE, NATIVE = Path(__file__).parent, REPOSITORY / "t2t_guard/auditor/formats/tfrecord/native"
+HERE, NATIVE = Path(__file__).parent, REPOSITORY / "t2t_guard/auditor/formats/native"
 BINDING = NATIVE / "module.c"
 SCANNER = sorted(set(NATIVE.glob("*.c")) - {BINDING})
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-Werror", f"-I{NATIVE}"]

@@ -6,11 +6,11 @@ from t2t_guard.auditor.formats import file_names, signatures
 from t2t_guard.auditor.formats.array_record.format import ArrayRecord
 from t2t_guard.auditor.formats.arrow.format import Arrow, Parquet
 from t2t_guard.auditor.formats.base import Claim, Format, Shard
+from t2t_guard.auditor.formats.compiled import FALLBACK, chosen_scanner, scanner_names
 from t2t_guard.auditor.formats.flat.format import Flat, Npy
 from t2t_guard.auditor.formats.jsonl.format import Jsonl
 from t2t_guard.auditor.formats.listing import Listing
 from t2t_guard.auditor.formats.megatron.format import Megatron
-from t2t_guard.auditor.formats.tfrecord.engine import FALLBACK, chosen_scanner, scanner_names
 from t2t_guard.auditor.formats.tfrecord.format import TFRecord
 from t2t_guard.auditor.results.report import PassedOver
 

@@ -1,4 +1,4 @@
-"""What a scan returns. formats/tfrecord/native/scanner.h mirrors the numbers."""
+"""What a scan returns. formats/native/scanner.h mirrors the numbers."""
 
 from collections import Counter
 from enum import IntEnum

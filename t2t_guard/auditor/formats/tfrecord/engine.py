@@ -1,43 +1,20 @@
-"""Chooses the scanner: the C extension if it was built, else the Python fallback."""
+"""The scanner of TFRecords: the C extension if it was built, else the Python fallback."""
 
-import importlib
-import os
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Dict, List, Optional, Tuple
+from typing import TYPE_CHECKING, Optional, Tuple
 
-from t2t_guard import roles
 from t2t_guard.auditor.checks.ids import fault_of
+from t2t_guard.auditor.formats.compiled import FALLBACK, CompiledScanner, Faults, chosen_scanner
 from t2t_guard.auditor.formats.tfrecord.faults import IN_RECORDS
-from t2t_guard.auditor.results.kinds import BIT_OF_KIND, KINDS, SIGN_FAULTS
-from t2t_guard.auditor.results.spec import ScanRule, ScanSpec, Sign
-from t2t_guard.auditor.results.tally import (
-    EMPTY_HISTOGRAM,
-    Evidence,
-    FeatureStats,
-    Group,
-    Histogram,
-    Histograms,
-    RawFinding,
-    SignCount,
-    Tally,
-    merge_by_key,
-)
-from t2t_guard.errors import AuditError
-from t2t_guard.formatting import feature_name, stored_name
+from t2t_guard.auditor.results.kinds import SIGN_FAULTS
+from t2t_guard.auditor.results.spec import ScanSpec
+from t2t_guard.auditor.results.tally import Group, Tally
 
 if TYPE_CHECKING:
     from typing import Protocol
 else:
     Protocol = object
 
-FALLBACK = "python"
-_FAULTS = (*map(fault_of, Group), *IN_RECORDS, *SIGN_FAULTS)  # In the order of their numbers in native/scanner.h.
-_KIND_BITS = tuple(BIT_OF_KIND[fault.kind] for fault in _FAULTS)
-_ERROR_BITS = sum({BIT_OF_KIND[fault.kind] for fault in _FAULTS if fault.is_error})
-# Every shard's tally is kept, so they share what they can.
-_NONE: Dict[Any, Any] = {}
-_shared_name = lru_cache(maxsize=256)(feature_name)
-_C_REPAIR_MODES = {None: 0, "drop": 1, "unknown": 1, "pad": 2, "strip": 3}
+_FAULTS = Faults(*map(fault_of, Group), *IN_RECORDS, *SIGN_FAULTS)
 
 
 class Scanner(Protocol):
@@ -56,28 +33,6 @@ class Scanner(Protocol):
         """For a repair: the records since the last call, what was mended, and what was left. See native/mend.c."""
 
 
-@lru_cache(maxsize=1)
-def native() -> Any:
-    try:
-        return importlib.import_module("t2t_guard.auditor.formats.tfrecord._native")
-    except ImportError:
-        return None
-
-
-@lru_cache(maxsize=1)
-def scanner_names() -> List[str]:
-    """The scanners that run here, fastest first."""
-    return [*(native().kernels() if native() else []), FALLBACK]
-
-
-def chosen_scanner() -> str:
-    names = scanner_names()
-    name = os.environ.get("T2T_GUARD_SCANNER") or names[0]
-    if name not in names:
-        raise AuditError(f"T2T_GUARD_SCANNER is {name}, but this machine has only: {', '.join(names)}")
-    return name
-
-
 def new_scanner(spec: ScanSpec, name: Optional[str] = None) -> Scanner:
     name = name or chosen_scanner()
     if name != FALLBACK:
@@ -87,45 +42,7 @@ def new_scanner(spec: ScanSpec, name: Optional[str] = None) -> Scanner:
     return FallbackScanner(spec)
 
 
-class _NativeScanner:
+class _NativeScanner(CompiledScanner):
     def __init__(self, kernel: str, spec: ScanSpec) -> None:
-        rules, repair = _rules_for_c(spec.rules), _C_REPAIR_MODES[spec.repair_mode]
-        self._step = spec.sample_step if spec.histograms else 0
-        self._c = native().Scanner(kernel, rules, _KIND_BITS, _ERROR_BITS, spec.max_findings, self._step, repair)
+        super().__init__(kernel, spec, _FAULTS)
         self.scan, self.find_header, self.take_output = self._c.scan, self._c.find_header, self._c.take_output
-
-    def tally(self) -> Tally:
-        counts, bad_records, features, findings, overflowed = self._c.result()
-        # A SequenceExample may use one name both in its context and in its lists.
-        stats = merge_by_key([(_shared_name(name), _stats(self._step, *rest)) for name, *rest in features])
-        found = [
-            RawFinding(_FAULTS[fault], record, offset, None if name is None else feature_name(name), *rest)
-            for fault, record, offset, name, *rest in findings
-        ]
-        by_kind = {kind: count for kind, count in zip(KINDS, counts) if count} if any(counts) else {}
-        return Tally(by_kind, bad_records, stats, tuple(found), overflowed)
-
-
-@lru_cache(maxsize=16)
-def _rules_for_c(rules: Tuple[ScanRule, ...]) -> Tuple[Any, ...]:
-    """As `add_rule` in native/module.c takes them, with -1 for None."""
-    index_of = {rule.name: index for index, rule in enumerate(rules)}
-    return tuple(
-        (
-            *(stored_name(rule.name), rule.bound, rule.allowed, rule.fillers, rule.holds_ids, rule.bytes_are_wrong),
-            rule.may_mend and rule.ends_are_padding and not (rule.parallel or rule.is_pointed_at),
-            *(roles.is_predicted(rule.name), rule.points_into_partner, rule.role == roles.TOKEN),
-            *(-1 if n is None else n for n in (rule.pad, rule.eos, rule.max_length, rule.usual_length)),
-            *(index_of.get(rule.partner, -1) if rule.partner else -1, sum(1 << sign for sign in rule.error_signs)),
-        )
-        for rule in rules
-    )
-
-
-def _stats(step: int, totals: Tuple[int, ...], groups: List[Any], signs: List[Any], histograms: Any) -> FeatureStats:
-    evidence = {Group(group): Evidence(*rest) for group, *rest in groups} if groups else _NONE
-    if histograms:
-        drawn = [Histogram._make(bins) if bins else EMPTY_HISTOGRAM for bins in histograms[:3]]
-        histograms = Histograms._make([*drawn, *histograms[3:], step])
-    counted = {Sign(sign): SignCount(*rest) for sign, *rest in signs} if signs else _NONE
-    return FeatureStats._make((*totals, evidence, counted, histograms))

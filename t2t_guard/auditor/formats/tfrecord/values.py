@@ -5,8 +5,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
+from t2t_guard.auditor.formats.compiled import native
 from t2t_guard.auditor.formats.tfrecord import example
-from t2t_guard.auditor.formats.tfrecord.engine import native
 from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, Malformed, encode_field, encode_varint
 from t2t_guard.formatting import feature_name
 

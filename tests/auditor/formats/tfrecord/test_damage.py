@@ -8,7 +8,7 @@ import zlib
 import pytest
 
 from t2t_guard import audit
-from t2t_guard.auditor.formats.tfrecord.engine import scanner_names
+from t2t_guard.auditor.formats.compiled import scanner_names
 from tests.support import tfr
 from tests.support.records import (
     SHARD,

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from t2t_guard.auditor.formats.compiled import scanner_names
 from t2t_guard.auditor.formats.tfrecord import values
-from t2t_guard.auditor.formats.tfrecord.engine import scanner_names
 from tests.support import tfr
 from tests.support.records import flipped, framed
 from tests.support.scanning import scan, spec_for

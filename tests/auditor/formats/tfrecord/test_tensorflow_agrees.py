@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from t2t_guard import audit
+from t2t_guard.auditor.formats.compiled import scanner_names
 from t2t_guard.auditor.formats.tfrecord import faults
-from t2t_guard.auditor.formats.tfrecord.engine import scanner_names
 from tests.support.eager_tensorflow import RAISED
 from tests.support.records import SHARD, flipped, framed, good_records, split_records, write
 from tests.support.scanning import scan, spec_for

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from t2t_guard import audit
-from t2t_guard.auditor.formats.tfrecord.engine import scanner_names
+from t2t_guard.auditor.formats.compiled import scanner_names
 from t2t_guard.auditor.output.page.histograms import id_chart
 from t2t_guard.auditor.output.page.render import render_page
 from t2t_guard.auditor.results.spec import NO_BOUND

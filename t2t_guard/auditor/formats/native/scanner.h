@@ -1,4 +1,4 @@
-/* The scanner counts and locates. Words and policy are Python's; ../engine.py mirrors these numbers. */
+/* The scanner counts and locates. Words and policy are Python's; ../tfrecord/engine.py mirrors these numbers. */
 #ifndef T2T_SCANNER_H
 #define T2T_SCANNER_H
 

@@ -1,4 +1,4 @@
-/* The Python binding. ../fallback/scanner.py has the same interface; ../engine.py describes it. */
+/* The Python binding. ../tfrecord/engine.py and ../columnar/skimming.py describe its methods. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
@@ -201,7 +201,7 @@ static PyMethodDef scanner_methods[] = {
 
 static PyTypeObject scanner_type = {
     PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "t2t_guard.auditor.formats.tfrecord._native.Scanner",
+    .tp_name = "t2t_guard.auditor.formats._native.Scanner",
     .tp_basicsize = sizeof(ScannerObject),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_doc = "Checks records. One thread may use it at a time.",

@@ -1,0 +1,106 @@
+"""The C extension in native/, if it was built: which kernel runs, and how rules go in and tallies come out."""
+
+import importlib
+import os
+from functools import lru_cache
+from typing import Any, Dict, List, Tuple
+
+from t2t_guard import roles
+from t2t_guard.auditor.results.kinds import BIT_OF_KIND, KINDS, Fault
+from t2t_guard.auditor.results.spec import ScanRule, ScanSpec, Sign
+from t2t_guard.auditor.results.tally import (
+    EMPTY_HISTOGRAM,
+    Evidence,
+    FeatureStats,
+    Group,
+    Histogram,
+    Histograms,
+    RawFinding,
+    SignCount,
+    Tally,
+    merge_by_key,
+)
+from t2t_guard.errors import AuditError
+from t2t_guard.formatting import feature_name, stored_name
+
+FALLBACK = "python"
+# Every shard's tally is kept, so they share what they can.
+_NONE: Dict[Any, Any] = {}
+_shared_name = lru_cache(maxsize=256)(feature_name)
+_C_REPAIR_MODES = {None: 0, "drop": 1, "unknown": 1, "pad": 2, "strip": 3}
+
+
+@lru_cache(maxsize=1)
+def native() -> Any:
+    try:
+        return importlib.import_module("t2t_guard.auditor.formats._native")
+    except ImportError:
+        return None
+
+
+@lru_cache(maxsize=1)
+def scanner_names() -> List[str]:
+    """The scanners that run here, fastest first."""
+    return [*(native().kernels() if native() else []), FALLBACK]
+
+
+def chosen_scanner() -> str:
+    names = scanner_names()
+    name = os.environ.get("T2T_GUARD_SCANNER") or names[0]
+    if name not in names:
+        raise AuditError(f"T2T_GUARD_SCANNER is {name}, but this machine has only: {', '.join(names)}")
+    return name
+
+
+class Faults:
+    """Those that a scanner can report, in the order of their numbers in native/scanner.h."""
+
+    def __init__(self, *faults: Fault) -> None:
+        self.by_number = faults
+        self.kind_bits = tuple(BIT_OF_KIND[fault.kind] for fault in faults)
+        self.error_bits = sum({BIT_OF_KIND[fault.kind] for fault in faults if fault.is_error})
+
+
+class CompiledScanner:
+    def __init__(self, kernel: str, spec: ScanSpec, faults: Faults) -> None:
+        self._faults, self._step = faults, spec.sample_step if spec.histograms else 0
+        options = faults.kind_bits, faults.error_bits, spec.max_findings, self._step, _C_REPAIR_MODES[spec.repair_mode]
+        self._c = native().Scanner(kernel, _rules_for_c(spec.rules), *options)
+
+    def tally(self) -> Tally:
+        counts, bad_records, features, findings, overflowed = self._c.result()
+        # A SequenceExample may use one name both in its context and in its lists.
+        stats = merge_by_key([(_shared_name(name), _stats(self._step, *rest)) for name, *rest in features])
+        found = [
+            RawFinding(
+                self._faults.by_number[fault], record, offset, None if name is None else feature_name(name), *rest
+            )
+            for fault, record, offset, name, *rest in findings
+        ]
+        by_kind = {kind: count for kind, count in zip(KINDS, counts) if count} if any(counts) else {}
+        return Tally(by_kind, bad_records, stats, tuple(found), overflowed)
+
+
+@lru_cache(maxsize=16)
+def _rules_for_c(rules: Tuple[ScanRule, ...]) -> Tuple[Any, ...]:
+    """As `add_rule` in native/module.c takes them, with -1 for None."""
+    index_of = {rule.name: index for index, rule in enumerate(rules)}
+    return tuple(
+        (
+            *(stored_name(rule.name), rule.bound, rule.allowed, rule.fillers, rule.holds_ids, rule.bytes_are_wrong),
+            rule.may_mend and rule.ends_are_padding and not (rule.parallel or rule.is_pointed_at),
+            *(roles.is_predicted(rule.name), rule.points_into_partner, rule.role == roles.TOKEN),
+            *(-1 if n is None else n for n in (rule.pad, rule.eos, rule.max_length, rule.usual_length)),
+            *(index_of.get(rule.partner, -1) if rule.partner else -1, sum(1 << sign for sign in rule.error_signs)),
+        )
+        for rule in rules
+    )
+
+
+def _stats(step: int, totals: Tuple[int, ...], groups: List[Any], signs: List[Any], histograms: Any) -> FeatureStats:
+    evidence = {Group(group): Evidence(*rest) for group, *rest in groups} if groups else _NONE
+    if histograms:
+        drawn = [Histogram._make(bins) if bins else EMPTY_HISTOGRAM for bins in histograms[:3]]
+        histograms = Histograms._make([*drawn, *histograms[3:], step])
+    counted = {Sign(sign): SignCount(*rest) for sign, *rest in signs} if signs else _NONE
+    return FeatureStats._make((*totals, evidence, counted, histograms))
