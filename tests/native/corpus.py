@@ -1,8 +1,9 @@
-"""The fuzzer's inputs: those that we generate, and those that it found. fuzz_scanner.c gives their form."""
+"""The fuzzer's inputs: those that we generate, and those that it found. The files fuzz_*.c give their form."""
 
 import random
 import struct
 import tarfile
+from itertools import accumulate
 from pathlib import Path
 
 from tests.support import tfr
@@ -36,6 +37,34 @@ def _lists(chance, bound):
     return content
 
 
+def _values(chance, count, type_, bound):
+    width, choices = 1 << type_ % 4, [0, 1, 1, min(bound, 128) - 1, *[-100] * (type_ & 48 == 48)]
+    values = [chance.choice(choices) if chance.random() < 0.998 else chance.getrandbits(64) for _ in range(count)]
+    return b"".join((value % 256**width).to_bytes(width, "little") for value in values)
+
+
+def _batch(chance, types, bound):
+    lengths, nodes, buffers, body = [chance.choice([0, 3, 8, 30]) for _ in range(chance.randint(1, 4))], [], [], b""
+    for type_ in types:
+        kind = type_ >> 2 & 3
+        own = lengths if kind in (1, 2) else [kind or 1] * len(lengths)
+        offsets = struct.pack(f"<{len(own) + 1}{'q' if kind == 2 else 'i'}", 0, *accumulate(own))
+        nodes += [len(own), 0, sum(own), 0]
+        for buffer in (offsets, _values(chance, sum(own), type_, bound)):
+            buffers += [len(body), len(buffer)]
+            body += buffer + bytes(-len(buffer) % 8)
+    return struct.pack("<19q", 2**32 - 1, len(body), len(lengths), *nodes, *buffers) + body
+
+
+def _columns(chance, bound):
+    types = [chance.randrange(32), chance.randrange(64)]
+    content = bytes([_BOUNDS.index(bound), chance.randrange(256), chance.randrange(256), *types])
+    if chance.random() < 0.5:
+        return content + b"".join(_batch(chance, types, bound) for _ in range(3))
+    lengths = [chance.choice([0, 1, 8, 8, 21, 127]) for _ in range(6)]
+    return content + bytes([len(lengths), *lengths]) + _values(chance, sum(lengths), chance.choice(types), bound)
+
+
 def _generated():
     chance = random.Random(0)
     for case in (*EXAMPLES.values(), *SEQUENCE_EXAMPLES.values()):
@@ -46,6 +75,8 @@ def _generated():
         yield _input(chance, bound, [make(chance, bound, bad_share) for _ in range(chance.choice([2, 8, 30]))])
     for _ in range(100):
         yield _lists(chance, chance.choice(_BOUNDS))
+    for _ in range(200):
+        yield _columns(chance, chance.choice(_BOUNDS))
     yield bytes(3) + framed(USUAL, USUAL) + bytes(100) + framed(USUAL)
 
 

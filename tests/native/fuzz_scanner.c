@@ -8,18 +8,12 @@
    or more, the input holds only packed runs, and the Examples are built here. */
 #include "fuzz_scanner.h"
 
-#include <stdlib.h>
-
 static const int64_t BOUNDS[] = {2, 100, 127, 128, 129, 258, 16383, 16384, 16385, 33708, WINDOW_MAX, WINDOW_MAX + 1,
                                  WINDOW_MAX + 2, 1ll << 31, 1ll << 40, INT64_MAX};
-static const char *const ID_FEATURES[] = {"inputs", "targets", "decoder_input_ids", "labels"};
-enum { AS_LISTS = 0xf0, SETTINGS_BYTES = 3, RULES = 4, FRAME_BYTES = HEADER_BYTES + FOOTER_BYTES };
+const char *const ID_FEATURES[RULES] = {"inputs", "targets", "decoder_input_ids", "labels"};
+enum { AS_LISTS = 0xf0, FRAME_BYTES = HEADER_BYTES + FOOTER_BYTES };
 
-static void require(bool condition) {
-    if (!condition) abort();
-}
-
-static scanner *new_scanner(const kernel *k, const uint8_t *settings) {
+scanner *new_scanner(const kernel *k, const uint8_t *settings) {
     options chosen = {k, settings[1] & 1 ? 3 : INT64_MAX, settings[1] & 2 ? 1 << (settings[1] >> 6) : 0,
                       settings[2] & 3, {0}, 0};
     for (int f = 0; f < FAULTS; f++) chosen.kind_of[f] = 1ull << (f == END_MINUS_100 ? END_MINUS_1 : f);
@@ -74,7 +68,7 @@ static uint64_t digest_of_feature(const feature *f) {
     return f->histograms ? mix(hash, f->histograms, sizeof *f->histograms) : hash;
 }
 
-static uint64_t digest(const scanner *s) {
+uint64_t digest(const scanner *s) {
     uint64_t hash = mix((uint64_t)s->bad_records, s->counts, sizeof s->counts);
     for (size_t i = 0; i < s->feature_count; i++) {
         const feature *f = s->features[i];
@@ -200,7 +194,7 @@ uint64_t check_input(const uint8_t *data, size_t size) {
         require_stop_at_damage(k, data, framed, framed_size, expected);
     }
     free(framed);
-    return expected;
+    return expected ^ check_columns(data, input);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

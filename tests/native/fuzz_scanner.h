@@ -1,5 +1,18 @@
+#include <stdlib.h>
+
 #include "crc32c.h"
 #include "framing.h"
 
-/* Runs one input through every kernel. Returns a hash of all that they found. */
+enum { SETTINGS_BYTES = 3, RULES = 4 };
+extern const char *const ID_FEATURES[RULES];
+
+static inline void require(bool condition) {
+    if (!condition) abort();
+}
+
+scanner *new_scanner(const kernel *k, const uint8_t *settings);
+uint64_t digest(const scanner *s);
+
+/* Each runs one input through every kernel, and returns a hash of all that they found. The first calls the second. */
 uint64_t check_input(const uint8_t *data, size_t size);
+uint64_t check_columns(const uint8_t *settings, span input);

@@ -38,7 +38,7 @@ def test_neon_finds_what_this_machine_finds(corpus, tmp_path, compiler):
 def test_the_module_links_against_python_for_windows(tmp_path, compiler):
     python = REPOSITORY / ".venvs/windows-python"
     libgcc = Path(*output_of("x86_64-w64-mingw32-gcc", "-print-libgcc-file-name")).parent
-    flags = ["-O3", "-shared", "-DMS_WIN64", f"-I{python}/include", f"-L{libgcc}", BINDING, python / "python311.dll"]
+    flags = ["-O3", "-shared", "-DMS_WIN64", f"-I{python}/include", f"-L{libgcc}", *BINDING, python / "python311.dll"]
     module = build(compiler[0], tmp_path / "_native.pyd", *compiler[1:], *flags)
 
     assert "PyInit__native" in output_of("x86_64-w64-mingw32-objdump", "-p", module)

@@ -6,9 +6,11 @@ from pathlib import Path
 from tests.support.shared import REPOSITORY
 
 HERE, NATIVE = Path(__file__).parent, REPOSITORY / "t2t_guard/auditor/formats/native"
-BINDING = NATIVE / "module.c"
-SCANNER = sorted(set(NATIVE.glob("*.c")) - {BINDING})
+BINDING = sorted(NATIVE.glob("module*.c"))
+SCANNER = sorted(set(NATIVE.glob("*.c")) - set(BINDING))
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-Werror", f"-I{NATIVE}"]
+# Small pieces, so that a short input has many.
+TARGET = ["-DPIECE_BYTES=96", HERE / "fuzz_scanner.c", HERE / "fuzz_columns.c"]
 
 
 def build(compiler, output, *flags):
@@ -18,8 +20,8 @@ def build(compiler, output, *flags):
 
 def build_fuzzer(output):
     sanitizers = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
-    return build("clang", output, "-O1", "-g", *sanitizers, HERE / "fuzz_scanner.c")
+    return build("clang", output, "-O1", "-g", *sanitizers, *TARGET)
 
 
 def build_replay(compiler, output, *flags):
-    return build(compiler, output, "-O3", HERE / "fuzz_scanner.c", HERE / "replay.c", *flags)
+    return build(compiler, output, "-O3", *TARGET, HERE / "replay.c", *flags)

@@ -55,10 +55,10 @@ class BatchCounter(RecordCounter):
         """`faults` are those of whole rows. Returns the bits of each bad row's kinds of error."""
         faulty = [_Faulty(np.array([row]), BIT_OF_KIND[fault.kind], None, fault) for row, fault in faults.items()]
         features = [(self.feature(name), column) for name, column in columns.items()]
-        lengths = {name: column.lengths() for name, column in columns.items()}
+        lengths = {name: column.lengths() for name, column in columns.items() if not column.other}
         for feature, column in features:
             if feature:
-                faulty += self._check_column(feature, column, lengths[feature.name])
+                faulty += self._check_column(feature, column, lengths.get(feature.name))
         for feature, column in features:
             if feature and feature.rule and not column.other:
                 faulty += self._check_signs(feature, feature.rule, column, lengths, first)

@@ -1,7 +1,7 @@
 """Checks records one at a time, and keeps the tally. The C scanner must agree with this."""
 
 from collections import Counter
-from typing import Any, Dict, Hashable, List, Optional, Sequence, Set, Tuple
+from typing import Any, Dict, Hashable, List, Mapping, Optional, Sequence, Set, Tuple
 
 from t2t_guard.auditor.checks.ids import bad_ids, fault_of
 from t2t_guard.auditor.checks.signs import signs_in
@@ -11,6 +11,7 @@ from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import (
     CONTEXT_RADIUS,
     MAX_OTHER_FEATURES,
+    FeatureStats,
     RawFinding,
     SignCount,
     Tally,
@@ -85,7 +86,13 @@ class RecordCounter:
                 if sign in rule.error_signs:
                     self.report(SIGN_FAULTS[sign], feature.name, *details)
 
-    def tally(self) -> Tally:
-        met = (f for f in self._features.values() if f.records or f.bytes_records or f.float_records)
-        features = merge_by_key((feature.name, feature.stats()) for feature in met)
+    def tally(self, also: Optional[Mapping[str, FeatureStats]] = None) -> Tally:
+        """`also` is what was counted elsewhere of its features, in records without a fault."""
+        met, also = [], dict(also or {})
+        for feature in self._features.values():
+            if feature.records or feature.bytes_records or feature.float_records:
+                met.append((feature.name, feature.stats()))
+            if feature.name in also:
+                met.append((feature.name, also.pop(feature.name)))
+        features = merge_by_key(met)
         return Tally(dict(self._counts), self._bad_records, features, tuple(self._findings), self.features_overflowed)

@@ -95,6 +95,10 @@ class Format(ABC):
         """About `count` parts that can be scanned at once. None at all, if the shard must be read whole."""
         return ()
 
+    def spanning(self, first: Part, last: Part) -> Part:
+        """One part in place of these two, and of all between them."""
+        return first[0], last[1]
+
     @abstractmethod
     def scan(self, shard: Shard, part: Optional[Part], spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
         """A part counts its records from 0. It may give None, and the shard is then scanned whole."""

@@ -5,11 +5,11 @@ rereads a file that was cut into parts and proved damaged, or one whose rules th
 """
 
 from collections import defaultdict
-from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Set, Tuple
+from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import FORMATS, chosen_scanner
-from t2t_guard.auditor.formats.base import OnRead, Part, Shard
+from t2t_guard.auditor.formats.base import Format, OnRead, Part, Shard
 from t2t_guard.auditor.plan.planner import DatasetPlan, Plan
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
 from t2t_guard.auditor.results.tally import FeatureStats, FileScan
@@ -74,19 +74,20 @@ def run_task(task: Task, on_read: OnRead = lambda size: None) -> Outcome:
 
 
 def next_tasks(plan: Plan, outcomes: Sequence[Outcome], round_: int, part_bytes: Optional[int] = None) -> List[Task]:
-    """`outcomes` are those of all earlier rounds, in any order. `part_bytes` overrides the size of parts."""
+    """`outcomes` are those of all earlier rounds, in any order. `part_bytes` asks for parts of one size."""
     return tasks_after(plan, gather(plan, outcomes) if round_ else [], round_, part_bytes)
 
 
 def tasks_after(plan: Plan, results: List[DatasetResult], round_: int, part_bytes: Optional[int] = None) -> List[Task]:
     tasks = []
+    workers = 0 if part_bytes else plan.options.workers
     part_bytes = part_bytes or _part_bytes(plan)
     for index, dataset in enumerate(plan.datasets):
         shards: Iterable[Shard] = dataset.dataset.shards
         dataset = results[index].plan if results else dataset
         specs = {split: dataset.scan_spec(split) for split in {shard.name.split for shard in shards}}
         for shard in _to_read_again(results[index], specs) if results else shards:
-            parts = _parts(shard, part_bytes) if round_ == 0 else [None]
+            parts = _parts(shard, part_bytes, workers) if round_ == 0 else [None]
             tasks += [Task(round_, index, shard, specs[shard.name.split], part) for part in parts]
     return sorted(tasks, key=lambda task: task.shard.path)
 
@@ -124,12 +125,25 @@ def _part_bytes(plan: Plan) -> Optional[int]:
     return max(MIN_PART_BYTES, plan.total_bytes // (workers * _PARTS_PER_WORKER)) if workers > 1 else None
 
 
-def _parts(shard: Shard, part_bytes: Optional[int]) -> Sequence[Optional[Part]]:
+def _parts(shard: Shard, part_bytes: Optional[int], workers: int) -> Sequence[Optional[Part]]:
     count = shard.size // part_bytes if part_bytes else 1
+    if count < 2:
+        return [None]
+    format_ = FORMATS[shard.format]
     try:
-        return (count > 1 and FORMATS[shard.format].split(shard, count)) or [None]
+        parts = format_.split(shard, count)
     except OSError:
         return [None]
+    return (list(_largest_first(format_, parts, workers)) if workers else parts) or [None]
+
+
+def _largest_first(format_: Format, parts: Sequence[Part], workers: int) -> Iterator[Part]:
+    """Each part has a cost of its own, and only the last ones need be small to keep every worker busy."""
+    start = 0
+    while start < len(parts):
+        stop = start + -(-(len(parts) - start) // (2 * workers))
+        yield format_.spanning(parts[start], parts[stop - 1])
+        start = stop
 
 
 def _to_read_again(result: DatasetResult, specs: Dict[str, ScanSpec]) -> List[Shard]:

@@ -9,6 +9,8 @@ from t2t_guard import roles
 from t2t_guard.auditor.checks.batches import BatchCounter
 from t2t_guard.auditor.checks.columns import Column
 from t2t_guard.auditor.checks.counter import RecordCounter
+from t2t_guard.auditor.formats.columnar.skimming import ColumnScanner, Skimmer
+from t2t_guard.auditor.formats.compiled import FALLBACK
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec, Sign
 
 DTYPES = ["i1", "u1", "<i2", "<u2", ">i2", "<i4", "<u4", ">u4", "<i8"]
@@ -58,6 +60,39 @@ def test_batches_give_the_tally_of_single_records(seed, monkeypatch):
             assert counter.check_batch(first, columns, {}) == {row: bits for row, bits in expected.items() if bits}
             first += size
         assert counter.tally() == reference.tally()
+
+
+def good_row(random, name, length):
+    length = length if random.random() < 0.95 else random.randrange(9)
+    choices = {"labels": [-100, -100, 3], "attention_mask": [0, 1], "other": [0, 7, 127]}.get(name, [0, 1, 1, 2, 4])
+    return [random.choice(choices[: random.choice([2, 5])]) for _ in range(length)]
+
+
+def test_the_compiled_counter_gives_the_same_tally_of_the_batches_that_it_takes(scanner):
+    if scanner == FALLBACK:
+        pytest.skip("it has no such counter")
+    random, taken = Random(0), 0
+    for _ in range(250):
+        spec = random_spec(random)._replace(sample_step=random.choice([1, 4]))
+        names = random.sample([*(rule.name for rule in spec.rules), "other"], random.randint(1, 5))
+        dtypes = {name: random.choice([*DTYPES, "<u8"] if name != "labels" else ["i1", "<i4", "<i8"]) for name in names}
+        reference, counter = BatchCounter(spec), BatchCounter(spec)
+        skimmer = Skimmer(ColumnScanner.of(spec), counter, None)
+        for first in range(0, 60, 10):
+            lengths, columns = [random.choice([0, 4, 4, 5, 6, 6, 70]) for _ in range(random.randrange(5))], {}
+            for name, dtype in dtypes.items():
+                rows = [
+                    random_row(random, dtype, 0.3) if random.random() < 0.05 else good_row(random, name, length)
+                    for length in lengths
+                ]
+                values = np.array([value for row in rows for value in row], dtype)
+                columns[name] = Column(values, np.cumsum([0, *map(len, rows)]))
+            left = skimmer.left_of(first, len(lengths), columns)
+            taken += bool(lengths and not left)
+            assert counter.check_batch(first, left, {}) == reference.check_batch(first, columns, {})
+        assert skimmer.tally() == reference.tally()
+        assert list(skimmer.tally().features) == list(reference.tally().features)
+    assert taken > 200
 
 
 def test_a_sampled_histogram_is_near_the_whole_however_the_rows_are_batched():

@@ -1,7 +1,7 @@
 """Reads and writes Arrow streams, as `datasets` saves them, and Arrow files (Feather)."""
 
 from collections import deque
-from typing import Any, Deque, Dict, Iterator, List, Optional, Sequence, Tuple, Union
+from typing import Any, Callable, Deque, Dict, Iterator, List, Optional, Sequence, Tuple, Union
 
 import pyarrow as pa
 
@@ -9,6 +9,7 @@ from t2t_guard import roles, storage
 from t2t_guard.auditor.formats.arrow import messages, tables
 from t2t_guard.auditor.formats.arrow.large_batches import in_pieces
 from t2t_guard.auditor.formats.arrow.library import WatchedStream
+from t2t_guard.auditor.formats.arrow.lookalikes import Lookalikes
 from t2t_guard.auditor.formats.arrow.messages import END_MARKER, FILE_MAGIC, Message
 from t2t_guard.auditor.formats.base import Destination, Part
 from t2t_guard.auditor.formats.columnar.faults import MAX_UNIT_BYTES, Damage, Unread, corrupt, cut, first_line, trailing
@@ -23,11 +24,28 @@ from t2t_guard.auditor.formats.columnar.reader import (
     even_parts,
 )
 from t2t_guard.auditor.formats.columnar.scan import Columns
+from t2t_guard.auditor.formats.columnar.skimming import SKIM_BYTES, ColumnScanner, descriptor_of
+from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import plural
 
 WHOLE_BATCH_BYTES = 16 * 2**20  # A larger batch is read in pieces.
 _MAX_REMOTE_HOPS = 2000  # Finding each batch of a stream costs a request.
+
+
+# Takes a message, and where its part stops. It may return one that stands for many.
+_Skim = Callable[[Message, int], Message]
+
+
+def _no_skim(message: Message, stop: int) -> Message:
+    return message
+
+
+def _spanning(message: Message, counted: List[Tuple[int, int]]) -> Message:
+    if not counted:
+        return message
+    rows, end = sum(rows for rows, _ in counted), counted[-1][1]
+    return Message(messages.COUNTED, message.start, b"", end - message.start, rows)
 
 
 class _Feed:
@@ -50,26 +68,42 @@ class _Feed:
 
 class _Decoder:
     def __init__(self, schema: bytes, columns: List[int], window: Window) -> None:
-        self._feed, self._window = _Feed(), window
-        self._feed.pieces.append(schema)
-        options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=columns)
-        self._library = pa.ipc.open_stream(pa.PythonFile(self._feed, "r"), options=options)
+        self._schema, self._columns, self._window = schema, columns, window
+        self._feed, self._has_dictionaries = _Feed(), False
+        self._library: Any = None
 
     def decode(self, message: Message) -> List[Any]:
         """A batch shares the window's memory. A dictionary waits for the next batch."""
         body = self._window.array(message.body, "u1", message.body_size).data
         is_dictionary = message.kind == messages.DICTIONARY
+        self._has_dictionaries |= is_dictionary
         self._feed.pieces.extend(filter(len, (message.head, bytes(body) if is_dictionary else body)))
         if is_dictionary:
             return []
-        try:
-            source = self._library.read_next_batch()
-        except StopIteration:
-            raise pa.ArrowInvalid("Its dictionaries are missing") from None
-        finally:
-            self._feed.pieces.clear()
+        source = self.take()
+        if source is None:
+            raise pa.ArrowInvalid("Its dictionaries are missing")
         source.validate(full=True)
         return [source]
+
+    def take(self) -> Any:
+        """Has pyarrow read all that waits. None if that held no batch."""
+        if not self._feed.pieces:
+            return None
+        try:
+            if self._library is None:
+                self._feed.pieces.appendleft(self._schema)
+                options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=self._columns)
+                self._library = pa.ipc.open_stream(pa.PythonFile(self._feed, "r"), options=options)
+            return self._library.read_next_batch()
+        except StopIteration:
+            return None
+        except (pa.ArrowException, OSError):
+            if not self._has_dictionaries:
+                self._library = None  # After a bad header it would refuse every good batch too.
+            raise
+        finally:
+            self._feed.pieces.clear()
 
 
 class ArrowReader(Reader):
@@ -102,8 +136,13 @@ class ArrowReader(Reader):
             return ()
         if self._listed is not None:
             return even_parts(len(self._listed), count)
-        edges = [self._first]
-        for hops, (_, message) in enumerate(self._messages(None)):
+        edges, hopper = [self._first], self._lookalikes(ColumnScanner.of(ScanSpec(())), ())
+
+        def to_next_edge(message: Message, stop: int) -> Message:
+            edge = -(-self.size * len(edges) // count)
+            return _spanning(message, hopper.count(0, message, edge)) if hopper else message
+
+        for hops, (_, message) in enumerate(self._messages(None, to_next_edge)):
             if hops * self.size > _MAX_REMOTE_HOPS * message.end and storage.is_url(self.shard.path):
                 return ()
             if message.start * count >= self.size * len(edges):
@@ -114,7 +153,13 @@ class ArrowReader(Reader):
         features = tables.Features(self.schema)
         needed = sorted({self.schema.names.index(leaf.column) for leaf in features.integers}) if is_wanted else []
         decoder = _Decoder(self._schema_bytes, needed, Window(self._watched, self.on_read))
-        for place, message in self._messages(part):
+        for place, message in self._messages(part, self._skim(features)):
+            if message.kind == messages.COUNTED:
+                yield features.with_others(message.rows, {})._replace(place=None if self._listed is None else place)
+                continue
+            if message.kind == messages.DICTIONARY and self._has_places:
+                yield corrupt("A dictionary lies here, but no column has one.", message.start)
+                continue
             try:
                 for batch in self._batches_in(message, decoder, features, may_cut=bool(is_wanted) or self.is_sampled):
                     yield batch._replace(place=place) if place is not None and self._has_places else batch
@@ -123,6 +168,31 @@ class ArrowReader(Reader):
                 if message.kind == messages.DICTIONARY:
                     raise
                 yield damage
+        with self._watched.decoding(lambda why: corrupt(f"The last dictionary cannot be decoded: {why}.")):
+            decoder.take()
+
+    def _lookalikes(self, scanner: Optional[ColumnScanner], leaves: Sequence[tables.Leaf]) -> Optional[Lookalikes]:
+        is_usable = self._has_places and descriptor_of(self.stream) is not None
+        return Lookalikes(scanner, self.stream, self.size, self.schema, leaves) if scanner and is_usable else None
+
+    def _skim(self, features: tables.Features) -> _Skim:
+        skimmer = self.skimmer
+        lookalikes = self._lookalikes(skimmer.scanner if skimmer else None, features.integers)
+        if not (skimmer and lookalikes and features.integers and skimmer.admits(features.names)):
+            return _no_skim
+        ledger = skimmer.ledger
+
+        def skim(message: Message, stop: int) -> Message:
+            record, start = ledger.records, message.start
+            counted = lookalikes.count(record, message, min(stop, start + self.batch_bytes(SKIM_BYTES)))
+            for rows, end in counted:
+                if self._listed is None:
+                    ledger.landmarks.append((record, start))
+                record, start = record + rows, end
+            self.on_read(start - message.start)
+            return _spanning(message, counted)
+
+        return skim
 
     def _batches_in(
         self, message: Message, decoder: _Decoder, features: tables.Features, may_cut: bool
@@ -160,7 +230,7 @@ class ArrowReader(Reader):
     def writer(self, destination: Destination) -> Writer:
         return _Writer(self, destination)
 
-    def _messages(self, part: Optional[Part]) -> Iterator[Tuple[Optional[int], Message]]:
+    def _messages(self, part: Optional[Part], skim: _Skim) -> Iterator[Tuple[Optional[int], Message]]:
         """Each with its place."""
         if self._listed is not None:
             for place in range(len(self._listed))[slice(*part) if part else slice(None)]:
@@ -168,7 +238,7 @@ class ArrowReader(Reader):
                 message = messages.read_message(self.stream, start, self.size)
                 if not message or message.kind == messages.SCHEMA:
                     raise corrupt("The footer lists a batch where there is none.", start)
-                yield place, message
+                yield place, skim(message, start + 1)  # The next that is listed may lie anywhere.
             return
         position, stop = part or (self._first, self.size + 1)
         while position < stop:
@@ -178,6 +248,7 @@ class ArrowReader(Reader):
                 return
             if message.kind == messages.SCHEMA:
                 raise corrupt("A second schema begins here, so nothing later can be read.", position)
+            message = skim(message, stop)
             yield position, message
             position = message.end
 

@@ -22,7 +22,7 @@ class _Array(NamedTuple):
     children: Dict[Optional[str], "_Array"]
 
 
-def _arrays(schema: Any, message: Message) -> Dict[Optional[str], _Array]:
+def arrays_of(schema: Any, message: Message) -> Dict[Optional[str], _Array]:
     """A message lists the arrays and their buffers depth first."""
     nodes, buffers, variadic = iter(message.nodes), iter(message.buffers), iter(message.variadic)
 
@@ -119,7 +119,7 @@ class _LeafReader:
         return offsets
 
 
-def _path(arrays: Dict[Optional[str], _Array], leaf: Leaf) -> Optional[List[_Array]]:
+def path_to(arrays: Dict[Optional[str], _Array], leaf: Leaf) -> Optional[List[_Array]]:
     """None if only pyarrow can read this feature."""
     path = [arrays[leaf.column]]
     for step in leaf.steps:
@@ -133,9 +133,9 @@ def in_pieces(
     stream: BinaryIO, message: Message, schema: Any, features: Features, size: int, on_read: OnRead
 ) -> Optional[Iterator[Batch]]:
     """None if a column has nulls or an unusual layout."""
-    arrays, readers = _arrays(schema, message), {}
+    arrays, readers = arrays_of(schema, message), {}
     for leaf in features.integers:
-        path = _path(arrays, leaf)
+        path = path_to(arrays, leaf)
         if not path:
             return None
         readers[leaf.name] = _LeafReader(stream, message, path, on_read)

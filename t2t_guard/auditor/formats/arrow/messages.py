@@ -9,6 +9,8 @@ from t2t_guard.formatting import plural
 FILE_MAGIC, CONTINUATION = b"ARROW1", b"\xff" * 4
 END_MARKER = CONTINUATION + bytes(4)
 SCHEMA, DICTIONARY, RECORD_BATCH = 1, 2, 3
+COUNTED = -1  # Not Arrow's: a run of record batches that the C has counted.
+_VERSION_5 = 4
 _CODECS = ("lz4", "zstd")
 
 
@@ -25,24 +27,27 @@ class _Table:
             raise struct.error
         return int(struct.unpack_from(code, self._data, at)[0])
 
-    def _place(self, field: int) -> int:
+    def place(self, field: int) -> int:
         slot = 4 + 2 * field
         offset = self._read("<H", self._fields + slot) if slot < self._read("<H", self._fields) else 0
         return offset and self._at + offset
 
     def number(self, field: int, code: str) -> int:
-        at = self._place(field)
+        at = self.place(field)
         return at and self._read(code, at)
 
     def table(self, field: int) -> Optional["_Table"]:
-        at = self._place(field)
+        at = self.place(field)
         return _Table(self._data, at) if at else None
 
+    def first_item(self, field: int) -> int:
+        at = self.place(field)
+        return at and at + self._read("<I", at) + 4
+
     def structs(self, field: int, code: str) -> List[Tuple[int, ...]]:
-        at = self._place(field)
+        at = self.first_item(field)
         if not at:
             return []
-        at += self._read("<I", at) + 4
         end = at + self._read("<I", at - 4) * struct.calcsize(code)
         if end > len(self._data):
             raise struct.error
@@ -108,6 +113,40 @@ def _parsed(start: int, prefix: bytes, metadata: bytes) -> Message:
         raise struct.error
     codec = _CODECS[compression.number(0, "B")] if compression else None
     return Message(*message[:4], rows, batch.structs(1, "<qq"), buffers, codec, batch.structs(4, "<q"))
+
+
+class Blank(NamedTuple):
+    """A header with zeros for its numbers, and their places. As `arrow_layout` in native/arrow.h."""
+
+    head: bytes
+    body_size_at: int
+    rows_at: int
+    nodes_at: int
+    nodes: int
+    buffers_at: int
+    buffers: int
+
+
+def blanked(message: Message) -> Optional[Blank]:
+    """None unless it is a plain record batch. Older versions, and metadata of its own, can change what it means."""
+    if message.kind != RECORD_BATCH or message.codec or message.variadic:
+        return None
+    metadata = bytearray(message.head[len(END_MARKER) :])
+    try:
+        root = _Table(bytes(metadata))
+        batch = root.table(2)
+        if not batch or root.number(0, "<h") != _VERSION_5 or root.place(4):
+            return None
+        places = root.place(3), batch.place(0), batch.first_item(1), batch.first_item(2)
+    except struct.error:
+        return None
+    if not all(places):
+        return None
+    for at, size in zip(places, (8, 8, 16 * len(message.nodes), 16 * len(message.buffers))):
+        metadata[at : at + size] = bytes(size)
+    body_size, rows, nodes, buffers = (len(END_MARKER) + at for at in places)
+    head = message.head[: len(END_MARKER)] + metadata
+    return Blank(head, body_size, rows, nodes, len(message.nodes), buffers, len(message.buffers))
 
 
 def decoded_size(stream: BinaryIO, message: Message) -> int:

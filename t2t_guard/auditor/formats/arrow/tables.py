@@ -73,6 +73,7 @@ class Features:
         leaves = leaves_of(schema)
         self.integers = [leaf for leaf in leaves if leaf.holds_integers]
         self._others = {leaf.name: _other(leaf.type) for leaf in leaves if not leaf.holds_integers}
+        self.names = [*self._others, *(leaf.name for leaf in self.integers)]
         names = {leaf.name for leaf in self.integers}
         if len(names) < len(self.integers) or any(schema.names.count(leaf.column) > 1 for leaf in self.integers):
             raise Unread("has two columns of one name")

@@ -11,6 +11,7 @@ from t2t_guard.auditor.checks.mend import STRIPPED
 from t2t_guard.auditor.formats.base import Destination, OnRead, Part, Shard
 from t2t_guard.auditor.formats.columnar.faults import MAX_RECORD_IDS, Damage, Unread
 from t2t_guard.auditor.formats.columnar.format import Field
+from t2t_guard.auditor.formats.columnar.skimming import SKIM_BYTES, Skimmer
 from t2t_guard.auditor.results.kinds import Fault
 from t2t_guard.errors import AuditError
 
@@ -57,6 +58,7 @@ class Reader(ABC):
     places_vary = False  # Whether batches begin elsewhere when the file is split otherwise.
     fields: Sequence[Field] = ()  # Of a store with a schema.
     dtypes: Mapping[str, str] = {}  # The stored type of each integer feature.
+    skimmer: Optional[Skimmer] = None  # In a scan, if the C extension is there.
 
     def __init__(self, shard: Shard, stream: BinaryIO, files: ExitStack, on_read: OnRead) -> None:
         self.shard, self.stream, self.files, self.on_read = shard, stream, files, on_read
@@ -74,6 +76,26 @@ class Reader(ABC):
 
     def batch_bytes(self, usual: int) -> int:
         return _SAMPLED_BATCH_BYTES if self.is_sampled else usual
+
+    def rows_in_file(self, window: "Window", name: str, dtype: Any, position: int, offsets: Any) -> Iterator[Batch]:
+        """For a store of one feature, whose values lie in order from `position` on."""
+        skimmer, width, start = self.skimmer, dtype.itemsize, 0
+        while start < len(offsets) - 1:
+            if skimmer and skimmer.admits([name]):
+                run = offsets[start : _end_of_run(offsets, start, self.batch_bytes(SKIM_BYTES) // width) + 1]
+                rows = skimmer.scanner.count_rows(skimmer.ledger.records, name, dtype, self.stream, position, run)
+                if rows:
+                    self.on_read(int(run[rows] - run[0]) * width)
+                    yield Batch(rows, {})
+                    start += rows
+                if rows == len(run) - 1:
+                    continue
+            _, rows = next(row_ranges(offsets[start:], self.batch_bytes(BATCH_BYTES) // width))
+            run = offsets[start : start + rows + 1]
+            edges = position + run * width
+            values = window.array(int(edges[0]), dtype, int(run[-1] - run[0]))
+            yield Batch(rows, {name: Column(values, run - run[0])}, edges)
+            start += rows
 
     def record(self, batch: Batch, row: int, limit: Optional[int] = None) -> Dict[str, List[Any]]:
         """At most `limit` values of each feature."""
@@ -113,11 +135,15 @@ def row_ranges(offsets: Any, max_ids: int) -> Iterator[Part]:
     """Cuts rows into runs of about `max_ids`, each of at least one row."""
     start, rows = 0, len(offsets) - 1
     while start < rows:
-        stop = max(start + 1, int(offsets.searchsorted(offsets[start] + max_ids, "right")) - 1)
+        stop = _end_of_run(offsets, start, max_ids)
         if offsets[stop] - offsets[start] > MAX_RECORD_IDS:
             raise Unread.long_record()
         yield start, stop
         start = stop
+
+
+def _end_of_run(offsets: Any, start: int, max_ids: int) -> int:
+    return max(start + 1, int(offsets.searchsorted(offsets[start] + max_ids, "right")) - 1)
 
 
 def fitted(ids: List[int], dtype: Any) -> List[int]:

@@ -13,6 +13,7 @@ from t2t_guard.auditor.formats.columnar.faults import Damage, Unread, failed_dow
 from t2t_guard.auditor.formats.columnar.format import Field
 from t2t_guard.auditor.formats.columnar.ledger import Ledger, no_such_record
 from t2t_guard.auditor.formats.columnar.reader import Batch, Changes, Reader, Writer
+from t2t_guard.auditor.formats.columnar.skimming import ColumnScanner, Skimmer
 from t2t_guard.auditor.formats.file_names import is_test_split
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan, RawFinding
@@ -50,11 +51,14 @@ class Columns:
         return ()
 
     def scan(self, shard: Shard, part: Optional[Part], spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
-        ledger, counter = Ledger(shard, spec), _counter(shard, spec)
+        ledger, counter, scanner = Ledger(shard, spec), _counter(shard, spec), ColumnScanner.of(spec)
+        skimmer = Skimmer(scanner, counter, ledger) if scanner else None
         with ledger.until_stopped(), self._open(shard, on_read) as reader:
+            reader.skimmer = skimmer
             for first, batch in _counted(reader, reader.batches(part, lambda name: bool(spec.rule_for(name))), ledger):
-                counter.check_batch(first, batch.columns, batch.faults, batch.edges)
-        return None if part and ledger.has_stopped else ledger.scan(counter.tally())
+                columns = skimmer.left_of(first, batch.rows, batch.columns) if skimmer else batch.columns
+                counter.check_batch(first, columns, batch.faults, batch.edges)
+        return None if part and ledger.has_stopped else ledger.scan((skimmer or counter).tally())
 
     def rewrite(self, shard: Shard, spec: ScanSpec, destination: Destination, on_read: OnRead) -> FileScan:
         ledger, counter = Ledger(shard, spec, destination), _counter(shard, spec)

@@ -9,7 +9,6 @@ from t2t_guard.auditor.checks.columns import Column
 from t2t_guard.auditor.formats.base import Destination, Part
 from t2t_guard.auditor.formats.columnar.faults import bad_index
 from t2t_guard.auditor.formats.columnar.reader import (
-    BATCH_BYTES,
     BATCH_ROWS,
     Batch,
     Changes,
@@ -19,7 +18,6 @@ from t2t_guard.auditor.formats.columnar.reader import (
     Writer,
     even_parts,
     rewritten,
-    row_ranges,
 )
 from t2t_guard.auditor.formats.columnar.scan import Columns
 from t2t_guard.auditor.formats.columnar.sequences import FEATURE, quarantine_rows
@@ -52,7 +50,7 @@ class DocumentReader(Reader):
         return even_parts(self._documents, count)
 
     def batches(self, part: Optional[Part], is_wanted: IsWanted) -> Iterator[Batch]:
-        window, width = Window(self.stream, self.on_read), self.dtype.itemsize
+        window = Window(self.stream, self.on_read)
         start, stop = part or (0, self._documents)
         step = self.batch_bytes(8 * BATCH_ROWS) // 8
         for first in range(start, min(stop, self._documents), step):
@@ -61,10 +59,7 @@ class DocumentReader(Reader):
             offsets = ends.astype(np.int64) if before else np.append(0, ends)
             if offsets[0] < 0 or offsets[-1] > self._count or (offsets[1:] < offsets[:-1]).any():
                 raise bad_index("The documents' ends in the .index file do not run in order.")
-            for a, b in row_ranges(offsets, self.batch_bytes(BATCH_BYTES) // width):
-                values = window.array(int(offsets[a]) * width, self.dtype, int(offsets[b] - offsets[a]))
-                column = Column(values, offsets[a : b + 1] - offsets[a])
-                yield Batch(b - a, {FEATURE: column}, offsets[a : b + 1] * width)
+            yield from self.rows_in_file(window, FEATURE, self.dtype, 0, offsets)
 
     def writer(self, destination: Destination) -> Writer:
         return _Writer(self, destination)

@@ -34,6 +34,11 @@ class _FlatFormat(StoreFormat):
 
         return {"stream": stream, "documents": documents, "examples": rows}[shard.unit].VERBS
 
+    def spanning(self, first: Any, last: Any) -> Any:
+        from t2t_guard.auditor.formats.flat import stream
+
+        return first._replace(stop=last.stop) if isinstance(first, stream.Stretch) else super().spanning(first, last)
+
     def join(self, parts: Iterator[Tuple[Part, FileScan]], spec: ScanSpec) -> Optional[FileScan]:
         from t2t_guard.auditor.formats.flat import stream
 

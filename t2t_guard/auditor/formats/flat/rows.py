@@ -10,7 +10,6 @@ from t2t_guard.auditor.checks.columns import Column
 from t2t_guard.auditor.formats.base import Destination, Part
 from t2t_guard.auditor.formats.columnar.faults import MAX_RECORD_IDS, Unread, cut, trailing
 from t2t_guard.auditor.formats.columnar.reader import (
-    BATCH_BYTES,
     BATCH_ROWS,
     Batch,
     Changes,
@@ -23,6 +22,7 @@ from t2t_guard.auditor.formats.columnar.reader import (
 )
 from t2t_guard.auditor.formats.columnar.scan import Columns
 from t2t_guard.auditor.formats.columnar.sequences import quarantine_rows, require_same_places
+from t2t_guard.auditor.formats.columnar.skimming import SKIM_BYTES
 from t2t_guard.auditor.formats.flat.layout import HEAD_BYTES, npy_header, npy_layout
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import plural
@@ -54,16 +54,15 @@ class RowReader(Reader):
     def batches(self, part: Optional[Part], is_wanted: IsWanted) -> Iterator[Batch]:
         window, layout = Window(self.stream, self.on_read), self.layout
         start, stop = part or (0, self._whole_rows)
-        size = _COLUMN_MAJOR_BYTES if layout.is_column_major else BATCH_BYTES
+        size = _COLUMN_MAJOR_BYTES if layout.is_column_major else SKIM_BYTES
         step = max(1, min(BATCH_ROWS, self.batch_bytes(size) // max(1, self._row_bytes)))
         for first in range(start, min(stop, self._whole_rows), step):
             rows = min(step, stop - first, self._whole_rows - first)
             offsets, at = np.arange(rows + 1) * self._length, layout.start + first * self._row_bytes
             if layout.is_column_major:
-                values, edges = self._transposed(window, first, rows), None
+                yield Batch(rows, {self.feature: Column(self._transposed(window, first, rows), offsets)})
             else:
-                values, edges = window.array(at, self.dtype, rows * self._length), at + offsets * self.dtype.itemsize
-            yield Batch(rows, {self.feature: Column(values, offsets)}, edges)
+                yield from self.rows_in_file(window, self.feature, self.dtype, at, offsets)
         end = layout.start + self.rows * self._row_bytes
         if stop >= self._whole_rows and self.size < end:
             message = f"The file ends after {self._whole_rows:,} of its {plural(self.rows, 'row')}."

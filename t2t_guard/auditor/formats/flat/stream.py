@@ -16,6 +16,7 @@ from t2t_guard.auditor.formats.base import Destination, OnRead, Part, Record, Sa
 from t2t_guard.auditor.formats.columnar.faults import Damage, Unread, cut, trailing
 from t2t_guard.auditor.formats.columnar.ledger import Ledger, no_such_record
 from t2t_guard.auditor.formats.columnar.reader import Window, even_parts, fitted
+from t2t_guard.auditor.formats.columnar.skimming import SKIM_BYTES, ColumnScanner
 from t2t_guard.auditor.formats.flat import layout as layouts
 from t2t_guard.auditor.formats.flat.sidecars import ids_listed_by_dolma, read_metadata
 from t2t_guard.auditor.formats.flat.widths import dtype_from_count, wrong_width
@@ -27,6 +28,7 @@ from t2t_guard.rules import IGNORE_INDEX
 
 BLOCK_BYTES = 2**22  # Parts begin at multiples of it, so that every split gives the same blocks.
 _MARGIN = 4096  # Ids read on both sides of a block with bad ones, to see what surrounds them.
+_SKIMMED_IDS = 2**14  # The scanner wants rows.
 _SHOWN, _SAMPLED = 256, 512
 _END = 2**62
 
@@ -49,6 +51,7 @@ class _Stream:
         self.dtype = np.dtype(self.layout.dtype)
         present = (self.size - self.layout.start) // self.layout.width
         self.count = present if self.layout.shape is None else min(present, self.layout.shape[0])
+        self._raw, self._on_read = stream, on_read
         self._window, self._margins = Window(stream, on_read), Window(stream)
 
     def ids(self, start: int, stop: int, window: Optional[Window] = None) -> Any:
@@ -56,17 +59,36 @@ class _Stream:
         return (window or self._margins).array(at, self.dtype, min(stop, self.count) - start)
 
     def blocks(
-        self, feature: FeatureTotals, part: Any
+        self, feature: FeatureTotals, part: Any, scanner: Optional[ColumnScanner]
     ) -> Iterator[Tuple[int, Any, Optional[BadIds], List[RawFinding]]]:
-        """Each block's position, ids, bad ids, and the first of each kind among those."""
-        step = BLOCK_BYTES // self.layout.width
-        for start in range(part[0], min(part[1], self.count), step):
+        """Each block's position, ids, bad ids, and the first of each kind among those.
+
+        Blocks that the scanner finds good are counted here, and left out.
+        """
+        step, start, stop = BLOCK_BYTES // self.layout.width, part[0], min(part[1], self.count)
+        while start < stop:
+            if scanner:
+                end = min(stop, start + SKIM_BYTES // BLOCK_BYTES * step)
+                start += self._skim(scanner, feature, start, end, step)
+                if start == end:
+                    continue
             ids = self.ids(start, start + step, self._window)
             within = check_range(feature, ids)
             if within:
                 yield (start, ids, *self._in_context(start, within.start, min(within.stop, len(ids)), feature.rule))
             else:
                 yield start, ids, None, []
+            start += step
+
+    def _skim(self, scanner: ColumnScanner, feature: FeatureTotals, start: int, stop: int, step: int) -> int:
+        """How many ids from `start` on are good, in whole blocks. The scanner keeps their range."""
+        offsets = np.append(np.arange(start, stop, _SKIMMED_IDS), stop)
+        end = int(offsets[scanner.count_rows(0, feature.name, self.dtype, self._raw, self.layout.start, offsets)])
+        good = stop - start if end == stop else (end - start) // step * step
+        if good:
+            feature.count(1, good, good, good)
+            self._on_read(good * self.layout.width)
+        return good
 
     def _in_context(self, block: int, start: int, stop: int, rule: Any) -> Tuple[Optional[BadIds], List[RawFinding]]:
         """`start` and `stop` count from the block's position."""
@@ -130,7 +152,7 @@ class _Verbs:
         return ()
 
     def scan(self, shard: Shard, part: Any, spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
-        ledger, check = Ledger(shard, spec), _Check(shard, spec)
+        ledger, check = Ledger(shard, spec), _Check(shard, spec, may_skim=not spec.histograms)
         with ledger.until_stopped(), self._open(shard, on_read, part.width if part else 0) as stream:
             for _ in check.blocks(stream, part or (0, _END), ledger):
                 pass
@@ -183,8 +205,10 @@ class _Verbs:
 
 
 class _Check:
-    def __init__(self, shard: Shard, spec: ScanSpec) -> None:
+    def __init__(self, shard: Shard, spec: ScanSpec, may_skim: bool = False) -> None:
         name = shard.details.feature
+        ranges = tuple(ScanRule(rule.name, rule.bound, rule.allowed, rule.role) for rule in spec.rules)  # No signs.
+        self._scanner = ColumnScanner.of(ScanSpec(ranges)) if may_skim else None
         self._feature = FeatureTotals(name, spec.rule_for(name), spec.histograms)
         self._feature.sample_step = spec.sample_step
         self._findings: Dict[str, RawFinding] = {}
@@ -194,7 +218,7 @@ class _Check:
         ledger.records, ledger.dtypes = min(1, stream.count), {feature.name: stream.dtype.name}
         if not part[0] and stream.layout.shape is None and feature.rule:
             ledger.remarks += wrong_width(stream.ids(0, 2**15), feature.rule.bound)
-        for start, ids, bad, found in stream.blocks(feature, part):
+        for start, ids, bad, found in stream.blocks(feature, part, self._scanner):
             feature.count(1, len(ids), len(ids), len(ids))
             add_to_histograms(feature, ids[:: feature.sample_step], bad)
             if bad:
@@ -206,6 +230,8 @@ class _Check:
             stream.check_end()
 
     def tally(self) -> Tally:
+        for seen in self._scanner.tally().features.values() if self._scanner else ():
+            self._feature.widen(seen.low, seen.high, seen.low_non_negative)
         features = {self._feature.name: self._feature.stats()} if self._feature.ids else {}
         return Tally(dict.fromkeys(self._findings, 1), 0, features, tuple(self._findings.values()))
 

@@ -5,11 +5,9 @@ from typing import Any, Iterator, List, Optional, Sequence
 import numpy as np
 
 from t2t_guard import storage
-from t2t_guard.auditor.checks.columns import Column
 from t2t_guard.auditor.formats.base import Destination, Part
 from t2t_guard.auditor.formats.columnar.faults import bad_index
 from t2t_guard.auditor.formats.columnar.reader import (
-    BATCH_BYTES,
     BATCH_ROWS,
     Batch,
     Changes,
@@ -19,7 +17,6 @@ from t2t_guard.auditor.formats.columnar.reader import (
     Writer,
     even_parts,
     rewritten,
-    row_ranges,
 )
 from t2t_guard.auditor.formats.columnar.scan import Columns
 from t2t_guard.auditor.formats.columnar.sequences import FEATURE, quarantine_rows, require_same_places
@@ -48,9 +45,7 @@ class MegatronReader(Reader):
         for first in range(start, stop, step):
             edges = self._edges(first, min(first + step, stop))
             offsets = edges[: edges.searchsorted(self.size, "right")] // width
-            for a, b in row_ranges(offsets, self.batch_bytes(BATCH_BYTES) // width):
-                values = window.array(int(edges[a]), self.dtype, int(offsets[b] - offsets[a]))
-                yield Batch(b - a, {FEATURE: Column(values, offsets[a : b + 1] - offsets[a])}, edges[a : b + 1])
+            yield from self.rows_in_file(window, FEATURE, self.dtype, 0, offsets)
             if len(offsets) < len(edges):
                 lost = plural(self.index.sequences - first - max(len(offsets) - 1, 0), "sequence")
                 raise bad_index(

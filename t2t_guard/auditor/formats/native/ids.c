@@ -13,15 +13,6 @@ static void update_window(feature *f) {
     f->ignored = f->min < 0 && f->min >= -128 && is_lowest_good ? (uint8_t)f->min : 0;
 }
 
-static void add_to_histogram(histogram *h, int64_t value, int64_t count) {
-    for (; value >> h->shift >= HISTOGRAM_BINS; h->shift++) {
-        for (int i = 0; i < HISTOGRAM_BINS; i++) {
-            h->bins[i] = i < HISTOGRAM_BINS / 2 ? h->bins[2 * i] + h->bins[2 * i + 1] : 0;
-        }
-    }
-    h->bins[value >> h->shift] += count;
-}
-
 /* A record of the sample stands for `weight` records. */
 static void draw_good_ids(feature *f, list values, int64_t weight) {
     histograms *h = f->histograms;

@@ -22,6 +22,15 @@ HOT void count_sequence(feature *f, int64_t length) {
     f->max_length = length > f->max_length ? length : f->max_length;
 }
 
+static inline void add_to_histogram(histogram *h, int64_t value, int64_t count) {
+    for (; value >> h->shift >= HISTOGRAM_BINS; h->shift++) {
+        for (int i = 0; i < HISTOGRAM_BINS; i++) {
+            h->bins[i] = i < HISTOGRAM_BINS / 2 ? h->bins[2 * i] + h->bins[2 * i + 1] : 0;
+        }
+    }
+    h->bins[value >> h->shift] += count;
+}
+
 /* Each of these counts a list of integers, and reports its bad ids. */
 /* Quick, for familiar ids with or without padding. False if it did nothing. */
 bool check_padded_run(scanner *s, feature *f, span run);

@@ -60,7 +60,8 @@ static size_t skim_records(scanner *s, const uint8_t *data, size_t size, size_t 
     return skim_records_with(crc32c_portable, matches_by_words, count_within, s, data, size, stop);
 }
 
-static const kernel portable = {"portable", crc32c_portable, count_within, count_labels, scan_records, skim_records};
+static const kernel portable = {"portable", crc32c_portable, count_within, count_labels, extremes_portable,
+                                scan_records, skim_records};
 enum { KERNELS = 4 };
 static const kernel *available[KERNELS];
 

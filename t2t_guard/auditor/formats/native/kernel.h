@@ -2,7 +2,7 @@
 #ifndef T2T_KERNEL_H
 #define T2T_KERNEL_H
 
-#include "wire.h"
+#include "extremes.h"
 
 /* Ids of up to three varint bytes are compared as they lie, without being decoded. */
 #define WINDOW_MAX ((1 << 21) - 1)
@@ -47,6 +47,7 @@ typedef struct {
     crc_function *crc32c;
     count_function *count_within;
     label_function *count_labels;
+    extremes_function *extremes;
     /* framing.h's loops, with the checksum and the count compiled into them. */
     scan_function *scan_records, *skim_records;
 } kernel;

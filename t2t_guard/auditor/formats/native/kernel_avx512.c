@@ -109,7 +109,7 @@ AVX512 FLATTEN static size_t skim_records(scanner *s, const uint8_t *data, size_
 }
 
 const kernel *kernel_avx512(void) {
-    static kernel avx512 = {"avx512", crc32c, count_within, NULL, scan_records, skim_records};
+    static kernel avx512 = {"avx512", crc32c, count_within, NULL, extremes_avx2, scan_records, skim_records};
     if (!supported()) return NULL;
     fill_tables();
     avx512.count_labels = kernel_avx2()->count_labels;

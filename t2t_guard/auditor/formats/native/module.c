@@ -1,13 +1,7 @@
-/* The Python binding. ../tfrecord/engine.py and ../columnar/skimming.py describe its methods. */
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+/* The Python binding. ../tfrecord/engine.py describes the methods for records. */
+#include "module.h"
 
 #include "framing.h"
-
-typedef struct {
-    PyObject_HEAD
-    scanner *scanner;
-} ScannerObject;
 
 static const kernel *kernel_named(const char *name) {
     for (size_t i = 0; kernel_at(i); i++) {
@@ -59,9 +53,8 @@ static PyObject *scanner_object_new(PyTypeObject *type, PyObject *args, PyObject
         return NULL;
     }
     options chosen = {kernel_named(kernel_name), max_events, sample_step, (mend_mode)mend, {0}, (uint64_t)error_kinds};
-    for (int i = 0; i < FAULTS && !PyErr_Occurred(); i++) {
-        PyObject *kind = PyTuple_GetItem(kinds, i);
-        if (kind) chosen.kind_of[i] = (uint64_t)PyLong_AsLongLong(kind);
+    for (int i = 0; i < FAULTS && i < PyTuple_GET_SIZE(kinds) && !PyErr_Occurred(); i++) {
+        chosen.kind_of[i] = (uint64_t)PyLong_AsLongLong(PyTuple_GET_ITEM(kinds, i));
     }
     ScannerObject *self = !PyErr_Occurred() ? (ScannerObject *)type->tp_alloc(type, 0) : NULL;
     if (!self) return NULL;
@@ -194,6 +187,9 @@ static PyObject *take_output(PyObject *self, PyObject *unused) {
 static PyMethodDef scanner_methods[] = {
     {"scan", scan, METH_VARARGS, NULL},
     {"find_header", find_header_in, METH_VARARGS, NULL},
+    {"count_rows", count_rows_method, METH_VARARGS, NULL},
+    {"count_batch", count_batch_method, METH_VARARGS, NULL},
+    {"count_arrow", count_arrow_method, METH_VARARGS, NULL},
     {"result", result, METH_NOARGS, NULL},
     {"take_output", take_output, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},

@@ -24,10 +24,8 @@ void scanner_free(scanner *s) {
     }
     free(s->features);
     free(s->present);
-    free(s->events.bytes);
-    free(s->kept.bytes);
-    free(s->left.bytes);
-    free(s->changes.bytes);
+    buffer owned[] = {s->events, s->kept, s->changes, s->left, s->read, s->saved, s->header, s->offsets};
+    for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i].bytes);
     free(s);
 }
 

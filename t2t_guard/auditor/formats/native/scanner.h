@@ -144,6 +144,7 @@ typedef struct scanner {
     int64_t counts[MAX_KINDS], bad_records, errors_kept, warnings_kept;
     buffer events;
     buffer kept, changes, left; /* A repair's output. */
+    buffer read, saved, header, offsets; /* Room for source.c, columns.c and arrow.c. */
 } scanner;
 
 /* scanner.c */

@@ -2,9 +2,7 @@
 #include "signs.h"
 
 static void note_sign(scanner *s, feature *f, sign sign, int64_t position, int64_t value, int64_t limit) {
-    sign_count *seen = &f->signs[sign];
-    if (seen->records < SIGN_EXAMPLES) seen->examples[seen->records] = s->record;
-    seen->records++;
+    count_sign(f, sign, s->record);
     bool is_fault = FIRST_SIGN + (int)sign < FAULTS && f->rule.error_signs >> sign & 1;
     event *e = is_fault ? report(s, f, (fault)(FIRST_SIGN + sign)) : NULL;
     if (!e) return;

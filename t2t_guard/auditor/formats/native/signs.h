@@ -6,6 +6,12 @@
 /* Call it once every feature of the record has its length. */
 void note_signs(scanner *s, feature *f);
 
+HOT void count_sign(feature *f, sign sign, int64_t record) {
+    sign_count *seen = &f->signs[sign];
+    if (seen->records < SIGN_EXAMPLES) seen->examples[seen->records] = record;
+    seen->records++;
+}
+
 /* The quick tests below say "no" when unsure. */
 
 HOT bool has_quiet_length(const feature *f) { return (uint64_t)f->length - (uint64_t)f->quiet_length <= f->quiet_span; }

@@ -233,3 +233,14 @@ def test_a_schema_that_holds_a_pickle_is_not_unpickled(tmp_path):
     table = pa.table([pa.array(ROWS, IDS)], pa.schema([pa.field("input_ids", IDS, metadata=metadata)]))
     assert audit(write_arrow(tmp_path / "train.arrow", table), vocab_size=100).status != "clean"
     assert not marker.exists()
+
+
+def test_a_last_batch_that_damage_turned_into_a_dictionary_is_not_passed_over(tmp_path):
+    table = pa.table({"tokens": [[5, 1]] * 4, "kind": pa.array(["a"] * 4).dictionary_encode()})
+    path = write_arrow(tmp_path / "train.arrow", table, rows=2)
+    content = bytearray(path.read_bytes())
+    start = content.rindex(b"\xff" * 4, 0, -8)
+    assert content[start + 33] == 3
+    content[start + 33] = 2
+    path.write_bytes(content)
+    assert audit(tmp_path, vocab_size=100).counts == {"corrupt_record": 1}

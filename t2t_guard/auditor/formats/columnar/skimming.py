@@ -1,0 +1,87 @@
+"""Lets the C extension count rows that have no fault, in one pass and without the GIL.
+
+It only ever saves work. Rows that it leaves, for any reason, go to checks/batches.py, which gives the same tally.
+"""
+
+from array import array
+from typing import Any, BinaryIO, Iterable, List, Mapping, Optional, Tuple
+
+import numpy as np
+
+from t2t_guard.auditor.checks.batches import BatchCounter
+from t2t_guard.auditor.checks.columns import Column
+from t2t_guard.auditor.formats.columnar.ledger import Ledger
+from t2t_guard.auditor.formats.compiled import FALLBACK, CompiledScanner, Faults, chosen_scanner
+from t2t_guard.auditor.results.spec import ScanSpec
+from t2t_guard.auditor.results.tally import Tally
+
+SKIM_BYTES = 64 * 2**20  # Between two reports of progress.
+ColumnType = Tuple[bytes, int, bool]  # Its name, the width of a value, and whether it is signed.
+
+
+def column_type(name: str, dtype: Any) -> Optional[ColumnType]:
+    """None if the C cannot take it."""
+    return (name.encode(), dtype.itemsize, dtype.kind == "i") if dtype.isnative and name.isprintable() else None
+
+
+def descriptor_of(stream: BinaryIO) -> Optional[int]:
+    """None for a remote file."""
+    try:
+        return stream.fileno()
+    except OSError:
+        return None
+
+
+class ColumnScanner(CompiledScanner):
+    """Each method numbers its rows from `first`. See native/columns.h and native/arrow.h."""
+
+    @staticmethod
+    def of(spec: ScanSpec) -> Optional["ColumnScanner"]:
+        kernel = chosen_scanner()
+        is_usable = kernel != FALLBACK and all(rule.name.isprintable() for rule in spec.rules)
+        return ColumnScanner(kernel, spec, Faults()) if is_usable else None
+
+    def count_rows(self, first: int, name: str, dtype: Any, stream: BinaryIO, position: int, offsets: Any) -> int:
+        """How many of the first rows it counted, of a feature whose values lie in the file from `position` on."""
+        type_, descriptor = column_type(name, dtype), descriptor_of(stream)
+        if not type_ or descriptor is None:
+            return 0
+        return int(self._c.count_rows(first, type_, descriptor, position, np.ascontiguousarray(offsets, np.int64)))
+
+    def count_batch(self, first: int, rows: int, columns: Mapping[str, Column]) -> bool:
+        """Counts all, or nothing."""
+        taken = []
+        for name, column in columns.items():
+            type_ = column_type(name, column.values.dtype)
+            if column.odd or not type_:
+                return False
+            taken.append((type_, np.ascontiguousarray(column.values), np.ascontiguousarray(column.offsets, np.int64)))
+        return bool(self._c.count_batch(first, rows, tuple(taken)))
+
+    def count_arrow(
+        self, first: int, layout: Tuple[Any, ...], stream: BinaryIO, start: int, stop: int, size: int
+    ) -> List[Tuple[int, int]]:
+        """The rows and the end of each batch that it counted, from `start` on. None of them begins past `stop`."""
+        numbers = array("q", self._c.count_arrow(first, layout, descriptor_of(stream), start, stop, size))
+        return list(zip(numbers[::2], numbers[1::2]))
+
+
+class Skimmer:
+    """A scan's two counters. A reader may hand rows to `scanner` itself, and then yields them without those columns."""
+
+    def __init__(self, scanner: ColumnScanner, counter: BatchCounter, ledger: Ledger) -> None:
+        self.scanner, self.ledger, self._counter = scanner, ledger, counter
+
+    def admits(self, names: Iterable[str]) -> bool:
+        """The counter decides which features are tracked, and in what order."""
+        return all([self._counter.feature(name) for name in names])  # noqa: C419
+
+    def left_of(self, first: int, rows: int, columns: Mapping[str, Column]) -> Mapping[str, Column]:
+        """Counts what it can of a batch in memory, and returns the other columns."""
+        integers = {name: column for name, column in columns.items() if not column.other}
+        if integers and self.admits(columns) and self.scanner.count_batch(first, rows, integers):
+            return {name: column for name, column in columns.items() if column.other}
+        return columns
+
+    def tally(self) -> Tally:
+        return self._counter.tally(also=self.scanner.tally().features)

@@ -1,0 +1,225 @@
+#include "columns.h"
+
+#include "ids.h"
+#include "signs.h"
+
+/* A piece is checked while it is still in the core's own cache. A longer row is a piece by itself. */
+#ifndef PIECE_BYTES
+#define PIECE_BYTES (1 << 18)
+#endif
+enum { MAX_ROW_BYTES = 1 << 22, GLANCE_STEP = 16 };
+
+/* Whole rows of one column. */
+typedef struct {
+    const column *column;
+    const int64_t *offsets, *partner; /* From its first row on. The partner's are NULL if there are none. */
+    size_t rows;
+    int64_t shortest, longest;
+    bool has_length_signs;
+    const uint8_t *values;
+} piece;
+
+HOT int64_t value_at(const uint8_t *values, int64_t index, int width, bool is_signed) {
+    if (width == 1) return is_signed ? (int8_t)values[index] : values[index];
+    if (width == 8) return (int64_t)load64(values + 8 * index);
+    if (width == 4) {
+        uint32_t word = load32(values + 4 * index);
+        return is_signed ? (int64_t)(int32_t)word : (int64_t)word;
+    }
+    uint16_t word;
+    memcpy(&word, values + 2 * index, sizeof word);
+    return is_signed ? (int16_t)word : word;
+}
+
+HOT uint64_t length_of(const int64_t *offsets, size_t row) {
+    return (uint64_t)offsets[row + 1] - (uint64_t)offsets[row];
+}
+
+/* One bit for each sign. */
+static unsigned length_signs(const piece *p, size_t row) {
+    const rule *r = &p->column->feature->rule;
+    uint64_t length = length_of(p->offsets, row);
+    bool differs = p->partner && !r->points_into_partner && length != length_of(p->partner, row);
+    return (unsigned)differs << LENGTH_DIFFERS |
+           (unsigned)(r->max_length >= 0 && length > (uint64_t)r->max_length) << TOO_LONG |
+           (unsigned)(r->usual_length >= 0 && length != (uint64_t)r->usual_length) << UNUSUAL_LENGTH;
+}
+
+/* Takes as many of p->rows as fit, and none from a row on whose length is an error, or is no length. */
+static void measure(piece *p) {
+    const feature *f = p->column->feature;
+    const int64_t *offsets = p->offsets, *partner = f->rule.points_into_partner ? NULL : p->partner;
+    const uint64_t width = (uint64_t)p->column->width, fitting = PIECE_BYTES / width, most = MAX_ROW_BYTES / width;
+    uint64_t shortest = INT64_MAX, longest = 0, taken = 0;
+    size_t row = 0, rows = offsets[0] < 0 || offsets[0] > MAX_POSITION ? 0 : p->rows;
+    for (; row < rows; row++) {
+        uint64_t length = length_of(offsets, row);
+        if (length > most || (taken + length > fitting && row)) break;
+        bool suits_partner = !partner || length == length_of(partner, row);
+        if (!LIKELY(suits_partner && length - (uint64_t)f->quiet_length <= f->quiet_span)) {
+            unsigned signs = f->has_rule ? length_signs(p, row) : 0;
+            if (signs & f->rule.error_signs) break;
+            p->has_length_signs |= signs != 0;
+        }
+        taken += length;
+        shortest = length < shortest ? length : shortest;
+        longest = length > longest ? length : longest;
+    }
+    p->rows = row;
+    p->shortest = (int64_t)shortest;
+    p->longest = (int64_t)longest;
+}
+
+static bool points_outside(const piece *p) {
+    const column *c = p->column;
+    for (size_t row = 0; row < p->rows; row++) {
+        int64_t limit = (int64_t)length_of(p->partner, row);
+        for (int64_t i = p->offsets[row]; i < p->offsets[row + 1]; i++) {
+            if (value_at(p->values, i - p->offsets[0], c->width, c->is_signed) >= limit) return true;
+        }
+    }
+    return false;
+}
+
+/* Widens the feature's range, unless a value may be bad. Of negative values, one allowed one is passed. */
+static bool widen(const scanner *s, const piece *p, size_t count) {
+    const column *c = p->column;
+    feature *f = c->feature;
+    extremes found = s->options.kernel->extremes(p->values, count, c->width);
+    uint64_t sign_bit = UINT64_C(1) << (8 * c->width - 1);
+    if (!c->is_signed) {
+        if (found.unsigned_high > INT64_MAX) return false;
+        found.low = (int64_t)found.unsigned_low;
+        found.high = (int64_t)found.unsigned_high;
+    }
+    bool has_one_negative = ((uint64_t)found.low & (2 * sign_bit - 1)) == found.unsigned_high;
+    if (f->is_id && found.high >= f->rule.bound) return false;
+    if (f->is_id && found.low < 0 && (!has_one_negative || is_bad_id(&f->rule, found.low))) return false;
+    if (f->rule.points_into_partner && p->partner && points_outside(p)) return false;
+    f->min = found.low < f->min ? found.low : f->min;
+    f->max = found.high > f->max ? found.high : f->max;
+    if (found.high >= 0 && found.unsigned_low < (uint64_t)f->min_non_negative) {
+        f->min_non_negative = (int64_t)found.unsigned_low;
+    }
+    return true;
+}
+
+HOT bool is_filler(const feature *f, int64_t value) {
+    if (LIKELY(value > f->highest_filler)) return false;
+    for (size_t i = 0; i < f->rule.filler_count; i++) {
+        if (f->rule.fillers[i] == value) return true;
+    }
+    return false;
+}
+
+HOT bool has_word(const feature *f, const uint8_t *values, int64_t length, int64_t step, int width, bool is_signed) {
+    for (int64_t i = 0; i < length; i += step) {
+        if (!is_filler(f, value_at(values, i, width, is_signed))) return true;
+    }
+    return false;
+}
+
+HOT void count_filler_rows(const piece *p, int64_t record, int width) {
+    feature *f = p->column->feature;
+    bool is_signed = p->column->is_signed;
+    for (size_t row = 0; row < p->rows; row++) {
+        const uint8_t *values = p->values + (p->offsets[row] - p->offsets[0]) * width;
+        int64_t length = (int64_t)length_of(p->offsets, row);
+        /* A glance crosses padding or a masked prompt quickly. */
+        if (LIKELY(has_word(f, values, length, GLANCE_STEP, width, is_signed))) continue;
+        if (length ? has_word(f, values, length, 1, width, is_signed) : !f->rule.empty_is_sign) continue;
+        count_sign(f, ONLY_FILLERS, record + (int64_t)row);
+    }
+}
+
+static void count_signs(const piece *p, int64_t record) {
+    feature *f = p->column->feature;
+    for (size_t row = 0; p->has_length_signs && row < p->rows; row++) {
+        for (unsigned signs = length_signs(p, row); signs; signs &= signs - 1) {
+            count_sign(f, (sign)lowest_bit(signs), record + (int64_t)row);
+        }
+    }
+    if (!f->rule.filler_count && !(f->rule.empty_is_sign && !p->shortest)) return;
+    if (p->column->width == 2) count_filler_rows(p, record, 2);
+    else if (p->column->width == 4) count_filler_rows(p, record, 4);
+    else count_filler_rows(p, record, p->column->width);
+}
+
+/* Every length, and the ids of the rows that `_drawn` in checks/batches.py chooses. */
+static void draw(const piece *p, int64_t step) {
+    const column *c = p->column;
+    histograms *h = c->feature->histograms;
+    for (size_t row = 0; row < p->rows; row++) {
+        int64_t start = p->offsets[row] - p->offsets[0], length = (int64_t)length_of(p->offsets, row);
+        add_to_histogram(&h->lengths, length, 1);
+        uint64_t mixed = (uint64_t)length;
+        for (int quarters = 1; length && quarters < 4; quarters++) {
+            mixed += (uint64_t)value_at(p->values, start + length * quarters / 4, c->width, c->is_signed);
+            mixed *= UINT64_C(0x9e3779b97f4a7c15);
+        }
+        for (int64_t i = 0; i < length && !(mixed >> 40 & (uint64_t)(step - 1)); i++) {
+            int64_t id = value_at(p->values, start + i, c->width, c->is_signed);
+            if (id >= 0) add_to_histogram(&h->good, id, step);
+        }
+    }
+}
+
+static size_t count_column(scanner *s, const column *c, const int64_t *partner, size_t rows) {
+    feature *f = c->feature;
+    size_t done = 0;
+    while (done < rows && c->position >= 0 && c->position <= MAX_POSITION) {
+        piece p = {.column = c, .offsets = c->offsets + done, .rows = rows - done};
+        p.partner = partner ? partner + done : NULL;
+        measure(&p);
+        if (!p.rows) break;
+        size_t count = (size_t)(p.offsets[p.rows] - p.offsets[0]);
+        p.values = bytes_at(s, &c->from, c->position + p.offsets[0] * c->width, count * (size_t)c->width);
+        if (!p.values || (count && !widen(s, &p, count))) break;
+        f->records += (int64_t)p.rows;
+        f->ids += (int64_t)count;
+        f->min_length = p.shortest < f->min_length ? p.shortest : f->min_length;
+        f->max_length = p.longest > f->max_length ? p.longest : f->max_length;
+        count_signs(&p, s->record + (int64_t)done);
+        if (f->histograms) draw(&p, s->options.sample_step);
+        done += p.rows;
+    }
+    return done;
+}
+
+size_t count_rows(scanner *s, const column *c, size_t rows) {
+    size_t done = count_column(s, c, NULL, rows);
+    s->record += (int64_t)done;
+    return done;
+}
+
+static const int64_t *offsets_of(const feature *f, const column *columns, size_t count) {
+    for (size_t i = 0; f && i < count; i++) {
+        if (columns[i].feature == f) return columns[i].offsets;
+    }
+    return NULL;
+}
+
+static void put_back(const uint8_t *saved, const column *columns, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        feature *f = memcpy(columns[i].feature, saved, sizeof *f);
+        saved += sizeof *f;
+        if (!f->histograms) continue;
+        memcpy(f->histograms, saved, sizeof *f->histograms);
+        saved += sizeof *f->histograms;
+    }
+}
+
+bool count_batch(scanner *s, const column *columns, size_t count, size_t rows) {
+    s->saved.size = 0;
+    for (size_t i = 0; i < count; i++) {
+        const feature *f = columns[i].feature;
+        buffer_append(s, &s->saved, f, sizeof *f);
+        if (f->histograms) buffer_append(s, &s->saved, f->histograms, sizeof *f->histograms);
+        if (s->out_of_memory) return false;
+        if (count_column(s, &columns[i], offsets_of(f->partner, columns, count), rows) == rows) continue;
+        put_back(s->saved.bytes, columns, i + 1);
+        return false;
+    }
+    s->record += (int64_t)rows;
+    return true;
+}

@@ -1,0 +1,133 @@
+/* The binding of columns.h and arrow.h. ../columnar/skimming.py calls it. */
+#include "module.h"
+
+#include "arrow.h"
+
+enum { MAX_COLUMNS = 64, MAX_BATCHES = 1024, ENOUGH_ROWS = 1 << 16 };
+
+/* `type` is a name, a width and whether it is signed. The feature is NULL if the scanner has no room for it. */
+static bool parse_column(scanner *s, PyObject *type, column *c) {
+    const char *name;
+    Py_ssize_t size;
+    int is_signed;
+    if (!PyArg_ParseTuple(type, "y#ip", &name, &size, &c->width, &is_signed)) return false;
+    if (c->width != 1 && c->width != 2 && c->width != 4 && c->width != 8) {
+        PyErr_SetString(PyExc_ValueError, "no integer has that width");
+        return false;
+    }
+    c->is_signed = is_signed;
+    c->feature = scanner_feature(s, (span){(const uint8_t *)name, (const uint8_t *)name + size}, false);
+    return c->feature != NULL;
+}
+
+/* Of aligned int64. */
+static bool holds_offsets(const Py_buffer *offsets, Py_ssize_t rows) {
+    return rows >= 0 && offsets->len / 8 > rows && (uintptr_t)offsets->buf % 8 == 0;
+}
+
+/* Steals `result`. */
+static PyObject *unless_failed(const scanner *s, PyObject *result) {
+    if (s->out_of_memory) PyErr_NoMemory();
+    if (PyErr_Occurred()) Py_CLEAR(result);
+    return result;
+}
+
+PyObject *count_rows_method(PyObject *self, PyObject *args) {
+    scanner *s = ((ScannerObject *)self)->scanner;
+    column c = {0};
+    long long record, position;
+    PyObject *type;
+    Py_buffer offsets;
+    if (!PyArg_ParseTuple(args, "LO!iLy*", &record, &PyTuple_Type, &type, &c.from.descriptor, &position, &offsets)) {
+        return NULL;
+    }
+    size_t done = 0;
+    if (parse_column(s, type, &c) && holds_offsets(&offsets, offsets.len / 8 - 1)) {
+        s->record = record;
+        c.position = position;
+        c.offsets = offsets.buf;
+        Py_BEGIN_ALLOW_THREADS
+        done = count_rows(s, &c, (size_t)(offsets.len / 8 - 1));
+        Py_END_ALLOW_THREADS
+    }
+    PyBuffer_Release(&offsets);
+    return unless_failed(s, PyLong_FromSize_t(done));
+}
+
+PyObject *count_batch_method(PyObject *self, PyObject *args) {
+    scanner *s = ((ScannerObject *)self)->scanner;
+    long long record;
+    Py_ssize_t rows, held = 0;
+    PyObject *items, *type;
+    if (!PyArg_ParseTuple(args, "LnO!", &record, &rows, &PyTuple_Type, &items)) return NULL;
+    column columns[MAX_COLUMNS];
+    Py_buffer values[MAX_COLUMNS], offsets[MAX_COLUMNS];
+    bool ok = PyTuple_GET_SIZE(items) <= MAX_COLUMNS;
+    for (; ok && held < PyTuple_GET_SIZE(items); held++) {
+        PyObject *item = PyTuple_GET_ITEM(items, held);
+        ok = PyArg_ParseTuple(item, "O!y*y*", &PyTuple_Type, &type, &values[held], &offsets[held]);
+        if (!ok) break;
+        const uint8_t *start = values[held].buf;
+        columns[held] = (column){.from = {IN_MEMORY, {start, start + values[held].len}}, .offsets = offsets[held].buf};
+        ok = parse_column(s, type, &columns[held]) && holds_offsets(&offsets[held], rows);
+    }
+    if (ok) {
+        s->record = record;
+        Py_BEGIN_ALLOW_THREADS
+        ok = count_batch(s, columns, (size_t)held, (size_t)rows);
+        Py_END_ALLOW_THREADS
+    }
+    while (held--) {
+        PyBuffer_Release(&values[held]);
+        PyBuffer_Release(&offsets[held]);
+    }
+    return unless_failed(s, PyBool_FromLong(ok));
+}
+
+static bool parse_layout(scanner *s, PyObject *tuple, arrow_layout *l, arrow_column *places) {
+    const char *blank;
+    Py_ssize_t size, at[6];
+    PyObject *items, *type;
+    if (!PyArg_ParseTuple(tuple, "y#nnnnnnO!", &blank, &size, at, at + 1, at + 2, at + 3, at + 4, at + 5, &PyTuple_Type,
+                          &items) || PyTuple_GET_SIZE(items) > MAX_COLUMNS) {
+        return false;
+    }
+    *l = (arrow_layout){{(const uint8_t *)blank, (const uint8_t *)blank + size}, (size_t)at[0], (size_t)at[1],
+                        (size_t)at[2], (size_t)at[3], (size_t)at[4], (size_t)at[5], places, l->columns,
+                        (size_t)PyTuple_GET_SIZE(items)};
+    for (size_t i = 0; i < l->column_count; i++) {
+        int width;
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(items, i), "O!nnnnin", &PyTuple_Type, &type, at, at + 1, at + 2, at + 3,
+                              &width, at + 4) || !parse_column(s, type, &l->columns[i])) {
+            return false;
+        }
+        places[i] = (arrow_column){(size_t)at[0], (size_t)at[1], (size_t)at[2], (size_t)at[3], width, at[4]};
+    }
+    return is_sound_layout(l);
+}
+
+PyObject *count_arrow_method(PyObject *self, PyObject *args) {
+    scanner *s = ((ScannerObject *)self)->scanner;
+    long long record, start, stop, size;
+    PyObject *tuple;
+    source from = {0};
+    if (!PyArg_ParseTuple(args, "LO!iLLL", &record, &PyTuple_Type, &tuple, &from.descriptor, &start, &stop, &size)) {
+        return NULL;
+    }
+    column columns[MAX_COLUMNS];
+    arrow_column places[MAX_COLUMNS];
+    arrow_layout layout = {.columns = columns};
+    arrow_batch counted[MAX_BATCHES];
+    Py_ssize_t count = 0;
+    if (parse_layout(s, tuple, &layout, places)) {
+        s->record = record;
+        Py_BEGIN_ALLOW_THREADS
+        while (count < MAX_BATCHES && start < stop && s->record - record < ENOUGH_ROWS) {
+            counted[count] = count_arrow_batch(s, &layout, &from, start, size);
+            if (!counted[count].rows) break;
+            start = counted[count++].end;
+        }
+        Py_END_ALLOW_THREADS
+    }
+    return unless_failed(s, PyBytes_FromStringAndSize((const char *)counted, count * (Py_ssize_t)sizeof *counted));
+}
