@@ -65,6 +65,14 @@ def _columns(chance, bound):
     return content + bytes([len(lengths), *lengths]) + _values(chance, sum(lengths), chance.choice(types), bound)
 
 
+def _json(chance):
+    lists = ["[]", "[7]", str([chance.randrange(-9, 10 ** chance.randrange(9)) for _ in range(12)])]
+    values = [["0", "-100", "12345678"], lists, ['"é\\n\\u00e9 [1]"', '""'], ["-0.5", "1e+9"], ["true", "false"]]
+    kinds = chance.randrange(25)
+    lines = (f"{{{chance.choice(values[kinds % 5])},{chance.choice(values[kinds // 5])}}}\n" for _ in range(3))
+    return bytes([0, kinds, 0]) + "".join(lines).encode()
+
+
 def _generated():
     chance = random.Random(0)
     for case in (*EXAMPLES.values(), *SEQUENCE_EXAMPLES.values()):
@@ -77,6 +85,8 @@ def _generated():
         yield _lists(chance, chance.choice(_BOUNDS))
     for _ in range(200):
         yield _columns(chance, chance.choice(_BOUNDS))
+    for _ in range(60):
+        yield _json(chance)
     yield bytes(3) + framed(USUAL, USUAL) + bytes(100) + framed(USUAL)
 
 

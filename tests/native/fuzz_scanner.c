@@ -83,22 +83,13 @@ uint64_t digest(const scanner *s) {
     return hash;
 }
 
-static uint8_t *put_record(uint8_t *at, const uint8_t *payload, uint64_t length) {
-    memcpy(at, &length, 8);
-    memcpy(at + HEADER_BYTES, payload, length);
-    uint32_t crcs[] = {masked_crc32c(crc32c_portable, at, 8), masked_crc32c(crc32c_portable, payload, length)};
-    memcpy(at + 8, &crcs[0], 4);
-    memcpy(at + HEADER_BYTES + length, &crcs[1], 4);
-    return at + FRAME_BYTES + length;
-}
-
 static size_t frame_payloads(span input, uint8_t *out) {
     uint8_t *at = out;
     while (span_size(input) >= 2) {
         size_t length = input.at[0] | input.at[1] << 8;
         input.at += 2;
         if (length > span_size(input)) length = span_size(input);
-        at = put_record(at, input.at, length);
+        at = put_record(crc32c_portable, at, input.at, length);
         input.at += length;
     }
     return (size_t)(at - out);
@@ -129,7 +120,7 @@ static size_t frame_lists(span input, uint8_t *out) {
         front = wrap(wrap(name, value, TAG_1), entry_end, TAG_1);
         if (!(flags & 4) && front - payload > 1024) continue;
         front = wrap(front, end, TAG_1);
-        at = put_record(at, front, (size_t)(end - front));
+        at = put_record(crc32c_portable, at, front, (size_t)(end - front));
         front = end;
     }
     return (size_t)(at - out);
@@ -170,6 +161,13 @@ static void require_clean_repair(const scanner *mender, const uint8_t *settings)
     scanner_free(s);
 }
 
+static void require_like_a_new_one(const scanner *used, span records, uint64_t expected) {
+    scanner *s = scanner_like(used);
+    require(scan_copy(s, records.at, span_size(records)) == span_size(records) && digest(s) == expected);
+    results left = scanner_finish(s);
+    results_free(&left);
+}
+
 uint64_t check_input(const uint8_t *data, size_t size) {
     if (!kernel_at(0)) kernels_init();
     if (size < SETTINGS_BYTES) return 0;
@@ -190,11 +188,12 @@ uint64_t check_input(const uint8_t *data, size_t size) {
         scan_copy(s, framed, framed_size * data[1] / 256);
         scan_copy(s, input.at, span_size(input));
         require(find_header(k, data, size) == find_header(kernel_at(0), data, size));
+        require_like_a_new_one(s, (span){framed, framed + framed_size}, expected);
         scanner_free(s);
         require_stop_at_damage(k, data, framed, framed_size, expected);
     }
     free(framed);
-    return expected ^ check_columns(data, input);
+    return expected ^ check_columns(data, input) ^ check_json(data, input);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

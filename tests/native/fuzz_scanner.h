@@ -13,6 +13,7 @@ static inline void require(bool condition) {
 scanner *new_scanner(const kernel *k, const uint8_t *settings);
 uint64_t digest(const scanner *s);
 
-/* Each runs one input through every kernel, and returns a hash of all that they found. The first calls the second. */
+/* Each checks one input, and returns a hash of all that was found. The first calls the others. */
 uint64_t check_input(const uint8_t *data, size_t size);
 uint64_t check_columns(const uint8_t *settings, span input);
+uint64_t check_json(const uint8_t *settings, span input);

@@ -10,7 +10,7 @@ BINDING = sorted(NATIVE.glob("module*.c"))
 SCANNER = sorted(set(NATIVE.glob("*.c")) - set(BINDING))
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-Werror", f"-I{NATIVE}"]
 # Small pieces, so that a short input has many.
-TARGET = ["-DPIECE_BYTES=96", HERE / "fuzz_scanner.c", HERE / "fuzz_columns.c"]
+TARGET = ["-DPIECE_BYTES=96", *sorted(HERE.glob("fuzz_*.c"))]
 
 
 def build(compiler, output, *flags):

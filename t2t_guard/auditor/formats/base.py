@@ -78,6 +78,7 @@ class Format(ABC):
 
     name: str
     causes: Mapping[str, str] = {}  # What the diagnosis blames a kind of bad record on, where not the usual.
+    small_bytes = 0
 
     @abstractmethod
     def claim(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:
@@ -102,6 +103,10 @@ class Format(ABC):
     @abstractmethod
     def scan(self, shard: Shard, part: Optional[Part], spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
         """A part counts its records from 0. It may give None, and the shard is then scanned whole."""
+
+    def scan_small(self, shards: Sequence[Shard], spec: ScanSpec) -> Sequence[Optional[FileScan]]:
+        """A shortcut for local files under `small_bytes`. Each for which it gives None is then scanned as usual."""
+        return [None] * len(shards)
 
     def join(self, parts: Iterator[Tuple[Part, FileScan]], spec: ScanSpec) -> Optional[FileScan]:
         """The scan of a shard from those of its parts, in order. None if they do not line up."""

@@ -68,17 +68,23 @@ class CompiledScanner:
         self._c = native().Scanner(kernel, _rules_for_c(spec.rules), *options)
 
     def tally(self) -> Tally:
-        counts, bad_records, features, findings, overflowed = self._c.result()
-        # A SequenceExample may use one name both in its context and in its lists.
-        stats = merge_by_key([(_shared_name(name), _stats(self._step, *rest)) for name, *rest in features])
-        found = [
-            RawFinding(
-                self._faults.by_number[fault], record, offset, None if name is None else feature_name(name), *rest
-            )
+        return self.tally_of(self._c.result())
+
+    def tally_of(self, result: Any) -> Tally:
+        counts, bad_records, features, findings, overflowed = result
+        stats = {_shared_name(feature[0]): _stats(self._step, feature) for feature in features}
+        if len(stats) < len(features):  # A SequenceExample may use one name both in its context and in its lists.
+            stats = merge_by_key((_shared_name(feature[0]), _stats(self._step, feature)) for feature in features)
+        if not counts:
+            return Tally(_NONE, 0, stats, (), overflowed)
+        faults = self._faults.by_number
+        found = tuple(
+            RawFinding(faults[fault], record, offset, None if name is None else feature_name(name), *rest)
             for fault, record, offset, name, *rest in findings
-        ]
-        by_kind = {kind: count for kind, count in zip(KINDS, counts) if count} if any(counts) else {}
-        return Tally(by_kind, bad_records, stats, tuple(found), overflowed)
+        )
+        return Tally(
+            {kind: count for kind, count in zip(KINDS, counts) if count}, bad_records, stats, found, overflowed
+        )
 
 
 @lru_cache(maxsize=16)
@@ -97,10 +103,11 @@ def _rules_for_c(rules: Tuple[ScanRule, ...]) -> Tuple[Any, ...]:
     )
 
 
-def _stats(step: int, totals: Tuple[int, ...], groups: List[Any], signs: List[Any], histograms: Any) -> FeatureStats:
+def _stats(step: int, feature: Tuple[Any, ...]) -> FeatureStats:
+    _, totals, groups, signs, histograms = feature
     evidence = {Group(group): Evidence(*rest) for group, *rest in groups} if groups else _NONE
     if histograms:
         drawn = [Histogram._make(bins) if bins else EMPTY_HISTOGRAM for bins in histograms[:3]]
         histograms = Histograms._make([*drawn, *histograms[3:], step])
     counted = {Sign(sign): SignCount(*rest) for sign, *rest in signs} if signs else _NONE
-    return FeatureStats._make((*totals, evidence, counted, histograms))
+    return FeatureStats._make(totals + (evidence, counted, histograms))  # noqa: RUF005

@@ -13,6 +13,7 @@ _OTHER_FOLDERS = (".git", ".hg", ".svn", ".dvc", ".cache", "__pycache__", "lost+
 _SPLITS = ("train", "dev", "test")
 _NUMBERED = re.compile(r"(?P<stem>.*)-(?P<index>[0-9]{5,})-of-(?P<total>[0-9]{5,})(?P<suffix>.*)", re.S)
 _T2T_STEM = re.compile(rf"(?P<problem>.+?)(?P<unshuffled>-unshuffled)?-(?:{'|'.join(_SPLITS)})", re.S)
+_SPLIT = re.compile(f"-({'|'.join(_SPLITS)})")
 _RECORD_EXTENSION = re.compile(
     r"\.tf_?record.*|(\.(gz|zlib|z|records?|tfr|tfrec|parquet|arrow|feather|jsonl?|npy|bin|ds|array_?record))+$", re.S
 )
@@ -94,10 +95,9 @@ def is_sidecar(name: str) -> bool:
 
 def is_companion(name: str) -> bool:
     """A file that belongs beside shards, and that a shell's `*` passes along with them."""
-    is_manifest = name.startswith("manifest.") and name.endswith(".json")
-    return (name.startswith("vocab.") or is_manifest or name == REPAIR_LOG) and not (
-        _NUMBERED.fullmatch(name) or has_tfrecord_extension(name)
-    )
+    is_named_so = name.startswith("vocab.") or name == REPAIR_LOG
+    is_named_so = is_named_so or (name.endswith(".json") and name.startswith("manifest."))
+    return is_named_so and not (_NUMBERED.fullmatch(name) or has_tfrecord_extension(name))
 
 
 def has_tfrecord_extension(name: str) -> bool:
@@ -113,22 +113,39 @@ def is_numbered_without_extension(name: str) -> bool:
 
 def problem_of(name: str) -> Optional[str]:
     """The problem that a numbered tensor2tensor shard belongs to."""
-    shard = parse_name(name, ())
-    is_tfrecord = shard.is_t2t and _TFRECORD_SUFFIX.fullmatch(_BACKUP.sub("", shard.suffix))
-    return shard.dataset if is_tfrecord and not name.startswith(".") else None
+    numbered = _NUMBERED.fullmatch(name)
+    return _problem_of(numbered["stem"], numbered["suffix"]) if numbered else None
+
+
+@lru_cache(maxsize=256)
+def _problem_of(stem: str, suffix: str) -> Optional[str]:
+    shard = _t2t_name(stem, suffix)
+    is_tfrecord = _TFRECORD_SUFFIX.fullmatch(_BACKUP.sub("", suffix)) and not stem.startswith(".")
+    return shard.dataset if shard and is_tfrecord else None
+
+
+@lru_cache(maxsize=256)
+def _t2t_name(stem: str, suffix: str) -> Optional[ShardName]:
+    """All but the numbers, which thousands of shards may share."""
+    t2t = _T2T_STEM.fullmatch(stem)
+    if not t2t:
+        return None
+    leftover = "left over from before shuffling" if t2t["unshuffled"] else _leftover(suffix)
+    return ShardName(t2t["problem"], stem, True, suffix=suffix, leftover=leftover)
+
+
+def _leftover(ending: str) -> Optional[str]:
+    return "an unfinished file" if ending.endswith(".incomplete") else "a backup" if _BACKUP.search(ending) else None
 
 
 def parse_name(name: str, problems: Collection[str]) -> ShardName:
     """`problems` are those known in the file's folder: training reads all that begins like their shards."""
-    leftover = "an unfinished file" if name.endswith(".incomplete") else "a backup" if _BACKUP.search(name) else None
     numbered = _NUMBERED.fullmatch(name)
-    t2t = numbered and _T2T_STEM.fullmatch(numbered["stem"])
+    t2t = numbered and _t2t_name(numbered["stem"], numbered["suffix"])
     if numbered and t2t:
-        if t2t["unshuffled"]:
-            leftover = "left over from before shuffling"
-        numbers = int(numbered["index"]), int(numbered["total"])
-        return ShardName(t2t["problem"], numbered["stem"], True, *numbers, numbered["suffix"], leftover)
-    for match in re.finditer(f"-({'|'.join(_SPLITS)})", name):
+        return ShardName(*t2t[:3], int(numbered["index"]), int(numbered["total"]), *t2t[5:])
+    leftover = _leftover(numbered["suffix"] if numbered else name)
+    for match in _SPLIT.finditer(name) if problems else ():
         if name[: match.start()] in problems:
             is_only_shard = match.end() == len(name)
             leftover = None if is_only_shard else leftover or "not named as its shards are"
@@ -141,6 +158,7 @@ def parse_name(name: str, problems: Collection[str]) -> ShardName:
     return ShardName(family, family, leftover=leftover)
 
 
+@lru_cache(maxsize=256)
 def _family(name: str) -> str:
     """The name less its extension and its number."""
     if name.startswith("part-"):

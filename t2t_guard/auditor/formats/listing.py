@@ -60,6 +60,7 @@ class Listing:
 def families(names: Iterable[str]) -> List[List[str]]:
     """Groups the names that differ only in their numbers. A sibling of shards is a shard, however damaged."""
     by_pattern: Dict[str, List[str]] = defaultdict(list)
-    for name in names:
-        by_pattern[_NUMBERS.sub("0", name)].append(name)
+    listed = list(names)
+    for pattern, name in zip(_NUMBERS.sub("0", "/".join(listed)).split("/"), listed):  # No name holds a slash.
+        by_pattern[pattern].append(name)
     return list(by_pattern.values())

@@ -134,7 +134,7 @@ class FeatureStats(NamedTuple):
 
     def merged(self, *others: "FeatureStats") -> "FeatureStats":
         records, ids, low, high, shortest, longest, as_bytes, as_floats, low_non_negative, *rest = zip(self, *others)
-        evidence, signs, histograms = ([one for one in column if one] for column in rest)
+        evidence, signs, histograms = (list(filter(None, column)) for column in rest)
         return FeatureStats(
             sum(records),
             sum(ids),

@@ -4,7 +4,7 @@ import gc
 from contextlib import contextmanager
 from typing import Iterator
 
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 @contextmanager

@@ -5,6 +5,7 @@ rereads a file that was cut into parts and proved damaged, or one whose rules th
 """
 
 from collections import defaultdict
+from operator import attrgetter
 from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from t2t_guard import storage
@@ -44,6 +45,7 @@ class DatasetResult(NamedTuple):
     plan: DatasetPlan  # As revised.
     shards: Tuple[ShardResult, ...]
     scans: List[Tuple[Shard, FileScan]]  # Of those that could be read.
+    scans_by_split: Dict[str, List[Tuple[Shard, FileScan]]]
     features: Dict[str, FeatureStats]
     specs: Dict[str, ScanSpec]  # That each shard was last scanned with, by path.
     scanners: Set[str]
@@ -52,16 +54,12 @@ class DatasetResult(NamedTuple):
     def records(self) -> int:
         return sum(scan.records for _, scan in self.scans)
 
-    @property
-    def scans_by_split(self) -> Dict[str, List[Tuple[Shard, FileScan]]]:
-        return _by_split(self.scans)
-
 
 def _by_split(scans: Iterable[Tuple[Shard, FileScan]]) -> Dict[str, List[Tuple[Shard, FileScan]]]:
     splits = defaultdict(list)
     for shard, scan in scans:
         splits[shard.name.split].append((shard, scan))
-    return splits
+    return dict(splits)
 
 
 def run_task(task: Task, on_read: OnRead = lambda size: None) -> Outcome:
@@ -87,28 +85,26 @@ def tasks_after(plan: Plan, results: List[DatasetResult], round_: int, part_byte
         dataset = results[index].plan if results else dataset
         specs = {split: dataset.scan_spec(split) for split in {shard.name.split for shard in shards}}
         for shard in _to_read_again(results[index], specs) if results else shards:
-            parts = _parts(shard, part_bytes, workers) if round_ == 0 else [None]
-            tasks += [Task(round_, index, shard, specs[shard.name.split], part) for part in parts]
-    return sorted(tasks, key=lambda task: task.shard.path)
+            for part in _parts(shard, part_bytes, workers) if round_ == 0 else [None]:
+                tasks.append(Task(round_, index, shard, specs[shard.name.split], part))
+    return sorted(tasks, key=attrgetter("shard.path"))
 
 
 def gather(plan: Plan, outcomes: Iterable[Outcome]) -> List[DatasetResult]:
-    by_shard: Dict[Tuple[int, str], List[Outcome]] = defaultdict(list)
-    for outcome in sorted(outcomes, key=lambda outcome: outcome.task.round):
-        by_shard[outcome.task.dataset, outcome.task.shard.path].append(outcome)
+    by_shard: List[Dict[str, List[Outcome]]] = [defaultdict(list) for _ in plan.datasets]
+    for outcome in sorted(outcomes, key=attrgetter("task.round")):
+        by_shard[outcome.task.dataset][outcome.task.shard.path].append(outcome)
     results = []
-    for index, dataset in enumerate(plan.datasets):
-        own = {shard.path: by_shard[index, shard.path] for shard in dataset.dataset.shards}
+    for dataset, own in zip(plan.datasets, by_shard):
         shards = tuple(_shard_result(shard, own[shard.path]) for shard in dataset.dataset.shards)
-        scans = [(result.shard, result.scan) for result in shards if result.scan]
-        by_split = {
-            split: _merged(scan.tally.features for _, scan in members) for split, members in _by_split(scans).items()
-        }
+        scans = [(shard, scan) for shard, scan, _ in shards if scan]
+        splits = _by_split(scans)
+        by_split = {split: _merged(scan.tally.features for _, scan in members) for split, members in splits.items()}
         features = _merged(by_split.values())
         specs = {path: done[-1].task.spec for path, done in own.items()}
         scanners = {outcome.scanner for done in own.values() for outcome in done}
         revised = dataset.revised(features, by_split, any(scan.tally.features_overflowed for _, scan in scans))
-        results.append(DatasetResult(revised, shards, scans, features, specs, scanners))
+        results.append(DatasetResult(revised, shards, scans, splits, features, specs, scanners))
     return results
 
 
@@ -117,7 +113,14 @@ def _merged(tallies: Iterable[Dict[str, FeatureStats]]) -> Dict[str, FeatureStat
     for features in tallies:
         for name, stats in features.items():
             by_name[name].append(stats)
-    return {name: FeatureStats.merged(*every) if len(every) > 1 else every[0] for name, every in by_name.items()}
+    return {name: _sum_of(every) for name, every in by_name.items()}
+
+
+def _sum_of(every: List[FeatureStats]) -> FeatureStats:
+    """A few hundred at a time stay in the processor's cache."""
+    while len(every) > 1:
+        every = [FeatureStats.merged(*every[start : start + 256]) for start in range(0, len(every), 256)]
+    return every[0]
 
 
 def _part_bytes(plan: Plan) -> Optional[int]:
@@ -160,7 +163,9 @@ def _to_read_again(result: DatasetResult, specs: Dict[str, ScanSpec]) -> List[Sh
 def _would_differ(old: ScanSpec, new: ScanSpec, scan: FileScan) -> bool:
     if scan.tally.features_overflowed and len(new.rules) > len(old.rules):
         return True
-    features = () if old.rules == new.rules else scan.tally.features.items()
+    if old.rules is new.rules or old.rules == new.rules:
+        return False
+    features = scan.tally.features.items()
     return any(_matters(old.rule_for(name), new.rule_for(name), stats, new.histograms) for name, stats in features)
 
 

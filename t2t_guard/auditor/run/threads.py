@@ -4,9 +4,10 @@ import threading
 from typing import Any, Callable, Dict, List, Optional, Sequence, TypeVar
 
 from t2t_guard.auditor.plan.planner import Plan
+from t2t_guard.auditor.run.bundles import bundled, run_bundle
 from t2t_guard.auditor.run.finding_limit import FindingLimit
 from t2t_guard.auditor.run.histogram_pool import HistogramPool
-from t2t_guard.auditor.run.tasks import ROUNDS, DatasetResult, Outcome, Task, gather, run_task, tasks_after
+from t2t_guard.auditor.run.tasks import ROUNDS, DatasetResult, Outcome, Task, gather, tasks_after
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -94,12 +95,13 @@ def _run_round(tasks: List[Task], plan: Plan, on_progress: Optional[OnProgress])
     meter = Meter("Auditing", sum({task.shard.path: task.shard.size for task in tasks}.values()), on_progress)
     limit, pool = FindingLimit(plan.options.max_findings), HistogramPool()
 
-    def scan(task: Task) -> Outcome:
-        outcome = limit.applied_to(run_task(task, meter.add))
-        if task.spec.histograms:
+    def scan(bundle: List[Task]) -> List[Outcome]:
+        outcomes = list(map(limit.applied_to, run_bundle(bundle, meter.add)))
+        for outcome in outcomes if bundle[0].spec.histograms else ():
             pool.take_from(outcome)
-        return outcome
+        return outcomes
 
-    outcomes = map_in_threads(scan, tasks, plan.options.workers, meter)
+    workers = plan.options.workers
+    outcomes = [one for done in map_in_threads(scan, list(bundled(tasks, workers)), workers, meter) for one in done]
     pool.give_back(outcomes)
     return outcomes

@@ -147,6 +147,6 @@ def _listed(found: Sequence[Located], limit: int, vocabularies: Vocabularies) ->
 
 
 def _in_scans(result: DatasetResult) -> Iterator[Located]:
-    for shard, scan in result.scans:
+    for shard, scan in (one for one in result.scans if one[1].remarks or one[1].tally.findings):
         for raw in (*map(RawFinding, scan.remarks), *scan.tally.findings):
             yield Located(shard.path, raw, result.plan)

@@ -1,6 +1,7 @@
 """Findings about a feature in a whole shard, split or dataset."""
 
 from collections import Counter
+from itertools import takewhile
 from typing import Iterator, List, Optional, Tuple
 
 from t2t_guard import roles, storage
@@ -61,6 +62,8 @@ class _FeatureCheck:
         if not bound.length_is_error:
             limit = f"is longer than {bound.max_length} ({bound.length_source})"
             yield from self._sign(scans, Sign.TOO_LONG, Fault("too_long", limit, severity=WARNING))
+        if not self._is_shown(Sign.ONLY_FILLERS):
+            return
         learned_from = [(s, scan) for s, scan in scans if not file_names.is_test_split(s.name.split, self._folder)]
         if bound.role == roles.LABEL:
             severity = ERROR if self._count(learned_from, Sign.ONLY_FILLERS) == self._records(learned_from) else WARNING
@@ -89,7 +92,9 @@ class _FeatureCheck:
                 if has_parsed_records(scan) and not self._is_in(scan) and shard.path not in strays:
                     yield self._missing(shard, scan, holding[0])
         yield from self._beside_a_mask(holding)
-        if self._result.plan.unit == "examples":
+        stats = self._result.features[self._name]
+        is_all_one_length = stats.min_length == stats.max_length and not self._is_shown(Sign.UNUSUAL_LENGTH)
+        if self._result.plan.unit == "examples" and not is_all_one_length:
             yield from self._lengths([(s, scan) for s, scan in holding if scan.tally.features[self._name].records])
 
     def _beside_a_mask(self, scans: Scans) -> Iterator[Located]:
@@ -111,9 +116,10 @@ class _FeatureCheck:
         return self._finding(shard.path, Fault("missing_feature", message, "feature_not_written"))
 
     def _lengths(self, scans: Scans) -> Iterator[Located]:
-        stats = [scan.tally.features[self._name] for _, scan in scans]
+        every = (scan.tally.features[self._name] for _, scan in scans)
+        stats = list(takewhile(lambda one: one.min_length == one.max_length > 1 and one.records > 1, every))
         lengths = Counter(one.max_length for one in stats)
-        if len(lengths) > 1 and min(lengths) > 1 and all(s.min_length == s.max_length and s.records > 1 for s in stats):
+        if len(lengths) > 1 and len(stats) == len(scans):
             (usual, count), (other, _) = lengths.most_common(2)
             path = next(shard.path for (shard, _), one in zip(scans, stats) if one.max_length == other)
             message = f"{self._name} always has {other} ids here, but {usual} in {plural(count, 'other shard')}."
@@ -152,11 +158,19 @@ class _FeatureCheck:
     def _records(self, scans: Scans) -> int:
         return sum(scan.tally.features[self._name].records for _, scan in scans if self._name in scan.tally.features)
 
+    def _is_shown(self, sign: Sign) -> bool:
+        """Anywhere in the dataset. Asking first spares a walk through every shard."""
+        return sign in self._result.features[self._name].signs
+
     def _count(self, scans: Scans, sign: Sign) -> int:
+        if not self._is_shown(sign):
+            return 0
         return sum(s.tally.features[self._name].records_with(sign) for _, s in scans if self._name in s.tally.features)
 
     def _sign(self, scans: Scans, sign: Sign, fault: Fault) -> Iterator[Located]:
         """One finding, at the first record with the sign. The fault's message says what the feature does there."""
+        if not self._is_shown(sign):
+            return
         counts = (
             (s, scan.tally.features[self._name].signs.get(sign))
             for s, scan in scans

@@ -18,10 +18,12 @@ def find_unchecked(result: DatasetResult) -> Iterator[Unchecked]:
     id_features = {name: stats for name, stats in result.features.items() if name in bounds}
     has_ids = any(stats.ids and _needs_upper_bound(name, result) for name, stats in id_features.items())
     has_ids |= any(stats.ids and bounds[name].size is not None for name, stats in id_features.items())
-    splits_with_ids = {shard.name.split for shard, scan in result.scans if _holds_ids(scan, result)}
+    splits_with_ids = {
+        split for split, scans in result.scans_by_split.items() if any(_holds_ids(scan, result) for _, scan in scans)
+    }
     for shard, scan, failure in result.shards:
         reason = scan.unread if scan else f"cannot be read: {failure or 'its scan gave no result'}"
-        if scan and has_ids and has_parsed_records(scan) and shard.name.split not in splits_with_ids:
+        if scan and has_ids and shard.name.split not in splits_with_ids and has_parsed_records(scan):
             reason = f"holds no ids, unlike other shards of {label}"
         if reason:
             yield Unchecked(file=shard.path, reason=reason)

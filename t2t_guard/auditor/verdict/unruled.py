@@ -38,7 +38,9 @@ def notes_on_unruled(result: DatasetResult) -> Iterator[str]:
                 f"{rule.name} and {rule.partner} differ in length in {share(differing, stats.records)}. "
                 "That is right for a translation, and wrong if each token should have a label."
             )
-    for split, scans in result.scans_by_split.items() if len(plan.rules) > 1 else ():
+    records = result.records
+    may_be_absent = any(rule.name in features and features[rule.name].records != records for rule in plan.rules)
+    for split, scans in result.scans_by_split.items() if len(plan.rules) > 1 and may_be_absent else ():
         held = {
             rule.name: sum(s.tally.features[rule.name].records for _, s in scans if rule.name in s.tally.features)
             for rule in plan.rules

@@ -1,8 +1,6 @@
 """Gives each record a TFRecord's frame, so that the same scanner checks and mends it."""
 
-import struct
 from contextlib import ExitStack, suppress
-from functools import lru_cache
 from typing import Any, Iterator, List, Optional, Sequence
 
 from t2t_guard import storage
@@ -19,8 +17,6 @@ from t2t_guard.auditor.results.tally import FileScan, Tally
 
 _END = 2**62
 _FIRST_RECORDS = 8
-_header_for = lru_cache(2**14)(framing.header_for)
-_pack_checksum = struct.Struct("<I").pack
 
 
 class _Verbs:
@@ -86,13 +82,9 @@ def _scanned(records: Records, part: Part, scanner: Scanner, ledger: Ledger, on_
         if isinstance(batch, Damage):
             ledger.add_damage(batch)
             continue
-        sizes = list(map(len, batch))
-        if max(sizes) > framing.MAX_RECORD_BYTES:
+        if max(map(len, batch)) > framing.MAX_RECORD_BYTES:
             raise Unread.over("a record", framing.MAX_RECORD_BYTES)
-        pieces = [b""] * (3 * len(batch))
-        pieces[0::3], pieces[1::3] = map(_header_for, sizes), batch
-        pieces[2::3] = map(_pack_checksum, map(framing.masked_crc, batch))
-        framed = b"".join(pieces)
+        framed = scanner.frame(tuple(batch))
         scanner.scan(memoryview(framed), len(framed), ledger.records, 0)
         ledger.records += len(batch)
         yield batch

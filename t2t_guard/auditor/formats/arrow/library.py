@@ -1,5 +1,6 @@
 """Tells pyarrow's complaints about a file's bytes from failures to read them. It raises OSError for both."""
 
+import os
 from contextlib import contextmanager
 from typing import Any, BinaryIO, Callable, Iterator, Optional
 
@@ -48,6 +49,8 @@ class WatchedStream:
         except (pa.ArrowException, OSError, UnicodeError) as error:
             if self._failure:
                 raise self._failure from None
+            if isinstance(error, OSError) and error.errno:  # From a file that pyarrow opened itself.
+                raise OSError(error.errno, os.strerror(error.errno)) from None
             if isinstance(error, MemoryError):
                 raise MemoryError from None
             if isinstance(error, pa.ArrowNotImplementedError) or "ncrypt" in str(error):

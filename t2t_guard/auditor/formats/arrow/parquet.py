@@ -1,5 +1,6 @@
 """Reads and writes Parquet. Every page is decoded, since the footer's statistics cannot see later damage."""
 
+import os
 from typing import Any, Dict, Iterator, List, Optional, Sequence, Union
 
 import pyarrow as pa
@@ -29,11 +30,12 @@ from t2t_guard.auditor.formats.columnar.reader import (
     even_parts,
 )
 from t2t_guard.auditor.formats.columnar.scan import Columns
+from t2t_guard.auditor.formats.columnar.skimming import descriptor_of
 from t2t_guard.formatting import plural
 
 _MAGIC, _ENCRYPTED = b"PAR1", b"PARE"
-_BATCH_BYTES = 4 * 2**20  # At eight a value.
-_BUFFER_BYTES = 2**20
+_BATCH_BYTES = 2 * 2**20  # At eight a value.
+_BUFFER_BYTES, _LOCAL_BUFFER_BYTES = 2**20, 2**16
 _ROW_GROUP_BYTES = 32 * 2**20  # In a repaired copy.
 _CODECS = {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4", "LZ4_HADOOP": "lz4"}
 
@@ -42,12 +44,14 @@ class ParquetReader(Reader):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._check_footer()
+        self._is_local = descriptor_of(self.stream) is not None
         self._watched = WatchedStream(self.stream, self.on_read)
         with self._watched.decoding(lambda why: corrupt(f"The footer cannot be parsed: {why}.")):
-            source = pa.PythonFile(self._watched, "r")
-            self._file = pq.ParquetFile(
-                source, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
-            )
+            if self._is_local:  # pyarrow then reads without the GIL.
+                source, buffer = self.files.enter_context(pa.OSFile(os.fsencode(self.stream.name))), _LOCAL_BUFFER_BYTES
+            else:
+                source, buffer = pa.PythonFile(self._watched, "r"), _BUFFER_BYTES
+            self._file = pq.ParquetFile(source, buffer_size=buffer, pre_buffer=False, page_checksum_verification=True)
             self.schema, self._footer = self._file.schema_arrow, self._file.metadata
             self.leaves = tables.leaves_of(self.schema)
             if self._footer.num_row_groups and self._footer.num_columns:
@@ -103,6 +107,7 @@ class ParquetReader(Reader):
                 source.validate()
                 yield features.batch(source)._replace(place=None if done else group)
                 done += source.num_rows
+                self.on_read(self.size * source.num_rows // max(done, self._footer.num_rows) if self._is_local else 0)
             if done != listed:
                 raise damage(f"it holds {plural(done, 'row')}, and the footer says {listed:,}")
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Optional, Tuple
 import numpy as np
 
 from t2t_guard.auditor.checks.columns import Column
+from t2t_guard.auditor.formats.compiled import FALLBACK, chosen_scanner, native
 
 MARK_DIGITS = "7310586429"
 _FIRST_MARK = int(MARK_DIGITS) * 10**8
@@ -45,6 +46,18 @@ class Lifted(NamedTuple):
 
 def lift(block: bytes) -> Optional[Lifted]:
     """None if there is nothing to gain, or the block holds something like a mark."""
+    lifted, marks = _lift_with_numpy(block) if chosen_scanner() == FALLBACK else _lift_in_c(block)
+    return lifted if lifted and marks and lifted.rest.count(MARK_DIGITS.encode()) == marks else None
+
+
+def _lift_in_c(block: bytes) -> Tuple[Optional[Lifted], int]:
+    rest, values = np.empty(len(block), np.uint8), np.empty(len(block) // 2, np.int32)
+    offsets = np.empty(len(block) // _MIN_LIST_BYTES + 2, np.int64)
+    size, lists = native().lift_lists(block, _FIRST_MARK, rest, values, offsets)
+    return Lifted(rest[:size].tobytes(), Column(values[: offsets[lists]], offsets[: lists + 1])), lists
+
+
+def _lift_with_numpy(block: bytes) -> Tuple[Optional[Lifted], int]:
     text = np.frombuffer(block, np.uint8)
     brackets = np.flatnonzero((text == ord("[")) | (text == ord("]")))
     starts, stops = brackets[:-1] + 1, brackets[1:]
@@ -52,7 +65,7 @@ def lift(block: bytes) -> Optional[Lifted]:
     is_list &= (text[starts] - np.uint8(_ZERO) < 10) | (text[starts] == _MINUS)
     starts, stops, view = starts[is_list], stops[is_list], memoryview(block)
     if not len(starts):
-        return None
+        return None, 0
     joined = b",".join([bytes(_WORD - 1), *(view[a:b] for a, b in zip(starts.tolist(), stops.tolist())), b"\0"])
     commas, values, is_wrong = _numbers(joined)
     offsets = commas.searchsorted(_WORD - 1 + np.append(0, np.cumsum(stops - starts + 1)))
@@ -60,8 +73,7 @@ def lift(block: bytes) -> Optional[Lifted]:
     pieces = [b""] * (2 * len(chosen) + 1)
     pieces[::2] = [block[a:b] for a, b in zip([0, *stops[chosen].tolist()], [*starts[chosen].tolist(), len(block)])]
     pieces[1::2] = [b"%d" % mark for mark in (_FIRST_MARK + chosen.astype(np.int64)).tolist()]
-    rest = b"".join(pieces)
-    return Lifted(rest, Column(values, offsets)) if rest.count(MARK_DIGITS.encode()) == len(chosen) else None
+    return Lifted(b"".join(pieces), Column(values, offsets)), len(chosen)
 
 
 def _numbers(joined: bytes) -> Tuple[Any, Any, Any]:

@@ -14,8 +14,10 @@ from t2t_guard.auditor.formats.columnar.faults import Damage, Unread, cut
 from t2t_guard.auditor.formats.columnar.reader import Batch, Changes, IsWanted, Reader, Writer, even_parts
 from t2t_guard.auditor.formats.columnar.rows import column_of_rows
 from t2t_guard.auditor.formats.columnar.scan import Columns
+from t2t_guard.auditor.formats.compiled import FALLBACK, chosen_scanner
 from t2t_guard.auditor.formats.jsonl import lines
 from t2t_guard.auditor.formats.jsonl.lifting import MARK_DIGITS, lift
+from t2t_guard.auditor.formats.jsonl.lookalikes import Lookalikes
 from t2t_guard.auditor.formats.tfrecord.inflate import WINDOW_BITS
 from t2t_guard.auditor.results.kinds import Fault
 from t2t_guard.formatting import plural
@@ -33,19 +35,23 @@ class JsonlReader(Reader):
         self.compression = "gzip" if self.stream.read(2) == lines.GZIP_MAGIC else "none"
         self.places_vary = self.compression == "none"
         self._parse = lines.parser()
+        self._lookalikes = None if chosen_scanner() == FALLBACK else Lookalikes(self._parse)
+        self._expected: Optional[List[str]] = None
 
     def split(self, count: int) -> Sequence[Part]:
         return even_parts(self.size, count) if self.compression == "none" else ()
 
     def batches(self, part: Optional[Part], is_wanted: IsWanted) -> Iterator[Union[Batch, Damage]]:
-        expected, (start, stop) = self._keys_at_the_start(), part or (0, 2**62)
+        expected = self._expected = self._expected or self._keys_at_the_start()
+        start, stop = part or (0, 2**62)
         position = start
         for offset, block in lines.blocks(self.stream, start, stop, self.batch_bytes(_BLOCK_BYTES)):
             self.on_read(max(0, self.stream.tell() - position))
             position = self.stream.tell()
             if block.isspace():
                 continue
-            batch = self._batch(offset, block, expected, is_wanted, may_lift=len(block) <= _MAX_LIFTED_BYTES)
+            batch = self._of_lookalikes(offset, block, expected, is_wanted)
+            batch = batch or self._batch(offset, block, expected, is_wanted, len(block) <= _MAX_LIFTED_BYTES)
             if batch.faults and not block.endswith(b"\n"):
                 raise cut(f"The file ends {plural(len(block), 'byte')} into a line.", offset)
             yield batch
@@ -66,6 +72,20 @@ class JsonlReader(Reader):
                 dict.fromkeys(name for one in lines.first_records(self.stream) for name in one if "." not in name)
             )
         return []
+
+    def _of_lookalikes(self, offset: int, block: bytes, expected: List[str], is_wanted: IsWanted) -> Optional[Batch]:
+        """What `_batch` would give, or None."""
+        found = self._lookalikes.split(block) if self._lookalikes else None
+        if not found or not found[0].keys() >= set(expected):
+            return None
+        columns, rows = {}, len(found[1]) - 1
+        for name in dict.fromkeys([*expected, *found[0]]):
+            column, is_needed = found[0][name], bool(is_wanted and is_wanted(name))
+            if is_needed and column.other:
+                return None
+            is_absent = not (is_needed or column.other or len(column.values))
+            columns[name] = Column.of_other(rows, Other.ABSENT) if is_absent else column
+        return Batch(rows, columns, offset + found[1], {}, (offset, block), offset if self.places_vary else None)
 
     def _batch(self, offset: int, block: bytes, expected: List[str], is_wanted: IsWanted, may_lift: bool) -> Batch:
         lifted = lift(block) if may_lift else None

@@ -18,6 +18,16 @@ HOT bool header_is_valid(crc_function *crc32c, const uint8_t *at) {
     return masked_crc32c(crc32c, at, 8) == load32(at + 8);
 }
 
+/* Returns its end. */
+HOT uint8_t *put_record(crc_function *crc32c, uint8_t *at, const uint8_t *payload, uint64_t length) {
+    memcpy(at, &length, 8);
+    memcpy(at + HEADER_BYTES, payload, (size_t)length);
+    uint32_t crcs[] = {masked_crc32c(crc32c, at, 8), masked_crc32c(crc32c, payload, (size_t)length)};
+    memcpy(at + 8, &crcs[0], 4);
+    memcpy(at + HEADER_BYTES + length, &crcs[1], 4);
+    return at + HEADER_BYTES + length + FOOTER_BYTES;
+}
+
 /* By its checksum, so that the sample does not depend on how a file is cut into parts. */
 HOT bool is_in_sample(int64_t step, uint32_t checksum) { return !((checksum | 1ull << 32) & (uint64_t)(step - 1)); }
 

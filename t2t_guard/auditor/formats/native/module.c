@@ -2,6 +2,7 @@
 #include "module.h"
 
 #include "framing.h"
+#include "source.h"
 
 static const kernel *kernel_named(const char *name) {
     for (size_t i = 0; kernel_at(i); i++) {
@@ -101,6 +102,25 @@ static PyObject *find_header_in(PyObject *self, PyObject *args) {
     return PyLong_FromSsize_t(found);
 }
 
+/* Takes a tuple of bytes, and gives them as one run of records. */
+static PyObject *frame(PyObject *self, PyObject *payloads) {
+    Py_ssize_t count = PyTuple_Size(payloads), size = 0;
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++) {
+        size += PyBytes_Size(PyTuple_GET_ITEM(payloads, i)) + HEADER_BYTES + FOOTER_BYTES;
+    }
+    PyObject *framed = PyErr_Occurred() ? NULL : PyBytes_FromStringAndSize(NULL, size);
+    if (!framed) return NULL;
+    uint8_t *at = (uint8_t *)PyBytes_AS_STRING(framed);
+    Py_BEGIN_ALLOW_THREADS /* Nobody can change a tuple of bytes. */
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *payload = PyTuple_GET_ITEM(payloads, i);
+        at = put_record(((ScannerObject *)self)->scanner->options.kernel->crc32c, at,
+                        (const uint8_t *)PyBytes_AS_STRING(payload), (uint64_t)PyBytes_GET_SIZE(payload));
+    }
+    Py_END_ALLOW_THREADS
+    return framed;
+}
+
 /* Steals `item`. On any failure, clears `*sequence`. */
 static void append(PyObject **sequence, PyObject *item) {
     if (*sequence && (!item || PyList_Append(*sequence, item) < 0)) Py_CLEAR(*sequence);
@@ -153,23 +173,69 @@ static PyObject *stats_of(const feature *f) {
     return Py_BuildValue("NNNNN", name_of(f), numbers(totals, 9), groups, signs, histograms_of(f->histograms));
 }
 
-static PyObject *result(PyObject *self, PyObject *unused) {
-    (void)unused;
-    const scanner *s = ((ScannerObject *)self)->scanner;
+/* It has no counts if nothing at all was found. */
+static PyObject *result_of(const results *r) {
+    static const int64_t none[MAX_KINDS];
+    size_t kinds = memcmp(r->counts, none, sizeof none) || r->events.size || r->bad_records ? MAX_KINDS : 0;
     PyObject *features = PyList_New(0), *events = PyList_New(0);
-    for (size_t i = 0; features && i < s->feature_count; i++) {
-        const feature *f = s->features[i];
+    for (size_t i = 0; features && i < r->feature_count; i++) {
+        const feature *f = r->features[i];
         if (f->records || f->bytes_records || f->float_records) append(&features, stats_of(f));
     }
-    for (size_t i = 0; events && i < s->events.size / sizeof(event); i++) {
-        const event *e = (const event *)s->events.bytes + i;
+    for (size_t i = 0; events && i < r->events.size / sizeof(event); i++) {
+        const event *e = (const event *)r->events.bytes + i;
         append(&events, Py_BuildValue("iLLNLLLLN", (int)e->fault, (long long)e->record, (long long)e->offset,
                                       name_of(e->feature), (long long)e->position, (long long)e->value,
                                       (long long)e->limit, (long long)e->context_start,
                                       numbers(e->context, (size_t)e->context_size)));
     }
-    return Py_BuildValue("NLNNN", numbers(s->counts, MAX_KINDS), (long long)s->bad_records, features, events,
-                         PyBool_FromLong(s->features_overflowed));
+    return Py_BuildValue("NLNNN", numbers(r->counts, kinds), (long long)r->bad_records, features, events,
+                         PyBool_FromLong(r->features_overflowed));
+}
+
+static PyObject *result(PyObject *self, PyObject *unused) {
+    (void)unused;
+    results found = results_of(((ScannerObject *)self)->scanner);
+    return result_of(&found);
+}
+
+typedef struct {
+    const char *path;
+    Py_ssize_t size;
+    long long records; /* 0 unless it was scanned to its end. */
+    results found;
+} small_file;
+
+/* Each gets a new scanner like this one. */
+static PyObject *scan_files(PyObject *self, PyObject *items) {
+    scanner *s = ((ScannerObject *)self)->scanner;
+    Py_ssize_t count = PyTuple_Size(items);
+    small_file *files = count < 0 ? NULL : PyMem_Calloc((size_t)count + 1, sizeof *files);
+    if (!files) return count < 0 ? NULL : PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++) {
+        PyArg_ParseTuple(PyTuple_GET_ITEM(items, i), "yn", &files[i].path, &files[i].size);
+    }
+    PyObject *list = PyErr_Occurred() ? NULL : PyList_New(0);
+    Py_BEGIN_ALLOW_THREADS
+    for (small_file *file = files; list && file < files + count; file++) {
+        size_t size = (size_t)file->size;
+        const uint8_t *content = whole_file(s, file->path, size);
+        scanner *own = content ? scanner_like(s) : NULL;
+        if (own && s->options.kernel->scan_records(own, content, size, size) == size && !own->out_of_memory) {
+            file->records = own->record;
+            file->found = scanner_finish(own);
+        } else {
+            scanner_free(own);
+        }
+    }
+    Py_END_ALLOW_THREADS
+    for (small_file *file = files; file < files + count; file++) {
+        if (list && file->records) append(&list, Py_BuildValue("LN", file->records, result_of(&file->found)));
+        else if (list) append(&list, Py_BuildValue(""));
+        results_free(&file->found);
+    }
+    PyMem_Free(files);
+    return list;
 }
 
 static PyObject *drain(buffer *b) {
@@ -186,6 +252,8 @@ static PyObject *take_output(PyObject *self, PyObject *unused) {
 
 static PyMethodDef scanner_methods[] = {
     {"scan", scan, METH_VARARGS, NULL},
+    {"frame", frame, METH_O, NULL},
+    {"scan_files", scan_files, METH_O, NULL},
     {"find_header", find_header_in, METH_VARARGS, NULL},
     {"count_rows", count_rows_method, METH_VARARGS, NULL},
     {"count_batch", count_batch_method, METH_VARARGS, NULL},
@@ -273,6 +341,8 @@ static PyObject *decode_entries(PyObject *module, PyObject *args) {
 static PyMethodDef module_methods[] = {
     {"decode_entries", decode_entries, METH_VARARGS, "Each name, its values, start and end; None if it is odd."},
     {"decode_varints", decode_varints, METH_VARARGS, "The integers of a packed run, up to any that is malformed."},
+    {"lift_lists", lift_lists_function, METH_VARARGS, "See json.h. Returns the size of the rest, and the lists."},
+    {"split_lookalikes", split_lookalikes_function, METH_VARARGS, "See json.h."},
     {"kernels", kernels, METH_NOARGS, "The instruction sets that this machine runs, best first."},
     {NULL, NULL, 0, NULL},
 };

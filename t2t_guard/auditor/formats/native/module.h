@@ -1,4 +1,4 @@
-/* What the two halves of the Python binding share. */
+/* What the files of the Python binding share. */
 #ifndef T2T_MODULE_H
 #define T2T_MODULE_H
 
@@ -12,9 +12,12 @@ typedef struct {
     scanner *scanner;
 } ScannerObject;
 
-/* The scanner's methods for columns. */
+/* In module_columns.c. */
 PyObject *count_rows_method(PyObject *self, PyObject *args);
 PyObject *count_batch_method(PyObject *self, PyObject *args);
 PyObject *count_arrow_method(PyObject *self, PyObject *args);
+/* In module_json.c. */
+PyObject *lift_lists_function(PyObject *module, PyObject *args);
+PyObject *split_lookalikes_function(PyObject *module, PyObject *args);
 
 #endif

@@ -15,36 +15,44 @@ scanner *scanner_new(options options, size_t rule_count) {
     return NULL;
 }
 
+static void feature_free(feature *f) {
+    free(f->rule.allowed);
+    free(f->histograms);
+    free(f);
+}
+
+results results_of(const scanner *s) {
+    results r = {{0}, s->bad_records, s->features_overflowed, s->features, s->feature_count, s->events};
+    memcpy(r.counts, s->counts, sizeof r.counts);
+    return r;
+}
+
+results scanner_finish(scanner *s) {
+    results r = results_of(s);
+    size_t size = r.feature_count * sizeof *r.features;
+    feature **few = malloc(size + 1);
+    if (few) r.features = memcpy(few, s->features, size);
+    else s->features = NULL;
+    s->feature_count = 0;
+    s->events.bytes = NULL;
+    scanner_free(s);
+    return r;
+}
+
+void results_free(results *r) {
+    for (size_t i = 0; i < r->feature_count; i++) feature_free(r->features[i]);
+    free(r->features);
+    free(r->events.bytes);
+}
+
 void scanner_free(scanner *s) {
     if (!s) return;
-    for (size_t i = 0; i < s->feature_count; i++) {
-        free(s->features[i]->rule.allowed);
-        free(s->features[i]->histograms);
-        free(s->features[i]);
-    }
+    for (size_t i = 0; i < s->feature_count; i++) feature_free(s->features[i]);
     free(s->features);
     free(s->present);
     buffer owned[] = {s->events, s->kept, s->changes, s->left, s->read, s->saved, s->header, s->offsets};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i].bytes);
     free(s);
-}
-
-static bool is_utf8(span text) {
-    static const uint32_t smallest[] = {0, 0x80, 0x800, 0x10000};
-    while (!span_empty(text)) {
-        uint32_t code = *text.at++;
-        if (code < 0x80) continue;
-        if (code < 0xc0 || code >= 0xf8) return false;
-        size_t more = code >= 0xf0 ? 3 : code >= 0xe0 ? 2 : 1;
-        if (span_size(text) < more) return false;
-        code &= 0x3fu >> more;
-        for (size_t i = 0; i < more; i++) {
-            if ((*text.at & 0xc0) != 0x80) return false;
-            code = code << 6 | (*text.at++ & 0x3f);
-        }
-        if (code < smallest[more] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return false;
-    }
-    return true;
 }
 
 static feature **bucket_of(scanner *s, span name) {
@@ -137,6 +145,20 @@ void scanner_add_rule(scanner *s, span name, rule rule) {
         }
         for (size_t i = 0; i < rule.allowed_count; i++) f->rule.allowed[i] = rule.allowed[i];
     }
+}
+
+scanner *scanner_like(const scanner *s) {
+    scanner *copy = scanner_new(s->options, s->ruled_count / 2);
+    for (size_t i = 0; copy && !copy->out_of_memory && i < s->ruled_count; i += 2) {
+        const feature *f = s->features[i];
+        scanner_add_rule(copy, (span){f->name, f->name + f->name_size}, f->rule);
+    }
+    if (copy && !copy->out_of_memory) {
+        scanner_link_partners(copy);
+        return copy;
+    }
+    scanner_free(copy);
+    return NULL;
 }
 
 feature *scanner_feature(scanner *s, span name, bool in_lists) {

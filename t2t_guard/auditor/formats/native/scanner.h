@@ -147,6 +147,15 @@ typedef struct scanner {
     buffer read, saved, header, offsets; /* Room for source.c, columns.c and arrow.c. */
 } scanner;
 
+/* What is left of a scanner that has finished. */
+typedef struct {
+    int64_t counts[MAX_KINDS], bad_records;
+    bool features_overflowed;
+    feature **features;
+    size_t feature_count;
+    buffer events;
+} results;
+
 /* scanner.c */
 scanner *scanner_new(options options, size_t rule_count);
 void scanner_free(scanner *s);
@@ -154,6 +163,13 @@ void scanner_free(scanner *s);
 void scanner_add_rule(scanner *s, span name, rule rule);
 /* After the last rule. */
 void scanner_link_partners(scanner *s);
+/* They still belong to the scanner. */
+results results_of(const scanner *s);
+/* Frees all the rest, which is far larger. */
+results scanner_finish(scanner *s);
+void results_free(results *r);
+/* A new one with the same options and rules; NULL when memory runs out. */
+scanner *scanner_like(const scanner *s);
 /* NULL when past the limits on features. */
 feature *scanner_feature(scanner *s, span name, bool in_lists);
 uint8_t *buffer_grow(scanner *s, buffer *b, size_t size);

@@ -16,5 +16,7 @@ typedef struct {
 /* They stay valid until the next call. NULL if they cannot all be had, for whatever reason: Python then reads
    them itself, and says why. */
 const uint8_t *bytes_at(scanner *s, const source *from, int64_t position, size_t size);
+/* Likewise for all of a file, which must have just that size. */
+const uint8_t *whole_file(scanner *s, const char *path, size_t size);
 
 #endif

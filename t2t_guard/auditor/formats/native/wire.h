@@ -124,4 +124,22 @@ HOT bool take_entry(span *map, span *name, span *value, bool *value_first, bool 
            span_empty(entry);
 }
 
+static inline bool is_utf8(span text) {
+    static const uint32_t smallest[] = {0, 0x80, 0x800, 0x10000};
+    while (!span_empty(text)) {
+        uint32_t code = *text.at++;
+        if (code < 0x80) continue;
+        if (code < 0xc0 || code >= 0xf8) return false;
+        size_t more = code >= 0xf0 ? 3 : code >= 0xe0 ? 2 : 1;
+        if (span_size(text) < more) return false;
+        code &= 0x3fu >> more;
+        for (size_t i = 0; i < more; i++) {
+            if ((*text.at & 0xc0) != 0x80) return false;
+            code = code << 6 | (*text.at++ & 0x3f);
+        }
+        if (code < smallest[more] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return false;
+    }
+    return true;
+}
+
 #endif

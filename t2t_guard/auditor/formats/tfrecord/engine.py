@@ -1,13 +1,14 @@
 """The scanner of TFRecords: the C extension if it was built, else the Python fallback."""
 
-from typing import TYPE_CHECKING, Optional, Tuple
+import os
+from typing import TYPE_CHECKING, List, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.checks.ids import fault_of
 from t2t_guard.auditor.formats.compiled import FALLBACK, CompiledScanner, Faults, chosen_scanner
 from t2t_guard.auditor.formats.tfrecord.faults import IN_RECORDS
 from t2t_guard.auditor.results.kinds import SIGN_FAULTS
 from t2t_guard.auditor.results.spec import ScanSpec
-from t2t_guard.auditor.results.tally import Group, Tally
+from t2t_guard.auditor.results.tally import FileScan, Group, Tally
 
 if TYPE_CHECKING:
     from typing import Protocol
@@ -27,6 +28,9 @@ class Scanner(Protocol):
     def find_header(self, data: memoryview) -> int:
         """Where the first valid header of a record under 4 GiB starts, or -1."""
 
+    def frame(self, payloads: Tuple[bytes, ...]) -> bytes:
+        """Makes records of them."""
+
     def tally(self) -> Tally: ...
 
     def take_output(self) -> Tuple[bytes, bytes, bytes]:
@@ -42,7 +46,18 @@ def new_scanner(spec: ScanSpec, name: Optional[str] = None) -> Scanner:
     return FallbackScanner(spec)
 
 
+def scan_files(files: Sequence[Tuple[str, int]], spec: ScanSpec) -> List[Optional[FileScan]]:
+    """Reads and scans local files of these sizes, without the GIL. None for one that is not all intact records."""
+    name = chosen_scanner()
+    return [None] * len(files) if name == FALLBACK else _NativeScanner(name, spec).scan_files(files)
+
+
 class _NativeScanner(CompiledScanner):
     def __init__(self, kernel: str, spec: ScanSpec) -> None:
         super().__init__(kernel, spec, _FAULTS)
         self.scan, self.find_header, self.take_output = self._c.scan, self._c.find_header, self._c.take_output
+        self.frame = self._c.frame
+
+    def scan_files(self, files: Sequence[Tuple[str, int]]) -> List[Optional[FileScan]]:
+        found = self._c.scan_files(tuple((os.fsencode(path), size) for path, size in files))
+        return [one and FileScan(one[0], self.tally_of(one[1]), {}, end=size) for one, (_, size) in zip(found, files)]

@@ -7,7 +7,7 @@ from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names, signatures
 from t2t_guard.auditor.formats.base import Claim, Format, OnRead, Part, Shard
 from t2t_guard.auditor.formats.listing import Listing, families
-from t2t_guard.auditor.formats.tfrecord.engine import new_scanner
+from t2t_guard.auditor.formats.tfrecord.engine import new_scanner, scan_files
 from t2t_guard.auditor.formats.tfrecord.framing import HEADER_BYTES, payload_length
 from t2t_guard.auditor.formats.tfrecord.inflate import inflated_head
 from t2t_guard.auditor.formats.tfrecord.read import read_record
@@ -19,11 +19,10 @@ from t2t_guard.auditor.formats.tfrecord.window import CHUNK_BYTES, SMALL_CHUNK_B
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan
 
-_SMALL_BYTES = 2**18
-
 
 class TFRecord(Format):
     name = "tfrecord"
+    small_bytes = 2**18
 
     def claim(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:
         candidates = (name for name in names if not file_names.is_companion(name) and ".tfevents." not in name)
@@ -52,7 +51,8 @@ class TFRecord(Format):
         return list(zip(edges, edges[1:]))
 
     def scan(self, shard: Shard, part: Optional[Part], spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
-        content = storage.read_listed(shard.path, shard.size) if not part and 0 < shard.size < _SMALL_BYTES else None
+        is_small = not part and 0 < shard.size < self.small_bytes
+        content = storage.read_listed(shard.path, shard.size) if is_small else None
         if content:  # For a small, intact file, a walk would be most of the work.
             scanner = new_scanner(spec)
             used, records = scanner.scan(memoryview(content), shard.size, 0, 0)
@@ -66,6 +66,9 @@ class TFRecord(Format):
             walk = Walk(raw, new_scanner(spec), listener, spec.max_findings, chunk)
             scan = walk.part(*part) if part else walk.whole()
         return scan and scan._replace(landmarks=tuple(listener.landmarks))
+
+    def scan_small(self, shards: Sequence[Shard], spec: ScanSpec) -> Sequence[Optional[FileScan]]:
+        return scan_files([(shard.path, shard.size) for shard in shards], spec)
 
     read = staticmethod(read_record)
     sample = staticmethod(sample_records)

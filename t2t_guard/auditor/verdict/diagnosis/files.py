@@ -116,7 +116,10 @@ _CAUSE_OF_KIND = {
 
 def diagnose_files(result: DatasetResult, shard_findings: Sequence[Located]) -> Iterator[Diagnosis]:
     paths: Dict[str, List[str]] = defaultdict(list)
+    points_outside = any(stats.records_with(Sign.POINTS_OUTSIDE) for stats in result.features.values())
     for shard, scan in result.scans:
+        if not (points_outside or scan.damage or scan.remarks or scan.tally.counts):
+            continue
         for cause in _causes_in(scan, FORMATS[shard.format].causes):
             paths[cause].append(shard.path)
     damaged = {shard.path for shard, scan in result.scans if scan.damage}

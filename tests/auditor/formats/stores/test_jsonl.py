@@ -1,12 +1,15 @@
 """JSON lines."""
 
 import gzip
+import io
 import json
 from random import Random
 
 import pytest
 
 from t2t_guard import audit
+from t2t_guard.auditor.formats import FALLBACK, scanner_names
+from t2t_guard.auditor.formats.jsonl.reader import JsonlReader
 from tests.support.records import causes, flipped, places
 from tests.support.stores import kinds, token_records, write_jsonl
 
@@ -95,7 +98,7 @@ def test_it_is_read_without_orjson(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_lifting_lists_changes_no_result(seed, tmp_path, monkeypatch):
+def test_lifting_lists_changes_no_result(seed, tmp_path, monkeypatch, scanner):
     random = Random(seed)
 
     def numbers():
@@ -118,6 +121,33 @@ def test_lifting_lists_changes_no_result(seed, tmp_path, monkeypatch):
     monkeypatch.setattr("t2t_guard.auditor.formats.jsonl.reader._BLOCK_BYTES", 2000)
     lifted = audit_lines(tmp_path, b"".join(lines), max_findings=10**4)
     monkeypatch.setattr("t2t_guard.auditor.formats.jsonl.reader.lift", lambda block: None)
+    monkeypatch.setenv("T2T_GUARD_SCANNER", FALLBACK)
     plain = audit(tmp_path, vocab_size=100, max_findings=10**4)
     assert (lifted.findings, lifted.features, lifted.counts) == (plain.findings, plain.features, plain.counts)
     assert plain.counts["unparsable_record"] > 10
+
+
+@pytest.mark.skipif(scanner_names() == [FALLBACK], reason="needs the C extension")
+@pytest.mark.parametrize("separators, ending", [((",", ":"), b"\n"), ((", ", ": "), b"\r\n")])
+def test_lines_that_look_alike_give_what_the_parser_gives_whatever_is_changed(separators, ending):
+    record = {"input_ids": [10, -100, 0, 12345678], "t": 'é"\n\x01', "n": -70, "f": -1.5e-7, "b": True, "é": []}
+    line = json.dumps(record, separators=separators, ensure_ascii=False).encode() + ending
+    changed = [
+        line[:at] + new + line[at + cut :]
+        for at in range(len(line))
+        for new in (b"", *(bytes([byte]) for byte in b'01,- ]}".eu\\\n\xb0'))
+        for cut in (0, 1)
+    ]
+    reader, taken = JsonlReader(None, io.BytesIO(), None, None), 0
+
+    def essence(batch):
+        columns = [(n, c.values.tolist(), c.offsets.tolist(), c.odd, c.other) for n, c in batch.columns.items()]
+        return batch.rows, columns, batch.edges.tolist(), batch.faults
+
+    for block in (block for other in changed for block in (line + other + line, other + other)):
+        arguments = 7, block, ["input_ids"], lambda name: name == "input_ids"
+        quick = reader._of_lookalikes(*arguments)
+        if quick:
+            taken += 1
+            assert essence(quick) == essence(reader._batch(*arguments, may_lift=False)), block
+    assert 200 < taken < len(changed)

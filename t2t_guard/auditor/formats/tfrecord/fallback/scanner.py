@@ -8,7 +8,7 @@ from t2t_guard.auditor.checks.counter import RecordCounter
 from t2t_guard.auditor.checks.totals import FeatureTotals
 from t2t_guard.auditor.formats.tfrecord import example, faults
 from t2t_guard.auditor.formats.tfrecord.fallback import bulk, frames
-from t2t_guard.auditor.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, payload_length
+from t2t_guard.auditor.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, frame, payload_length
 from t2t_guard.auditor.results.kinds import Fault
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import MAX_NAME_BYTES
@@ -41,6 +41,9 @@ class FallbackScanner:
             self._check_block(block, offsets, record + count, offset + used)
             used += offsets[-1]
             count += len(offsets) - 1
+
+    def frame(self, payloads: Tuple[bytes, ...]) -> bytes:
+        return b"".join(map(frame, payloads))
 
     def take_output(self) -> Tuple[bytes, bytes, bytes]:
         output = bytes(self._records), b"", self._left.tobytes()

@@ -1,0 +1,34 @@
+"""Scans small local files many at a time. One by one, threads would spend most of their time passing the GIL."""
+
+from itertools import groupby
+from typing import Iterator, List, Sequence
+
+from t2t_guard import storage
+from t2t_guard.auditor.formats import FORMATS, chosen_scanner
+from t2t_guard.auditor.formats.base import OnRead
+from t2t_guard.auditor.run.tasks import Outcome, Task, run_task
+
+_MOST_FILES = 24
+_BUNDLES_PER_WORKER = 4  # On a slow disk, every worker should be waiting for a file.
+
+
+def bundled(tasks: Sequence[Task], workers: int) -> Iterator[List[Task]]:
+    """In their order. Any other task is a bundle by itself."""
+    most = max(1, min(_MOST_FILES, len(tasks) // (workers * _BUNDLES_PER_WORKER)))
+    for key, group in groupby(tasks, lambda task: _is_small(task) and (task.shard.format, id(task.spec))):
+        alike, step = list(group), most if key else 1
+        yield from (alike[start : start + step] for start in range(0, len(alike), step))
+
+
+def run_bundle(tasks: List[Task], on_read: OnRead) -> List[Outcome]:
+    if len(tasks) == 1:
+        return [run_task(tasks[0], on_read)]
+    shards, scanner = [task.shard for task in tasks], chosen_scanner()
+    scans = FORMATS[shards[0].format].scan_small(shards, tasks[0].spec)
+    on_read(sum(scan.end for scan in scans if scan))
+    return [Outcome(task, scanner, scan) if scan else run_task(task, on_read) for task, scan in zip(tasks, scans)]
+
+
+def _is_small(task: Task) -> bool:
+    shard = task.shard
+    return shard.size < FORMATS[shard.format].small_bytes and not task.part and not storage.is_url(shard.path)
