@@ -9,47 +9,66 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any, Callable, Dict, Iterator, List
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple
 
 import numpy as np
 
-from benchmarks.timing import WORK, Contestant, Target, Work, race, ratio, report, slowest
+from benchmarks.timing import WORK, Contestant, Target, Work, interval, race, ratio, report, slowest
 
 VOCAB_SIZE = 50257
-BLOCK_ROWS = 4000  # About four million ids, of which a file has many. One id in its last is bad.
 _BATCH_ROWS, _NUMPY_BLOCK = 1000, 2**16
-# Blocks in each store's one file.
-_BLOCKS = {"flat": 64, "megatron": 64, "arrow": 32, "chat_arrow": 10, "parquet": 12, "array_record": 10, "jsonl": 4}
+Rows = List[Any]
+
+
+class Store(NamedTuple):
+    layout: str
+    blocks: int  # In its one file. A block has about four million ids, and one id in the last is bad.
+    is_short: bool = False
+
+
+STORES = {
+    "flat": Store("flat", 64),
+    "megatron": Store("megatron", 64),
+    "short_megatron": Store("megatron", 48, is_short=True),
+    "arrow": Store("arrow", 32),
+    "short_arrow": Store("arrow", 32, is_short=True),
+    "chat_arrow": Store("chat_arrow", 10),
+    "parquet": Store("parquet", 12),
+    "short_parquet": Store("parquet", 12, is_short=True),
+    "array_record": Store("array_record", 10),
+    "jsonl": Store("jsonl", 8),
+    "short_jsonl": Store("jsonl", 8, is_short=True),
+}
 _DTYPES = {"flat": "uint16", "megatron": "uint16", "arrow": "int32", "chat_arrow": "int32"}
 
 
-def _rows(has_bad_id: bool) -> List[Any]:
-    """Lengths from 256 to 1,792, and ids that are as skewed as a text's."""
+def _rows(store: Store, has_bad_id: bool) -> Rows:
+    """Lengths from 256 to 1,792, or from 10 to 50, and ids that are as skewed as a text's."""
     random = np.random.default_rng(0)
-    ends = np.cumsum(random.integers(256, 1793, BLOCK_ROWS))
+    ends = np.cumsum(random.integers(10, 51, 136_000) if store.is_short else random.integers(256, 1793, 4000))
     ids = (VOCAB_SIZE ** random.random(ends[-1])).astype(np.int32) - 1
-    ids[ends[BLOCK_ROWS // 3] + 9] = VOCAB_SIZE - (not has_bad_id)
+    ids[ends[len(ends) // 3] + 9] = VOCAB_SIZE - (not has_bad_id)
     return np.split(ids, ends[:-1])
 
 
-def _repeated(encode: Callable[[List[Any]], Any], blocks: int) -> List[Any]:
-    return [encode(_rows(False))] * (blocks - 1) + [encode(_rows(True))]
+def _repeated(encode: Callable[[Rows], Any], store: Store) -> List[Any]:
+    return [encode(_rows(store, False))] * (store.blocks - 1) + [encode(_rows(store, True))]
 
 
-def _write_flat(folder: Path, blocks: int) -> None:
+def _write_flat(folder: Path, store: Store) -> None:
     with open(folder / "train.bin", "wb") as file:
-        file.writelines(_repeated(lambda rows: np.concatenate(rows).astype("<u2").tobytes(), blocks))
+        file.writelines(_repeated(lambda rows: np.concatenate(rows).astype("<u2").tobytes(), store))
 
 
-def _write_megatron(folder: Path, blocks: int) -> None:
-    _write_flat(folder, blocks)
-    lengths = np.tile(np.array([len(row) for row in _rows(False)], "<i4"), blocks)
+def _write_megatron(folder: Path, store: Store) -> None:
+    _write_flat(folder, store)
+    lengths = np.tile(np.array([len(row) for row in _rows(store, False)], "<i4"), store.blocks)
     tables = lengths, 2 * (np.cumsum(lengths, dtype="<i8") - lengths), np.arange(len(lengths) + 1, dtype="<i8")
     header = b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, 8, len(lengths), len(lengths) + 1)
     (folder / "train.idx").write_bytes(header + b"".join(table.tobytes() for table in tables))
 
 
-def _table(rows: List[Any], is_chat: bool = False) -> Any:
+def _table(rows: Rows, is_chat: bool = False) -> Any:
     import pyarrow as pa
 
     ids, offsets = np.concatenate(rows), np.cumsum([0, *map(len, rows)]).astype(np.int32)
@@ -62,20 +81,20 @@ def _table(rows: List[Any], is_chat: bool = False) -> Any:
     return pa.table({name: pa.ListArray.from_arrays(offsets, values) for name, values in columns.items()})
 
 
-def _write_arrow(folder: Path, blocks: int, is_chat: bool = False) -> None:
+def _write_arrow(folder: Path, store: Store, is_chat: bool = False) -> None:
     import pyarrow as pa
 
-    tables = _repeated(lambda rows: _table(rows, is_chat), blocks)
+    tables = _repeated(lambda rows: _table(rows, is_chat), store)
     with pa.ipc.new_stream(str(folder / "train.arrow"), tables[0].schema) as writer:
         for table in tables:
             writer.write_table(table, _BATCH_ROWS)
 
 
-def _write_parquet(folder: Path, blocks: int) -> None:
+def _write_parquet(folder: Path, store: Store) -> None:
     import pyarrow.parquet as pq
 
-    is_timed = blocks <= _BLOCKS["parquet"]
-    tables = _repeated(lambda rows: _table(rows if is_timed else [row.astype(np.int64) for row in rows]), blocks)
+    is_timed = store.blocks <= STORES["parquet"].blocks
+    tables = _repeated(lambda rows: _table(rows if is_timed else [row.astype(np.int64) for row in rows]), store)
     options = {} if is_timed else {"use_dictionary": False, "compression": "none", "write_statistics": False}
     with pq.ParquetWriter(folder / "train.parquet", tables[0].schema, **options) as writer:
         for table in tables:
@@ -104,29 +123,29 @@ def _example_class() -> Any:
     )
 
 
-def _write_array_record(folder: Path, blocks: int) -> None:
+def _write_array_record(folder: Path, store: Store) -> None:
     from array_record.python.array_record_module import ArrayRecordWriter
 
-    def encode(rows: List[Any]) -> List[bytes]:
+    def encode(rows: Rows) -> List[bytes]:
         entries = ({"key": "input_ids", "value": {"int64_list": {"value": row.tolist()}}} for row in rows)
         return [example(features={"feature": [entry]}).SerializeToString() for entry in entries]
 
-    options = "group_size:1" if blocks <= _BLOCKS["array_record"] else "group_size:16,uncompressed"
+    options = "group_size:1" if store.blocks <= STORES["array_record"].blocks else "group_size:16,uncompressed"
     example, writer = _example_class(), ArrayRecordWriter(str(folder / "train.array_record"), options)
-    for record in (record for block in _repeated(encode, blocks) for record in block):
+    for record in (record for block in _repeated(encode, store) for record in block):
         writer.write(record)
     writer.close()
 
 
-def _write_jsonl(folder: Path, blocks: int) -> None:
-    def encode(rows: List[Any]) -> bytes:
+def _write_jsonl(folder: Path, store: Store) -> None:
+    def encode(rows: Rows) -> bytes:
         return "".join(json.dumps({"input_ids": row.tolist()}, separators=(",", ":")) + "\n" for row in rows).encode()
 
     with open(folder / "train.jsonl", "wb") as file:
-        file.writelines(_repeated(encode, blocks))
+        file.writelines(_repeated(encode, store))
 
 
-_WRITERS: Dict[str, Callable[[Path, int], None]] = {
+_WRITERS: Dict[str, Callable[[Path, Store], None]] = {
     "flat": _write_flat,
     "megatron": _write_megatron,
     "arrow": _write_arrow,
@@ -137,13 +156,13 @@ _WRITERS: Dict[str, Callable[[Path, int], None]] = {
 }
 
 
-def corpus(store: str, blocks: int) -> Path:
+def corpus(name: str, blocks: int) -> Path:
     """The store's one large file. It is made on first use."""
-    folder, unfinished = WORK / f"{store}_of_{blocks}_blocks", WORK / f"{store}_{blocks}.unfinished"
+    folder, unfinished = WORK / f"{name}_of_{blocks}_blocks", WORK / f"{name}_{blocks}.unfinished"
     if not folder.exists():
         shutil.rmtree(unfinished, ignore_errors=True)
         unfinished.mkdir(parents=True)
-        _WRITERS[store](unfinished, blocks)
+        _WRITERS[STORES[name].layout](unfinished, STORES[name]._replace(blocks=blocks))
         unfinished.rename(folder)
     return max(folder.iterdir(), key=lambda path: path.stat().st_size)
 
@@ -163,9 +182,10 @@ def reading(path: str) -> Work:
     buffer = mmap.mmap(-1, 2**20)  # Aligned: AMD processors fill a bytearray four times more slowly.
 
     def work() -> None:
-        with open(path, "rb", buffering=0) as stream:
-            while stream.readinto(buffer):
-                pass
+        for file in Path(path).parent.iterdir():  # Megatron's index too.
+            with open(file, "rb", buffering=0) as stream:
+                while stream.readinto(buffer):
+                    pass
 
     return work
 
@@ -180,11 +200,11 @@ def numpy_maximum(path: str, dtype: str) -> Work:
     return work
 
 
-def pyarrow_decoding(path: str) -> Work:
+def pyarrow_decoding(path: str, rows: int) -> Work:
     import pyarrow.parquet as pq
 
     def work() -> None:
-        for _ in pq.ParquetFile(path, pre_buffer=False).iter_batches(512, use_threads=False):
+        for _ in pq.ParquetFile(path, pre_buffer=False).iter_batches(rows, use_threads=False):
             pass
 
     return work
@@ -223,41 +243,45 @@ def orjson_loop(path: str) -> Work:
     return work
 
 
-def measure(store: str, rounds: int) -> Iterator[Target]:
-    path = corpus(store, _BLOCKS[store])
+def measure(name: str, rounds: int) -> Iterator[Target]:
+    layout, blocks, _ = STORES[name]
+    path = corpus(name, blocks)
     peers = {
-        "parquet": [("pyarrow_decoding",), ("polars",)],
+        "parquet": [("pyarrow_decoding", 2**14 if STORES[name].is_short else 512), ("polars",)],
         "array_record": [("reader_with_protobuf",)],
         "jsonl": [("orjson_loop",)],
-    }.get(store) or [("reading",), ("numpy_maximum", _DTYPES[store])]
+    }.get(layout) or [("reading",), ("numpy_maximum", _DTYPES[layout])]
+    slow = 3 if layout in ("array_record", "jsonl") else None
     contestants = [
         Contestant("auditor", "benchmarks.stores:auditor", [path, 1]),
-        *(Contestant(name, f"benchmarks.stores:{name}", [path, *rest]) for name, *rest in peers),
-        Contestant("one block", "benchmarks.stores:auditor", [corpus(store, 1), 1], is_compared=False),
+        *(Contestant(peer, f"benchmarks.stores:{peer}", [path, *rest], rounds=slow) for peer, *rest in peers),
+        Contestant("one block", "benchmarks.stores:auditor", [corpus(name, 1), 1], is_compared=False),
         Contestant("two workers", "benchmarks.stores:auditor", [path, 2]),
         Contestant("two processes", "benchmarks.stores:auditor", [path, 1], processes=2),
     ]
-    times = race(store, contestants, rounds, [path])
-    ours, blocks = times["auditor"], _BLOCKS[store]
-    # What any audit costs, such as its sample, is taken off.
-    scan = [(whole - one) * blocks / (blocks - 1) for whole, one in zip(ours.cpu, times["one block"].cpu)]
-    if store == "parquet":
-        yield Target("parquet: auditor / pyarrow's decoding", ratio(scan, times["pyarrow_decoding"].cpu), at_most=1.2)
-        yield Target("parquet: auditor / polars", ratio(scan, times["polars"].cpu))
-    elif store in _DTYPES:
+    times = race(name, contestants, rounds, list(path.parent.iterdir()))
+    ours, small = times["auditor"], times["one block"]
+    scan = _less_fixed_cost(ours.cpu, ours.cpu, small.cpu, blocks)
+    if layout == "parquet":
+        yield Target(f"{name}: auditor / pyarrow's decoding", ratio(scan, times["pyarrow_decoding"].cpu), at_most=1.2)
+        yield Target(f"{name}: auditor / polars", ratio(scan, times["polars"].cpu))
+    elif layout in _DTYPES:
         peer = slowest(times["reading"], times["numpy_maximum"])
-        yield Target(f"{store}: auditor / slower of reading and NumPy", ratio(scan, peer.cpu), at_most=1.5)
-        yield Target(f"{store}: the same, with start-up", ratio(ours.cpu, peer.cpu))
+        yield Target(f"{name}: auditor / slower of reading and NumPy", ratio(scan, peer.cpu), at_most=1.5)
     else:
-        name = peers[0][0]
-        yield Target(
-            f"{store}: {name} / auditor", ratio(times[name].cpu, scan), at_least=1 if store == "jsonl" else 2.5
-        )
+        least = 1 if layout == "jsonl" else 2.5
+        yield Target(f"{name}: {peers[0][0]} / auditor", ratio(times[peers[0][0]].cpu, scan), at_least=least)
+    yield Target(f"{name}: the fixed cost of an audit, ms", interval([1000 * (ours.cpu[0] - scan[0])]))
+    one, two = (_less_fixed_cost(times[who].wall, ours.wall, small.wall, blocks) for who in ("auditor", "two workers"))
     limit = ratio(ours.wall, times["two processes"].wall).times(2)
-    yield Target(
-        f"{store}: speed-up of two workers", ratio(ours.wall, times["two workers"].wall), at_least=min(1.7, limit.low)
-    )
-    yield Target(f"{store}: speed-up of two separate processes", limit)
+    yield Target(f"{name}: speed-up of two workers", ratio(one, two), at_least=min(1.7, limit.low))
+    yield Target(f"{name}: speed-up of two separate processes", limit)
+
+
+def _less_fixed_cost(times: List[float], of_all: List[float], of_one: List[float], blocks: int) -> List[float]:
+    """Takes off what an audit costs whatever its size, such as its sample. Audits of one block and of all tell it."""
+    fixed = interval((blocks * one - whole) / (blocks - 1) for whole, one in zip(of_all, of_one)).median
+    return [time - max(0.0, fixed) for time in times]
 
 
 def peak_megabytes(path: Path) -> int:
@@ -270,8 +294,9 @@ def peak_megabytes(path: Path) -> int:
 
 def measure_memory(store: str) -> bool:
     """These files are written with options that are quick, and removed afterwards."""
-    probe, peaks = corpus(store, _BLOCKS[store] + 1), []
-    block_bytes = probe.stat().st_size // (_BLOCKS[store] + 1)
+    blocks, peaks = STORES[store].blocks + 1, []
+    probe = corpus(store, blocks)
+    block_bytes = probe.stat().st_size // blocks
     shutil.rmtree(probe.parent)
     for size in (600 * 10**6, 6 * 10**9):
         path = corpus(store, -(-size // block_bytes))
@@ -282,10 +307,10 @@ def measure_memory(store: str) -> bool:
 
 
 def main(arguments: List[str]) -> int:
-    stores = [store for store in _BLOCKS if store in arguments] or list(_BLOCKS)
+    stores = [store for store in STORES if store in arguments] or list(STORES)
     if "--memory" in arguments:
         return int(not all([measure_memory(store) for store in stores]))  # noqa: C419
-    return report([target for store in stores for target in measure(store, rounds=7)])
+    return report([target for store in stores for target in measure(store, rounds=15)])
 
 
 if __name__ == "__main__":

@@ -93,8 +93,9 @@ class Columns:
         with suppress(Damage, Unread, MemoryError), self._open(shard) as reader:
             reader.is_sampled = True
             runs: Dict[Tuple[int, int, Any], int] = Counter()
+            numbers = [number for number, _ in landmarks]
             for wanted in (records * index // places for index in range(places)):
-                number, place = landmarks[bisect_right([mark[0] for mark in landmarks], wanted) - 1]
+                number, place = landmarks[bisect_right(numbers, wanted) - 1]
                 if reader.parts_count_records:
                     number = place = wanted
                 runs[wanted if reader.places_vary else number, number, place] += count

@@ -23,6 +23,8 @@ from t2t_guard.auditor.formats.columnar.sequences import FEATURE, quarantine_row
 from t2t_guard.auditor.formats.megatron.index import HEAD_BYTES, parse_index
 from t2t_guard.formatting import plural
 
+_MAX_OFFSET = 2**60  # Sums stay within int64.
+
 
 class MegatronReader(Reader):
     parts_count_records = True
@@ -33,7 +35,7 @@ class MegatronReader(Reader):
         self.index = parse_index(stream.read(HEAD_BYTES), stream.seek(0, 2))
         self.dtype = np.dtype(self.index.dtype)
         self.dtypes = {FEATURE: self.dtype.name}
-        self._index_window = Window(stream)
+        self._index_window, self._length_window = Window(stream), Window(stream)
 
     def split(self, count: int) -> Sequence[Part]:
         return even_parts(self.index.sequences, count)
@@ -43,10 +45,10 @@ class MegatronReader(Reader):
         start, stop = part or (0, self.index.sequences)
         stop, step = min(stop, self.index.sequences), self.batch_bytes(8 * BATCH_ROWS) // 8
         for first in range(start, stop, step):
-            edges = self._edges(first, min(first + step, stop))
-            offsets = edges[: edges.searchsorted(self.size, "right")] // width
+            listed = self._offsets(first, min(first + step, stop))
+            offsets = listed[: listed.searchsorted(self.size // width, "right")]
             yield from self.rows_in_file(window, FEATURE, self.dtype, 0, offsets)
-            if len(offsets) < len(edges):
+            if len(offsets) < len(listed):
                 lost = plural(self.index.sequences - first - max(len(offsets) - 1, 0), "sequence")
                 raise bad_index(
                     f"The file ends after {plural(self.size, 'byte')}, but its index lists {lost} past that."
@@ -63,25 +65,29 @@ class MegatronReader(Reader):
             at = offset + first * np.dtype(dtype).itemsize
             yield self._index_window.array(at, dtype, min(BATCH_ROWS, count - first))
 
-    def _edges(self, start: int, stop: int) -> Any:
-        """Where these sequences start and the last one ends. Each must continue the one before."""
-        index, read, before = self.index, self._index_window.array, min(start, 1)
+    def _offsets(self, start: int, stop: int) -> Any:
+        """Where these sequences start and the last one ends, in ids. Each must continue the one before."""
+        index, width, before = self.index, self.dtype.itemsize, min(start, 1)
         first, count = start - before, stop - start + before
-        sizes = read(index.lengths_at + 4 * first, "<i4", count).astype(np.int64) * self.dtype.itemsize
-        offsets = read(index.offsets_at + 8 * first, "<i8", count)
-        edges = np.append(offsets[0] if before else 0, offsets + sizes)
-        wrong = np.flatnonzero((offsets != edges[:-1]) | (sizes < 0) | (offsets < 0) | (edges[1:] < 0))
-        if len(wrong):
-            row = int(wrong[0])
+        lengths = self._length_window.array(index.lengths_at + 4 * first, "<i4", count)
+        stated = self._index_window.array(index.offsets_at + 8 * first, "<i8", count)
+        offsets = np.empty(count + 1, np.int64)
+        offsets[0], offsets[1:] = min(max(0, int(stated[0])), _MAX_OFFSET) // width * before, lengths
+        is_wrong = stated != np.cumsum(offsets, out=offsets)[:-1] * width
+        if is_wrong.any() or lengths.min() < 0:
+            row = int(np.argmax(is_wrong | (lengths < 0)))
             raise bad_index(
-                f"The index puts sequence {first + row:,}, of {sizes[row]:,} bytes of {self.dtype.name}, at offset "
-                f"{offsets[row]:,}, but the sequences before it end at {edges[row]:,}."
+                f"The index puts sequence {first + row:,}, of {int(lengths[row]) * width:,} bytes of "
+                f"{self.dtype.name}, at offset {stated[row]:,}, "
+                f"but the sequences before it end at {offsets[row] * width:,}."
             )
-        return edges[before:]
+        return offsets[before:]
 
     def _check_end(self) -> None:
         index = self.index
-        end = int(self._edges(index.sequences - 1, index.sequences)[-1]) if index.sequences else 0
+        end = (
+            int(self._offsets(index.sequences - 1, index.sequences)[-1]) * self.dtype.itemsize if index.sequences else 0
+        )
         if end != self.size:
             raise bad_index(f"The file has {plural(self.size, 'byte')}, but its index accounts for {end:,}.")
         if not index.boundaries:

@@ -7,7 +7,7 @@
 #ifndef PIECE_BYTES
 #define PIECE_BYTES (1 << 18)
 #endif
-enum { MAX_ROW_BYTES = 1 << 22, GLANCE_STEP = 16 };
+enum { MAX_ROW_BYTES = 1 << 22, MAX_PIECE_ROWS = 2048, GLANCE_STEP = 16 };
 
 /* Whole rows of one column. */
 typedef struct {
@@ -45,29 +45,44 @@ static unsigned length_signs(const piece *p, size_t row) {
            (unsigned)(r->usual_length >= 0 && length != (uint64_t)r->usual_length) << UNUSUAL_LENGTH;
 }
 
+/* How many of the rows fit in a piece, if their offsets rise; at least one. */
+static size_t fitting_rows(const int64_t *offsets, size_t rows, uint64_t most_values) {
+    size_t low = 1, high = rows < MAX_PIECE_ROWS ? rows : MAX_PIECE_ROWS;
+    while (low < high) {
+        size_t middle = high - (high - low) / 2;
+        if ((uint64_t)offsets[middle] - (uint64_t)offsets[0] <= most_values) low = middle;
+        else high = middle - 1;
+    }
+    return low;
+}
+
+static extremes length_extremes(const scanner *s, const int64_t *offsets, size_t rows) {
+    uint64_t lengths[MAX_PIECE_ROWS];
+    for (size_t row = 0; row < rows; row++) lengths[row] = length_of(offsets, row);
+    return s->options.kernel->extremes((const uint8_t *)lengths, rows, sizeof *lengths);
+}
+
 /* Takes as many of p->rows as fit, and none from a row on whose length is an error, or is no length. */
-static void measure(piece *p) {
+static void measure(const scanner *s, piece *p) {
     const feature *f = p->column->feature;
     const int64_t *offsets = p->offsets, *partner = f->rule.points_into_partner ? NULL : p->partner;
-    const uint64_t width = (uint64_t)p->column->width, fitting = PIECE_BYTES / width, most = MAX_ROW_BYTES / width;
-    uint64_t shortest = INT64_MAX, longest = 0, taken = 0;
-    size_t row = 0, rows = offsets[0] < 0 || offsets[0] > MAX_POSITION ? 0 : p->rows;
-    for (; row < rows; row++) {
-        uint64_t length = length_of(offsets, row);
-        if (length > most || (taken + length > fitting && row)) break;
-        bool suits_partner = !partner || length == length_of(partner, row);
-        if (!LIKELY(suits_partner && length - (uint64_t)f->quiet_length <= f->quiet_span)) {
-            unsigned signs = f->has_rule ? length_signs(p, row) : 0;
-            if (signs & f->rule.error_signs) break;
+    const uint64_t width = (uint64_t)p->column->width, most = MAX_ROW_BYTES / width;
+    p->rows = offsets[0] < 0 || offsets[0] > MAX_POSITION ? 0 : fitting_rows(offsets, p->rows, PIECE_BYTES / width);
+    if (!p->rows) return;
+    extremes lengths = length_extremes(s, offsets, p->rows);
+    bool is_quiet = lengths.unsigned_high <= most && lengths.low >= f->quiet_length &&
+                    (uint64_t)(lengths.high - f->quiet_length) <= f->quiet_span &&
+                    (!partner || !memcmp(offsets, partner, (p->rows + 1) * sizeof *offsets));
+    for (size_t row = 0; !is_quiet && row < p->rows; row++) {
+        unsigned signs = f->has_rule ? length_signs(p, row) : 0;
+        if (length_of(offsets, row) <= most && !(signs & f->rule.error_signs)) {
             p->has_length_signs |= signs != 0;
+        } else if ((p->rows = row) != 0) {
+            lengths = length_extremes(s, offsets, row);
         }
-        taken += length;
-        shortest = length < shortest ? length : shortest;
-        longest = length > longest ? length : longest;
     }
-    p->rows = row;
-    p->shortest = (int64_t)shortest;
-    p->longest = (int64_t)longest;
+    p->shortest = lengths.low;
+    p->longest = lengths.high;
 }
 
 static bool points_outside(const piece *p) {
@@ -105,7 +120,6 @@ static bool widen(const scanner *s, const piece *p, size_t count) {
 }
 
 HOT bool is_filler(const feature *f, int64_t value) {
-    if (LIKELY(value > f->highest_filler)) return false;
     for (size_t i = 0; i < f->rule.filler_count; i++) {
         if (f->rule.fillers[i] == value) return true;
     }
@@ -119,14 +133,19 @@ HOT bool has_word(const feature *f, const uint8_t *values, int64_t length, int64
     return false;
 }
 
-HOT void count_filler_rows(const piece *p, int64_t record, int width) {
+HOT void count_filler_rows(const piece *p, int64_t record, int width, bool is_signed) {
     feature *f = p->column->feature;
-    bool is_signed = p->column->is_signed;
-    for (size_t row = 0; row < p->rows; row++) {
-        const uint8_t *values = p->values + (p->offsets[row] - p->offsets[0]) * width;
-        int64_t length = (int64_t)length_of(p->offsets, row);
+    const int64_t *offsets = p->offsets, first = offsets[0], highest_filler = f->highest_filler;
+    const uint8_t *all = p->values;
+    for (size_t row = 0, rows = p->rows; row < rows; row++) {
+        const uint8_t *values = all + (offsets[row] - first) * width;
+        int64_t length = offsets[row + 1] - offsets[row];
+        if (LIKELY(length > 2)) { /* Many rows start with a special token. */
+            int64_t second = value_at(values, 1, width, is_signed), third = value_at(values, 2, width, is_signed);
+            if (LIKELY((second > third ? second : third) > highest_filler)) continue;
+        }
         /* A glance crosses padding or a masked prompt quickly. */
-        if (LIKELY(has_word(f, values, length, GLANCE_STEP, width, is_signed))) continue;
+        if (has_word(f, values, length, GLANCE_STEP, width, is_signed)) continue;
         if (length ? has_word(f, values, length, 1, width, is_signed) : !f->rule.empty_is_sign) continue;
         count_sign(f, ONLY_FILLERS, record + (int64_t)row);
     }
@@ -140,9 +159,11 @@ static void count_signs(const piece *p, int64_t record) {
         }
     }
     if (!f->rule.filler_count && !(f->rule.empty_is_sign && !p->shortest)) return;
-    if (p->column->width == 2) count_filler_rows(p, record, 2);
-    else if (p->column->width == 4) count_filler_rows(p, record, 4);
-    else count_filler_rows(p, record, p->column->width);
+    const column *c = p->column;
+    if (c->width == 2 && !c->is_signed) count_filler_rows(p, record, 2, false);
+    else if (c->width == 4 && c->is_signed) count_filler_rows(p, record, 4, true);
+    else if (c->width == 8) count_filler_rows(p, record, 8, true);
+    else count_filler_rows(p, record, c->width, c->is_signed);
 }
 
 /* Every length, and the ids of the rows that `_drawn` in checks/batches.py chooses. */
@@ -170,7 +191,7 @@ static size_t count_column(scanner *s, const column *c, const int64_t *partner, 
     while (done < rows && c->position >= 0 && c->position <= MAX_POSITION) {
         piece p = {.column = c, .offsets = c->offsets + done, .rows = rows - done};
         p.partner = partner ? partner + done : NULL;
-        measure(&p);
+        measure(s, &p);
         if (!p.rows) break;
         size_t count = (size_t)(p.offsets[p.rows] - p.offsets[0]);
         p.values = bytes_at(s, &c->from, c->position + p.offsets[0] * c->width, count * (size_t)c->width);

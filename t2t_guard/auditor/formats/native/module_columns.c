@@ -3,7 +3,7 @@
 
 #include "arrow.h"
 
-enum { MAX_COLUMNS = 64, MAX_BATCHES = 1024, ENOUGH_ROWS = 1 << 16 };
+enum { MAX_COLUMNS = 64, MAX_BATCHES = 1024, ENOUGH_ROWS = 1 << 18 };
 
 /* `type` is a name, a width and whether it is signed. The feature is NULL if the scanner has no room for it. */
 static bool parse_column(scanner *s, PyObject *type, column *c) {
