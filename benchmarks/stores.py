@@ -24,6 +24,7 @@ class Store(NamedTuple):
     layout: str
     blocks: int  # In its one file. A block has about four million ids, and one id in the last is bad.
     is_short: bool = False
+    beside: Any = None  # More of each JSON line.
 
 
 STORES = {
@@ -38,6 +39,10 @@ STORES = {
     "array_record": Store("array_record", 10),
     "jsonl": Store("jsonl", 8),
     "short_jsonl": Store("jsonl", 8, is_short=True),
+    "chat_jsonl": Store(
+        "jsonl", 4, is_short=True, beside={"messages": [{"role": "user", "content": "word " * 12}] * 2}
+    ),
+    "word_ids_jsonl": Store("jsonl", 4, is_short=True, beside={"word_ids": [None, *range(28), None]}),
 }
 _DTYPES = {"flat": "uint16", "megatron": "uint16", "arrow": "int32", "chat_arrow": "int32"}
 
@@ -139,7 +144,8 @@ def _write_array_record(folder: Path, store: Store) -> None:
 
 def _write_jsonl(folder: Path, store: Store) -> None:
     def encode(rows: Rows) -> bytes:
-        return "".join(json.dumps({"input_ids": row.tolist()}, separators=(",", ":")) + "\n" for row in rows).encode()
+        records = ({"input_ids": row.tolist(), **(store.beside or {})} for row in rows)
+        return "".join(json.dumps(record, separators=(",", ":")) + "\n" for record in records).encode()
 
     with open(folder / "train.jsonl", "wb") as file:
         file.writelines(_repeated(encode, store))
@@ -244,7 +250,7 @@ def orjson_loop(path: str) -> Work:
 
 
 def measure(name: str, rounds: int) -> Iterator[Target]:
-    layout, blocks, _ = STORES[name]
+    layout, blocks, *_ = STORES[name]
     path = corpus(name, blocks)
     peers = {
         "parquet": [("pyarrow_decoding", 2**14 if STORES[name].is_short else 512), ("polars",)],

@@ -54,7 +54,7 @@ static void check_rows(scanner *s, const uint8_t *types, span input) {
 }
 
 static void check_batches(scanner *s, const uint8_t *types, span file) {
-    static const uint8_t blank[ARROW_HEADER_BYTES] = {0xff, 0xff, 0xff, 0xff};
+    static const uint8_t blank[ARROW_HEADER_BYTES] = {0xff, 0xff, 0xff, 0xff}, row_nodes[NODES] = {1, 0, 1, 0};
     column columns[COLUMNS];
     arrow_column places[COLUMNS];
     for (size_t i = 0; i < COLUMNS; i++) {
@@ -63,7 +63,7 @@ static void check_batches(scanner *s, const uint8_t *types, span file) {
         places[i] = (arrow_column){2 * i, 2 * i + 1, 2 * i, 2 * i + 1, kind < 3 ? 4 * kind : 0, kind < 3 ? 1 : 3};
     }
     arrow_layout layout = {{blank, blank + sizeof blank}, BODY_SIZE_AT, ROWS_AT, NODES_AT, NODES, BUFFERS_AT, BUFFERS,
-                           places, columns, COLUMNS};
+                           {row_nodes, row_nodes + NODES}, places, columns, COLUMNS};
     require(is_sound_layout(&layout));
     const source from = {IN_MEMORY, file};
     for (arrow_batch batch = {1, 0}; batch.rows;) {

@@ -51,22 +51,27 @@ static void check_lifting(span text, uint64_t *hash) {
     free_rows(lists);
 }
 
-/* A line is `{`, a value, `,`, a value and `}`. One byte chooses their kinds. */
+/* A line is `{`, a value, `,`, a value and `}`. One byte chooses their kinds. Those without integers may repeat. */
 static void check_lookalikes(span text, uint8_t kinds, uint64_t *hash) {
     static const uint8_t fixed[] = "{,}\n";
     size_t size = span_size(text), most = size / 4;
-    line_field fields[FIELDS] = {{{fixed, fixed + 1}, (json_kind)(1 + kinds % 5), new_rows(size + 2, most)},
-                                 {{fixed + 1, fixed + 2}, (json_kind)(1 + kinds / 5 % 5), new_rows(size + 2, most)},
-                                 {{fixed + 2, fixed + 4}, NO_VALUE, {NULL, NULL}}};
+    line_field fields[FIELDS] = {{.before = {fixed, fixed + 1}, .kind = (json_kind)(1 + kinds % 5)},
+                                 {.before = {fixed + 1, fixed + 2}, .kind = (json_kind)(1 + kinds / 5 % 5)},
+                                 {.before = {fixed + 2, fixed + 4}, .kind = NO_VALUE}};
+    for (size_t i = 0; i < FIELDS; i++) fields[i].rows = new_rows(size + 2, most);
+    if (fields[1].kind > A_LIST) fields[1].again = fields[1].before, fields[1].first = fields[0].kind <= A_LIST;
     int64_t *edges = malloc((most + 1) * sizeof *edges);
     size_t lines = split_lookalikes(text, fields, FIELDS, edges, most);
     require(!lines || edges[lines] == (int64_t)size);
     for (size_t line = 0; line < lines; line++) {
         const uint8_t *start = text.at + edges[line];
         require(memchr(start, '\n', (size_t)(text.end - start)) == text.at + edges[line + 1] - 1);
-        bool is_list = fields[0].kind == A_LIST;
-        if (!is_list && fields[0].kind != AN_INTEGER) continue;
-        require(*require_spelling(start + 1 + is_list, fields[0].rows, line, hash) == (is_list ? ']' : ','));
+        if (fields[0].kind == A_LIST) require(*require_spelling(start + 2, fields[0].rows, line, hash) == ']');
+        if (fields[0].kind != AN_INTEGER) continue;
+        char digits[24];
+        int64_t value = fields[0].rows.offsets[line];
+        size_t length = (size_t)sprintf(digits, "%lld,", (long long)value);
+        require(!memcmp(start + 1 + (start[1] == '-' && !value), digits, length));
     }
     *hash += lines;
     free(edges);

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from t2t_guard import roles, storage
 from t2t_guard.auditor.formats.arrow import messages, tables
-from t2t_guard.auditor.formats.arrow.large_batches import in_pieces
+from t2t_guard.auditor.formats.arrow.large_batches import in_pieces, row_nodes
 from t2t_guard.auditor.formats.arrow.library import WatchedStream
 from t2t_guard.auditor.formats.arrow.lookalikes import Lookalikes
 from t2t_guard.auditor.formats.arrow.messages import END_MARKER, FILE_MAGIC, Message
@@ -30,6 +30,7 @@ from t2t_guard.errors import AuditError
 from t2t_guard.formatting import plural
 
 WHOLE_BATCH_BYTES = 16 * 2**20  # A larger batch is read in pieces.
+_SAMPLED_ROWS = 64
 _MAX_REMOTE_HOPS = 2000  # Finding each batch of a stream costs a request.
 
 
@@ -117,18 +118,25 @@ class ArrowReader(Reader):
         start = len(head) - len(head[len(FILE_MAGIC) :].lstrip(b"\0")) if self.is_file else 0
         with self._watched.decoding(lambda why: corrupt(f"The schema cannot be read: {why}.", 0)):
             if self._listed is not None and not head.startswith(messages.CONTINUATION, start):
-                self._schema_bytes = pa.ipc.open_file(self._watched).schema.serialize().to_pybytes()
+                self._schema_bytes = self._schema_in_footer().serialize().to_pybytes()
             else:
                 message = messages.read_message(self.stream, start, self.size)
                 if not message or message.kind != messages.SCHEMA:
                     raise pa.ArrowInvalid("The stream does not begin with one")
                 self._schema_bytes = message.head
             self.schema = pa.ipc.read_schema(pa.py_buffer(self._schema_bytes))
+            if self._listed is not None and not self.schema.equals(self._schema_in_footer()):
+                raise corrupt("The file's footer, which readers go by, gives other columns or types than its start.")
             self.leaves = tables.leaves_of(self.schema)
         self._has_places = "dictionary<" not in str(self.schema.types)  # A batch needs the dictionaries before it.
+        self._row_nodes = row_nodes(self.schema)
         self._first = start + len(self._schema_bytes)
         self.fields = [leaf.field for leaf in self.leaves]
         self.dtypes = {leaf.name: leaf.dtype for leaf in self.leaves if leaf.holds_integers}
+
+    def _schema_in_footer(self) -> Any:
+        with self._watched.decoding(lambda why: corrupt(f"The file's footer cannot be parsed: {why}.")):
+            return pa.ipc.open_file(self._watched).schema
 
     def split(self, count: int) -> Sequence[Part]:
         """A file's parts are ranges of its footer's list, and a stream's are ranges of bytes."""
@@ -150,7 +158,7 @@ class ArrowReader(Reader):
         return list(zip(edges, [*edges[1:], self.size + 1]))
 
     def batches(self, part: Optional[Part], is_wanted: IsWanted) -> Iterator[Union[Batch, Damage]]:
-        features = tables.Features(self.schema)
+        features = tables.Features(self.schema, is_wanted)
         needed = sorted({self.schema.names.index(leaf.column) for leaf in features.integers}) if is_wanted else []
         decoder = _Decoder(self._schema_bytes, needed, Window(self._watched, self.on_read))
         for place, message in self._messages(part, self._skim(features)):
@@ -207,6 +215,9 @@ class ArrowReader(Reader):
             size, pieces = messages.decoded_size(self._watched, message), None
             if max([message.rows, *(node[0] for node in message.nodes)]) > 8 * size + 2**20:
                 raise Unread("has a batch that claims far more values than it has bytes")
+            lengths = [node[0] for node, is_row in zip(message.nodes, self._row_nodes) if is_row]
+            if message.kind == messages.RECORD_BATCH and lengths != [message.rows] * len(self.schema):
+                raise pa.ArrowInvalid("Its columns do not all have that many")
             if may_cut and message.kind == messages.RECORD_BATCH and size > self._whole_bytes():
                 pieces = in_pieces(
                     self._watched, message, self.schema, features, self.batch_bytes(BATCH_BYTES), self.on_read
@@ -214,9 +225,15 @@ class ArrowReader(Reader):
             if pieces is None and size > MAX_UNIT_BYTES:
                 raise Unread.over("a batch that must be read whole and is", MAX_UNIT_BYTES)
             self.compression = message.codec or self.compression
-            for batch in map(features.batch, decoder.decode(message)) if pieces is None else pieces:
+            for batch in map(features.batch, self._sliced(decoder.decode(message))) if pieces is None else pieces:
                 yield batch
                 done += batch.rows
+
+    def _sliced(self, sources: List[Any]) -> Iterator[Any]:
+        """A sample takes only the first rows, and those with nulls are slow to convert."""
+        for source in sources:
+            starts = range(0, source.num_rows, _SAMPLED_ROWS) if self.is_sampled else ()
+            yield from (source.slice(start, _SAMPLED_ROWS) for start in starts) if starts else [source]
 
     def _whole_bytes(self) -> int:
         """A sample reads only its own rows, unless it needs more than their integers."""
@@ -234,10 +251,12 @@ class ArrowReader(Reader):
         """Each with its place."""
         if self._listed is not None:
             for place in range(len(self._listed))[slice(*part) if part else slice(None)]:
-                start = self._listed[place]
+                start, head_size, body_size = self._listed[place]
                 message = messages.read_message(self.stream, start, self.size)
                 if not message or message.kind == messages.SCHEMA:
                     raise corrupt("The footer lists a batch where there is none.", start)
+                if (len(message.head), message.body_size) != (head_size, body_size):
+                    raise corrupt("The footer gives this batch another size than its own header does.", start)
                 yield place, skim(message, start + 1)  # The next that is listed may lie anywhere.
             return
         position, stop = part or (self._first, self.size + 1)

@@ -41,6 +41,16 @@ def arrays_of(schema: Any, message: Message) -> Dict[Optional[str], _Array]:
         raise pa.ArrowInvalid("It has fewer buffers than the schema needs") from None
 
 
+def row_nodes(schema: Any) -> bytes:
+    """For each array that a message lists: 1 if it is a column, and 0 if it lies inside one."""
+
+    def inside(type_: Any) -> int:
+        type_ = plain_type(type_)
+        return sum(1 + inside(type_.field(index).type) for index in range(type_.num_fields))
+
+    return b"".join(b"\1" + bytes(inside(field.type)) for field in schema)
+
+
 class _Range(io.RawIOBase):
     """Part of a stream that others read too."""
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from t2t_guard.auditor.formats.arrow import messages
-from t2t_guard.auditor.formats.arrow.large_batches import arrays_of, path_to
+from t2t_guard.auditor.formats.arrow.large_batches import arrays_of, path_to, row_nodes
 from t2t_guard.auditor.formats.arrow.messages import Message
 from t2t_guard.auditor.formats.arrow.tables import Leaf
 from t2t_guard.auditor.formats.columnar.skimming import ColumnScanner, column_type
@@ -29,7 +29,7 @@ class Lookalikes:
         blank = messages.blanked(message)
         if blank and blank.head != self._last[0]:
             columns = self._columns(message, blank.head)
-            self._last = blank.head, None if columns is None else (*blank, columns)
+            self._last = blank.head, None if columns is None else (*blank, row_nodes(self._schema), columns)
         layout = blank and self._last[1]
         return self._scanner.count_arrow(first, layout, self._stream, message.start, stop, self._size) if layout else []
 

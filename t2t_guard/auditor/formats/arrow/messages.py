@@ -102,8 +102,7 @@ def _parsed(start: int, prefix: bytes, metadata: bytes) -> Message:
     root = _Table(metadata)
     message, header = Message(root.number(1, "B"), start, prefix + metadata, root.number(3, "<q")), root.table(2)
     if header and message.kind == SCHEMA and not message.body_size:
-        if header.number(0, "<h"):
-            raise Unread("is a big-endian Arrow file, which is not read")
+        _require_little_endian(header)
         return message
     batch = header.table(1) if header and message.kind == DICTIONARY else header
     if not batch or message.kind not in (DICTIONARY, RECORD_BATCH):
@@ -113,6 +112,11 @@ def _parsed(start: int, prefix: bytes, metadata: bytes) -> Message:
         raise struct.error
     codec = _CODECS[compression.number(0, "B")] if compression else None
     return Message(*message[:4], rows, batch.structs(1, "<qq"), buffers, codec, batch.structs(4, "<q"))
+
+
+def _require_little_endian(schema: Optional[_Table]) -> None:
+    if schema and schema.number(0, "<h"):
+        raise Unread("is a big-endian Arrow file, which is not read")
 
 
 class Blank(NamedTuple):
@@ -158,8 +162,8 @@ def decoded_size(stream: BinaryIO, message: Message) -> int:
     return max(total, message.body_size)
 
 
-def listed_in_footer(stream: BinaryIO, size: int) -> Optional[List[int]]:
-    """Where a file's dictionaries and batches start. None if it has no footer."""
+def listed_in_footer(stream: BinaryIO, size: int) -> Optional[List[Tuple[int, ...]]]:
+    """The start, header size and body size of a file's dictionaries and batches. None if it has no footer."""
     stream.seek(max(0, size - 10))
     tail = stream.read(10)
     if size < 18 or not tail.endswith(FILE_MAGIC):
@@ -170,13 +174,16 @@ def listed_in_footer(stream: BinaryIO, size: int) -> Optional[List[int]]:
     stream.seek(max(0, size - 10 - length))
     try:
         footer = _Table(stream.read(length) if length < size - 10 else b"")
+        _require_little_endian(footer.table(1))
         blocks = [*footer.structs(2, "<qi4xq"), *footer.structs(3, "<qi4xq")]
     except struct.error:
         raise corrupt("The file's footer cannot be parsed.") from None
     in_order = [*sorted(blocks), (size, 0, 0)]
     if any(min(block) < 0 or sum(block) > after[0] or not block[1] for block, after in zip(in_order, in_order[1:])):
         raise corrupt("The file's footer lists batches that overlap, or lie outside it.")
-    return [block[0] for block in blocks]
+    if any(number % 8 for block in blocks for number in block):
+        raise corrupt("The file's footer lists batches that are not aligned.")
+    return blocks
 
 
 def looks_like_arrow(head: bytes) -> bool:

@@ -64,7 +64,7 @@ class ParquetReader(Reader):
         return even_parts(self._footer.num_row_groups, count)
 
     def batches(self, part: Optional[Part], is_wanted: IsWanted) -> Iterator[Union[Batch, Damage]]:
-        features, groups = tables.Features(self.schema), self._footer.num_row_groups
+        features, groups = tables.Features(self.schema, is_wanted), self._footer.num_row_groups
         columns = list(dict.fromkeys(leaf.column for leaf in features.integers)) if is_wanted else None
         start, stop = part or (0, groups)
         for group in range(start, min(stop, groups)):

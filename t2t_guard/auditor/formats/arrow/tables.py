@@ -9,7 +9,7 @@ import pyarrow as pa
 from t2t_guard.auditor.checks.columns import Column, Other
 from t2t_guard.auditor.formats.columnar.faults import Unread
 from t2t_guard.auditor.formats.columnar.format import BINARY, FLOATS, INTEGERS, TEXT, Field
-from t2t_guard.auditor.formats.columnar.reader import Batch, Changes
+from t2t_guard.auditor.formats.columnar.reader import Batch, Changes, IsWanted
 from t2t_guard.auditor.formats.columnar.rows import column_of_rows, flattened, refilled, with_rows
 from t2t_guard.errors import AuditError
 
@@ -69,8 +69,8 @@ def _leaves(leaf: Leaf) -> Iterator[Leaf]:
 class Features:
     """Which of a schema's features are read."""
 
-    def __init__(self, schema: Any) -> None:
-        leaves = leaves_of(schema)
+    def __init__(self, schema: Any, is_wanted: IsWanted) -> None:
+        leaves, self._is_wanted = leaves_of(schema), is_wanted or (lambda name: True)
         self.integers = [leaf for leaf in leaves if leaf.holds_integers]
         self._others = {leaf.name: _other(leaf.type) for leaf in leaves if not leaf.holds_integers}
         self.names = [*self._others, *(leaf.name for leaf in self.integers)]
@@ -79,7 +79,9 @@ class Features:
             raise Unread("has two columns of one name")
 
     def batch(self, source: Any) -> Batch:
-        columns = {leaf.name: column_of(source.column(leaf.column), leaf) for leaf in self.integers}
+        columns = {
+            leaf.name: column_of(source.column(leaf.column), leaf, self._is_wanted(leaf.name)) for leaf in self.integers
+        }
         return self.with_others(source.num_rows, columns)._replace(source=source)
 
     def with_others(self, rows: int, columns: Dict[str, Column]) -> Batch:
@@ -93,14 +95,17 @@ def _other(type_: Any) -> Other:
     return Other.FLOATS if pa.types.is_floating(type_) or pa.types.is_decimal(type_) else Other.BYTES
 
 
-def column_of(whole: Any, leaf: Leaf) -> Column:
-    """Without a copy, unless there are nulls or an unusual layout."""
+def column_of(whole: Any, leaf: Leaf, is_wanted: bool) -> Column:
+    """Without a copy, unless there are nulls or an unusual layout. The places of nulls matter only if it is wanted."""
     array, offsets = whole, np.arange(len(whole) + 1)
     with_nulls: List[Any] = []
     for depth in range(len(leaf.steps) + 1):
         array = array.storage if isinstance(array, pa.ExtensionArray) else array
         if array.null_count:
             nulls = np.flatnonzero(array.is_null().to_numpy(zero_copy_only=False))
+            if not (is_wanted or with_nulls) and leaf.steps == (None,) and pa.types.is_integer(array.type):
+                values = array.drop_null()  # As in `word_ids`, where every row has some.
+                return Column(_numbers(values, leaf.dtype, len(values)), offsets - nulls.searchsorted(offsets))
             with_nulls.append(offsets.searchsorted(nulls, "right") - 1)
         if pa.types.is_struct(array.type):
             array = array.field(leaf.steps[depth])

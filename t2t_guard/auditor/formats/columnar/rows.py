@@ -44,7 +44,11 @@ def column_of_rows(rows: Sequence[Any]) -> Column:
         except (OverflowError, TypeError):
             odd[number] = _oddity(row)
             if type(odd[number]) is list:
-                values.extend(max(-INT64_MAX, min(value, INT64_MAX)) for value in row if value is not None)
+                present = [value for value in row if value is not None]
+                try:
+                    values.fromlist(present)
+                except OverflowError:
+                    values.extend(max(-INT64_MAX, min(value, INT64_MAX)) for value in present)
         offsets.append(len(values))
     return Column(np.array(values, np.int64), np.array(offsets, np.int64), odd)
 

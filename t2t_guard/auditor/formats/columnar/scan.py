@@ -52,10 +52,11 @@ class Columns:
 
     def scan(self, shard: Shard, part: Optional[Part], spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
         ledger, counter, scanner = Ledger(shard, spec), _counter(shard, spec), ColumnScanner.of(spec)
+        wanted = {name for rule in spec.rules for name in (rule.name, rule.partner)}
         skimmer = Skimmer(scanner, counter, ledger) if scanner else None
         with ledger.until_stopped(), self._open(shard, on_read) as reader:
             reader.skimmer = skimmer
-            for first, batch in _counted(reader, reader.batches(part, lambda name: bool(spec.rule_for(name))), ledger):
+            for first, batch in _counted(reader, reader.batches(part, wanted.__contains__), ledger):
                 columns = skimmer.left_of(first, batch.rows, batch.columns) if skimmer else batch.columns
                 counter.check_batch(first, columns, batch.faults, batch.edges)
         return None if part and ledger.has_stopped else ledger.scan((skimmer or counter).tally())

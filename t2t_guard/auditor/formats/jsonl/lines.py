@@ -3,6 +3,7 @@
 import codecs
 import json
 from contextlib import suppress
+from itertools import chain
 from typing import Any, BinaryIO, Callable, Dict, Iterator, List, Optional, Tuple
 
 from t2t_guard.auditor.formats.columnar.faults import Unread, corrupt, cut, trailing
@@ -10,6 +11,7 @@ from t2t_guard.auditor.formats.tfrecord.inflate import Ending, Inflater
 
 MAX_LINE_BYTES = 32 * 2**20
 _HEAD_BYTES = 2**16
+_SCALARS = {int, float, str, bool, type(None)}
 GZIP_MAGIC = b"\x1f\x8b"
 Features = Dict[str, Optional[List[Any]]]  # None for a null.
 
@@ -111,6 +113,14 @@ def _collect(name: str, value: Any, found: Features) -> None:
         for key, item in value.items():
             _collect(f"{name}.{key}", item, found)
     elif _is_nested(value):
+        types = set(map(type, value))
+        if types == {list}:  # As in `offset_mapping`. A call for each item would take most of the audit.
+            flat = list(chain.from_iterable(value))
+            value, types = (flat, set()) if _SCALARS.issuperset(map(type, flat)) else (value, types)
+        if types <= _SCALARS:
+            values = found[name] = found.get(name) or []
+            values += value
+            return
         for item in value:
             _collect(name, item, found)
     else:

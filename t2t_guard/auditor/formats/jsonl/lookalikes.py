@@ -1,11 +1,11 @@
-"""Has the C extension parse a block of lines that all look alike: the same keys, in one order and one spelling.
+"""Has the C extension parse a block of lines that all look alike: the same keys and types, in one order and spelling.
 
 That is how a writer leaves tokenized data. No line then becomes a Python object, and the GIL stays free.
 """
 
 import json
 from enum import IntEnum
-from typing import Any, Callable, Dict, NamedTuple, Optional, Tuple
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -28,12 +28,61 @@ class _Kind(IntEnum):
 
 
 _KIND_OF_TYPE = {int: _Kind.INTEGER, list: _Kind.LIST, str: _Kind.STRING, float: _Kind.FLOAT, bool: _Kind.BOOLEAN}
-_OTHERS = {_Kind.STRING: Other.BYTES, _Kind.BOOLEAN: Other.BYTES, _Kind.FLOAT: Other.FLOATS}
 
 
-class _Shape(NamedTuple):
-    names: Tuple[str, ...]
-    fields: Tuple[Tuple[bytes, _Kind], ...]  # What comes before each value, and at last what ends the line.
+class _Field(NamedTuple):
+    """As `line_field` in native/json.h."""
+
+    before: bytes
+    kind: _Kind
+    again: bytes = b""
+    first: int = 0
+
+
+class _Shape:
+    """A guess at the spelling of a line. A wrong one only fails to match. Raises ValueError if there is none."""
+
+    def __init__(self, line: bytes, record: Any) -> None:
+        if type(record) is not dict:
+            raise ValueError("not an object")
+        self.names: List[str] = []  # As lines.features_of gives them.
+        self._fields: List[_Field] = []
+        self._space, self._pending = b" " * (b'": ' in line[: line.find(b'":') + 3]), b""
+        self._add_object("", record)
+        ending = b"\r\n" if line.endswith(b"\r\n") else b"\n"
+        self.fields = (*self._fields, _Field(self._pending + ending, _Kind.NOTHING))
+
+    def _add_object(self, prefix: str, record: Dict[str, Any]) -> None:
+        if not record:
+            raise ValueError("an empty object")
+        for index, (key, value) in enumerate(record.items()):
+            self._pending += b"," + self._space if index else b"{"
+            self._pending += json.dumps(key, ensure_ascii=False).encode() + b":" + self._space
+            self._add(prefix + key, value)
+        self._pending += b"}"
+
+    def _add(self, name: str, value: Any) -> None:
+        if type(value) is dict:
+            self._add_object(f"{name}.", value)
+        elif type(value) is list and value and type(value[0]) is not int:
+            self._add_list(name, value[0])
+        elif value is None or name in self.names or len(self.names) == _MAX_KEYS:
+            raise ValueError("a null, a name that comes twice, or too many")
+        else:
+            self.names.append(name)
+            self._fields.append(_Field(self._pending, _KIND_OF_TYPE[type(value)]))
+            self._pending = b""
+
+    def _add_list(self, name: str, item: Any) -> None:
+        """Of one or more items like this one, such as the messages of a chat."""
+        self._pending += b"["
+        first, outside = len(self._fields), len(self._pending)
+        self._add(name, item)
+        if any(field.kind in (_Kind.INTEGER, _Kind.LIST) or field.again for field in self._fields[first:]):
+            raise ValueError("integers or lists inside a list")
+        again = self._pending + b"," + self._space + self._fields[first].before[outside:]
+        self._fields[-1] = self._fields[-1]._replace(again=again, first=first)
+        self._pending += b"]"
 
 
 class Lookalikes:
@@ -50,18 +99,18 @@ class Lookalikes:
         if not shape or not lines:
             return None
         columns = {}
-        for name, (_, kind), values, offsets in zip(shape.names, shape.fields, self._values, self._offsets):
-            is_other = kind in _OTHERS
-            columns[name] = (
-                Column.of_other(lines, _OTHERS[kind])
-                if is_other
-                else Column(values[: offsets[lines]], offsets[: lines + 1])
-            )
+        for name, (_, kind, _, _), values, offsets in zip(shape.names, shape.fields, self._values, self._offsets):
+            if kind is _Kind.LIST:
+                columns[name] = Column(values[: offsets[lines]], offsets[: lines + 1])
+            elif kind is _Kind.INTEGER:
+                columns[name] = Column(offsets[:lines], np.arange(lines + 1))
+            else:
+                columns[name] = Column.of_other(lines, Other.FLOATS if kind is _Kind.FLOAT else Other.BYTES)
         return columns, self._offsets[-1, : lines + 1]
 
     def _lines(self, block: bytes, shape: _Shape) -> int:
         count, values = len(shape.fields), len(block) // 2 + 1
-        offsets = len(block) // sum(len(before) for before, _ in shape.fields) + 2
+        offsets = len(block) // sum(len(field.before) for field in shape.fields) + 2
         if 8 * count * values > _MAX_ROOM_BYTES:
             return 0
         if len(self._values) != count or self._values.shape[1] < values or self._offsets.shape[1] < offsets:
@@ -70,17 +119,7 @@ class Lookalikes:
         return int(native().split_lookalikes(block, shape.fields, self._values, self._offsets))
 
     def _shape_of(self, line: bytes) -> Optional[_Shape]:
-        """A guess at its spelling. A wrong one only fails to match."""
         try:
-            record = self._parse(line)
+            return _Shape(line, self._parse(line))
         except (ValueError, RecursionError):
             return None
-        if type(record) is not dict or not 0 < len(record) <= _MAX_KEYS:
-            return None
-        if any(type(value) not in _KIND_OF_TYPE or not name.isprintable() for name, value in record.items()):
-            return None
-        keys = [json.dumps(name, ensure_ascii=False).encode() for name in record]
-        space = b" " * line.startswith(b"{" + keys[0] + b": ")
-        openings = [(b"," + space if index else b"{") + key + b":" + space for index, key in enumerate(keys)]
-        fields = zip(openings, (_KIND_OF_TYPE[type(value)] for value in record.values()))
-        return _Shape(tuple(record), (*fields, (b"}\r\n" if line.endswith(b"\r\n") else b"}\n", _Kind.NOTHING)))

@@ -110,7 +110,8 @@ class JsonlReader(Reader):
             column = _column(
                 [Other.ABSENT if i in faults else row for i, row in enumerate(rows)] if faults else rows, text
             )
-            if lifted and (any(type(row) is list for row in column.odd.values())):
+            may_be_reported = is_needed or not is_wanted
+            if lifted and may_be_reported and any(type(row) is list for row in column.odd.values()):
                 return self._batch(offset, block, expected, is_wanted, may_lift=False)
             columns[name] = lifted.restored(column) if lifted else column
         starts = np.append(0, np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1)

@@ -26,6 +26,7 @@ bool is_sound_layout(const arrow_layout *l) {
         if (c->offset_width != 0 && c->offset_width != 4 && c->offset_width != 8) return false;
         if (c->list_size < 0 || c->list_size > INT32_MAX) return false;
     }
+    if (span_size(l->row_nodes) != l->node_count) return false;
     return lies_within(size, l->body_size_at, 1, 8) && lies_within(size, l->rows_at, 1, 8) &&
            lies_within(size, l->nodes_at, l->node_count, PAIR_BYTES) &&
            lies_within(size, l->buffers_at, l->buffer_count, PAIR_BYTES);
@@ -46,6 +47,7 @@ static bool has_sound_numbers(const arrow_layout *l, const uint8_t *header, int6
     for (size_t i = 0; i < l->node_count; i++) {
         pair node = pair_at(header + l->nodes_at, i);
         if (node.second < 0 || node.second > node.first || node.first > 8 * body_size) return false;
+        if (l->row_nodes.at[i] && node.first != rows) return false;
     }
     for (size_t i = 0; i < l->buffer_count; i++) {
         pair buffer = pair_at(header + l->buffers_at, i);
@@ -64,7 +66,7 @@ static bool locate(scanner *s, const arrow_layout *l, size_t index, const uint8_
     int64_t rows = (int64_t)load64(header + l->rows_at), width = place->offset_width;
     pair row_node = pair_at(nodes, place->row_node), value_node = pair_at(nodes, place->value_node);
     pair of_offsets = pair_at(buffers, place->offset_buffer), of_values = pair_at(buffers, place->value_buffer);
-    if (row_node.first != rows || row_node.second || value_node.second) return false;
+    if (row_node.second || value_node.second) return false;
     if (of_values.second < value_node.first * c->width || of_offsets.second < (rows + 1) * width) return false;
     const uint8_t *stored = width ? bytes_at(s, &c->from, body + of_offsets.first, (size_t)((rows + 1) * width)) : NULL;
     if (width && !stored) return false;

@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     span blank; /* The header, with zeros for the numbers at these places. */
     size_t body_size_at, rows_at, nodes_at, node_count, buffers_at, buffer_count;
+    span row_nodes; /* A byte for each node: whether it is a column's, of any type. */
     const arrow_column *places;
     column *columns; /* With their features and types. */
     size_t column_count;

@@ -1,6 +1,6 @@
 #include "json.h"
 
-enum { WORD = 8, MARK_DIGITS = 18 };
+enum { WORD = 8, MARK_DIGITS = 18, LONG_DIGITS = 18 };
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
 /* Each `past_` function returns the end of what lies at `at`, which is before `end`; NULL if it is something else. */
@@ -64,6 +64,15 @@ static const uint8_t *past_digits(const uint8_t *at, const uint8_t *end) {
     return at > start && at < end ? at : NULL;
 }
 
+static const uint8_t *past_long_integer(const uint8_t *at, const uint8_t *end, int64_t *value) {
+    const uint8_t *first = at + (*at == '-'), *past = past_digits(first, end);
+    if (!past || past - first > LONG_DIGITS || (*first == '0' && past - first > 1)) return NULL;
+    int64_t magnitude = 0;
+    while (first < past) magnitude = 10 * magnitude + (*first++ - '0');
+    *value = *at == '-' ? -magnitude : magnitude;
+    return past;
+}
+
 /* It has a fraction or an exponent. */
 static const uint8_t *past_float(const uint8_t *at, const uint8_t *end) {
     const uint8_t *first = at + (*at == '-'), *whole = at = past_digits(first, end);
@@ -77,29 +86,38 @@ HOT const uint8_t *past_bytes(const uint8_t *at, const uint8_t *end, const void 
     return (size_t)(end - at) >= size && !memcmp(at, bytes, size) ? at + size : NULL;
 }
 
-static const uint8_t *past_field(const uint8_t *at, const uint8_t *end, const line_field *f, size_t row) {
-    at = past_bytes(at, end, f->before.at, span_size(f->before));
+static const uint8_t *past_value(const uint8_t *at, const uint8_t *end, const line_field *f, size_t row) {
     if (!at || f->kind == NO_VALUE) return at;
     if (at == end) return NULL;
     if (f->kind == A_LIST) return past_list(at, end, f->rows, row);
     if (f->kind == A_STRING) return past_string(at, end);
     if (f->kind == A_FLOAT) return past_float(at, end);
     if (f->kind == A_BOOLEAN) return *at == 't' ? past_bytes(at, end, "true", 4) : past_bytes(at, end, "false", 5);
-    f->rows.offsets[row + 1] = (int64_t)row + 1;
-    return past_integer(at, end, f->rows.values + row);
+    return past_long_integer(at, end, &f->rows.offsets[row]);
+}
+
+static const uint8_t *past_line(const uint8_t *at, const uint8_t *end, const line_field *fields, size_t count,
+                                size_t row) {
+    for (const line_field *f = fields; at && f < fields + count; f++) {
+        at = past_value(past_bytes(at, end, f->before.at, span_size(f->before)), end, f, row);
+        for (const uint8_t *next; at && !span_empty(f->again);) {
+            if (!(next = past_bytes(at, end, f->again.at, span_size(f->again)))) break;
+            f = fields + f->first;
+            at = past_value(next, end, f, row);
+        }
+    }
+    return at;
 }
 
 size_t split_lookalikes(span text, const line_field *fields, size_t count, int64_t *edges, size_t most) {
     size_t lines = 0;
     for (size_t i = 0; i < count; i++) {
-        if (fields[i].kind == AN_INTEGER || fields[i].kind == A_LIST) fields[i].rows.offsets[0] = 0;
+        if (fields[i].kind == A_LIST) fields[i].rows.offsets[0] = 0;
     }
     edges[0] = 0;
     for (const uint8_t *at = text.at; at < text.end; edges[++lines] = at - text.at) {
         if (lines == most) return 0;
-        for (size_t i = 0; i < count; i++) {
-            if (!(at = past_field(at, text.end, &fields[i], lines))) return 0;
-        }
+        if (!(at = past_line(at, text.end, fields, count, lines))) return 0;
     }
     return lines;
 }

@@ -1,5 +1,5 @@
 /* Two shortcuts through JSON lines. Each takes only what is plainly written, and leaves the rest to a real parser.
-   An integer is plain if it has at most eight digits, and at most one space comes before it in a list. */
+   In a list, an integer is plain if it has at most eight digits, and at most one space comes before it. */
 #ifndef T2T_JSON_H
 #define T2T_JSON_H
 
@@ -27,7 +27,9 @@ typedef enum { NO_VALUE, AN_INTEGER, A_LIST, A_STRING, A_FLOAT, A_BOOLEAN } json
 typedef struct {
     span before; /* It is not empty. */
     json_kind kind;
-    integer_rows rows; /* For AN_INTEGER and A_LIST. */
+    span again;   /* If it is not empty, and follows the value, a list goes on: */
+    size_t first; /* with the value of this field. None from there to here may hold integers. */
+    integer_rows rows; /* For A_LIST. AN_INTEGER, of up to 18 digits, is stored in place of the offsets. */
 } line_field;
 
 /* Returns the number of lines if all the text is lines of these fields, and at most `most`; else 0. `edges` gets where

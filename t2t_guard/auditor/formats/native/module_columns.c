@@ -85,15 +85,15 @@ PyObject *count_batch_method(PyObject *self, PyObject *args) {
 }
 
 static bool parse_layout(scanner *s, PyObject *tuple, arrow_layout *l, arrow_column *places) {
-    const char *blank;
-    Py_ssize_t size, at[6];
+    const uint8_t *blank, *row_nodes;
+    Py_ssize_t size, nodes, at[6];
     PyObject *items, *type;
-    if (!PyArg_ParseTuple(tuple, "y#nnnnnnO!", &blank, &size, at, at + 1, at + 2, at + 3, at + 4, at + 5, &PyTuple_Type,
-                          &items) || PyTuple_GET_SIZE(items) > MAX_COLUMNS) {
+    if (!PyArg_ParseTuple(tuple, "y#nnnnnny#O!", &blank, &size, at, at + 1, at + 2, at + 3, at + 4, at + 5, &row_nodes,
+                          &nodes, &PyTuple_Type, &items) || PyTuple_GET_SIZE(items) > MAX_COLUMNS) {
         return false;
     }
-    *l = (arrow_layout){{(const uint8_t *)blank, (const uint8_t *)blank + size}, (size_t)at[0], (size_t)at[1],
-                        (size_t)at[2], (size_t)at[3], (size_t)at[4], (size_t)at[5], places, l->columns,
+    *l = (arrow_layout){{blank, blank + size}, (size_t)at[0], (size_t)at[1], (size_t)at[2], (size_t)at[3],
+                        (size_t)at[4], (size_t)at[5], {row_nodes, row_nodes + nodes}, places, l->columns,
                         (size_t)PyTuple_GET_SIZE(items)};
     for (size_t i = 0; i < l->column_count; i++) {
         int width;

@@ -43,14 +43,16 @@ PyObject *split_lookalikes_function(PyObject *module, PyObject *args) {
     bool fits = count && count <= MAX_FIELDS && has_room(values, count * (text->len / 2 + 1), 4) &&
                 has_room(offsets, count + 1, 8);
     for (Py_ssize_t i = 0; fits && i < count; i++) {
-        const char *before;
-        Py_ssize_t size;
+        const uint8_t *before, *again;
+        Py_ssize_t size, again_size, first;
         int kind;
-        fits = PyArg_ParseTuple(PyTuple_GET_ITEM(items, i), "y#i", &before, &size, &kind) && size &&
-               kind >= NO_VALUE && kind <= A_BOOLEAN;
+        PyObject *item = PyTuple_GET_ITEM(items, i);
+        fits = PyArg_ParseTuple(item, "y#iy#n", &before, &size, &kind, &again, &again_size, &first) &&
+               size && kind >= NO_VALUE && kind <= A_BOOLEAN && first >= 0 && first <= i;
         if (!fits) break;
         integer_rows rows = {(int32_t *)values->buf + i * most_values, (int64_t *)offsets->buf + i * most_offsets};
-        fields[i] = (line_field){{(const uint8_t *)before, (const uint8_t *)before + size}, (json_kind)kind, rows};
+        fields[i] = (line_field){{before, before + size}, (json_kind)kind, {again, again + again_size}, (size_t)first,
+                                 rows};
     }
     size_t lines = 0;
     int64_t *edges = (int64_t *)offsets->buf + count * most_offsets;

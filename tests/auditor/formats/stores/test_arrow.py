@@ -244,3 +244,49 @@ def test_a_last_batch_that_damage_turned_into_a_dictionary_is_not_passed_over(tm
     content[start + 33] = 2
     path.write_bytes(content)
     assert audit(tmp_path, vocab_size=100).counts == {"corrupt_record": 1}
+
+
+def loaded(path):
+    try:
+        table = pa.ipc.open_file(path.read_bytes()).read_all()
+        table.validate(full=True)
+    except (pa.ArrowException, OSError, UnicodeError):
+        return None
+    return table
+
+
+def test_a_file_whose_footer_makes_pyarrow_fail_or_read_other_ids_is_not_clean(tmp_path):
+    table = pa.table({"input_ids": pa.array([[200, 1]] * 4, pa.list_(pa.int32()))})
+    path = write_arrow(tmp_path / "train.arrow", table, as_file=True, rows=2)
+    content, harmful = path.read_bytes(), 0
+    for at in range(len(content) - 10 - int.from_bytes(content[-10:-6], "little"), len(content)):
+        for bit in (1, 8, 32):
+            path.write_bytes(content[:at] + bytes([content[at] ^ bit]) + content[at + 1 :])
+            read = loaded(path)
+            if read is None or not read.equals(table.slice(0, len(read))):
+                harmful += 1
+                assert audit(path, vocab_size=300).status != "clean", (at, bit)
+    assert harmful > 200
+
+
+def test_a_text_column_of_another_length_than_its_batch_is_damage(tmp_path, scanner):
+    path = write_arrow(tmp_path / "train.arrow", pa.table({"text": ["a", "b", "c"], "input_ids": [[5, 1]] * 3}))
+    path.write_bytes(path.read_bytes().replace(struct.pack("<4q", 3, 0, 3, 0), struct.pack("<4q", 7, 0, 3, 0)))
+    assert audit(tmp_path, vocab_size=100).counts == {"corrupt_record": 3}
+
+
+@pytest.mark.parametrize("write", [write_arrow, write_parquet])
+def test_nulls_are_left_out_of_a_feature_without_a_rule_and_are_faults_once_it_has_one(write, tmp_path):
+    rows = [[None, 3, 9, None], [], [None], [4, None, 2]] * 5
+    write(tmp_path / "train", pa.table({"input_ids": [[5, 1]] * 20, "word_ids": rows}))
+    report = audit(tmp_path, vocab_size=100)
+    (words,) = (feature for feature in report.features if feature.name == "word_ids")
+    assert (report.status, words.ids, words.min, words.max, words.min_length, words.max_length) == (
+        "clean",
+        20,
+        2,
+        9,
+        0,
+        2,
+    )
+    assert audit(tmp_path, vocab_size={"input_ids": 100, "word_ids": 10}).counts["null_id"] == 15

@@ -130,12 +130,20 @@ def test_lifting_lists_changes_no_result(seed, tmp_path, monkeypatch, scanner):
 @pytest.mark.skipif(scanner_names() == [FALLBACK], reason="needs the C extension")
 @pytest.mark.parametrize("separators, ending", [((",", ":"), b"\n"), ((", ", ": "), b"\r\n")])
 def test_lines_that_look_alike_give_what_the_parser_gives_whatever_is_changed(separators, ending):
-    record = {"input_ids": [10, -100, 0, 12345678], "t": 'é"\n\x01', "n": -70, "f": -1.5e-7, "b": True, "é": []}
+    record = {
+        "input_ids": [10, -100, 0, 12345678],
+        "t": 'é"\n\x01',
+        "m": {"n": -(2**40), "o": {"f": -1.5e-7}},
+        "b": True,
+        "chat": [{"who": "a", "ok": False}, {"who": "b", "ok": True}],
+        "w": [0.5, 1.5],
+        "é": [],
+    }
     line = json.dumps(record, separators=separators, ensure_ascii=False).encode() + ending
     changed = [
         line[:at] + new + line[at + cut :]
         for at in range(len(line))
-        for new in (b"", *(bytes([byte]) for byte in b'01,- ]}".eu\\\n\xb0'))
+        for new in (b"", *(bytes([byte]) for byte in b'01,- []{}".eu\\\n\xb0'))
         for cut in (0, 1)
     ]
     reader, taken = JsonlReader(None, io.BytesIO(), None, None), 0
@@ -151,3 +159,15 @@ def test_lines_that_look_alike_give_what_the_parser_gives_whatever_is_changed(se
             taken += 1
             assert essence(quick) == essence(reader._batch(*arguments, may_lift=False)), block
     assert 200 < taken < len(changed)
+
+
+def test_lists_with_nulls_or_pairs_beside_the_ids_are_counted_and_are_no_fault(tmp_path):
+    record = {
+        "input_ids": [15] * 20,
+        "word_ids": [0, 7, None],
+        "none_first": [None, 4],
+        "spans": [[0, 3], [], [4, 2**63], [None, 5]],
+    }
+    report = audit(write_jsonl(tmp_path / "train.jsonl", [record] * 3), vocab_size=100)
+    found = {one.name: (one.ids, one.min, one.max) for one in report.features}
+    assert (report.status, found["word_ids"], found["spans"]) == ("clean", (6, 0, 7), (15, 0, 2**63 - 1))
