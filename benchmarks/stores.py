@@ -27,22 +27,21 @@ class Store(NamedTuple):
     beside: Any = None  # More of each JSON line.
 
 
+_CHAT = {"messages": [{"role": "user", "content": "word " * 12}] * 2}
 STORES = {
-    "flat": Store("flat", 64),
-    "megatron": Store("megatron", 64),
-    "short_megatron": Store("megatron", 48, is_short=True),
-    "arrow": Store("arrow", 32),
-    "short_arrow": Store("arrow", 32, is_short=True),
-    "chat_arrow": Store("chat_arrow", 10),
+    "flat": Store("flat", 256),
+    "megatron": Store("megatron", 256),
+    "short_megatron": Store("megatron", 192, is_short=True),
+    "arrow": Store("arrow", 128),
+    "short_arrow": Store("arrow", 128, is_short=True),
+    "chat_arrow": Store("chat_arrow", 40),
     "parquet": Store("parquet", 12),
     "short_parquet": Store("parquet", 12, is_short=True),
     "array_record": Store("array_record", 10),
-    "jsonl": Store("jsonl", 8),
-    "short_jsonl": Store("jsonl", 8, is_short=True),
-    "chat_jsonl": Store(
-        "jsonl", 4, is_short=True, beside={"messages": [{"role": "user", "content": "word " * 12}] * 2}
-    ),
-    "word_ids_jsonl": Store("jsonl", 4, is_short=True, beside={"word_ids": [None, *range(28), None]}),
+    "jsonl": Store("jsonl", 24),
+    "short_jsonl": Store("jsonl", 16, is_short=True),
+    "chat_jsonl": Store("jsonl", 12, is_short=True, beside=_CHAT),
+    "word_ids_jsonl": Store("jsonl", 2, is_short=True, beside={"word_ids": [None, *range(28), None]}),
 }
 _DTYPES = {"flat": "uint16", "megatron": "uint16", "arrow": "int32", "chat_arrow": "int32"}
 
@@ -257,7 +256,7 @@ def measure(name: str, rounds: int) -> Iterator[Target]:
         "array_record": [("reader_with_protobuf",)],
         "jsonl": [("orjson_loop",)],
     }.get(layout) or [("reading",), ("numpy_maximum", _DTYPES[layout])]
-    slow = 3 if layout in ("array_record", "jsonl") else None
+    slow = {"array_record": 3, "jsonl": 1}.get(layout)
     contestants = [
         Contestant("auditor", "benchmarks.stores:auditor", [path, 1]),
         *(Contestant(peer, f"benchmarks.stores:{peer}", [path, *rest], rounds=slow) for peer, *rest in peers),
@@ -266,6 +265,7 @@ def measure(name: str, rounds: int) -> Iterator[Target]:
         Contestant("two processes", "benchmarks.stores:auditor", [path, 1], processes=2),
     ]
     times = race(name, contestants, rounds, list(path.parent.iterdir()))
+    shutil.rmtree(path.parent)  # Together they would fill a disk.
     ours, small = times["auditor"], times["one block"]
     scan = _less_fixed_cost(ours.cpu, ours.cpu, small.cpu, blocks)
     if layout == "parquet":
@@ -316,7 +316,9 @@ def main(arguments: List[str]) -> int:
     stores = [store for store in STORES if store in arguments] or list(STORES)
     if "--memory" in arguments:
         return int(not all([measure_memory(store) for store in stores]))  # noqa: C419
-    return report([target for store in stores for target in measure(store, rounds=15)])
+    return report(
+        [target for store in stores for target in measure(store, rounds=5 if store == "word_ids_jsonl" else 11)]
+    )
 
 
 if __name__ == "__main__":

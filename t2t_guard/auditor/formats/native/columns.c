@@ -59,7 +59,7 @@ static size_t fitting_rows(const int64_t *offsets, size_t rows, uint64_t most_va
 static extremes length_extremes(const scanner *s, const int64_t *offsets, size_t rows) {
     uint64_t lengths[MAX_PIECE_ROWS];
     for (size_t row = 0; row < rows; row++) lengths[row] = length_of(offsets, row);
-    return s->options.kernel->extremes((const uint8_t *)lengths, rows, sizeof *lengths);
+    return s->options.kernel->extremes((const uint8_t *)lengths, rows, sizeof *lengths, UNLIKELY_SIGNS);
 }
 
 /* Takes as many of p->rows as fit, and none from a row on whose length is an error, or is no length. */
@@ -100,7 +100,8 @@ static bool points_outside(const piece *p) {
 static bool widen(const scanner *s, const piece *p, size_t count) {
     const column *c = p->column;
     feature *f = c->feature;
-    extremes found = s->options.kernel->extremes(p->values, count, c->width);
+    signs_are signs = !c->is_signed ? NO_SIGNS : f->min < 0 ? LIKELY_SIGNS : UNLIKELY_SIGNS;
+    extremes found = s->options.kernel->extremes(p->values, count, c->width, signs);
     uint64_t sign_bit = UINT64_C(1) << (8 * c->width - 1);
     if (!c->is_signed) {
         if (found.unsigned_high > INT64_MAX) return false;

@@ -11,49 +11,87 @@
 
 #include "extremes.h"
 
-/* Each value is stored in `stored` bits, and compared by its lowest `bits`. */
-#define DEFINE_LOOP(name, stored, bits)                                                 \
-    HOT extremes name(const uint8_t *values, size_t count, bool *fits) {                \
+HOT extremes without_signs(uint64_t low, uint64_t high) { return (extremes){(int64_t)low, (int64_t)high, low, high}; }
+
+/* Without `with_signs` it does half the work, and is right only if no value has its top bit set. */
+#define DEFINE_LOOP(bits)                                                               \
+    HOT extremes loop_##bits(const uint8_t *values, size_t count, bool with_signs) {    \
         int##bits##_t low = INT##bits##_MAX, high = INT##bits##_MIN;                    \
-        uint##bits##_t unsigned_low = UINT##bits##_MAX, unsigned_high = 0, lost = 0;    \
+        uint##bits##_t unsigned_low = UINT##bits##_MAX, unsigned_high = 0;              \
         VECTOR_LOOP for (size_t i = 0; i < count; i++) {                                \
-            uint##bits##_t word, upper;                                                 \
-            memcpy(&word, values + i * (stored / 8), sizeof word);                      \
+            uint##bits##_t word;                                                        \
+            memcpy(&word, values + i * sizeof word, sizeof word);                       \
             int##bits##_t value = (int##bits##_t)word;                                  \
             low = value < low ? value : low;                                            \
             high = value > high ? value : high;                                         \
             unsigned_low = word < unsigned_low ? word : unsigned_low;                   \
             unsigned_high = word > unsigned_high ? word : unsigned_high;                \
-            if (stored == bits) continue;                                               \
-            memcpy(&upper, values + i * (stored / 8) + sizeof word, sizeof upper);      \
-            lost |= upper + (word >> (bits - 1));                                       \
         }                                                                               \
-        *fits = !lost;                                                                  \
-        return (extremes){low, high, unsigned_low, unsigned_high};                      \
+        if (with_signs) return (extremes){low, high, unsigned_low, unsigned_high};      \
+        return without_signs(unsigned_low, unsigned_high);                              \
     }
 
-DEFINE_LOOP(of_8_bits, 8, 8)
-DEFINE_LOOP(of_16_bits, 16, 16)
-DEFINE_LOOP(of_32_bits, 32, 32)
-DEFINE_LOOP(of_64_bits, 64, 64)
-DEFINE_LOOP(of_32_bits_in_64, 64, 32)
+DEFINE_LOOP(8)
+DEFINE_LOOP(16)
+DEFINE_LOOP(32)
+DEFINE_LOOP(64)
 
-HOT extremes of_width(const uint8_t *values, size_t count, int width) {
-    bool fits;
-    if (width == 1) return of_8_bits(values, count, &fits);
-    if (width == 2) return of_16_bits(values, count, &fits);
-    if (width == 4) return of_32_bits(values, count, &fits);
-    /* Few processors compare 64 bits in one step, and ids fit in 32. */
-    extremes found = of_32_bits_in_64(values, count, &fits);
-    if (!fits) return of_64_bits(values, count, &fits);
-    found.unsigned_low = (uint64_t)(int64_t)(int32_t)found.unsigned_low;
-    found.unsigned_high = (uint64_t)(int64_t)(int32_t)found.unsigned_high;
-    return found;
+HOT extremes loop(const uint8_t *values, size_t count, int width, bool with_signs) {
+    if (width == 1) return loop_8(values, count, with_signs);
+    if (width == 2) return loop_16(values, count, with_signs);
+    return width == 4 ? loop_32(values, count, with_signs) : loop_64(values, count, with_signs);
 }
 
-extremes extremes_portable(const uint8_t *values, size_t count, int width) { return of_width(values, count, width); }
+HOT extremes of_any(const uint8_t *values, size_t count, int width, signs_are signs) {
+    if (signs != LIKELY_SIGNS) {
+        extremes found = loop(values, count, width, false);
+        if (signs == NO_SIGNS || !(found.unsigned_high >> (8 * width - 1))) return found;
+    }
+    return loop(values, count, width, true);
+}
+
+extremes extremes_portable(const uint8_t *values, size_t count, int width, signs_are signs) {
+    return of_any(values, count, width, signs);
+}
 
 #if defined(__x86_64__) && !defined(_WIN32)
-__attribute__((target("avx2")))
+
+#include <immintrin.h>
+
+#define AVX2 __attribute__((target("avx2")))
+
+/* AVX2 has no minimum of 64 bits, and ids fit in 32. False if a value does not. `count` is at least 8. */
+AVX2 static bool of_32_bits_in_64(const uint8_t *values, size_t count, extremes *found) {
+    __m256i low = _mm256_set1_epi32(INT32_MAX), high = _mm256_set1_epi32(INT32_MIN);
+    __m256i unsigned_low = _mm256_set1_epi32(-1), unsigned_high = _mm256_setzero_si256(), lost = unsigned_high;
+    for (const uint8_t *at = values, *last = values + 8 * count - 64;; at = at + 64 < last ? at + 64 : last) {
+        __m256 first = _mm256_loadu_ps((const void *)at), second = _mm256_loadu_ps((const void *)(at + 32));
+        __m256i words = _mm256_castps_si256(_mm256_shuffle_ps(first, second, 0x88));
+        __m256i uppers = _mm256_castps_si256(_mm256_shuffle_ps(first, second, 0xdd));
+        lost = _mm256_or_si256(lost, _mm256_xor_si256(uppers, _mm256_srai_epi32(words, 31)));
+        low = _mm256_min_epi32(low, words);
+        high = _mm256_max_epi32(high, words);
+        unsigned_low = _mm256_min_epu32(unsigned_low, words);
+        unsigned_high = _mm256_max_epu32(unsigned_high, words);
+        if (at == last) break;
+    }
+    const __m256i candidates[] = {low, high, unsigned_low, unsigned_high};
+    *found = loop_32((const uint8_t *)candidates, sizeof candidates / 4, true);
+    found->unsigned_low = (uint64_t)(int64_t)(int32_t)found->unsigned_low;
+    found->unsigned_high = (uint64_t)(int64_t)(int32_t)found->unsigned_high;
+    return _mm256_testz_si256(lost, lost);
+}
+
+AVX2 extremes extremes_avx2(const uint8_t *values, size_t count, int width, signs_are signs) {
+    extremes found;
+    if (width == 8 && count >= 8 && of_32_bits_in_64(values, count, &found)) return found;
+    return of_any(values, count, width, signs);
+}
+
+#else
+
+extremes extremes_avx2(const uint8_t *values, size_t count, int width, signs_are signs) {
+    return extremes_portable(values, count, width, signs);
+}
+
 #endif
-extremes extremes_avx2(const uint8_t *values, size_t count, int width) { return of_width(values, count, width); }

@@ -10,8 +10,11 @@ typedef struct {
     uint64_t unsigned_low, unsigned_high;
 } extremes;
 
+/* Whether to expect negative values. With NO_SIGNS, only the unsigned pair is of use. */
+typedef enum { NO_SIGNS, UNLIKELY_SIGNS, LIKELY_SIGNS } signs_are;
+
 /* `count` is at least 1, and `width` is 1, 2, 4 or 8 bytes. The values need not be aligned. */
-typedef extremes extremes_function(const uint8_t *values, size_t count, int width);
+typedef extremes extremes_function(const uint8_t *values, size_t count, int width, signs_are signs);
 extremes_function extremes_portable, extremes_avx2;
 
 #endif
