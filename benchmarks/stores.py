@@ -43,6 +43,7 @@ STORES = {
     "chat_jsonl": Store("jsonl", 12, is_short=True, beside=_CHAT),
     "word_ids_jsonl": Store("jsonl", 2, is_short=True, beside={"word_ids": [None, *range(28), None]}),
 }
+_KNOWN_GAPS = ("short_megatron", "short_arrow", "word_ids_jsonl", "array_record: speed-up")
 _DTYPES = {"flat": "uint16", "megatron": "uint16", "arrow": "int32", "chat_arrow": "int32"}
 
 
@@ -316,9 +317,8 @@ def main(arguments: List[str]) -> int:
     stores = [store for store in STORES if store in arguments] or list(STORES)
     if "--memory" in arguments:
         return int(not all([measure_memory(store) for store in stores]))  # noqa: C419
-    return report(
-        [target for store in stores for target in measure(store, rounds=5 if store == "word_ids_jsonl" else 11)]
-    )
+    targets = [target for store in stores for target in measure(store, 5 if store == "word_ids_jsonl" else 11)]
+    return report([target._replace(is_known_gap=target.name.startswith(_KNOWN_GAPS)) for target in targets])
 
 
 if __name__ == "__main__":

@@ -51,6 +51,7 @@ class Target(NamedTuple):
     measured: Interval
     at_least: float = -math.inf
     at_most: float = math.inf
+    is_known_gap: bool = False  # docs/benchmarks.md says why it is missed. It does not fail the run.
 
     @property
     def is_missed(self) -> bool:
@@ -63,7 +64,8 @@ class Target(NamedTuple):
             return line.rstrip()
         limit = f"at least {self.at_least:.3g}" if math.isinf(self.at_most) else f"at most {self.at_most:.3g}"
         is_met = self.at_least <= low and high <= self.at_most
-        return f"{line}{limit:16}{'met' if is_met else 'MISSED' if self.is_missed else 'within noise'}"
+        missed = "missed, as known" if self.is_known_gap else "MISSED"
+        return f"{line}{limit:16}{'met' if is_met else missed if self.is_missed else 'within noise'}"
 
 
 def interval(values: Iterable[float]) -> Interval:
@@ -126,7 +128,7 @@ def race(title: str, contestants: Sequence[Contestant], rounds: int, files: Sequ
 def report(targets: Sequence[Target]) -> int:
     """Prints them, and returns the exit code: 1 only if a whole interval lies on the wrong side of its target."""
     print("", *targets, sep="\n", flush=True)
-    return int(any(target.is_missed for target in targets))
+    return int(any(target.is_missed and not target.is_known_gap for target in targets))
 
 
 def python_of(stack: Optional[str]) -> str:

@@ -1,15 +1,15 @@
 """Reads and writes Arrow streams, as `datasets` saves them, and Arrow files (Feather)."""
 
-from collections import deque
-from typing import Any, Callable, Deque, Dict, Iterator, List, Optional, Sequence, Tuple, Union
+from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tuple, Union
 
 import pyarrow as pa
 
 from t2t_guard import roles, storage
 from t2t_guard.auditor.formats.arrow import messages, tables
+from t2t_guard.auditor.formats.arrow.decoder import Decoder
 from t2t_guard.auditor.formats.arrow.large_batches import in_pieces, row_nodes
 from t2t_guard.auditor.formats.arrow.library import WatchedStream
-from t2t_guard.auditor.formats.arrow.lookalikes import Lookalikes
+from t2t_guard.auditor.formats.arrow.lookalikes import Lookalikes, spanning
 from t2t_guard.auditor.formats.arrow.messages import END_MARKER, FILE_MAGIC, Message
 from t2t_guard.auditor.formats.base import Destination, Part
 from t2t_guard.auditor.formats.columnar.faults import MAX_UNIT_BYTES, Damage, Unread, corrupt, cut, first_line, trailing
@@ -42,71 +42,6 @@ def _no_skim(message: Message, stop: int) -> Message:
     return message
 
 
-def _spanning(message: Message, counted: List[Tuple[int, int]]) -> Message:
-    if not counted:
-        return message
-    rows, end = sum(rows for rows, _ in counted), counted[-1][1]
-    return Message(messages.COUNTED, message.start, b"", end - message.start, rows)
-
-
-class _Feed:
-    """The file that pyarrow reads: only messages that have been checked."""
-
-    closed = False
-
-    def __init__(self) -> None:
-        self.pieces: Deque[Any] = deque()
-
-    def read(self, size: int) -> Any:
-        piece = self.pieces.popleft() if self.pieces and size else b""
-        if len(piece) > size:
-            self.pieces.appendleft(piece[size:])
-        return piece[:size]
-
-    def close(self) -> None:
-        self.pieces.clear()
-
-
-class _Decoder:
-    def __init__(self, schema: bytes, columns: List[int], window: Window) -> None:
-        self._schema, self._columns, self._window = schema, columns, window
-        self._feed, self._has_dictionaries = _Feed(), False
-        self._library: Any = None
-
-    def decode(self, message: Message) -> List[Any]:
-        """A batch shares the window's memory. A dictionary waits for the next batch."""
-        body = self._window.array(message.body, "u1", message.body_size).data
-        is_dictionary = message.kind == messages.DICTIONARY
-        self._has_dictionaries |= is_dictionary
-        self._feed.pieces.extend(filter(len, (message.head, bytes(body) if is_dictionary else body)))
-        if is_dictionary:
-            return []
-        source = self.take()
-        if source is None:
-            raise pa.ArrowInvalid("Its dictionaries are missing")
-        source.validate(full=True)
-        return [source]
-
-    def take(self) -> Any:
-        """Has pyarrow read all that waits. None if that held no batch."""
-        if not self._feed.pieces:
-            return None
-        try:
-            if self._library is None:
-                self._feed.pieces.appendleft(self._schema)
-                options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=self._columns)
-                self._library = pa.ipc.open_stream(pa.PythonFile(self._feed, "r"), options=options)
-            return self._library.read_next_batch()
-        except StopIteration:
-            return None
-        except (pa.ArrowException, OSError):
-            if not self._has_dictionaries:
-                self._library = None  # After a bad header it would refuse every good batch too.
-            raise
-        finally:
-            self._feed.pieces.clear()
-
-
 class ArrowReader(Reader):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -128,7 +63,8 @@ class ArrowReader(Reader):
             if self._listed is not None and not self.schema.equals(self._schema_in_footer()):
                 raise corrupt("The file's footer, which readers go by, gives other columns or types than its start.")
             self.leaves = tables.leaves_of(self.schema)
-        self._has_places = "dictionary<" not in str(self.schema.types)  # A batch needs the dictionaries before it.
+        # A batch needs the dictionaries before it.
+        self._has_places = not any(map(tables.holds_dictionary, self.schema.types))
         self._row_nodes = row_nodes(self.schema)
         self._first = start + len(self._schema_bytes)
         self.fields = [leaf.field for leaf in self.leaves]
@@ -148,7 +84,7 @@ class ArrowReader(Reader):
 
         def to_next_edge(message: Message, stop: int) -> Message:
             edge = -(-self.size * len(edges) // count)
-            return _spanning(message, hopper.count(0, message, edge)) if hopper else message
+            return spanning(message, hopper.count(0, message, edge)) if hopper else message
 
         for hops, (_, message) in enumerate(self._messages(None, to_next_edge)):
             if hops * self.size > _MAX_REMOTE_HOPS * message.end and storage.is_url(self.shard.path):
@@ -160,7 +96,7 @@ class ArrowReader(Reader):
     def batches(self, part: Optional[Part], is_wanted: IsWanted) -> Iterator[Union[Batch, Damage]]:
         features = tables.Features(self.schema, is_wanted)
         needed = sorted({self.schema.names.index(leaf.column) for leaf in features.integers}) if is_wanted else []
-        decoder = _Decoder(self._schema_bytes, needed, Window(self._watched, self.on_read))
+        decoder = Decoder(self._schema_bytes, needed, Window(self._watched, self.on_read))
         for place, message in self._messages(part, self._skim(features)):
             if message.kind == messages.COUNTED:
                 yield features.with_others(message.rows, {})._replace(place=None if self._listed is None else place)
@@ -198,12 +134,12 @@ class ArrowReader(Reader):
                     ledger.landmarks.append((record, start))
                 record, start = record + rows, end
             self.on_read(start - message.start)
-            return _spanning(message, counted)
+            return spanning(message, counted)
 
         return skim
 
     def _batches_in(
-        self, message: Message, decoder: _Decoder, features: tables.Features, may_cut: bool
+        self, message: Message, decoder: Decoder, features: tables.Features, may_cut: bool
     ) -> Iterator[Batch]:
         size = done = 0
 

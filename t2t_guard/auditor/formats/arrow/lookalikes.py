@@ -54,3 +54,11 @@ class Lookalikes:
             list_size = getattr(rows.type, "list_size", 1)
             columns.append((type_, rows.length, values.length, rows.data[0], values.data[0], offset_width, list_size))
         return tuple(columns)
+
+
+def spanning(message: Message, counted: List[Tuple[int, int]]) -> Message:
+    """One message in place of the batches that were counted from this one on, if any were."""
+    if not counted:
+        return message
+    rows, end = sum(rows for rows, _ in counted), counted[-1][1]
+    return Message(messages.COUNTED, message.start, b"", end - message.start, rows)

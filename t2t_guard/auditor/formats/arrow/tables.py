@@ -47,6 +47,12 @@ def is_list(type_: Any) -> bool:
     return isinstance(type_, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)) and not pa.types.is_map(type_)
 
 
+def holds_dictionary(type_: Any) -> bool:
+    type_ = plain_type(type_)
+    inner = (type_.field(index).type for index in range(type_.num_fields))
+    return bool(pa.types.is_dictionary(type_)) or any(map(holds_dictionary, inner))
+
+
 def leaves_of(schema: Any) -> List[Leaf]:
     return [leaf for field in schema for leaf in _leaves(Leaf(field.name, field.name, (), field.type))]
 

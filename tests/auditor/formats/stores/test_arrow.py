@@ -290,3 +290,24 @@ def test_nulls_are_left_out_of_a_feature_without_a_rule_and_are_faults_once_it_h
         2,
     )
     assert audit(tmp_path, vocab_size={"input_ids": 100, "word_ids": 10}).counts["null_id"] == 15
+
+
+def test_a_dictionary_inside_an_extension_type_is_no_damage(tmp_path):
+    class Tag(pa.ExtensionType):
+        def __init__(self):
+            super().__init__(pa.dictionary(pa.int32(), pa.string()), "test.tag")
+
+        def __arrow_ext_serialize__(self):
+            return b""
+
+        @classmethod
+        def __arrow_ext_deserialize__(cls, storage_type, serialized):
+            return cls()
+
+    tags = pa.ExtensionArray.from_storage(Tag(), pa.array(["a", "b"]).dictionary_encode())
+    write_arrow(tmp_path / "train.arrow", pa.table({"tokens": [[5, 1]] * 2, "tag": tags}))
+    pa.register_extension_type(Tag())
+    try:
+        assert audit(tmp_path, vocab_size=100).status == "clean"
+    finally:
+        pa.unregister_extension_type("test.tag")
