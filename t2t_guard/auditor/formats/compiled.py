@@ -72,9 +72,8 @@ class CompiledScanner:
 
     def tally_of(self, result: Any) -> Tally:
         counts, bad_records, features, findings, overflowed = result
-        stats = {_shared_name(feature[0]): _stats(self._step, feature) for feature in features}
-        if len(stats) < len(features):  # A SequenceExample may use one name both in its context and in its lists.
-            stats = merge_by_key((_shared_name(feature[0]), _stats(self._step, feature)) for feature in features)
+        # A SequenceExample may use one name both in its context and in its lists.
+        stats = merge_by_key([(_shared_name(feature[0]), _stats(self._step, feature)) for feature in features])
         if not counts:
             return Tally(_NONE, 0, stats, (), overflowed)
         faults = self._faults.by_number

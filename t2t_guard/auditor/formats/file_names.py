@@ -95,9 +95,10 @@ def is_sidecar(name: str) -> bool:
 
 def is_companion(name: str) -> bool:
     """A file that belongs beside shards, and that a shell's `*` passes along with them."""
-    is_named_so = name.startswith("vocab.") or name == REPAIR_LOG
-    is_named_so = is_named_so or (name.endswith(".json") and name.startswith("manifest."))
-    return is_named_so and not (_NUMBERED.fullmatch(name) or has_tfrecord_extension(name))
+    is_manifest = name.startswith("manifest.") and name.endswith(".json")
+    return (name.startswith("vocab.") or is_manifest or name == REPAIR_LOG) and not (
+        _NUMBERED.fullmatch(name) or has_tfrecord_extension(name)
+    )
 
 
 def has_tfrecord_extension(name: str) -> bool:
@@ -143,7 +144,7 @@ def parse_name(name: str, problems: Collection[str]) -> ShardName:
     numbered = _NUMBERED.fullmatch(name)
     t2t = numbered and _t2t_name(numbered["stem"], numbered["suffix"])
     if numbered and t2t:
-        return ShardName(*t2t[:3], int(numbered["index"]), int(numbered["total"]), *t2t[5:])
+        return t2t._replace(number=int(numbered["index"]), total=int(numbered["total"]))
     leftover = _leftover(numbered["suffix"] if numbered else name)
     for match in _SPLIT.finditer(name) if problems else ():
         if name[: match.start()] in problems:

@@ -163,9 +163,7 @@ def _to_read_again(result: DatasetResult, specs: Dict[str, ScanSpec]) -> List[Sh
 def _would_differ(old: ScanSpec, new: ScanSpec, scan: FileScan) -> bool:
     if scan.tally.features_overflowed and len(new.rules) > len(old.rules):
         return True
-    if old.rules is new.rules or old.rules == new.rules:
-        return False
-    features = scan.tally.features.items()
+    features = () if old.rules == new.rules else scan.tally.features.items()
     return any(_matters(old.rule_for(name), new.rule_for(name), stats, new.histograms) for name, stats in features)
 
 

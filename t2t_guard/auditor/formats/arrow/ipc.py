@@ -52,7 +52,8 @@ class ArrowReader(Reader):
         self._listed = messages.listed_in_footer(self.stream, self.size) if self.is_file else None
         start = len(head) - len(head[len(FILE_MAGIC) :].lstrip(b"\0")) if self.is_file else 0
         with self._watched.decoding(lambda why: corrupt(f"The schema cannot be read: {why}.", 0)):
-            if self._listed is not None and not head.startswith(messages.CONTINUATION, start):
+            only_in_footer = self._listed is not None and not head.startswith(messages.CONTINUATION, start)
+            if only_in_footer:
                 self._schema_bytes = self._schema_in_footer().serialize().to_pybytes()
             else:
                 message = messages.read_message(self.stream, start, self.size)
@@ -60,7 +61,7 @@ class ArrowReader(Reader):
                     raise pa.ArrowInvalid("The stream does not begin with one")
                 self._schema_bytes = message.head
             self.schema = pa.ipc.read_schema(pa.py_buffer(self._schema_bytes))
-            if self._listed is not None and not self.schema.equals(self._schema_in_footer()):
+            if self._listed is not None and not only_in_footer and not self.schema.equals(self._schema_in_footer()):
                 raise corrupt("The file's footer, which readers go by, gives other columns or types than its start.")
             self.leaves = tables.leaves_of(self.schema)
         # A batch needs the dictionaries before it.

@@ -112,20 +112,22 @@ def _collect(name: str, value: Any, found: Features) -> None:
     if type(value) is dict:
         for key, item in value.items():
             _collect(f"{name}.{key}", item, found)
-    elif _is_nested(value):
-        types = set(map(type, value))
-        if types == {list}:  # As in `offset_mapping`. A call for each item would take most of the audit.
-            flat = list(chain.from_iterable(value))
-            value, types = (flat, set()) if _SCALARS.issuperset(map(type, flat)) else (value, types)
-        if types <= _SCALARS:
-            values = found[name] = found.get(name) or []
-            values += value
-            return
+        return
+    items = _flat_items(value)
+    if items is None:
         for item in value:
             _collect(name, item, found)
     else:
         values = found[name] = found.get(name) or []
-        values += value if type(value) is list else [value]
+        values += items
+
+
+def _flat_items(value: Any) -> Optional[List[Any]]:
+    """None if each item needs a call of its own. For `offset_mapping`, that would take most of the audit."""
+    if not _is_nested(value):
+        return value if type(value) is list else [value]
+    items = list(chain.from_iterable(value)) if set(map(type, value)) == {list} else value
+    return items if _SCALARS.issuperset(map(type, items)) else None
 
 
 def _is_nested(value: Any) -> bool:

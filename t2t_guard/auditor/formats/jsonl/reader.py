@@ -42,8 +42,9 @@ class JsonlReader(Reader):
         return even_parts(self.size, count) if self.compression == "none" else ()
 
     def batches(self, part: Optional[Part], is_wanted: IsWanted) -> Iterator[Union[Batch, Damage]]:
-        expected = self._expected = self._expected or self._keys_at_the_start()
-        start, stop = part or (0, 2**62)
+        if self._expected is None:
+            self._expected = self._keys_at_the_start()
+        expected, (start, stop) = self._expected, part or (0, 2**62)
         position = start
         for offset, block in lines.blocks(self.stream, start, stop, self.batch_bytes(_BLOCK_BYTES)):
             self.on_read(max(0, self.stream.tell() - position))

@@ -120,13 +120,6 @@ static bool widen(const scanner *s, const piece *p, size_t count) {
     return true;
 }
 
-HOT bool is_filler(const feature *f, int64_t value) {
-    for (size_t i = 0; i < f->rule.filler_count; i++) {
-        if (f->rule.fillers[i] == value) return true;
-    }
-    return false;
-}
-
 HOT bool has_word(const feature *f, const uint8_t *values, int64_t length, int64_t step, int width, bool is_signed) {
     for (int64_t i = 0; i < length; i += step) {
         if (!is_filler(f, value_at(values, i, width, is_signed))) return true;

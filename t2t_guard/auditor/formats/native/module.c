@@ -54,8 +54,10 @@ static PyObject *scanner_object_new(PyTypeObject *type, PyObject *args, PyObject
         return NULL;
     }
     options chosen = {kernel_named(kernel_name), max_events, sample_step, (mend_mode)mend, {0}, (uint64_t)error_kinds};
-    for (int i = 0; i < FAULTS && i < PyTuple_GET_SIZE(kinds) && !PyErr_Occurred(); i++) {
-        chosen.kind_of[i] = (uint64_t)PyLong_AsLongLong(PyTuple_GET_ITEM(kinds, i));
+    /* A scanner of columns reports no fault, and gets no kinds. Any other must get them all. */
+    for (int i = 0; i < FAULTS && PyTuple_GET_SIZE(kinds) && !PyErr_Occurred(); i++) {
+        PyObject *kind = PyTuple_GetItem(kinds, i);
+        if (kind) chosen.kind_of[i] = (uint64_t)PyLong_AsLongLong(kind);
     }
     ScannerObject *self = !PyErr_Occurred() ? (ScannerObject *)type->tp_alloc(type, 0) : NULL;
     if (!self) return NULL;

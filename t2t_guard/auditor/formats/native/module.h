@@ -12,6 +12,13 @@ typedef struct {
     scanner *scanner;
 } ScannerObject;
 
+HOT span bytes_of(const Py_buffer *b) { return (span){b->buf, (const uint8_t *)b->buf + b->len}; }
+
+/* For so many aligned numbers of this width. */
+HOT bool has_room(const Py_buffer *room, Py_ssize_t items, Py_ssize_t width) {
+    return room->len / width >= items && (uintptr_t)room->buf % (uintptr_t)width == 0;
+}
+
 /* In module_columns.c. */
 PyObject *count_rows_method(PyObject *self, PyObject *args);
 PyObject *count_batch_method(PyObject *self, PyObject *args);

@@ -20,9 +20,8 @@ static bool parse_column(scanner *s, PyObject *type, column *c) {
     return c->feature != NULL;
 }
 
-/* Of aligned int64. */
 static bool holds_offsets(const Py_buffer *offsets, Py_ssize_t rows) {
-    return rows >= 0 && offsets->len / 8 > rows && (uintptr_t)offsets->buf % 8 == 0;
+    return rows >= 0 && rows < PY_SSIZE_T_MAX && has_room(offsets, rows + 1, sizeof(int64_t));
 }
 
 /* Steals `result`. */
@@ -67,8 +66,7 @@ PyObject *count_batch_method(PyObject *self, PyObject *args) {
         PyObject *item = PyTuple_GET_ITEM(items, held);
         ok = PyArg_ParseTuple(item, "O!y*y*", &PyTuple_Type, &type, &values[held], &offsets[held]);
         if (!ok) break;
-        const uint8_t *start = values[held].buf;
-        columns[held] = (column){.from = {IN_MEMORY, {start, start + values[held].len}}, .offsets = offsets[held].buf};
+        columns[held] = (column){.from = {IN_MEMORY, bytes_of(&values[held])}, .offsets = offsets[held].buf};
         ok = parse_column(s, type, &columns[held]) && holds_offsets(&offsets[held], rows);
     }
     if (ok) {

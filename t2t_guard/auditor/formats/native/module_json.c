@@ -5,15 +5,9 @@
 
 enum { MAX_FIELDS = 65 };
 
-static bool has_room(const Py_buffer *room, Py_ssize_t items, Py_ssize_t width) {
-    return room->len / width >= items && (uintptr_t)room->buf % (uintptr_t)width == 0;
-}
-
 static void release(Py_buffer *buffers, size_t count) {
     for (size_t i = 0; i < count; i++) PyBuffer_Release(&buffers[i]);
 }
-
-HOT span bytes_of(const Py_buffer *b) { return (span){b->buf, (const uint8_t *)b->buf + b->len}; }
 
 PyObject *lift_lists_function(PyObject *module, PyObject *args) {
     (void)module;

@@ -15,9 +15,7 @@ static bool has_only_fillers(const feature *f) {
     bool ignored;
     list values = open_value(f, &ignored);
     for (int64_t id; next_id(&values, &id);) {
-        size_t i = 0;
-        while (i < f->rule.filler_count && f->rule.fillers[i] != id) i++;
-        if (i == f->rule.filler_count) return false;
+        if (!is_filler(f, id)) return false;
     }
     return true;
 }

@@ -12,6 +12,13 @@ HOT void count_sign(feature *f, sign sign, int64_t record) {
     seen->records++;
 }
 
+HOT bool is_filler(const feature *f, int64_t value) {
+    for (size_t i = 0; i < f->rule.filler_count; i++) {
+        if (f->rule.fillers[i] == value) return true;
+    }
+    return false;
+}
+
 /* The quick tests below say "no" when unsure. */
 
 HOT bool has_quiet_length(const feature *f) { return (uint64_t)f->length - (uint64_t)f->quiet_length <= f->quiet_span; }
