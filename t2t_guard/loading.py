@@ -8,8 +8,9 @@ from t2t_guard.checkpoints import Model, describe_tables, files, read_model
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import printable
 from t2t_guard.manifest import dataset_of_manifest, parse_manifest
-from t2t_guard.roles import DEFAULT_NAMES, LABEL, TOKEN, role_of
 from t2t_guard.rules import IGNORE_INDEX, IdRule, LoadedRules
+from t2t_guard.schema.roles import DEFAULT_NAMES, LABEL, TOKEN, role_of
+from t2t_guard.schema.tables import bound_of, table_for
 from t2t_guard.vocab import read_vocabulary
 
 _MAX_MANIFEST_BYTES = 256 * 2**20
@@ -42,7 +43,7 @@ def load_rules(path: Union[str, "os.PathLike[str]"], table: Optional[Mapping[str
 
 
 def _from_model(model: Model, endings: Mapping[str, str]) -> Dict[str, IdRule]:
-    tables = {name: model.table_for(name, role) for role, names in DEFAULT_NAMES.items() for name in names}
+    tables = {name: table_for(model, name, role) for role, names in DEFAULT_NAMES.items() for name in names}
     if not endings and not any(tables[name] for name in DEFAULT_NAMES[TOKEN]):
         likely = model.likely_tables()
         raise AuditError(
@@ -52,7 +53,7 @@ def _from_model(model: Model, endings: Mapping[str, str]) -> Dict[str, IdRule]:
             )
         )
     tables.update({name: model.named(ending) for name, ending in endings.items()})
-    return {name: _rule(name, *model.bound(name, table)) for name, table in tables.items() if table}
+    return {name: _rule(name, *bound_of(model, name, table)) for name, table in tables.items() if table}
 
 
 def _rule(feature: str, size: int, source: str) -> IdRule:

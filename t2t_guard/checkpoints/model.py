@@ -1,7 +1,6 @@
-"""A model's tables, and which of them bounds each feature."""
+"""A model's tables."""
 
-import re
-from typing import Dict, NamedTuple, Optional, Tuple
+from typing import Dict, NamedTuple, Optional
 
 from t2t_guard import storage
 from t2t_guard.checkpoints import config as configs
@@ -11,12 +10,9 @@ from t2t_guard.checkpoints.positions import Positions, positions_of, takes_any_l
 from t2t_guard.checkpoints.t2t_run import T2TRun, read_run
 from t2t_guard.checkpoints.tables import (
     CLASSES,
-    NEXT_SENTENCE,
-    OUTPUT_WORDS,
     POSITIONS,
     SOURCE,
     TARGET,
-    TYPES,
     WORDS,
     Table,
     Tables,
@@ -24,8 +20,6 @@ from t2t_guard.checkpoints.tables import (
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import printable
 
-_TARGET_FEATURE = re.compile(r"(^|_)(decoder|targets?|labels?)(_|$)")
-_WORD_LABELS = re.compile(r"(^|_)(m?lm|chosen|rejected|decoder|target|prompt|completion)_labels$")
 _LISTED_TABLES, _KEPT_TABLES = 4, 1000
 
 
@@ -40,43 +34,14 @@ class Model(NamedTuple):
     is_encoder_decoder: bool = False
     t2t: Optional[T2TRun] = None
 
-    def candidates(self, feature: str, role: Optional[str]) -> Tables:
-        """The tables that the feature may index. Unless they all have the same rows, the model does not tell."""
-        name = feature.rpartition("/")[2]
-        if self.t2t:
-            side = _side_of(self.t2t.model_feature(name))
-            on_side = tuple(table for table in self.tables if table.side in (side, None))
-            classes = tuple(table for table in on_side if table.purpose == CLASSES)
-            return classes if role == "label" else (classes or on_side) if role == "token" else ()
-        if role == "label":
-            return self._for_label(name)
-        if role == "position":
-            positions = self.positions[_side_of(name)] if name.endswith("position_ids") else None
-            return (positions.ids,) if positions and positions.ids else ()
-        if role == "type" and not (self.types_index_words and name == "token_type_ids"):
-            return _beside_words(self.tables, TYPES, _side_of(name))
-        return _words(self.tables, _side_of(name)) if role in ("token", "type") else ()
+    def with_purpose(self, purpose: str) -> Tables:
+        return _with_purpose(self.tables, purpose)
 
-    def table_for(self, feature: str, role: Optional[str], vocab_size: Optional[int] = None) -> Optional[Table]:
-        """tensor2tensor finds a table by the size in its name, so there `vocab_size` can settle a doubt."""
-        candidates = self.candidates(feature, role)
-        if self.t2t and vocab_size:
-            rows = self.t2t.rows_for(vocab_size)
-            candidates = tuple(table for table in candidates if table.rows == rows) or candidates
-        return _agreed(candidates)
+    def words(self, side: str) -> Tables:
+        return _words(self.tables, side)
 
-    def bound(self, feature: str, table: Table, vocab_size: Optional[int] = None) -> Tuple[int, str]:
-        """The bound that a table sets, and its source. No token has a row that `vocab_divisor` added."""
-        source = f"{table.name} in {self.source}"
-        if self.t2t and table.purpose == WORDS:
-            recorded = self.t2t.recorded(feature)
-            size = recorded.vocab_size if recorded else vocab_size
-            if size and size < table.rows == self.t2t.rows_for(size):
-                return size, f"{source}, before vocab_divisor"
-        return table.rows, source
-
-    def positions_for(self, feature: str) -> Optional[Positions]:
-        return self.positions[_side_of(feature.rpartition("/")[2])]
+    def beside_words(self, purpose: str, side: str) -> Tables:
+        return _beside_words(self.tables, purpose, side)
 
     def named(self, ending: str) -> Table:
         """The table whose name ends so, with or without its `.weight`."""
@@ -98,17 +63,6 @@ class Model(NamedTuple):
         """Small enough to send to every worker of a cluster."""
         likely = self.likely_tables()[:_KEPT_TABLES]
         return self._replace(tables=tuple(dict.fromkeys((*(table for table in self.tables if table.purpose), *likely))))
-
-    def _for_label(self, name: str) -> Tables:
-        if name == "next_sentence_labels":
-            return _with_purpose(self.tables, NEXT_SENTENCE)
-        classes = () if self.labels_index_nothing else _with_purpose(self.tables, CLASSES)
-        words = _with_purpose(self.tables, OUTPUT_WORDS) or _words(self.tables, TARGET)
-        if _WORD_LABELS.search(name):
-            return words
-        if name == "labels":
-            return classes if classes or self.labels_index_nothing else words
-        return classes if name in ("label", "label_ids", "targets") else ()
 
 
 def read_model(path: str) -> Model:
@@ -161,10 +115,6 @@ def _weights_before_config(found: Tables, config: configs.Config) -> Tables:
     return found + tuple(table for table in stated if table.purpose not in purposes and table.rows in rows)
 
 
-def _side_of(feature: str) -> str:
-    return TARGET if _TARGET_FEATURE.search(feature) else SOURCE
-
-
 def _with_purpose(found: Tables, purpose: str) -> Tables:
     return tuple(table for table in found if table.purpose == purpose)
 
@@ -188,10 +138,10 @@ def _beside_words(found: Tables, purpose: str, side: str) -> Tables:
 
 def _positions(found: Tables, config: configs.Config, side: str, has_weights: bool) -> Optional[Positions]:
     candidates = _beside_words(found, POSITIONS, side)
-    if candidates and not _agreed(candidates):
+    if candidates and not agreed(candidates):
         return None
-    return positions_of(_agreed(candidates), configs.text_config(config, side), side, has_weights)
+    return positions_of(agreed(candidates), configs.text_config(config, side), side, has_weights)
 
 
-def _agreed(candidates: Tables) -> Optional[Table]:
+def agreed(candidates: Tables) -> Optional[Table]:
     return candidates[0] if len({table.rows for table in candidates}) == 1 else None

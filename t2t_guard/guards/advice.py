@@ -4,8 +4,8 @@ from typing import Any, Optional, Tuple
 
 from t2t_guard.causes import IdSummary, guess_cause
 from t2t_guard.guards.arrays import distinct_ids
-from t2t_guard.roles import LABEL, role_of
 from t2t_guard.rules import RuleKey
+from t2t_guard.schema.roles import LABEL, role_of
 
 # Past this many, labels are more likely a language model's. There, a label equal to the bound is an added token.
 _MOST_CLASSES = 1000

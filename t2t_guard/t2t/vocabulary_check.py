@@ -13,6 +13,7 @@ from t2t_guard.checkpoints.tables import tensor2tensor_tables
 from t2t_guard.formatting import printable
 from t2t_guard.manifest import Manifest, ManifestFeature, manifest_name, vocabulary_hash
 from t2t_guard.rules import PREFIX, guards_enabled
+from t2t_guard.schema.tables import candidates
 from t2t_guard.t2t import bounds, manifest_files, messages
 from t2t_guard.t2t.state import name_of, state_of, subtasks
 
@@ -90,7 +91,7 @@ def _compare_with_tables(problem: Any, hparams: Any, checkpoint: str) -> None:
     own = bounds.problem_hparams(problem)
     custom = {*(getattr(hparams, "bottom", None) or ()), *(getattr(hparams, "name", None) or ())}
     for feature in sorted({"inputs", "targets"} - custom):
-        size, tables = own.vocab_size.get(feature), model.candidates(feature, "token")
+        size, tables = own.vocab_size.get(feature), candidates(model, feature, "token")
         if not size or not tables or own.modality.get(feature) not in _MODALITIES_WITH_A_TABLE:
             continue
         if all(table.rows != run.rows_for(size) for table in tables):

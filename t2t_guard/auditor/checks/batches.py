@@ -5,7 +5,6 @@ from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Optional
 
 import numpy as np
 
-from t2t_guard import roles
 from t2t_guard.auditor.checks.columns import BadIds, Column, Other, extremes, find_bad_ids, rows_by_sign
 from t2t_guard.auditor.checks.counter import RecordCounter
 from t2t_guard.auditor.checks.ids import fault_of
@@ -24,6 +23,7 @@ from t2t_guard.auditor.results.tally import (
     SignCount,
 )
 from t2t_guard.rules import INT64_MAX
+from t2t_guard.schema import roles
 
 NULL_ROW = Fault("null_id", "{feature} is null or missing.", "null_values")
 NULL_ID = Fault("null_id", cause="null_values")

@@ -5,11 +5,11 @@ from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Optional, Tup
 
 import numpy as np
 
-from t2t_guard import roles
 from t2t_guard.auditor.checks.totals import FeatureTotals
 from t2t_guard.auditor.results.spec import ScanRule, Sign
 from t2t_guard.auditor.results.tally import Group
 from t2t_guard.rules import IGNORE_INDEX, INT64_MAX
+from t2t_guard.schema import roles
 
 _SPAN = 2**15
 _FEW_ROWS = 32

@@ -2,10 +2,10 @@
 
 from typing import Iterator, Mapping
 
-from t2t_guard import roles
 from t2t_guard.auditor.results.kinds import Fault
 from t2t_guard.auditor.results.spec import NO_BOUND, ScanSpec
 from t2t_guard.auditor.results.tally import FeatureStats
+from t2t_guard.schema import roles
 
 _TABLE_PADDING = 128  # Tables are padded to a multiple of it, with rows that no token has.
 _MOST_CLASSES = 512

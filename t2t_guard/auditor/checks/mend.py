@@ -7,11 +7,11 @@ by the first position and the number of values. For a drop it is minus the bits 
 import re
 from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple
 
-from t2t_guard import roles
 from t2t_guard.auditor.checks.ids import bad_ids, fault_of
 from t2t_guard.auditor.results.kinds import BAD_IDS, BIT_OF_KIND, PADDING_LEAK
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
 from t2t_guard.rules import IGNORE_INDEX
+from t2t_guard.schema import roles
 
 FIXED_PADDING, MAPPED_TO_UNKNOWN, REALIGNED = ACTIONS = range(3)
 Features = Mapping[str, Sequence[Any]]

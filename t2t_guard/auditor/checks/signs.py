@@ -2,8 +2,8 @@
 
 from typing import Iterator, Optional, Sequence, Tuple
 
-from t2t_guard import roles
 from t2t_guard.auditor.results.spec import ScanRule, Sign
+from t2t_guard.schema import roles
 
 
 def signs_in(ids: Sequence[int], rule: ScanRule, partner_length: Optional[int]) -> Iterator[Tuple[Sign, int, int, int]]:

@@ -5,7 +5,6 @@ import os
 from functools import lru_cache
 from typing import Any, Dict, List, Tuple
 
-from t2t_guard import roles
 from t2t_guard.auditor.results.kinds import BIT_OF_KIND, KINDS, Fault
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec, Sign
 from t2t_guard.auditor.results.tally import (
@@ -22,6 +21,7 @@ from t2t_guard.auditor.results.tally import (
 )
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import feature_name, stored_name
+from t2t_guard.schema import roles
 
 FALLBACK = "python"
 # Every shard's tally is kept, so they share what they can.

@@ -4,9 +4,10 @@ import re
 from collections import defaultdict
 from typing import Dict, Iterable, List, Sequence
 
-from t2t_guard import roles, storage
+from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names
 from t2t_guard.auditor.options import Options
+from t2t_guard.schema import roles
 
 HEAD_BYTES = 4096
 _NUMBERS = re.compile(r"[0-9]+")

@@ -3,7 +3,7 @@
 import os
 from typing import Dict, Iterator, List, Optional, Sequence
 
-from t2t_guard import roles, storage
+from t2t_guard import storage
 from t2t_guard.auditor.plan.bounds import Bound, Vocabularies
 from t2t_guard.auditor.plan.planner import hash_of
 from t2t_guard.auditor.run.tasks import DatasetResult
@@ -12,6 +12,7 @@ from t2t_guard.errors import AuditError
 from t2t_guard.formatting import listed
 from t2t_guard.manifest import Manifest, ManifestFeature, manifest_name
 from t2t_guard.redaction import without_secrets
+from t2t_guard.schema import roles
 from t2t_guard.storage.writing import replace_file
 
 _PART_OF_VOCABULARY = ("added_tokens.json", "merges.txt")

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from itertools import groupby
 from typing import Any, Dict, Iterator, List, Optional, Sequence, TextIO, Tuple
 
-from t2t_guard import roles, storage
+from t2t_guard import storage
 from t2t_guard.auditor.formats import FALLBACK, scanner_names
 from t2t_guard.auditor.results.report import (
     FeatureSummary,
@@ -17,6 +17,7 @@ from t2t_guard.auditor.results.report import (
 )
 from t2t_guard.auditor.run.threads import OnProgress
 from t2t_guard.formatting import listed, plural, printable, share
+from t2t_guard.schema import roles
 
 _STYLE_OF_STATUS = {"clean": "bold green", "faulty": "bold red", "incomplete": "bold yellow"}
 _MAX_FEATURES, _MAX_FINDINGS, _MAX_GAPS, _MAX_DIAGNOSES, _MAX_NOTES = 12, 4, 4, 3, 4

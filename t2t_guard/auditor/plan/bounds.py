@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any, Dict, NamedTuple, Optional, Tuple
 
-from t2t_guard import roles, storage
+from t2t_guard import storage
 from t2t_guard.auditor.options import Options, Scope
 from t2t_guard.auditor.plan.discovery import Dataset
 from t2t_guard.auditor.plan.model import FED_WHOLE, Checkpoint
@@ -13,6 +13,8 @@ from t2t_guard.errors import AuditError
 from t2t_guard.formatting import flag
 from t2t_guard.manifest import Manifest, ManifestFeature, manifest_name
 from t2t_guard.rules import EOS_ID, IGNORE_INDEX, PAD_ID
+from t2t_guard.schema import roles
+from t2t_guard.schema.tables import bound_of, candidates
 from t2t_guard.vocab import (
     SpecialIds,
     Vocabulary,
@@ -176,7 +178,7 @@ class BoundSources:
             bound = bound._replace(vocabulary=tokenizer)
         if table is None:
             if bound.size or not (
-                role == roles.TOKEN or feature in ("labels", "targets") or checkpoint.model.candidates(feature, role)
+                role == roles.TOKEN or feature in ("labels", "targets") or candidates(checkpoint.model, feature, role)
             ):
                 return bound
             return bound._replace(
@@ -194,7 +196,7 @@ class BoundSources:
         bound = bound._replace(table=table, size_without_model=(bound.size, bound.source) if bound.size else None)
         if feature in self._flagged or (is_for_all and bound.size and feature not in checkpoint.named):
             return bound
-        size, source = checkpoint.model.bound(feature, table, bound.size)
+        size, source = bound_of(checkpoint.model, feature, table, bound.size)
         is_word_table = role == roles.LABEL and table.holds_words
         return bound._replace(size=size, source=source, by_name=False, note=None, is_word_table=is_word_table)
 

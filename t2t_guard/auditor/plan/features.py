@@ -2,13 +2,13 @@
 
 from typing import Collection, Dict, Iterator, Optional, Tuple
 
-from t2t_guard import roles
 from t2t_guard.auditor.options import Options
 from t2t_guard.auditor.plan.bounds import Bound, BoundSources
 from t2t_guard.auditor.plan.preview import Preview
 from t2t_guard.auditor.results.spec import NO_BOUND, ScanRule, Sign
 from t2t_guard.auditor.results.tally import FeatureStats
 from t2t_guard.rules import IGNORE_INDEX
+from t2t_guard.schema import roles
 
 Stats = Dict[str, FeatureStats]
 _ALWAYS_RULED = ("inputs", "targets", "input_ids", "labels")

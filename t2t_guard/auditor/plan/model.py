@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Dict, NamedTuple, Optional
 
-from t2t_guard import roles
 from t2t_guard.auditor.options import Options
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import flag
+from t2t_guard.schema import roles
+from t2t_guard.schema.tables import candidates, positions_for, table_for
 
 if TYPE_CHECKING:  # An audit without a checkpoint should not pay for importing its readers.
     from t2t_guard.checkpoints import Model, Table
@@ -29,16 +30,16 @@ class Checkpoint(NamedTuple):
 
     @property
     def has_word_table(self) -> bool:
-        return self.model.table_for("inputs", roles.TOKEN) is not None
+        return table_for(self.model, "inputs", roles.TOKEN) is not None
 
     def table_for(self, feature: str, role: str, vocab_size: Optional[int]) -> Optional[Table]:
-        return self.named.get(feature) or self.model.table_for(feature, role, vocab_size)
+        return self.named.get(feature) or table_for(self.model, feature, role, vocab_size)
 
     def tokenizer_for(self, feature: str, role: str, table: Optional[Table]) -> Optional[str]:
         """A model's one tokenizer does not speak for a second language, classes or a table of items."""
         if table and (table.holds_classes or role not in (roles.TOKEN, roles.LABEL)):
             return None
-        source_words, own_words = (self.model.table_for(name, roles.TOKEN) for name in ("inputs", feature))
+        source_words, own_words = (table_for(self.model, name, roles.TOKEN) for name in ("inputs", feature))
         if feature in self.named and roles.role_of(feature) != roles.TOKEN:
             return self.tokenizer if table and table.holds_words else None
         is_second_language = source_words and own_words and own_words.rows != source_words.rows
@@ -47,14 +48,14 @@ class Checkpoint(NamedTuple):
     def positions_for(self, feature: str, role: str, table: Optional[Table]) -> Optional[Positions]:
         """Labels have a limit of their own only where a decoder reads them."""
         is_read = role == roles.TOKEN or (feature == "labels" and self.model.is_encoder_decoder)
-        return self.model.positions_for(feature) if is_read and table and table.holds_words else None
+        return positions_for(self.model, feature) if is_read and table and table.holds_words else None
 
     def why_no_table(self, feature: str, role: str) -> str:
         from t2t_guard.checkpoints import describe_tables
 
         if role == roles.LABEL and self.model.labels_index_nothing:
             return f"the head of {self.model.source} gives one score, so it does not bound labels"
-        offered = self.model.candidates(feature, role) or self.model.likely_tables()
+        offered = candidates(self.model, feature, role) or self.model.likely_tables()
         return f"cannot tell which table of {self.model.source} it indexes; there are {describe_tables(offered)}"
 
     def flag_for_table(self, feature: str, role: str) -> Optional[str]:

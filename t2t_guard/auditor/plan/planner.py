@@ -3,7 +3,7 @@
 import re
 from typing import Any, Callable, Dict, FrozenSet, Iterator, NamedTuple, Optional, Tuple
 
-from t2t_guard import roles, storage
+from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names
 from t2t_guard.auditor.options import Options
 from t2t_guard.auditor.plan.bounds import Bound, BoundSources, Vocabularies, beside
@@ -14,6 +14,7 @@ from t2t_guard.auditor.plan.preview import Preview, previews_of
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
 from t2t_guard.errors import AuditError
 from t2t_guard.manifest import Manifest, dataset_of_manifest, manifest_name, parse_manifest, vocabulary_hash
+from t2t_guard.schema import roles
 
 MAX_COMPANION_BYTES = 256 * 2**20
 SAMPLE_BYTES = 4 * 2**20  # The histograms of a dataset draw at least this much of it.

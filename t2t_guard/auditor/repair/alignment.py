@@ -2,10 +2,10 @@
 
 from typing import Any, List, Sequence, Set
 
-from t2t_guard import roles
 from t2t_guard.auditor.checks.ids import PADDING_VALUES
 from t2t_guard.auditor.run.sample import draw_sample
 from t2t_guard.auditor.run.tasks import DatasetResult
+from t2t_guard.schema import roles
 
 _POINTER_WORDS = {"position", "positions", "pos", "index", "indices", "idx", "span", "spans", "start", "end", "offset"}
 

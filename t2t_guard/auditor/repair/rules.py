@@ -2,7 +2,6 @@
 
 from typing import List, Optional
 
-from t2t_guard import roles
 from t2t_guard.auditor.options import RepairOptions
 from t2t_guard.auditor.repair.alignment import Alignment
 from t2t_guard.auditor.results.spec import NO_BOUND, ScanRule, ScanSpec
@@ -12,6 +11,7 @@ from t2t_guard.auditor.verdict.diagnosis.ids import ends_are_chance
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import listed
 from t2t_guard.rules import PAD_ID
+from t2t_guard.schema import roles
 
 _PADDING = {Group.END_MINUS_1, Group.END_MINUS_100}
 

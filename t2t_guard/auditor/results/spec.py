@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple, Optional, Tuple
 
-from t2t_guard import roles
+from t2t_guard.schema import roles
 
 NO_BOUND = 2**31  # With no bound known, an id must still survive the cast to int32.
 MAX_FILLERS = 4

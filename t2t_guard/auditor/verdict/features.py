@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import takewhile
 from typing import Iterator, List, Optional, Tuple
 
-from t2t_guard import roles, storage
+from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names
 from t2t_guard.auditor.formats.base import Shard
 from t2t_guard.auditor.plan.bounds import Bound
@@ -15,6 +15,7 @@ from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.shards import find_strays
 from t2t_guard.auditor.verdict.wording import Located
 from t2t_guard.formatting import flag, listed, plural, share
+from t2t_guard.schema import roles
 
 Scans = List[Tuple[Shard, FileScan]]
 _MAY_BE_EMPTY = ("context", "masked_lm_ids")

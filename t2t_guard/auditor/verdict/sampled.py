@@ -2,7 +2,7 @@
 
 from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence
 
-from t2t_guard import roles, storage
+from t2t_guard import storage
 from t2t_guard.auditor.checks.sampled import Feature, Fit, Record, Sample, Sign, check_sample
 from t2t_guard.auditor.checks.sampled.sample import may_be_text, text_span, unmasked
 from t2t_guard.auditor.formats import file_names
@@ -16,6 +16,7 @@ from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.wording import Located, excerpt
 from t2t_guard.formatting import listed
 from t2t_guard.rules import EOS_ID, PAD_ID
+from t2t_guard.schema import roles
 from t2t_guard.vocab import SpecialIds
 
 _RECORDS, _RECORDS_IN_ALL = 320, 32_000

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import TYPE_CHECKING, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
-from t2t_guard import roles, storage
+from t2t_guard import storage
 from t2t_guard.auditor.plan.bounds import Bound, Vocabularies
 from t2t_guard.auditor.plan.model import FED_WHOLE
 from t2t_guard.auditor.plan.planner import MAX_COMPANION_BYTES, DatasetPlan
@@ -16,6 +16,7 @@ from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.wording import Located
 from t2t_guard.formatting import flag, listed
 from t2t_guard.manifest import vocabulary_hash
+from t2t_guard.schema import roles
 from t2t_guard.vocab import Vocabulary
 
 if TYPE_CHECKING:  # An audit without a checkpoint should not pay for importing its readers.

@@ -2,7 +2,7 @@
 
 from typing import Iterator
 
-from t2t_guard import roles, storage
+from t2t_guard import storage
 from t2t_guard.auditor.results.report import Unchecked
 from t2t_guard.auditor.results.tally import MAX_NAME_BYTES, MAX_OTHER_FEATURES, FileScan
 from t2t_guard.auditor.run.tasks import DatasetResult
@@ -11,6 +11,7 @@ from t2t_guard.auditor.verdict.shards import find_strays
 from t2t_guard.auditor.verdict.unruled import notes_on_unruled
 from t2t_guard.formatting import flag, listed, plural
 from t2t_guard.manifest import manifest_name
+from t2t_guard.schema import roles
 
 
 def find_unchecked(result: DatasetResult) -> Iterator[Unchecked]:

@@ -2,11 +2,11 @@
 
 from typing import Iterator
 
-from t2t_guard import roles
 from t2t_guard.auditor.results.spec import Sign
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.formatting import flag, listed, share
 from t2t_guard.rules import IGNORE_INDEX
+from t2t_guard.schema import roles
 
 _LARGEST_MASK_VALUE = 1000  # A packed record's mask may number its sequences.
 _RIGHTLY_NEGATIVE = ("word_ids", "sequence_ids")

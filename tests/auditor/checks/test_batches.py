@@ -5,13 +5,13 @@ from random import Random
 import numpy as np
 import pytest
 
-from t2t_guard import roles
 from t2t_guard.auditor.checks.batches import BatchCounter
 from t2t_guard.auditor.checks.columns import Column
 from t2t_guard.auditor.checks.counter import RecordCounter
 from t2t_guard.auditor.formats.columnar.skimming import ColumnScanner, Skimmer
 from t2t_guard.auditor.formats.compiled import FALLBACK
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec, Sign
+from t2t_guard.schema import roles
 
 DTYPES = ["i1", "u1", "<i2", "<u2", ">i2", "<i4", "<u4", ">u4", "<i8"]
 

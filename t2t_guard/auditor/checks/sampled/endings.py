@@ -3,7 +3,6 @@
 import re
 from typing import FrozenSet, Iterator, List, Optional, Tuple
 
-from t2t_guard import roles
 from t2t_guard.auditor.checks.sampled.sample import (
     Feature,
     Ids,
@@ -16,6 +15,7 @@ from t2t_guard.auditor.checks.sampled.sample import (
 )
 from t2t_guard.formatting import plural
 from t2t_guard.rules import IGNORE_INDEX
+from t2t_guard.schema import roles
 from t2t_guard.vocab import SpecialIds
 
 # Lingvo's `target_id` is the decoder's input, and has no EOS.

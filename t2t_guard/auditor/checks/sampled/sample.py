@@ -2,8 +2,8 @@
 
 from typing import Iterator, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
-from t2t_guard import roles
 from t2t_guard.formatting import share
+from t2t_guard.schema import roles
 from t2t_guard.vocab import SpecialIds, Vocabulary
 
 Ids = Sequence[int]

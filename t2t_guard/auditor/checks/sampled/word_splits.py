@@ -5,9 +5,9 @@ from itertools import islice
 from random import Random
 from typing import Dict, FrozenSet, List, NamedTuple, Optional, Set
 
-from t2t_guard import roles
 from t2t_guard.auditor.checks.sampled.sample import GAP, Feature, Ids, Record, Sample, labelled_by, unmasked
 from t2t_guard.rules import IGNORE_INDEX
+from t2t_guard.schema import roles
 from t2t_guard.vocab.round_trip import RoundTrip, Word
 
 MIN_WORDS = 10

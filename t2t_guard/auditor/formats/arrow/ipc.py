@@ -4,19 +4,19 @@ from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tupl
 
 import pyarrow as pa
 
-from t2t_guard import roles, storage
+from t2t_guard import storage
 from t2t_guard.auditor.formats.arrow import messages, tables
 from t2t_guard.auditor.formats.arrow.decoder import Decoder
 from t2t_guard.auditor.formats.arrow.large_batches import in_pieces, row_nodes
 from t2t_guard.auditor.formats.arrow.library import WatchedStream
 from t2t_guard.auditor.formats.arrow.lookalikes import Lookalikes, spanning
 from t2t_guard.auditor.formats.arrow.messages import END_MARKER, FILE_MAGIC, Message
+from t2t_guard.auditor.formats.arrow.writer import ArrowWriter
 from t2t_guard.auditor.formats.base import Destination, Part
-from t2t_guard.auditor.formats.columnar.faults import MAX_UNIT_BYTES, Damage, Unread, corrupt, cut, first_line, trailing
+from t2t_guard.auditor.formats.columnar.faults import MAX_UNIT_BYTES, Damage, Unread, corrupt, cut, trailing
 from t2t_guard.auditor.formats.columnar.reader import (
     BATCH_BYTES,
     Batch,
-    Changes,
     IsWanted,
     Reader,
     Window,
@@ -26,8 +26,8 @@ from t2t_guard.auditor.formats.columnar.reader import (
 from t2t_guard.auditor.formats.columnar.scan import Columns
 from t2t_guard.auditor.formats.columnar.skimming import SKIM_BYTES, ColumnScanner, descriptor_of
 from t2t_guard.auditor.results.spec import ScanSpec
-from t2t_guard.errors import AuditError
 from t2t_guard.formatting import plural
+from t2t_guard.schema import roles
 
 WHOLE_BATCH_BYTES = 16 * 2**20  # A larger batch is read in pieces.
 _SAMPLED_ROWS = 64
@@ -182,7 +182,7 @@ class ArrowReader(Reader):
         return tables.record_of(batch, row, limit)
 
     def writer(self, destination: Destination) -> Writer:
-        return _Writer(self, destination)
+        return ArrowWriter(self, destination)
 
     def _messages(self, part: Optional[Part], skim: _Skim) -> Iterator[Tuple[Optional[int], Message]]:
         """Each with its place."""
@@ -213,38 +213,6 @@ class ArrowReader(Reader):
             raise cut("The file has no footer, without which it cannot be opened.", end)
         if end < self.size:
             raise trailing(f"The end marker is followed by {plural(self.size - end, 'byte')}, which readers skip.", end)
-
-
-class _Writer(Writer):
-    def __init__(self, reader: ArrowReader, destination: Destination) -> None:
-        self._reader, self._destination = reader, destination
-        self._open: Dict[str, Any] = {}
-
-    def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
-        path = self._reader.shard.path
-        try:
-            self._writer("copy").write_batch(tables.repaired(path, batch.source, changes, dropped))
-        except pa.ArrowInvalid as error:
-            raise AuditError(f"cannot repair {path}: {first_line(error)}. Pass --repair_mode drop") from None
-        if dropped:
-            self._writer("records").write_batch(tables.rows_of(batch.source, dropped))
-
-    def finish(self) -> None:
-        self._writer("copy")
-
-    def close(self) -> None:
-        for writer in self._open.values():
-            writer.close()
-
-    def _writer(self, content: str) -> Any:
-        if content not in self._open:
-            reader = self._reader
-            sink = self._destination.create() if content == "copy" else self._destination.quarantine(content)
-            codec = None if reader.compression == "none" else reader.compression
-            options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False, emit_dictionary_deltas=True)
-            new = pa.ipc.new_file if reader.is_file else pa.ipc.new_stream
-            self._open[content] = new(sink, reader.schema, options=options)
-        return self._open[content]
 
 
 VERBS = Columns(ArrowReader)

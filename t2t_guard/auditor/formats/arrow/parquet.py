@@ -10,6 +10,7 @@ from t2t_guard import storage
 from t2t_guard.auditor.formats.arrow import tables
 from t2t_guard.auditor.formats.arrow.library import WatchedStream
 from t2t_guard.auditor.formats.arrow.pages import require_small_pages
+from t2t_guard.auditor.formats.arrow.writer import ParquetWriter
 from t2t_guard.auditor.formats.base import Destination, Part
 from t2t_guard.auditor.formats.columnar.faults import (
     MAX_METADATA_BYTES,
@@ -23,7 +24,6 @@ from t2t_guard.auditor.formats.columnar.faults import (
 from t2t_guard.auditor.formats.columnar.reader import (
     BATCH_ROWS,
     Batch,
-    Changes,
     IsWanted,
     Reader,
     Writer,
@@ -36,7 +36,6 @@ from t2t_guard.formatting import plural
 _MAGIC, _ENCRYPTED = b"PAR1", b"PARE"
 _BATCH_BYTES = 2 * 2**20  # At eight a value.
 _BUFFER_BYTES, _LOCAL_BUFFER_BYTES = 2**20, 2**16
-_ROW_GROUP_BYTES = 32 * 2**20  # In a repaired copy.
 _CODECS = {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4", "LZ4_HADOOP": "lz4"}
 
 
@@ -81,7 +80,7 @@ class ParquetReader(Reader):
         return tables.record_of(batch, row, limit)
 
     def writer(self, destination: Destination) -> Writer:
-        return _Writer(self, destination)
+        return ParquetWriter(self, destination)
 
     def _check_footer(self) -> None:
         self.stream.seek(max(0, self.size - 8))
@@ -120,45 +119,6 @@ class ParquetReader(Reader):
                 require_small_pages(self.stream, chunk, is_brief=self.is_sampled or storage.is_url(self.shard.path))
                 values += max(chunk.num_values, chunk.total_uncompressed_size // 8)
         return max(1, min(BATCH_ROWS, int(metadata.num_rows * self.batch_bytes(_BATCH_BYTES) // (8 * values))))
-
-
-class _Writer(Writer):
-    def __init__(self, reader: ParquetReader, destination: Destination) -> None:
-        self._reader, self._destination = reader, destination
-        self._open: Dict[str, Any] = {}
-        self._pending: Dict[str, List[Any]] = {"copy": [], "records": []}
-
-    def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
-        if batch.place is not None:  # Row groups stay as they were, unless they are large.
-            self._flush("copy")
-        self._pending["copy"].append(tables.repaired(self._reader.shard.path, batch.source, changes, dropped))
-        if dropped:
-            self._pending["records"].append(tables.rows_of(batch.source, dropped))
-        for content, pending in self._pending.items():
-            if sum(source.get_total_buffer_size() for source in pending) > _ROW_GROUP_BYTES:
-                self._flush(content)
-
-    def finish(self) -> None:
-        for content in self._pending:
-            self._flush(content)
-        self._writer("copy")
-
-    def close(self) -> None:
-        for writer in self._open.values():
-            writer.close()
-
-    def _flush(self, content: str) -> None:
-        table = pa.Table.from_batches(self._pending[content], self._reader.schema)
-        self._pending[content] = []
-        if table.num_rows:
-            self._writer(content).write_table(table)
-
-    def _writer(self, content: str) -> Any:
-        if content not in self._open:
-            sink = self._destination.create() if content == "copy" else self._destination.quarantine(content)
-            schema, codec = self._reader.schema, self._reader.compression
-            self._open[content] = pq.ParquetWriter(sink, schema, compression=codec, write_page_checksum=True)
-        return self._open[content]
 
 
 VERBS = Columns(ParquetReader)

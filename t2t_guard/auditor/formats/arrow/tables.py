@@ -1,7 +1,7 @@
 """Turns pyarrow's arrays into columns of ids, and puts changed rows back."""
 
 from contextlib import suppress
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +9,8 @@ import pyarrow as pa
 from t2t_guard.auditor.checks.columns import Column, Other
 from t2t_guard.auditor.formats.columnar.faults import Unread
 from t2t_guard.auditor.formats.columnar.format import BINARY, FLOATS, INTEGERS, TEXT, Field
-from t2t_guard.auditor.formats.columnar.reader import Batch, Changes, IsWanted
-from t2t_guard.auditor.formats.columnar.rows import column_of_rows, flattened, refilled, with_rows
-from t2t_guard.errors import AuditError
+from t2t_guard.auditor.formats.columnar.reader import Batch, IsWanted
+from t2t_guard.auditor.formats.columnar.rows import column_of_rows, flattened, with_rows
 
 _MAX_DEPTH = 32
 
@@ -152,38 +151,3 @@ def record_of(batch: Batch, row: int, limit: Optional[int]) -> Dict[str, List[An
                 values = flattened(scalar.as_py(), leaf.steps)
                 record[leaf.name] = [None] if values is None else values[:limit]
     return record
-
-
-def repaired(path: str, source: Any, changes: Changes, dropped: Sequence[int]) -> Any:
-    """The rows that stay, with their changes. Other columns are not touched."""
-    arrays, leaves = source.columns, {leaf.name: leaf for leaf in leaves_of(source.schema)}
-    values: Dict[str, Dict[int, Any]] = {}
-    for row, features in changes.items():
-        for name, ids in features.items():
-            leaf = leaves[name]
-            rows = values.setdefault(leaf.column, {})
-            rows[row] = refilled(rows.get(row) or source.column(leaf.column)[row].as_py(), leaf.steps, iter(ids))
-    for name, rows in values.items():
-        index, order = source.schema.get_field_index(name), np.arange(source.num_rows)
-        order[list(rows)] = source.num_rows + np.arange(len(rows))
-        try:
-            new = pa.array(list(rows.values()), arrays[index].type)
-        except (pa.ArrowException, OverflowError):
-            raise AuditError(
-                f"cannot repair: the mended {name} of {path} does not fit its type, {arrays[index].type}. "
-                "Pass --repair_mode drop, or for lists of a fixed size --repair_mode pad"
-            ) from None
-        arrays[index] = pa.concat_arrays([arrays[index], new]).take(order)
-    changed = pa.RecordBatch.from_arrays(arrays, schema=source.schema)
-    return rows_of(changed, np.delete(np.arange(source.num_rows), dropped)) if dropped else changed
-
-
-def rows_of(source: Any, rows: Any) -> Any:
-    try:
-        return source.take(rows)
-    except pa.ArrowNotImplementedError:  # As for string views, which polars writes.
-        rows = np.asarray(rows)
-        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
-        pieces = [source.slice(run[0], len(run)) for run in runs if len(run)] or [source.slice(0, 0)]
-        arrays = [pa.concat_arrays([piece.column(i) for piece in pieces]) for i in range(source.num_columns)]
-        return pa.RecordBatch.from_arrays(arrays, schema=source.schema)

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections import defaultdict
 from typing import Any, Dict, Iterator, NamedTuple, Optional, Sequence, Set, Tuple
 
-from t2t_guard import roles, storage
+from t2t_guard import storage
 from t2t_guard.auditor.formats import signatures
 from t2t_guard.auditor.formats.base import Claim, Destination, Format, OnRead, Part, Record, Sampled, Shard
 from t2t_guard.auditor.formats.columnar.faults import INSTALL
@@ -16,6 +16,7 @@ from t2t_guard.auditor.results.kinds import Fault
 from t2t_guard.auditor.results.report import Unchecked
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan
+from t2t_guard.schema import roles
 
 INTEGERS, FLOATS, TEXT, BINARY = "integers", "floats", "text", "binary"
 _SHARD_NUMBER = re.compile(r"[-_.]?[0-9]{3,}")

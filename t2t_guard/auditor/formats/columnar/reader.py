@@ -7,13 +7,11 @@ from typing import Any, BinaryIO, Callable, Dict, Iterator, List, Mapping, Named
 import numpy as np
 
 from t2t_guard.auditor.checks.columns import Column
-from t2t_guard.auditor.checks.mend import STRIPPED
 from t2t_guard.auditor.formats.base import Destination, OnRead, Part, Shard
 from t2t_guard.auditor.formats.columnar.faults import MAX_RECORD_IDS, Damage, Unread
 from t2t_guard.auditor.formats.columnar.format import Field
 from t2t_guard.auditor.formats.columnar.skimming import SKIM_BYTES, Skimmer
 from t2t_guard.auditor.results.kinds import Fault
-from t2t_guard.errors import AuditError
 
 BATCH_BYTES = 4 * 2**20  # Small enough to stay in the processor's cache between reading and checking.
 BATCH_ROWS = 2**16
@@ -144,25 +142,3 @@ def row_ranges(offsets: Any, max_ids: int) -> Iterator[Part]:
 
 def _end_of_run(offsets: Any, start: int, max_ids: int) -> int:
     return max(start + 1, int(offsets.searchsorted(offsets[start] + max_ids, "right")) - 1)
-
-
-def fitted(ids: List[int], dtype: Any) -> List[int]:
-    if max(ids) > np.iinfo(dtype).max:
-        raise AuditError(f"cannot repair: the id {max(ids)} does not fit in {dtype.name}")
-    return ids
-
-
-def rewritten(column: Column, changes: Changes, dropped: Sequence[int]) -> Column:
-    """The rows of a store's only feature that stay, with their changes."""
-    if not changes and not dropped:
-        return column
-    values, keep, lengths = column.values.copy(), np.ones(len(column.values), bool), np.diff(column.offsets)
-    for row, features in changes.items():
-        start, stop = column.offsets[row : row + 2]
-        (new,) = features.values()
-        keep[start:stop] = [value is not STRIPPED for value in new]
-        values[start:stop] = fitted([0 if value is STRIPPED else value for value in new], values.dtype)
-        lengths[row] -= new.count(STRIPPED)
-    for row in dropped:
-        keep[column.offsets[row] : column.offsets[row + 1]] = False
-    return Column(values[keep], np.append(0, np.cumsum(np.delete(lengths, np.array(dropped, np.intp)))))

@@ -7,12 +7,12 @@ from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple, Type
 
 from t2t_guard import storage
 from t2t_guard.auditor.checks.batches import BatchCounter
-from t2t_guard.auditor.checks.mend import is_mendable, mend
 from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Destination, OnRead, Part, Record, Sampled, Shard
 from t2t_guard.auditor.formats.columnar.faults import Damage, Unread, failed_download
 from t2t_guard.auditor.formats.columnar.format import Field
 from t2t_guard.auditor.formats.columnar.ledger import Ledger, no_such_record
-from t2t_guard.auditor.formats.columnar.reader import Batch, Changes, Reader, Writer
+from t2t_guard.auditor.formats.columnar.reader import Batch, Reader
+from t2t_guard.auditor.formats.columnar.rewrite import repair_batch
 from t2t_guard.auditor.formats.columnar.skimming import ColumnScanner, Skimmer
 from t2t_guard.auditor.formats.file_names import is_test_split
 from t2t_guard.auditor.results.spec import ScanSpec
@@ -67,7 +67,7 @@ class Columns:
             with ledger.until_stopped():
                 for first, batch in _counted(reader, reader.batches(None, None), ledger):
                     errors = counter.check_batch(first, batch.columns, batch.faults)
-                    _repair(reader, writer, batch, first, errors, spec, destination)
+                    repair_batch(reader, writer, batch, first, errors, spec, destination)
             writer.finish()
         return ledger.scan(counter.tally())
 
@@ -143,25 +143,3 @@ def _sampled(reader: Reader, place: Optional[int], first: int, wanted: range) ->
         first += batch.rows
         if first >= wanted.stop:
             return
-
-
-def _repair(
-    reader: Reader, writer: Writer, batch: Batch, first: int, errors: Dict[int, int], spec: ScanSpec, to: Destination
-) -> None:
-    changes: Changes = {}
-    dropped: List[int] = []
-    log: List[int] = []
-    for row, kinds in errors.items():
-        record = reader.record(batch, row) if is_mendable(kinds, spec) else {}
-        mended = (
-            mend({name: values for name, values in record.items() if spec.rule_for(name)}, spec) if record else None
-        )
-        if mended:
-            changes[row] = mended.features
-            log += [number for what, *rest in mended.changes for number in (what, first + row, *rest)]
-        else:
-            start, stop = (-1, -2) if batch.edges is None else batch.edges[row : row + 2].tolist()
-            dropped.append(row)
-            log += [-kinds, first + row, start, stop - start]
-    writer.write(batch, first, changes, dropped)
-    to.log_changes(log)

@@ -1,28 +1,26 @@
 """datatrove: ids in a `.ds` file, and the end of each document in a `.ds.index`."""
 
-from typing import Any, Iterator, List, Optional, Sequence
+from typing import Any, Iterator, Optional, Sequence
 
 import numpy as np
 
 from t2t_guard import storage
-from t2t_guard.auditor.checks.columns import Column
 from t2t_guard.auditor.formats.base import Destination, Part
 from t2t_guard.auditor.formats.columnar.faults import bad_index
 from t2t_guard.auditor.formats.columnar.reader import (
     BATCH_ROWS,
     Batch,
-    Changes,
     IsWanted,
     Reader,
     Window,
     Writer,
     even_parts,
-    rewritten,
 )
 from t2t_guard.auditor.formats.columnar.scan import Columns
-from t2t_guard.auditor.formats.columnar.sequences import FEATURE, quarantine_rows
+from t2t_guard.auditor.formats.columnar.sequences import FEATURE
 from t2t_guard.auditor.formats.flat.sidecars import read_metadata
 from t2t_guard.auditor.formats.flat.widths import dtype_from_count
+from t2t_guard.auditor.formats.flat.writer import DocumentWriter
 from t2t_guard.formatting import plural
 
 
@@ -62,36 +60,7 @@ class DocumentReader(Reader):
             yield from self.rows_in_file(window, FEATURE, self.dtype, 0, offsets)
 
     def writer(self, destination: Destination) -> Writer:
-        return _Writer(self, destination)
-
-
-class _Writer(Writer):
-    def __init__(self, reader: DocumentReader, destination: Destination) -> None:
-        self._reader, self._destination, self._details = reader, destination, reader.shard.details
-        self._copy, self._index = destination.create(), destination.create(self._details.index_file)
-        self._count = 0
-        if self._details.loss:
-            self._loss = Window(reader.files.enter_context(storage.open_file(self._details.loss)))
-            self._new_loss = destination.create(self._details.loss)
-
-    def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
-        """The ids are unsigned, so there is no padding to move or strip: the loss mask only loses whole documents."""
-        column = batch.columns[FEATURE]
-        if self._details.loss:
-            start = int(batch.edges[0]) // self._reader.dtype.itemsize
-            loss = Column(self._loss.array(start, "u1", len(column.values)), column.offsets)
-            self._new_loss.write(rewritten(loss, {}, dropped).values.data)
-            batch = batch._replace(columns={**batch.columns, "loss": loss})
-        quarantine_rows(self._destination, batch, first, dropped)
-        kept = rewritten(column, changes, dropped)
-        self._copy.write(kept.values.data)
-        self._index.write((self._count + kept.offsets[1:]).astype("<u8").tobytes())
-        self._count += len(kept.values)
-
-    def finish(self) -> None:
-        if self._reader.metadata:
-            metadata = self._reader.metadata._replace(ids=self._count)
-            self._destination.create(self._details.metadata).write(metadata.to_bytes())
+        return DocumentWriter(self, destination)
 
 
 VERBS = Columns(DocumentReader)

@@ -5,7 +5,6 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple
 
-from t2t_guard import roles
 from t2t_guard.auditor.formats import file_names, signatures
 from t2t_guard.auditor.formats.base import Claim, Part, Shard, StatedVocabulary
 from t2t_guard.auditor.formats.columnar import format as columnar
@@ -19,6 +18,7 @@ from t2t_guard.auditor.results.report import PassedOver, Unchecked
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan
 from t2t_guard.formatting import flag
+from t2t_guard.schema import roles
 
 _META = "meta.pkl"
 _BARE_EXTENSION = re.compile(r"\.(bin|npy|ds|dat|tok(ens)?|ids|u(int)?(16|32))$")

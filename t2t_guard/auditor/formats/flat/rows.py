@@ -2,7 +2,7 @@
 
 from functools import reduce
 from operator import mul
-from typing import Any, Iterator, List, Optional, Sequence
+from typing import Any, Iterator, Optional, Sequence
 
 import numpy as np
 
@@ -12,19 +12,16 @@ from t2t_guard.auditor.formats.columnar.faults import MAX_RECORD_IDS, Unread, cu
 from t2t_guard.auditor.formats.columnar.reader import (
     BATCH_ROWS,
     Batch,
-    Changes,
     IsWanted,
     Reader,
     Window,
     Writer,
     even_parts,
-    rewritten,
 )
 from t2t_guard.auditor.formats.columnar.scan import Columns
-from t2t_guard.auditor.formats.columnar.sequences import quarantine_rows, require_same_places
 from t2t_guard.auditor.formats.columnar.skimming import SKIM_BYTES
-from t2t_guard.auditor.formats.flat.layout import HEAD_BYTES, npy_header, npy_layout
-from t2t_guard.errors import AuditError
+from t2t_guard.auditor.formats.flat.layout import HEAD_BYTES, npy_layout
+from t2t_guard.auditor.formats.flat.writer import RowWriter
 from t2t_guard.formatting import plural
 
 _COLUMN_MAJOR_BYTES = 16 * 2**20  # Each batch of such a file costs a read for every column.
@@ -71,7 +68,7 @@ class RowReader(Reader):
             raise trailing(f"The array is followed by {plural(self.size - end, 'byte')}, which NumPy skips.", end)
 
     def writer(self, destination: Destination) -> Writer:
-        return _Writer(self, destination)
+        return RowWriter(self, destination)
 
     def _transposed(self, window: Window, first: int, rows: int) -> Any:
         if rows == self.rows:
@@ -82,33 +79,6 @@ class RowReader(Reader):
                 at = self.layout.start + (index * self.rows + first) * self.dtype.itemsize
                 columns[index] = window.array(at, self.dtype, rows)
         return columns.reshape(*reversed(self.row_shape), rows).T.ravel()
-
-
-class _Writer(Writer):
-    """The copy is in row-major order, which loads as the same array."""
-
-    def __init__(self, reader: RowReader, destination: Destination) -> None:
-        self._reader, self._destination, self._copy = reader, destination, destination.create()
-        self._header_bytes = self._copy.write(npy_header(reader.layout.dtype, (reader.rows, *reader.row_shape)))
-        self._rows = 0
-
-    def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
-        shard, column = self._reader.shard, batch.columns[self._reader.feature]
-        require_same_places(shard, column, changes, dropped)
-        kept = rewritten(column, changes, dropped)
-        if (np.diff(kept.offsets) != column.offsets[1]).any():
-            raise AuditError(f"cannot repair: the rows of {shard.path} have one length. Pass --repair_mode pad")
-        quarantine_rows(self._destination, batch, first, dropped)
-        self._copy.write(kept.values.data)
-        self._rows += batch.rows - len(dropped)
-
-    def finish(self) -> None:
-        if self._rows < self._reader.rows:
-            require_same_places(self._reader.shard, None, {}, [self._rows])
-        self._copy.seek(0)
-        self._copy.write(
-            npy_header(self._reader.layout.dtype, (self._rows, *self._reader.row_shape), self._header_bytes)
-        )
 
 
 VERBS = Columns(RowReader)

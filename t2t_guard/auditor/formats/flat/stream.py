@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, Dict, Iterator, List, NamedTuple, Optional, Se
 
 import numpy as np
 
-from t2t_guard import roles, storage
+from t2t_guard import storage
 from t2t_guard.auditor.checks.batches import add_evidence, add_to_histograms, check_range, first_of_each_kind
 from t2t_guard.auditor.checks.columns import BadIds, Column, find_bad_ids
 from t2t_guard.auditor.checks.mend import MAPPED_TO_UNKNOWN, change_code
@@ -15,7 +15,8 @@ from t2t_guard.auditor.checks.totals import FeatureTotals
 from t2t_guard.auditor.formats.base import Destination, OnRead, Part, Record, Sampled, Shard
 from t2t_guard.auditor.formats.columnar.faults import Damage, Unread, cut, trailing
 from t2t_guard.auditor.formats.columnar.ledger import Ledger, no_such_record
-from t2t_guard.auditor.formats.columnar.reader import Window, even_parts, fitted
+from t2t_guard.auditor.formats.columnar.reader import Window, even_parts
+from t2t_guard.auditor.formats.columnar.rewrite import fitted
 from t2t_guard.auditor.formats.columnar.skimming import SKIM_BYTES, ColumnScanner
 from t2t_guard.auditor.formats.flat import layout as layouts
 from t2t_guard.auditor.formats.flat.sidecars import ids_listed_by_dolma, read_metadata
@@ -25,6 +26,7 @@ from t2t_guard.auditor.results.tally import HISTOGRAM_BINS, FileScan, Group, His
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import plural
 from t2t_guard.rules import IGNORE_INDEX
+from t2t_guard.schema import roles
 
 BLOCK_BYTES = 2**22  # Parts begin at multiples of it, so that every split gives the same blocks.
 _MARGIN = 4096  # Ids read on both sides of a block with bad ones, to see what surrounds them.

@@ -5,13 +5,14 @@ import re
 from contextlib import suppress
 from typing import Any, Dict, Iterator, List, Mapping, Sequence, Tuple
 
-from t2t_guard import roles, storage
+from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names, signatures
 from t2t_guard.auditor.formats.base import Claim, Shard
 from t2t_guard.auditor.formats.columnar.faults import Damage, Unread
 from t2t_guard.auditor.formats.columnar.format import FLOATS, INTEGERS, TEXT, Field, StoreFormat, may_hold_tokens
 from t2t_guard.auditor.formats.jsonl import lines
 from t2t_guard.auditor.formats.listing import Listing, families
+from t2t_guard.schema import roles
 
 _NAMED_SO = re.compile(r"\.(jsonl|ndjson|jsonlines)\b")
 _SHORTEST_TEXT = 16  # In ids. A shorter list under an unusual name is more likely a shape or a log's detail.

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any, BinaryIO, Callable, Dict, Iterator, List, Optional, Tuple
 
 from t2t_guard.auditor.formats.columnar.faults import Unread, corrupt, cut, trailing
+from t2t_guard.auditor.formats.columnar.reader import Batch
 from t2t_guard.auditor.formats.tfrecord.inflate import Ending, Inflater
 
 MAX_LINE_BYTES = 32 * 2**20
@@ -134,19 +135,14 @@ def _is_nested(value: Any) -> bool:
     return type(value) is list and bool(value) and type(value[0]) in (dict, list, type(None))
 
 
-def refilled(name: str, value: Any, new: Dict[str, Iterator[Any]], stripped: Any) -> Any:
-    """`value` in its own shape, with the features in `new` replaced."""
-    if type(value) is dict:
-        return {key: refilled(f"{name}.{key}" if name else key, item, new, stripped) for key, item in value.items()}
-    if type(value) is list:
-        items = (refilled(name, item, new, stripped) for item in value)
-        return [item for item in items if item is not stripped]
-    return next(new[name]) if name in new else value
-
-
 def first_records(stream: BinaryIO) -> Iterator[Features]:
     """Those that begin in the first 64 KiB, and can be parsed."""
     for _, block in blocks(stream, 0, _HEAD_BYTES, _HEAD_BYTES):
         for line in block.split(b"\n"):
             with suppress(ValueError, RecursionError):
                 yield features_of(parse_exactly(line))
+
+
+def lines_of(batch: Batch, start: int, stop: int) -> bytes:
+    offset, block = batch.source
+    return bytes(block[batch.edges[start] - offset : batch.edges[stop] - offset])

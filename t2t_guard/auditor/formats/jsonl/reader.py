@@ -1,24 +1,21 @@
 """Reads lines as rows. A repair keeps the bytes of every line that it does not change."""
 
-import json
-import zlib
 from contextlib import suppress
 from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple, Union
 
 import numpy as np
 
 from t2t_guard.auditor.checks.columns import Column, Other
-from t2t_guard.auditor.checks.mend import STRIPPED
 from t2t_guard.auditor.formats.base import Destination, Part
 from t2t_guard.auditor.formats.columnar.faults import Damage, Unread, cut
-from t2t_guard.auditor.formats.columnar.reader import Batch, Changes, IsWanted, Reader, Writer, even_parts
+from t2t_guard.auditor.formats.columnar.reader import Batch, IsWanted, Reader, Writer, even_parts
 from t2t_guard.auditor.formats.columnar.rows import column_of_rows
 from t2t_guard.auditor.formats.columnar.scan import Columns
 from t2t_guard.auditor.formats.compiled import FALLBACK, chosen_scanner
 from t2t_guard.auditor.formats.jsonl import lines
 from t2t_guard.auditor.formats.jsonl.lifting import MARK_DIGITS, lift
 from t2t_guard.auditor.formats.jsonl.lookalikes import Lookalikes
-from t2t_guard.auditor.formats.tfrecord.inflate import WINDOW_BITS
+from t2t_guard.auditor.formats.jsonl.writer import JsonlWriter
 from t2t_guard.auditor.results.kinds import Fault
 from t2t_guard.formatting import plural
 
@@ -59,12 +56,12 @@ class JsonlReader(Reader):
 
     def record(self, batch: Batch, row: int, limit: Optional[int] = None) -> Dict[str, List[Any]]:
         if row in batch.faults:
-            return {"(not an object)": [_lines_of(batch, row, row + 1)]}
-        features = lines.features_of(lines.parse_exactly(_lines_of(batch, row, row + 1)))
+            return {"(not an object)": [lines.lines_of(batch, row, row + 1)]}
+        features = lines.features_of(lines.parse_exactly(lines.lines_of(batch, row, row + 1)))
         return {name: [None] if values is None else values[:limit] for name, values in features.items()}
 
     def writer(self, destination: Destination) -> Writer:
-        return _Writer(destination)
+        return JsonlWriter(destination)
 
     def _keys_at_the_start(self) -> List[str]:
         """A line without one of these is loaded with a null in its place."""
@@ -138,35 +135,6 @@ def _column(rows: List[Any], text: bytes) -> Column:
     if b"true" in text or b"false" in text:  # Python would take them for 1 and 0.
         rows = [Other.BYTES if type(row) is list and bool in map(type, row) else row for row in rows]
     return column_of_rows(rows)
-
-
-def _lines_of(batch: Batch, start: int, stop: int) -> bytes:
-    offset, block = batch.source
-    return bytes(block[batch.edges[start] - offset : batch.edges[stop] - offset])
-
-
-class _Writer(Writer):
-    def __init__(self, destination: Destination) -> None:
-        self._destination, self._copy = destination, destination.create()
-        self._deflater = zlib.compressobj(wbits=WINDOW_BITS["gzip"]) if destination.compression == "gzip" else None
-
-    def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
-        pieces, copied = [], 0
-        for row in sorted([*changes, *dropped]):
-            pieces.append(_lines_of(batch, copied, row))
-            line, copied = _lines_of(batch, row, row + 1), row + 1
-            if row in changes:
-                new = {name: iter(values) for name, values in changes[row].items()}
-                record = lines.refilled("", lines.parse_exactly(line), new, STRIPPED)
-                pieces.append(json.dumps(record, separators=(",", ":")).encode() + line[len(line.rstrip()) :])
-            else:
-                self._destination.quarantine("records").write(line if line.endswith(b"\n") else line + b"\n")
-        kept = b"".join([*pieces, _lines_of(batch, copied, batch.rows)])
-        self._copy.write(self._deflater.compress(kept) if self._deflater else kept)
-
-    def finish(self) -> None:
-        if self._deflater:
-            self._copy.write(self._deflater.flush())
 
 
 VERBS = Columns(JsonlReader)

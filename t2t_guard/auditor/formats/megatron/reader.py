@@ -1,6 +1,6 @@
 """Reads sequences by their index, checking the index as it goes, and writes both files again."""
 
-from typing import Any, Iterator, List, Optional, Sequence
+from typing import Any, Iterator, Optional, Sequence
 
 import numpy as np
 
@@ -10,17 +10,16 @@ from t2t_guard.auditor.formats.columnar.faults import bad_index
 from t2t_guard.auditor.formats.columnar.reader import (
     BATCH_ROWS,
     Batch,
-    Changes,
     IsWanted,
     Reader,
     Window,
     Writer,
     even_parts,
-    rewritten,
 )
 from t2t_guard.auditor.formats.columnar.scan import Columns
-from t2t_guard.auditor.formats.columnar.sequences import FEATURE, quarantine_rows, require_same_places
+from t2t_guard.auditor.formats.columnar.sequences import FEATURE
 from t2t_guard.auditor.formats.megatron.index import HEAD_BYTES, parse_index
+from t2t_guard.auditor.formats.megatron.writer import MegatronWriter
 from t2t_guard.formatting import plural
 
 _MAX_OFFSET = 2**60  # Sums stay within int64.
@@ -57,7 +56,7 @@ class MegatronReader(Reader):
             self._check_end()
 
     def writer(self, destination: Destination) -> Writer:
-        return _Writer(self, destination)
+        return MegatronWriter(self, destination)
 
     def numbers(self, offset: int, dtype: str, count: int) -> Iterator[Any]:
         """One table of the index, piece by piece."""
@@ -100,52 +99,6 @@ class MegatronReader(Reader):
             last = int(piece[-1])
         if not is_ordered or last != index.sequences:
             raise bad_index(f"The index's documents do not run in order from sequence 0 to {index.sequences:,}.")
-
-
-class _Writer(Writer):
-    def __init__(self, reader: MegatronReader, destination: Destination) -> None:
-        self._reader, self._destination, self._copy = reader, destination, destination.create()
-        self._lengths: List[Any] = []
-        self._dropped: List[int] = []
-
-    def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
-        column = batch.columns[FEATURE]
-        require_same_places(self._reader.shard, column, changes, dropped)
-        quarantine_rows(self._destination, batch, first, dropped)
-        kept = rewritten(column, changes, dropped)
-        self._copy.write(kept.values.data)
-        self._lengths.append(np.diff(kept.offsets).astype("<i4"))
-        self._dropped += [first + row for row in dropped]
-
-    def finish(self) -> None:
-        reader, old, dropped = self._reader, self._reader.index, np.array(self._dropped, np.int64)
-        new = old._replace(sequences=old.sequences - len(dropped))
-        out = self._destination.create(reader.shard.details.index_file)
-        out.write(new.header())
-        out.writelines(lengths.tobytes() for lengths in self._lengths)
-        end = 0
-        for lengths in self._lengths:
-            edges = end + np.append(0, np.cumsum(lengths, dtype=np.int64)) * reader.dtype.itemsize
-            out.write(edges[:-1].astype("<i8").tobytes())
-            end = int(edges[-1])
-        if old.boundaries:
-            new = new._replace(boundaries=self._write_boundaries(out, dropped))
-        if old.has_modes:
-            for number, modes in enumerate(reader.numbers(old.modes_at, "i1", old.sequences)):
-                out.write(modes[~np.isin(number * BATCH_ROWS + np.arange(len(modes)), dropped)].tobytes())
-        out.seek(0)
-        out.write(new.header())
-
-    def _write_boundaries(self, out: Any, dropped: Any) -> int:
-        """A document that has lost all its sequences goes too."""
-        old, count, last = self._reader.index, 0, -1
-        for piece in self._reader.numbers(old.boundaries_at, "<i8", old.boundaries or 0):
-            before = np.append(last, piece)
-            after = before - dropped.searchsorted(before)
-            kept = after[1:][(np.diff(after) > 0) | (np.diff(before) == 0)]
-            out.write(kept.astype("<i8").tobytes())
-            count, last = count + len(kept), int(piece[-1])
-        return count
 
 
 VERBS = Columns(MegatronReader)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Dict, Iterator, List, Mapping, NamedTuple, Optional
 
-from t2t_guard import causes, roles
+from t2t_guard import causes
 from t2t_guard.auditor.checks.sampled import Fit
 from t2t_guard.auditor.plan.bounds import Bound
 from t2t_guard.auditor.results.report import Diagnosis
@@ -12,6 +12,7 @@ from t2t_guard.auditor.run.sample import draw_sample
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.causes import IdSummary, describe_ids
 from t2t_guard.formatting import flag, plural, share
+from t2t_guard.schema import roles
 
 _NEAR_IDS, _NEAR_SHARE = 128, 0.01
 _SAMPLE_FOR_DISTINCT = 20_000

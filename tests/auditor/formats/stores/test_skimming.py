@@ -7,13 +7,14 @@ from random import Random
 import numpy as np
 import pytest
 
-from t2t_guard import audit, roles
+from t2t_guard import audit
 from t2t_guard.auditor.formats import FALLBACK, FORMATS, scanner_names
 from t2t_guard.auditor.formats.base import Shard
 from t2t_guard.auditor.formats.columnar.format import Details
 from t2t_guard.auditor.formats.columnar.skimming import ColumnScanner
 from t2t_guard.auditor.formats.file_names import ShardName
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec, Sign
+from t2t_guard.schema import roles
 from tests.support import stores
 from tests.support.stores import STORES, pyarrow, token_records
 
