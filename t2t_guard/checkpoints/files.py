@@ -9,6 +9,7 @@ from t2t_guard import storage
 from t2t_guard.checkpoints.headers import keras, pytorch, safetensors, tensorflow
 from t2t_guard.checkpoints.headers.common import BadCheckpoint, Shapes, opened_zip, read_json, reading
 from t2t_guard.checkpoints.headers.tensorflow import INDEX_SUFFIX
+from t2t_guard.storage import git_lfs
 
 CONFIG_NAMES = ("config.json", "bert_config.json", "albert_config.json")
 _TF_STATE = "checkpoint"
@@ -155,8 +156,8 @@ def _read_file(path: str) -> Shapes:
                     return pytorch.read_zip(archive, member)
                 if keras.WEIGHTS in archive.namelist():
                     return keras.read_zip(archive, stream)
-        if head.startswith(b"version https://git-lfs"):
-            raise BadCheckpoint("it is a git-lfs pointer; run git lfs pull")
+        if git_lfs.is_pointer(head):
+            raise BadCheckpoint(git_lfs.CAUSE)
         if (path.endswith(INDEX_SUFFIX) and head.startswith(b"\0\0")) or tensorflow.ends_one(stream):
             return tensorflow.read_shapes(stream, path)
         raise BadCheckpoint(

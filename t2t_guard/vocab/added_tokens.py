@@ -7,11 +7,11 @@ where they continue this file's numbering, since a folder can also hold another 
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from t2t_guard.errors import AuditError
-from t2t_guard.vocab.charsets import FormatError
 from t2t_guard.vocab.folder import Folder
 from t2t_guard.vocab.json_formats import Document, added_tokens, parse_json, tokens_by_id
 from t2t_guard.vocab.single_file import as_audit_error
 from t2t_guard.vocab.special_ids import SpecialIds, named_tokens
+from t2t_guard.vocab.text import FormatError
 from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
 
 SENTENCEPIECE_NAMES = (

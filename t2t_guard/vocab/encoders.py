@@ -4,8 +4,8 @@ import importlib
 from typing import Any, Callable, List, Optional
 
 from t2t_guard import storage
-from t2t_guard.vocab.charsets import decode_text
 from t2t_guard.vocab.single_file import MAX_FILE_BYTES
+from t2t_guard.vocab.text import decode_text
 from t2t_guard.vocab.vocabulary import Vocabulary
 
 Encoder = Callable[[str], List[int]]

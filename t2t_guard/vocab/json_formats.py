@@ -6,8 +6,8 @@ from typing import Any, Dict, List, Optional, Sequence
 
 from t2t_guard.rules import INT64_MAX
 from t2t_guard.vocab import detokenize
-from t2t_guard.vocab.charsets import FormatError
 from t2t_guard.vocab.special_ids import SpecialIds, special_ids
+from t2t_guard.vocab.text import FormatError
 from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
 
 Document = Dict[str, Any]

@@ -5,9 +5,9 @@ import re
 from functools import partial
 from typing import List
 
-from t2t_guard.vocab.charsets import FormatError
 from t2t_guard.vocab.detokenize import byte_level_token, infer_joiner, join_byte_level, join_pieces, join_subwords
 from t2t_guard.vocab.special_ids import SpecialIds
+from t2t_guard.vocab.text import FormatError
 from t2t_guard.vocab.tfds_formats import parse_tfds
 from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
 

@@ -1,10 +1,11 @@
 """SentencePiece's `.model`: a protocol buffer whose field 1 repeats once for each piece."""
 
-from typing import Dict, Iterator, Tuple
+from typing import Dict, Tuple
 
-from t2t_guard.vocab.charsets import FormatError
+from t2t_guard.protobuf import Malformed, fields
 from t2t_guard.vocab.detokenize import join_pieces
 from t2t_guard.vocab.special_ids import special_ids
+from t2t_guard.vocab.text import FormatError
 from t2t_guard.vocab.vocabulary import Vocabulary
 
 _PIECE_TAG = _TEXT_TAG = 0x0A
@@ -15,9 +16,6 @@ _UNIGRAM = 1
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED = 1, 2, 3, 4
 # The trainer's settings name the piece of each role, in fields 46 to 48.
 _ROLE_OF_TAG = {46 << 3 | 2: "bos", 47 << 3 | 2: "eos", 48 << 3 | 2: "pad"}
-_VARINT, _LENGTH_DELIMITED = 0, 2
-_FIXED_WIDTHS = {1: 8, 5: 4}
-_DAMAGED = "it is a SentencePiece model that is cut short or damaged"
 
 
 def is_sentencepiece_model(content: bytes) -> bool:
@@ -28,9 +26,16 @@ def is_sentencepiece_model(content: bytes) -> bool:
 
 
 def parse_sentencepiece_model(content: bytes, name: str) -> Vocabulary:
+    try:
+        return _parse(content, name)
+    except Malformed:
+        raise FormatError("it is a SentencePiece model that is cut short or damaged") from None
+
+
+def _parse(content: bytes, name: str) -> Vocabulary:
     tokens: Dict[int, str] = {}
     types, settings = {}, None
-    for tag, start, end in _fields(content, 0, len(content)):
+    for tag, start, end in fields(content, 0, len(content)):
         if tag == _TRAINER_SPEC_TAG:
             settings = start, end
         elif tag == _PIECE_TAG and end - start > 7 and content[start + 1] == end - start - 7:  # Only text and score.
@@ -40,11 +45,11 @@ def parse_sentencepiece_model(content: bytes, name: str) -> Vocabulary:
             tokens[id_], types[id_] = _piece(content, start, end)
     # The settings follow the pieces, so without them the file was cut between two pieces.
     if settings is None:
-        raise FormatError(_DAMAGED)
+        raise Malformed
     controls = {tokens[id_]: id_ for id_, kind in types.items() if kind == _CONTROL}
     roles = {"unknown": next((id_ for id_, kind in types.items() if kind == _UNKNOWN), None)}
     is_unigram = True
-    for tag, start, end in _fields(content, *settings):
+    for tag, start, end in fields(content, *settings):
         if tag == _MODEL_TYPE_TAG:
             is_unigram = content[start] == _UNIGRAM
         if tag in _ROLE_OF_TAG:
@@ -60,51 +65,15 @@ def _piece(content: bytes, start: int, end: int) -> Tuple[str, int]:
     """Its text and its type."""
     text, kind = "\ufffd", _NORMAL
     try:
-        for tag, value_start, value_end in _fields(content, start, end):
+        for tag, value_start, value_end in fields(content, start, end):
             if tag == _TEXT_TAG:
                 text = content[value_start:value_end].decode("utf-8", "replace")
             elif tag == _TYPE_TAG:
                 kind = content[value_start]
-    except FormatError:
+    except Malformed:
         pass  # Damage inside a piece leaves the size right, and decoding must not fail.
     return text, kind
 
 
 def _is_bracketed(piece: str) -> bool:
     return len(piece) > 2 and piece[0] + piece[-1] in ("<>", "[]")
-
-
-def _fields(content: bytes, position: int, end: int) -> Iterator[Tuple[int, int, int]]:
-    """Each field's tag, and where its value starts and ends."""
-    while position < end:
-        tag = content[position]
-        if tag == _PIECE_TAG and position + 1 < end and content[position + 1] < 0x80:  # Nearly every field.
-            start = position + 2
-            position = start + content[position + 1]
-        else:
-            tag, start = _varint(content, position, end)
-            start, position = _value_span(content, tag, start, end)
-        if position > end:
-            raise FormatError(_DAMAGED)
-        yield tag, start, position
-
-
-def _value_span(content: bytes, tag: int, start: int, end: int) -> Tuple[int, int]:
-    field, wire_type = tag >> 3, tag & 7
-    if field and wire_type == _LENGTH_DELIMITED:
-        length, start = _varint(content, start, end)
-        return start, start + length
-    if field and wire_type == _VARINT:
-        return start, _varint(content, start, end)[1]
-    if field and wire_type in _FIXED_WIDTHS:
-        return start, start + _FIXED_WIDTHS[wire_type]
-    raise FormatError(_DAMAGED)
-
-
-def _varint(content: bytes, position: int, end: int) -> Tuple[int, int]:
-    value = 0
-    for index, byte in enumerate(content[position : min(position + 10, end)]):
-        value |= (byte & 0x7F) << 7 * index
-        if byte < 0x80:
-            return value, position + index + 1
-    raise FormatError(_DAMAGED)

@@ -6,10 +6,10 @@ from typing import Iterator, Optional, Tuple
 
 from t2t_guard import storage
 from t2t_guard.errors import AuditError
-from t2t_guard.vocab.charsets import FormatError, decode_text
 from t2t_guard.vocab.json_formats import Document, is_tokenizer, load_json, parse_json
 from t2t_guard.vocab.line_formats import is_tiktoken, parse_lines
 from t2t_guard.vocab.sentencepiece_model import is_sentencepiece_model, parse_sentencepiece_model
+from t2t_guard.vocab.text import FormatError, decode_text
 from t2t_guard.vocab.vocabulary import Vocabulary
 
 MAX_FILE_BYTES = 128 * 2**20

@@ -4,9 +4,9 @@ import json
 import re
 from typing import List, Optional
 
-from t2t_guard.vocab.charsets import FormatError
 from t2t_guard.vocab.detokenize import join_tfds_subwords
 from t2t_guard.vocab.special_ids import SpecialIds
+from t2t_guard.vocab.text import FormatError
 from t2t_guard.vocab.vocabulary import Vocabulary
 
 _HEADER = re.compile(r"### (Subword|Token|Byte)TextEncoder[ \t]*\n### Metadata: (.*)\n?")

@@ -42,9 +42,6 @@ SAVED_AS = {
     "CRLF converted twice": lambda text: text.replace("\n", "\r\r\n").encode(),
     "no final newline": lambda text: text[:-1].encode(),
     "BOM": lambda text: text.encode("utf-8-sig"),
-    "UTF-16 LE with CRLF": lambda text: codecs.BOM_UTF16_LE + text.replace("\n", "\r\n").encode("utf-16-le"),
-    "UTF-16 BE": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-    "UTF-32": lambda text: text.encode("utf-32"),
 }
 
 
@@ -158,9 +155,10 @@ UNUSABLE = [
     ("vocab.txt", "", "it is empty"),
     ("vocab.p.tokens", codecs.BOM_UTF8 + b"\r\n", "it is empty"),
     ("vocab.p.tokens", "a\rb\rc\r", "bare carriage return"),
-    ("vocab.txt", "a\nb\nc\n".encode("utf-16-le"), "UTF-16 without a byte order mark"),
-    ("vocab.txt", "a\nb\nc\n".encode("utf-16")[:-1], "not valid UTF-16"),
-    ("vocab.txt", "a\nb\ncafé\n".encode("cp1252"), "line 3 is not valid UTF-8"),
+    ("vocab.txt", "a\nb\nc\n".encode("utf-16-le"), "binary, damaged, or not UTF-8"),
+    ("vocab.txt", "a\nb\nc\n".encode("utf-16"), "line 1 is not UTF-8"),
+    ("vocab.json", '{"a": 0, "b": 1}'.encode("utf-32"), "line 1 is not UTF-8"),
+    ("vocab.txt", "a\nb\ncafé\n".encode("cp1252"), "line 3 is not UTF-8"),
     ("vocab.p.8.subwords", subwords("abcdefghijklmnop") + "\0" * 99, "NUL bytes"),
     ("vocab.txt", gzip.compress(b"a\nb\n", 1)[:4], "compressed"),
     ("spiece.model", "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "git lfs pull"),

@@ -17,6 +17,7 @@ from t2t_guard.checkpoints.headers.common import (
     require_size,
     size_of,
 )
+from t2t_guard.protobuf import Malformed, read_varint, values_by_field
 
 INDEX_SUFFIX = ".index"
 _MAGIC = bytes.fromhex("57fb808b247547db")
@@ -40,10 +41,10 @@ def read_shapes(stream: BinaryIO, path: str) -> Shapes:
         stream.seek(0)
         start = stream.read(_MAX_OLD_LIST_BYTES)
         _, first_value = next(_entries(start, len(start)))
-        if isinstance(_last(_fields(first_value), 1), bytes):
+        if isinstance(_last(values_by_field(first_value), 1), bytes):
             return _old_shapes(first_value)
         return _bundle_shapes(stream, path)
-    except (IndexError, TypeError, StopIteration):  # Also where a field has the wrong wire type.
+    except (Malformed, IndexError, TypeError, StopIteration):  # Also where a field has the wrong wire type.
         raise BadCheckpoint(_DAMAGED) from None
 
 
@@ -55,7 +56,7 @@ def _bundle_shapes(stream: BinaryIO, path: str) -> Shapes:
     shapes: Shapes = {}
     ends: Dict[int, int] = {}
     for key, value in _table_entries(table):
-        entry = _fields(value)
+        entry = values_by_field(value)
         if not key:
             shards = _last(entry, _NUM_SHARDS)
             continue
@@ -80,31 +81,31 @@ def _check_data_files(index: str, needed_by_suffix: Dict[str, int]) -> None:
 
 
 def _old_shapes(saved_tensor_slices: bytes) -> Shapes:
-    tensors = map(_fields, _fields(_last(_fields(saved_tensor_slices), 1)).get(1, []))
+    tensors = map(values_by_field, values_by_field(_last(values_by_field(saved_tensor_slices), 1)).get(1, []))
     named = ((b"" + _last(tensor, 1), _last(tensor, 2) or b"") for tensor in tensors)
     return {name.decode("utf-8", "replace"): _shape(shape, repr(name)) for name, shape in named}
 
 
 def _shape(message: bytes, name: str) -> Shape:
-    return as_shape([_last(_fields(dimension), 1) for dimension in _fields(message).get(2, [])], name)
+    return as_shape([_last(values_by_field(dimension), 1) for dimension in values_by_field(message).get(2, [])], name)
 
 
 def _table_entries(table: bytes) -> Iterator[Tuple[bytes, bytes]]:
     position = len(table) - _FOOTER_BYTES
     for _ in range(2):  # Past the handle of the meta index.
-        _, position = _varint(table, position)
+        _, position = read_varint(table, position)
     end_of_last = 0
     for _, handle in _block_entries(table, table[position:]):
-        offset = _varint(handle, 0)[0]
+        offset = read_varint(handle, 0)[0]
         if offset < end_of_last:  # Else a small file could list one block without end.
             raise BadCheckpoint(_DAMAGED)
-        end_of_last = offset + _varint(handle, _varint(handle, 0)[1])[0]
+        end_of_last = offset + read_varint(handle, read_varint(handle, 0)[1])[0]
         yield from _block_entries(table, handle)
 
 
 def _block_entries(table: bytes, handle: bytes) -> Iterator[Tuple[bytes, bytes]]:
-    offset, position = _varint(handle, 0)
-    end = offset + _varint(handle, position)[0]
+    offset, position = read_varint(handle, 0)
+    end = offset + read_varint(handle, position)[0]
     crc = google_crc32c.value(table[offset : end + 1])
     masked = ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
     if table[end + 1 : end + _TRAILER_BYTES] != masked.to_bytes(4, "little"):
@@ -120,41 +121,14 @@ def _entries(block: bytes, end: int) -> Iterator[Tuple[bytes, bytes]]:
     """Each key is stored as the length that it shares with the last, and the rest."""
     key, position = b"", 0
     while position < end:
-        shared, position = _varint(block, position)
-        unshared, position = _varint(block, position)
-        length, position = _varint(block, position)
+        shared, position = read_varint(block, position)
+        unshared, position = read_varint(block, position)
+        length, position = read_varint(block, position)
         key, position = key[:shared] + block[position : position + unshared], position + unshared + length
         if position > end or len(key) > _MAX_KEY_BYTES:
             raise BadCheckpoint(_DAMAGED)
         yield key, block[position - length : position]
 
 
-def _fields(message: bytes) -> Dict[int, List[Any]]:
-    """A protocol buffer's integers and nested messages, by field number."""
-    fields: Dict[int, List[Any]] = {}
-    position = 0
-    while position < len(message):
-        tag, position = _varint(message, position)
-        if tag & 7 in (1, 5):  # Fixed widths, of which none is needed.
-            position += 8 if tag & 7 == 1 else 4
-            continue
-        value: Any
-        value, position = _varint(message, position)
-        if tag & 7:
-            value, position = message[position : position + value], position + value
-        fields.setdefault(tag >> 3, []).append(value)
-    return fields
-
-
 def _last(fields: Dict[int, List[Any]], number: int) -> Any:
     return fields.get(number, [0])[-1]
-
-
-def _varint(content: bytes, position: int) -> Tuple[int, int]:
-    value = 0
-    for shift in range(0, 70, 7):
-        byte, position = content[position], position + 1
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return value, position
-    raise BadCheckpoint(_DAMAGED)
