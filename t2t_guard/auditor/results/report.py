@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Dict, NamedTuple, Optional, Tuple
 
+from t2t_guard.auditor.results.files import PassedOver, Unchecked
 from t2t_guard.auditor.results.tally import Histograms
 
 FORMAT_VERSION = 1
@@ -68,20 +69,6 @@ class Diagnosis:
     evidence: str
     fix: str
     _forbids_repair: bool = field(default=False, repr=False)  # Ids that are in range are wrong too.
-
-
-@dataclass(frozen=True)
-class Unchecked:
-    file: Optional[str] = None
-    feature: Optional[str] = None
-    reason: str = ""
-    flag: Optional[str] = None
-
-
-@dataclass(frozen=True)
-class PassedOver:
-    path: str
-    reason: str
 
 
 @dataclass(frozen=True)

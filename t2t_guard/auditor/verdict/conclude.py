@@ -8,6 +8,7 @@ from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 from t2t_guard.auditor.options import Options
 from t2t_guard.auditor.plan.bounds import Vocabularies
 from t2t_guard.auditor.plan.planner import Plan
+from t2t_guard.auditor.results.files import Why
 from t2t_guard.auditor.results.kinds import KINDS, WARNING
 from t2t_guard.auditor.results.report import FeatureSummary, FileSummary, Finding, ReportData
 from t2t_guard.auditor.results.tally import FileScan, RawFinding
@@ -63,7 +64,7 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
         diagnoses=tuple(chain.from_iterable(diagnoses)),
         unchecked=unchecked,
         notes=tuple(dict.fromkeys(notes)),
-        passed_over=plan.found.passed_over,
+        passed_over=tuple(file for file in plan.found.passed_over if file._why is not Why.METADATA),
         samples=tuple(one.summary for one in sampled if one.summary),
     )
 

@@ -23,11 +23,12 @@ def find_unchecked(result: DatasetResult) -> Iterator[Unchecked]:
         split for split, scans in result.scans_by_split.items() if any(_holds_ids(scan, result) for _, scan in scans)
     }
     for shard, scan, failure in result.shards:
-        reason = scan.unread if scan else f"cannot be read: {failure or 'its scan gave no result'}"
-        if scan and has_ids and shard.name.split not in splits_with_ids and has_parsed_records(scan):
-            reason = f"holds no ids, unlike other shards of {label}"
-        if reason:
-            yield Unchecked(file=shard.path, reason=reason)
+        if not scan:
+            yield Unchecked.unreadable(shard.path, failure or "its scan gave no result")
+        elif scan.unread:
+            yield Unchecked(file=shard.path, reason=scan.unread)
+        elif has_ids and shard.name.split not in splits_with_ids and has_parsed_records(scan):
+            yield Unchecked(file=shard.path, reason=f"holds no ids, unlike other shards of {label}")
     for name, stats in sorted(id_features.items()):
         bound = bounds[name]
         if stats.bytes_records and not stats.records:
