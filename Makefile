@@ -17,7 +17,7 @@ PACKAGE = setup.py requirements/test.txt $(wildcard t2t_guard/auditor/formats/na
 AGAINST_TENSORFLOW = tests/auditor/formats/tfrecord/test_tensorflow_agrees.py
 PAGE = tests/auditor/output/page
 # All that needs no framework. A test of a library that an environment lacks is skipped there, and runs in another.
-CORE = tests/auditor tests/vocab tests/checkpoints $(wildcard tests/guards/test_*.py) \
+CORE = tests/schema tests/auditor tests/vocab tests/checkpoints $(wildcard tests/guards/test_*.py) \
 	$(filter-out tests/test_packaging.py,$(wildcard tests/test_*.py))
 # On other Pythons, one C scanner and the fallback are enough.
 ELSEWHERE = --ignore $(PAGE) --ignore tests/checkpoints/test_against_keras.py -k 'not portable'

@@ -62,7 +62,9 @@ def count_examples(problem: Any, data_dir: Path) -> int:
 
 def audit(*flags: str, expected_status: int) -> None:
     print("$ t2t-audit", *map(shlex.quote, flags), flush=True)
-    status = subprocess.run([sys.executable, "-m", "t2t_guard.auditor", *flags]).returncode
+    status = subprocess.run(
+        [sys.executable, "-c", "import sys; from t2t_guard.cli import main; sys.exit(main())", *flags]
+    ).returncode
     expect(status == expected_status, f"t2t-audit exited with {status}, not {expected_status}")
 
 

@@ -9,8 +9,8 @@ from apache_beam.typehints.decorators import no_annotations
 from t2t_guard.api import load_problem
 from t2t_guard.auditor.flags import with_flagfile_read
 from t2t_guard.auditor.options import Options, make_options
-from t2t_guard.auditor.plan.bounds import Vocabularies
 from t2t_guard.auditor.plan.planner import Plan, make_plan
+from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.report import Report
 from t2t_guard.auditor.request import BOUNDS, WHAT, Request
 from t2t_guard.auditor.run.beam.rounds import scan_and_finish

@@ -4,13 +4,14 @@ import os
 from typing import Dict, Mapping, Optional, Union
 
 from t2t_guard import storage
-from t2t_guard.checkpoints import Model, describe_tables, files, read_model
+from t2t_guard.checkpoints import describe_tables, files, read_model
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import printable
 from t2t_guard.manifest import dataset_of_manifest, parse_manifest
-from t2t_guard.rules import IGNORE_INDEX, IdRule, LoadedRules
-from t2t_guard.schema.roles import DEFAULT_NAMES, LABEL, TOKEN, role_of
-from t2t_guard.schema.tables import bound_of, table_for
+from t2t_guard.rules import IdRule, LoadedRules
+from t2t_guard.schema import roles
+from t2t_guard.schema.known import Known, of_manifest, of_vocabulary
+from t2t_guard.schema.tables import Checkpoint
 from t2t_guard.vocab import read_vocabulary
 
 _MAX_MANIFEST_BYTES = 256 * 2**20
@@ -32,32 +33,34 @@ def load_rules(path: Union[str, "os.PathLike[str]"], table: Optional[Mapping[str
         AuditError: `path` cannot be read, or gives no bound.
     """
     path = os.path.expanduser(os.fspath(path))
-    if table or files.looks_like_checkpoint(path):
-        return LoadedRules(_from_model(read_model(path), table or {}))
+    known = _known_at(path, table or {})
+    usual = (name for name in roles.USUAL_NAMES if roles.role_of(name) in roles.OF_IDS)
+    features = (
+        known.feature(name, roles.role_of(name) or roles.TOKEN, False)
+        for name in known.declared or (*usual, *known.named)
+    )
+    return LoadedRules(
+        {one.name: IdRule(one.size, one.allow, printable(str(one.source))) for one in features if one.size}
+    )
+
+
+def _known_at(path: str, endings: Mapping[str, str]) -> Known:
+    if endings or files.looks_like_checkpoint(path):
+        return _of_model(Checkpoint.of(read_model(path), endings))
     manifest = _manifest_at(path)
-    if manifest:
-        return LoadedRules(_from_manifest(manifest))
-    vocabulary = read_vocabulary(path)
-    names = (*DEFAULT_NAMES[TOKEN], "labels")
-    return LoadedRules({name: _rule(name, vocabulary.size, vocabulary.source) for name in names})
+    return _of_manifest(manifest) if manifest else Known({None: of_vocabulary(read_vocabulary(path), path)})
 
 
-def _from_model(model: Model, endings: Mapping[str, str]) -> Dict[str, IdRule]:
-    tables = {name: table_for(model, name, role) for role, names in DEFAULT_NAMES.items() for name in names}
-    if not endings and not any(tables[name] for name in DEFAULT_NAMES[TOKEN]):
-        likely = model.likely_tables()
+def _of_model(checkpoint: Checkpoint) -> Known:
+    if not checkpoint.named and not any(checkpoint.table_for(name, roles.TOKEN, None) for name in roles.T2T_NAMES):
+        likely = checkpoint.model.likely_tables()
         raise AuditError(
             printable(
-                f"cannot tell which table of {model.source} holds the words. It has {describe_tables(likely)}. "
-                f"Name it, as in table={{'input_ids': {likely[0].name!r}}}."
+                f"cannot tell which table of {checkpoint.model.source} holds the words. "
+                f"It has {describe_tables(likely)}. Name it, as in table={{'input_ids': {likely[0].name!r}}}."
             )
         )
-    tables.update({name: model.named(ending) for name, ending in endings.items()})
-    return {name: _rule(name, *bound_of(model, name, table)) for name, table in tables.items() if table}
-
-
-def _rule(feature: str, size: int, source: str) -> IdRule:
-    return IdRule(size, (IGNORE_INDEX,) if role_of(feature) == LABEL else (), printable(source))
+    return Known(checkpoint=checkpoint)
 
 
 def _manifest_at(path: str) -> Optional[str]:
@@ -72,7 +75,7 @@ def _manifest_at(path: str) -> Optional[str]:
     return storage.join(path, names[0]) if names else None
 
 
-def _from_manifest(path: str) -> Dict[str, IdRule]:
+def _of_manifest(path: str) -> Known:
     try:
         features = parse_manifest(storage.read_bytes(path, _MAX_MANIFEST_BYTES)).features
     except (OSError, ValueError) as error:
@@ -80,5 +83,4 @@ def _from_manifest(path: str) -> Dict[str, IdRule]:
         raise AuditError(printable(f"cannot read the manifest {path}: {cause}")) from None
     if not features:
         raise AuditError(printable(f"the manifest {path} gives no bound"))
-    source = printable(storage.basename(path))
-    return {name: IdRule(feature.vocab_size, feature.allow, source) for name, feature in features.items()}
+    return Known(declared=of_manifest(features, storage.basename(path)))

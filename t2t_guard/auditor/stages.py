@@ -5,17 +5,15 @@ from typing import List, Optional
 from t2t_guard.auditor.flags import with_flagfile_read
 from t2t_guard.auditor.options import make_options
 from t2t_guard.auditor.output.files import as_json, check_destinations, remove_earlier_report, write_text
-from t2t_guard.auditor.plan.bounds import Vocabularies
 from t2t_guard.auditor.plan.planner import ProblemLoader, make_plan
+from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.report import Report
 from t2t_guard.auditor.request import Request
-from t2t_guard.auditor.run.garbage import seldom_collecting
 from t2t_guard.auditor.run.tasks import gather
 from t2t_guard.auditor.run.threads import OnProgress, scan_locally
 from t2t_guard.auditor.verdict.conclude import report_on
 
 
-@seldom_collecting()
 def run_audit(
     request: Request, load_problem: Optional[ProblemLoader] = None, on_progress: Optional[OnProgress] = None
 ) -> Report:

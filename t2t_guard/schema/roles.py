@@ -18,6 +18,11 @@ DEFAULT_NAMES = {
     POSITION: ("position_ids", "masked_lm_positions"),
     MASK: ("attention_mask", "input_mask"),
 }
+OF_IDS = (TOKEN, LABEL, TYPE, POSITION)
+USUAL_NAMES = sum(DEFAULT_NAMES.values(), ())
+COMMONEST_NAMES = ("inputs", "targets", "input_ids", "labels")
+T2T_NAMES = ("inputs", "targets", "context")
+MOST_CLASSES = 512  # Labels that reach higher are more likely words.
 # Token features only where a dataset has no other, and a bound is given.
 LAST_RESORT_TOKENS = ("text", "ids", "input", "target")
 POSITIONS_IN_RECORD = "masked_lm_positions"
@@ -45,7 +50,9 @@ def role_of(name: str) -> Optional[str]:
 def partner_of(name: str, names: Collection[str]) -> Optional[str]:
     """The ids among `names` that a mask, types, positions or labels would run beside."""
     side_last = _SIDE_LAST.fullmatch(name)
-    if side_last:
+    if role_of(name) == TOKEN:
+        candidates = [POSITIONS_IN_RECORD] if name == "masked_lm_ids" else []
+    elif side_last:
         candidates = [f"input_ids_{side_last[2]}"]
     elif name.endswith(("_segmentation", "_position")):
         candidates = [name.rpartition("_")[0]]
@@ -60,3 +67,43 @@ def partner_of(name: str, names: Collection[str]) -> Optional[str]:
 def is_predicted(name: str) -> bool:
     """Whether a loss reads this feature, so that -100 in it may mean "ignore"."""
     return role_of(name) == LABEL or "target" in name or "label" in name or name == "masked_lm_ids"
+
+
+def is_main_label(name: str) -> bool:
+    """What a model is trained to give. It may be words or classes, so it needs an upper bound."""
+    return name in ("labels", "targets")
+
+
+def is_one_class(name: str) -> bool:
+    return name == "label"
+
+
+def is_answer(name: str) -> bool:
+    """A test split may leave it empty."""
+    return is_predicted(name) or name.startswith("decoder_")
+
+
+def is_last_resort(name: str) -> bool:
+    return name in LAST_RESORT_TOKENS
+
+
+def is_fed_whole(name: str) -> bool:
+    """Loaders cut other features to length, or they may not be what the model reads."""
+    return name in ("input_ids", "decoder_input_ids")
+
+
+def is_position_ids(name: str) -> bool:
+    return name == "position_ids"
+
+
+def points_into_record(name: str) -> bool:
+    return name.endswith(POSITIONS_IN_RECORD)
+
+
+def may_be_signal(name: str) -> bool:
+    """tensor2tensor gives sound and images the same names as text."""
+    return name in T2T_NAMES
+
+
+def may_be_empty(name: str) -> bool:
+    return name in ("context", "masked_lm_ids")

@@ -1,7 +1,8 @@
 """Which of a model's tables a feature indexes."""
 
+import os
 import re
-from typing import Optional, Tuple
+from typing import Dict, Mapping, NamedTuple, Optional, Tuple
 
 from t2t_guard.checkpoints.model import Model, agreed
 from t2t_guard.checkpoints.positions import Positions
@@ -16,9 +17,61 @@ from t2t_guard.checkpoints.tables import (
     Table,
     Tables,
 )
+from t2t_guard.schema import roles
+from t2t_guard.schema.feature import Origin, Source
 
 _TARGET_FEATURE = re.compile(r"(^|_)(decoder|targets?|labels?)(_|$)")
 _WORD_LABELS = re.compile(r"(^|_)(m?lm|chosen|rejected|decoder|target|prompt|completion)_labels$")
+
+
+class Checkpoint(NamedTuple):
+    model: Model
+    named: Dict[str, Table]  # By --table.
+
+    @staticmethod
+    def of(model: Model, endings: Mapping[str, str]) -> "Checkpoint":
+        named = {feature: model.named(ending) for feature, ending in endings.items()}
+        return Checkpoint(model.without_other_matrices(), named)
+
+    @property
+    def tokenizer(self) -> Optional[str]:
+        """The folder in which a tokenizer may lie. tensor2tensor keeps its vocabulary with the data."""
+        return None if self.model.t2t else self.model.folder or os.curdir
+
+    @property
+    def has_word_table(self) -> bool:
+        return table_for(self.model, "inputs", roles.TOKEN) is not None
+
+    def candidates(self, feature: str, role: str) -> Tables:
+        return candidates(self.model, feature, role)
+
+    def table_for(self, feature: str, role: str, vocab_size: Optional[int]) -> Optional[Table]:
+        return self.named.get(feature) or table_for(self.model, feature, role, vocab_size)
+
+    def size_of(self, feature: str, table: Table, vocab_size: Optional[int]) -> Tuple[int, Origin]:
+        """No token has a row that `vocab_divisor` added."""
+        run, source = self.model.t2t, f"{table.name} in {self.model.source}"
+        if run and table.purpose == WORDS:
+            recorded = run.recorded(feature)
+            size = recorded.vocab_size if recorded else vocab_size
+            if size and size < table.rows == run.rows_for(size):
+                return size, Origin(Source.MODEL, f"{source}, before vocab_divisor")
+        return table.rows, Origin(Source.MODEL, source)
+
+    def tokenizer_for(self, feature: str, role: str, table: Optional[Table]) -> Optional[str]:
+        """A model's one tokenizer does not speak for a second language, classes or a table of items."""
+        if table and (table.holds_classes or role not in (roles.TOKEN, roles.LABEL)):
+            return None
+        source_words, own_words = (table_for(self.model, name, roles.TOKEN) for name in ("inputs", feature))
+        if feature in self.named and roles.role_of(feature) != roles.TOKEN:
+            return self.tokenizer if table and table.holds_words else None
+        is_second_language = source_words and own_words and own_words.rows != source_words.rows
+        return self.tokenizer if not is_second_language and (table or role == roles.TOKEN) else None
+
+    def positions_for(self, feature: str, role: str, table: Optional[Table]) -> Optional[Positions]:
+        """Labels have a limit of their own only where a decoder reads them."""
+        is_read = role == roles.TOKEN or (feature == "labels" and self.model.is_encoder_decoder)
+        return positions_for(self.model, feature) if is_read and table and table.holds_words else None
 
 
 def candidates(model: Model, feature: str, role: Optional[str]) -> Tables:
@@ -46,17 +99,6 @@ def table_for(model: Model, feature: str, role: Optional[str], vocab_size: Optio
         rows = model.t2t.rows_for(vocab_size)
         found = tuple(table for table in found if table.rows == rows) or found
     return agreed(found)
-
-
-def bound_of(model: Model, feature: str, table: Table, vocab_size: Optional[int] = None) -> Tuple[int, str]:
-    """The bound that a table sets, and its source. No token has a row that `vocab_divisor` added."""
-    source = f"{table.name} in {model.source}"
-    if model.t2t and table.purpose == WORDS:
-        recorded = model.t2t.recorded(feature)
-        size = recorded.vocab_size if recorded else vocab_size
-        if size and size < table.rows == model.t2t.rows_for(size):
-            return size, f"{source}, before vocab_divisor"
-    return table.rows, source
 
 
 def positions_for(model: Model, feature: str) -> Optional[Positions]:

@@ -9,8 +9,8 @@ import pytest
 import t2t_guard
 from t2t_guard import AuditError, audit
 from t2t_guard.auditor.options import make_options
-from t2t_guard.auditor.plan.bounds import Vocabularies
 from t2t_guard.auditor.plan.planner import make_plan
+from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.request import Request
 from t2t_guard.auditor.run.tasks import next_tasks, run_task
 from t2t_guard.auditor.verdict.conclude import conclude

@@ -6,8 +6,8 @@ import pytest
 
 from t2t_guard import audit
 from t2t_guard.auditor.options import make_options
-from t2t_guard.auditor.plan.bounds import Vocabularies
 from t2t_guard.auditor.plan.planner import make_plan
+from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.request import Request
 from t2t_guard.auditor.verdict.conclude import conclude
 from tests.cluster.corpus import report_json, run_audit

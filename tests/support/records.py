@@ -8,7 +8,7 @@ from tests.support import tfr
 
 SHARD = "p-train-00000-of-00001"
 VOCAB = "vocab.p.tokens"
-AUDIT_COMMAND = [sys.executable, "-m", "t2t_guard.auditor"]
+AUDIT_COMMAND = [sys.executable, "-c", "import sys; from t2t_guard.cli import main; sys.exit(main())"]
 
 
 def framed(*records):

@@ -8,7 +8,6 @@ from t2t_guard.auditor.results.tally import FeatureStats
 from t2t_guard.schema import roles
 
 _TABLE_PADDING = 128  # Tables are padded to a multiple of it, with rows that no token has.
-_MOST_CLASSES = 512
 
 
 def narrow_dtypes(dtypes: Mapping[str, str], features: Mapping[str, FeatureStats], spec: ScanSpec) -> Iterator[Fault]:
@@ -16,7 +15,7 @@ def narrow_dtypes(dtypes: Mapping[str, str], features: Mapping[str, FeatureStats
         rule, stats = spec.rule_for(name), features.get(name)
         if not rule or not stats or rule.bound == NO_BOUND or stats.max_length < 2:
             continue
-        holds_words = rule.role == roles.TOKEN or (rule.role == roles.LABEL and stats.high >= _MOST_CLASSES)
+        holds_words = rule.role == roles.TOKEN or (rule.role == roles.LABEL and stats.high >= roles.MOST_CLASSES)
         capacity = 2 ** (int(dtype.lstrip("uint")) - dtype.startswith("int"))
         excess = rule.bound - capacity
         may_be_padding = not rule.bound % _TABLE_PADDING and excess <= max(_TABLE_PADDING, capacity // 64)

@@ -8,8 +8,8 @@ from typing import Any, Iterator, Set
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names, signatures
-from t2t_guard.auditor.plan.bounds import Vocabularies
 from t2t_guard.auditor.plan.planner import Plan
+from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.results.report import ReportData
 from t2t_guard.errors import AuditError
 from t2t_guard.vocab import find_vocabulary

@@ -4,8 +4,8 @@ import os
 from typing import Dict, Iterator, List, Optional, Sequence
 
 from t2t_guard import storage
-from t2t_guard.auditor.plan.bounds import Bound, Vocabularies
 from t2t_guard.auditor.plan.planner import hash_of
+from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.shards import find_strays
 from t2t_guard.errors import AuditError
@@ -13,6 +13,7 @@ from t2t_guard.formatting import listed
 from t2t_guard.manifest import Manifest, ManifestFeature, manifest_name
 from t2t_guard.redaction import without_secrets
 from t2t_guard.schema import roles
+from t2t_guard.schema.feature import Feature
 from t2t_guard.storage.writing import replace_file
 
 _PART_OF_VOCABULARY = ("added_tokens.json", "merges.txt")
@@ -43,7 +44,7 @@ def manifest_for(result: DatasetResult, vocabularies: Vocabularies, with_flags: 
     )
     flagged = set() if with_flags else {*plan.options.vocab_sizes, *plan.options.vocab_files}
     features, hashes, allow = dict(old.features), dict(old.vocabularies), dict(old.allow)
-    for name, bound in plan.bounds.items():
+    for name, bound in plan.schema.ids.items():
         if name not in result.features or not result.features[name].ids or flagged & {name, None}:
             continue
         if bound.size is None:
@@ -58,7 +59,9 @@ def manifest_for(result: DatasetResult, vocabularies: Vocabularies, with_flags: 
     strays = find_strays(dataset.shards)
     counts = {storage.basename(shard.path): scan.records for shard, scan in result.scans if shard.path not in strays}
     unchecked = (
-        name for name in result.features if name not in plan.bounds and roles.role_of(name) not in (None, roles.MASK)
+        name
+        for name in result.features
+        if name not in plan.schema.ids and roles.role_of(name) not in (None, roles.MASK)
     )
     exempt = tuple(sorted({*old.exempt, *unchecked} - set(features)))
     return Manifest(dataset.name, features, hashes, {**old.shards, **counts}, exempt, allow, old.is_t2t)
@@ -75,7 +78,7 @@ def location_from(folder: str, path: str) -> str:
     return without_secrets(path) if storage.is_url(path) else os.path.abspath(path)
 
 
-def _files(bound: Bound, vocabularies: Vocabularies) -> List[str]:
+def _files(bound: Feature, vocabularies: Vocabularies) -> List[str]:
     """Those that say what its ids mean. A configuration beside them may change without harm."""
     vocabulary = vocabularies.try_to_read(bound.vocabulary)
     if not vocabulary or not vocabulary.can_decode:
@@ -83,7 +86,7 @@ def _files(bound: Bound, vocabularies: Vocabularies) -> List[str]:
     return [*vocabulary.files[:1], *(path for path in vocabulary.files[1:] if path.endswith(_PART_OF_VOCABULARY))]
 
 
-def _known_ids(bound: Bound) -> Optional[Dict[str, Optional[int]]]:
+def _known_ids(bound: Feature) -> Optional[Dict[str, Optional[int]]]:
     """A pad or EOS of None says that the tokenizer has none."""
     ids = bound.special._asdict()
     names = [name for name in ("pad", "eos") if name not in bound.assumed]

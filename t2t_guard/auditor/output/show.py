@@ -10,8 +10,8 @@ from t2t_guard.auditor.formats import FORMATS
 from t2t_guard.auditor.formats.base import Record
 from t2t_guard.auditor.options import as_path, make_options
 from t2t_guard.auditor.output.terminal import Printer, describe_unchecked
-from t2t_guard.auditor.plan.bounds import Bound, Vocabularies
 from t2t_guard.auditor.plan.planner import ProblemLoader, make_plan
+from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.request import Request
 from t2t_guard.auditor.results.spec import Sign
 from t2t_guard.auditor.results.tally import RawFinding
@@ -22,6 +22,7 @@ from t2t_guard.auditor.verdict.unchecked import find_unchecked
 from t2t_guard.auditor.verdict.wording import excerpt, message_of
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import plural
+from t2t_guard.schema.feature import Feature
 
 _OTHER_VALUES_SHOWN, _BYTES_SHOWN = 32, 200
 _SIGN_OF_KIND = {
@@ -52,7 +53,7 @@ def show_record(place: str, request: Request, loader: ProblemLoader) -> Tuple[st
     if any(found.fault.is_error or options.strict for found in findings):
         status = "faulty"
     else:
-        has_ids = any(bound.size for name, bound in rules.bounds.items() if record.features.get(name))
+        has_ids = any(bound.size for name, bound in rules.schema.ids.items() if record.features.get(name))
         status = "clean" if has_ids and not unchecked else "incomplete"
 
     def write(stream: TextIO) -> None:
@@ -60,7 +61,7 @@ def show_record(place: str, request: Request, loader: ProblemLoader) -> Tuple[st
         out.line((f"{path}:{number}", "bold"), f"  {record.remark}" if record.remark else "")
         for name, values in sorted(record.features.items()):
             out.line()
-            _print_feature(out, name, values, rules.bounds.get(name), vocabularies)
+            _print_feature(out, name, values, rules.schema.ids.get(name), vocabularies)
         if findings:
             out.line()
         for found in findings:
@@ -90,7 +91,9 @@ def _parse_place(place: str, folders: Sequence[str]) -> Tuple[str, int]:
     raise AuditError(f"no such file: {name}")
 
 
-def _print_feature(out: Printer, name: str, ids: List[Any], bound: Optional[Bound], vocabularies: Vocabularies) -> None:
+def _print_feature(
+    out: Printer, name: str, ids: List[Any], bound: Optional[Feature], vocabularies: Vocabularies
+) -> None:
     if bound is None or not all(isinstance(value, int) for value in ids):
         out.line((name, "bold"), f"  {plural(len(ids), 'value')}")
         out.line("  ", " ".join(map(_shortened, ids[:_OTHER_VALUES_SHOWN])), " ..." * (len(ids) > _OTHER_VALUES_SHOWN))

@@ -7,6 +7,7 @@ from typing import Any, Dict, Iterator, List, Optional, Sequence, TextIO, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import FALLBACK, scanner_names
+from t2t_guard.auditor.results.files import Why
 from t2t_guard.auditor.results.report import (
     FeatureSummary,
     Finding,
@@ -21,7 +22,6 @@ from t2t_guard.schema import roles
 
 _STYLE_OF_STATUS = {"clean": "bold green", "faulty": "bold red", "incomplete": "bold yellow"}
 _MAX_FEATURES, _MAX_FINDINGS, _MAX_GAPS, _MAX_DIAGNOSES, _MAX_NOTES = 12, 4, 4, 3, 4
-_EXPECTED = ("a vocabulary", "a manifest", "read with ")
 _ANSI = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 
 
@@ -72,7 +72,7 @@ def print_report(report: ReportData, stream: TextIO, max_listed: Optional[int] =
     notes = list(report.notes)
     if report.scanner == FALLBACK and scanner_names() == [FALLBACK]:
         notes.append("The C scanner was not built, so the slower Python one ran. Reinstall with a C compiler.")
-    others = [storage.basename(file.path) for file in report.passed_over if not file.reason.startswith(_EXPECTED)]
+    others = [storage.basename(file.path) for file in report.passed_over if file._why is not Why.COMPANION]
     if report.unchecked or notes or others:
         out.line()
     for gap in report.unchecked[:_MAX_GAPS]:

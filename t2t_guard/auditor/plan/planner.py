@@ -1,20 +1,21 @@
 """All that is settled before the scan. A plan pickles, so it can travel to a cluster."""
 
 import re
-from typing import Any, Callable, Dict, FrozenSet, Iterator, NamedTuple, Optional, Tuple
+from typing import Any, Callable, Dict, FrozenSet, Iterator, Mapping, NamedTuple, Optional, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names
 from t2t_guard.auditor.options import Options
-from t2t_guard.auditor.plan.bounds import Bound, BoundSources, Vocabularies, beside
 from t2t_guard.auditor.plan.discovery import Dataset, Discovery, discover
-from t2t_guard.auditor.plan.features import Stats, bounds_for, scan_rules
-from t2t_guard.auditor.plan.model import read_checkpoint
 from t2t_guard.auditor.plan.preview import Preview, previews_of
+from t2t_guard.auditor.plan.scan_rules import Stats, scan_rules, seen_in
+from t2t_guard.auditor.plan.sources import Vocabularies, beside, known_of, read_checkpoint
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
 from t2t_guard.errors import AuditError
 from t2t_guard.manifest import Manifest, dataset_of_manifest, manifest_name, parse_manifest, vocabulary_hash
 from t2t_guard.schema import roles
+from t2t_guard.schema.known import Known
+from t2t_guard.schema.resolve import Schema, resolve
 
 MAX_COMPANION_BYTES = 256 * 2**20
 SAMPLE_BYTES = 4 * 2**20  # The histograms of a dataset draw at least this much of it.
@@ -25,19 +26,19 @@ ProblemLoader = Callable[[str, str, Optional[str]], Any]  # Gives a t2t.load.Loa
 class DatasetPlan(NamedTuple):
     dataset: Dataset
     options: Options
-    sources: BoundSources
+    known: Known
     preview: Preview
     manifest: Optional[Manifest]
     vocabulary_hashes: Dict[str, Optional[str]]  # Today's, for the manifest's files; None if missing.
     # `revised` decides these.
-    bounds: Dict[str, Bound]  # By id feature.
+    schema: Schema = Schema()
     rules: Tuple[ScanRule, ...] = ()
     unlabelled: FrozenSet[Tuple[str, str]] = frozenset()  # A split, and a label that is always -1 in it.
     signed_labels: FrozenSet[str] = frozenset()  # Labels that hold only -1 and 1.
 
     @property
     def is_t2t_problem(self) -> bool:
-        return self.sources.is_t2t_problem
+        return self.known.is_t2t_problem
 
     @property
     def unit(self) -> str:
@@ -56,10 +57,10 @@ class DatasetPlan(NamedTuple):
         rules = tuple(r._replace(allowed=(*r.allowed, -1)) if r.name in tolerant else r for r in self.rules)
         return ScanSpec(rules, self.options.max_findings, self.options.html is not None, sample_step=self.sample_step)
 
-    def revised(self, stats: Stats, by_split: Dict[str, Stats], is_partial: bool = False) -> "DatasetPlan":
+    def revised(self, stats: Stats, by_split: Mapping[str, Stats], is_partial: bool = False) -> "DatasetPlan":
         """With the rules that fit these records."""
-        bounds = bounds_for(self.sources, self.options, self.preview, stats, is_partial)
-        labels = [name for name, bound in bounds.items() if bound.role == roles.LABEL and -1 not in bound.allow]
+        schema = resolve(self.known, seen_in(stats, self.preview), is_partial)
+        labels = [name for name, one in schema.ids.items() if one.role == roles.LABEL and -1 not in one.allow]
         unlabelled = {
             (split, name)
             for split, features in by_split.items()
@@ -70,11 +71,13 @@ class DatasetPlan(NamedTuple):
         signed = {
             n
             for n in labels
-            if n == "label" and n in stats and (stats[n].low, stats[n].low_non_negative, stats[n].high) == (-1, 1, 1)
+            if roles.is_one_class(n)
+            and n in stats
+            and (stats[n].low, stats[n].low_non_negative, stats[n].high) == (-1, 1, 1)
         }
-        rules = tuple(scan_rules(bounds, self.options, self.preview, stats, self.unit))
+        rules = tuple(scan_rules(schema, self.preview, stats, self.unit))
         return self._replace(
-            bounds=bounds, rules=rules, unlabelled=frozenset(unlabelled), signed_labels=frozenset(signed)
+            schema=schema, rules=rules, unlabelled=frozenset(unlabelled), signed_labels=frozenset(signed)
         )
 
 
@@ -138,8 +141,8 @@ def _plan_dataset(
     if manifest and manifest.is_t2t and not any(shard.name.is_t2t for shard in dataset.shards):
         manifest = None
     hashes = {name: hash_of(beside(dataset.folder.path, name)) for name in (manifest.vocabularies if manifest else ())}
-    sources = BoundSources(dataset, options, loaded, manifest, vocabularies)
-    return DatasetPlan(dataset, options, sources, preview, manifest, hashes, {}).revised(preview.features, {})
+    known = known_of(dataset, options, loaded, manifest, vocabularies)
+    return DatasetPlan(dataset, options, known, preview, manifest, hashes).revised(preview.features, {})
 
 
 def _read_manifest(dataset: Dataset) -> Optional[Manifest]:

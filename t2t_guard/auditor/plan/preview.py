@@ -12,6 +12,7 @@ from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Shard
 from t2t_guard.auditor.plan.discovery import Dataset
 from t2t_guard.auditor.results.tally import FeatureStats
 from t2t_guard.rules import IGNORE_INDEX
+from t2t_guard.schema.resolve import Seen
 
 _RECORDS, _SPLITS, _MAX_FEATURES = 8, 3, 256
 _NUMBERS_AS_TEXT = re.compile(r"[\s\[\],0-9-]{3,}")
@@ -19,11 +20,8 @@ _NUMBERS_AS_TEXT = re.compile(r"[\s\[\],0-9-]{3,}")
 
 class Preview(NamedTuple):
     features: Dict[str, FeatureStats]
-    real_valued: FrozenSet[str]  # Floats that are not whole numbers.
-    ids_as_floats: FrozenSet[str]  # Long lists of whole floats, with -100 or large values among them.
-    text: FrozenSet[str]  # Bytes that read as words.
+    looks: Dict[str, Seen]  # Only what a scan cannot tell.
     usual_lengths: Dict[str, int]  # Where nearly all records have one length.
-    scalars: FrozenSet[str]  # One value in each record.
     padded: FrozenSet[str]  # Most records end in a run of one value, after others.
 
 
@@ -51,12 +49,18 @@ def preview_of(dataset: Dataset) -> Preview:
     usual = {name: _usual_length(lists[:_RECORDS]) for name, lists in rows.items()}
     return Preview(
         features={name: _stats(lists) for name, lists in rows.items() if any(lists)},
-        real_valued=frozenset(name for name, lists in rows.items() if _is_real_valued(lists)),
-        ids_as_floats=frozenset(name for name, lists in rows.items() if _are_ids_as_floats(lists)),
-        text=frozenset(name for name, lists in rows.items() if _is_text(lists)),
+        looks={name: _looks(lists) for name, lists in rows.items()},
         usual_lengths={name: length for name, length in usual.items() if 1 < length < MAX_SAMPLED_VALUES},
         padded=frozenset(name for name, lists in rows.items() if 2 * sum(map(_ends_in_run, lists)) > len(lists)),
-        scalars=frozenset(name for name, lists in rows.items() if all(len(values) == 1 for values in lists)),
+    )
+
+
+def _looks(lists: List[List[Any]]) -> Seen:
+    return Seen(
+        is_one_value=all(len(values) == 1 for values in lists),
+        is_real_valued=_is_real_valued(lists),
+        is_ids_as_floats=_are_ids_as_floats(lists),
+        is_text=_is_text(lists),
     )
 
 

@@ -6,8 +6,8 @@ from typing import List, Optional, Sequence, Tuple
 from t2t_guard import storage
 from t2t_guard.auditor.formats.file_names import REPAIR_LOG
 from t2t_guard.auditor.options import RepairOptions
-from t2t_guard.auditor.plan.bounds import Vocabularies
 from t2t_guard.auditor.plan.planner import Plan
+from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.repair.companions import Companions
 from t2t_guard.auditor.repair.destination import Rewritten, rewrite_shard
 from t2t_guard.auditor.repair.jobs import Work, make_jobs

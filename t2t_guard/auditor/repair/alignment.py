@@ -14,7 +14,7 @@ class Alignment:
     """Names decide where they can, and a sample's lengths elsewhere."""
 
     def __init__(self, result: DatasetResult) -> None:
-        self._features, self._bounds = result.features, result.plan.bounds
+        self._features, self._bounds = result.features, result.plan.schema.ids
         self._sample = [record.features for record in draw_sample(result)]
 
     def parallel_to(self, name: str) -> List[str]:

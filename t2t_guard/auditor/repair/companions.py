@@ -7,8 +7,8 @@ from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names
 from t2t_guard.auditor.output.manifests import location_from, manifest_for
-from t2t_guard.auditor.plan.bounds import Vocabularies, beside
 from t2t_guard.auditor.plan.planner import MAX_COMPANION_BYTES, Plan
+from t2t_guard.auditor.plan.sources import Vocabularies, beside
 from t2t_guard.auditor.repair.destination import Rewritten
 from t2t_guard.auditor.repair.log import RepairLog
 from t2t_guard.auditor.repair.staging import Staging
@@ -109,7 +109,7 @@ class Companions:
             wanted = {*find_vocabulary("", "", folder.other_names).offers, *_TOKENIZER_FILES} & folder.other_names
             paths = [storage.join(folder.path, name) for name in sorted(wanted)]
         for vocabulary in map(
-            vocabularies.try_to_read, sorted({b.vocabulary or "" for b in result.plan.bounds.values()})
+            vocabularies.try_to_read, sorted({b.vocabulary or "" for b in result.plan.schema.ids.values()})
         ):
             paths += vocabulary.files if vocabulary else ()
         for path in paths:

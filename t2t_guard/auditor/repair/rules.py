@@ -19,7 +19,7 @@ _PADDING = {Group.END_MINUS_1, Group.END_MINUS_100}
 class MendingRules:
     def __init__(self, result: DatasetResult, repair: RepairOptions) -> None:
         self._result, self._repair = result, repair
-        bounds = result.plan.bounds
+        bounds = result.plan.schema.ids
         self._bad = [
             name
             for name, stats in result.features.items()
@@ -44,7 +44,7 @@ class MendingRules:
     def _for_mending(self, rule: ScanRule) -> ScanRule:
         if rule.role != roles.TOKEN:
             return rule
-        rule = rule._replace(pad=self._result.plan.bounds[rule.name].special.pad)
+        rule = rule._replace(pad=self._result.plan.schema.ids[rule.name].special.pad)
         if rule.name not in self._bad:
             return rule
         return rule._replace(
@@ -55,7 +55,7 @@ class MendingRules:
         )
 
     def _choose_unknown_id(self) -> Optional[int]:
-        unknown_id, bounds = self._repair.unknown_id, self._result.plan.bounds
+        unknown_id, bounds = self._repair.unknown_id, self._result.plan.schema.ids
         if unknown_id is None and self._repair.mode == "unknown" and self._bad:
             stated = {bounds[name].special.unknown for name in self._bad}
             if len(stated) > 1 or None in stated:
@@ -68,7 +68,7 @@ class MendingRules:
         return unknown_id
 
     def _check_pad_id(self, name: str) -> List[str]:
-        bound, stats = self._result.plan.bounds[name], self._result.features[name]
+        bound, stats = self._result.plan.schema.ids[name], self._result.features[name]
         if self._repair.mode not in ("pad", "strip") or not _PADDING & set(stats.evidence) or ends_are_chance(stats):
             return []
         if self._repair.mode == "pad" and bound.special.pad is None:
@@ -90,7 +90,7 @@ class MendingRules:
         )
 
     def _require_in_table(self, flag: str, id_: Optional[int], name: str) -> None:
-        size = self._result.plan.bounds[name].size
+        size = self._result.plan.schema.ids[name].size
         if id_ is not None and size is not None and size <= id_:
             raise AuditError(f"{flag} {id_} is itself not in [0, {size}), the range of {name}")
 

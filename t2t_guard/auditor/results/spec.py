@@ -45,7 +45,7 @@ class ScanRule(NamedTuple):
 
     @property
     def points_into_partner(self) -> bool:
-        return self.name.endswith(roles.POSITIONS_IN_RECORD)
+        return roles.points_into_record(self.name)
 
 
 class ScanSpec(NamedTuple):

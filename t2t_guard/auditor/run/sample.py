@@ -19,7 +19,9 @@ def draw_sample(result: DatasetResult, records: int = 320, ids: int = 60_000) ->
     """About that many records, or fewer if they would hold more ids in one feature. Bad records are among them."""
     scans = [(shard, scan) for shard, scan in result.scans if scan.records]
     lengths = [
-        stats.ids // stats.records for n, stats in result.features.items() if n in result.plan.bounds and stats.records
+        stats.ids // stats.records
+        for n, stats in result.features.items()
+        if n in result.plan.schema.ids and stats.records
     ]
     wanted = max(_FEWEST_RECORDS, min(records, ids // max([1, *lengths])))
     is_small = result.records <= wanted and result.plan.unit != "stream"

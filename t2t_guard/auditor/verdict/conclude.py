@@ -6,8 +6,8 @@ from itertools import chain
 from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.options import Options
-from t2t_guard.auditor.plan.bounds import Vocabularies
 from t2t_guard.auditor.plan.planner import Plan
+from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.results.files import Why
 from t2t_guard.auditor.results.kinds import KINDS, WARNING
 from t2t_guard.auditor.results.report import FeatureSummary, FileSummary, Finding, ReportData
@@ -48,7 +48,10 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
     has_errors = any(scan.damage or scan.tally.bad_records for scan in scans)
     is_faulty = has_errors or any(found.raw.fault.is_error for found in every) or (options.strict and bool(counts))
     files = sorted((_file_summary(shard) for result in results for shard in result.shards), key=lambda f: f.path)
-    notes = (*(note for result in results for note in find_notes(result)), *_notes_on_flags(plan, bool(ignored)))
+    notes = (
+        *(note for result in results for note in find_notes(result, vocabularies)),
+        *_notes_on_flags(plan, bool(ignored)),
+    )
     notes += tuple(note for one in sampled for note in one.notes)
     notes += tuple(note for result in results for note in notes_on_tables(result, vocabularies))
     diagnoses = (diagnose(result, findings, one.fits) for result, findings, one in zip(results, by_dataset, sampled))
@@ -118,13 +121,12 @@ def _file_summary(result: ShardResult) -> FileSummary:
 
 def _feature_summaries(result: DatasetResult) -> Iterator[FeatureSummary]:
     for name, stats in sorted(result.features.items()):
-        bound, rule = result.plan.bounds.get(name), result.plan.rule_for(name)
-        is_held_to_partner = bool(rule and rule.points_into_partner and rule.partner)
+        bound, rule = result.plan.schema.ids.get(name), result.plan.rule_for(name)
         if bound or stats.records:
             yield FeatureSummary(
                 dataset=result.plan.dataset.label,
                 name=name,
-                checked=bound is not None and (bound.has_own_size or is_held_to_partner) and stats.records > 0,
+                checked=bound is not None and (bound.has_own_size or bound.is_held_to_partner) and stats.records > 0,
                 vocab_size=bound.size if bound else None,
                 vocab_source=bound.source if bound else None,
                 ids=stats.ids,

@@ -7,7 +7,6 @@ from typing import Iterator, List, Optional, Tuple
 from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names
 from t2t_guard.auditor.formats.base import Shard
-from t2t_guard.auditor.plan.bounds import Bound
 from t2t_guard.auditor.results.kinds import ERROR, WARNING, Fault
 from t2t_guard.auditor.results.spec import Sign
 from t2t_guard.auditor.results.tally import SIGN_EXAMPLES, FileScan, RawFinding
@@ -16,15 +15,15 @@ from t2t_guard.auditor.verdict.shards import find_strays
 from t2t_guard.auditor.verdict.wording import Located
 from t2t_guard.formatting import flag, listed, plural, share
 from t2t_guard.schema import roles
+from t2t_guard.schema.feature import Feature
 
 Scans = List[Tuple[Shard, FileScan]]
-_MAY_BE_EMPTY = ("context", "masked_lm_ids")
 _SHORTEST_FIXED = 8  # Short sequences often share a length by chance.
 
 
 def check_features(result: DatasetResult) -> Iterator[Located]:
     splits = result.scans_by_split
-    for name, bound in result.plan.bounds.items():
+    for name, bound in result.plan.schema.ids.items():
         check = _FeatureCheck(result, name, bound)
         yield from check.in_training_data()
         if name in result.features:
@@ -39,12 +38,12 @@ def has_parsed_records(scan: FileScan) -> bool:
 
 
 class _FeatureCheck:
-    def __init__(self, result: DatasetResult, name: str, bound: Bound) -> None:
+    def __init__(self, result: DatasetResult, name: str, bound: Feature) -> None:
         self._result, self._name, self._bound = result, name, bound
         self._folder = result.plan.dataset.folder.label
 
     def in_training_data(self) -> Iterator[Located]:
-        if self._name not in self._result.plan.sources.declared:
+        if self._name not in self._result.plan.known.required:
             return
         scans = [
             (s, scan) for s, scan in self._result.scans if file_names.is_training_split(s.name.split, self._folder)
@@ -73,11 +72,10 @@ class _FeatureCheck:
                 yield from self._sign(learned_from, Sign.ONLY_FILLERS, fault)
             else:
                 yield from self._sign(scans, Sign.ONLY_FILLERS, fault._replace(severity=WARNING))
-        elif bound.role == roles.TOKEN and name not in _MAY_BE_EMPTY and self._result.features[name].max_length > 1:
-            is_answer = roles.is_predicted(name) or name.startswith("decoder_")
+        elif bound.role == roles.TOKEN and not roles.may_be_empty(name) and self._result.features[name].max_length > 1:
             what = "is empty" if len(bound.assumed) == 2 else "holds no token but special ones"
             yield from self._sign(
-                learned_from if is_answer else scans, Sign.ONLY_FILLERS, Fault("empty_sequence", what)
+                learned_from if roles.is_answer(name) else scans, Sign.ONLY_FILLERS, Fault("empty_sequence", what)
             )
 
     def in_split(self, split: str, scans: Scans) -> Iterator[Located]:

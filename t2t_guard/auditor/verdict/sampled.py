@@ -7,7 +7,7 @@ from t2t_guard.auditor.checks.sampled import Feature, Fit, Record, Sample, Sign,
 from t2t_guard.auditor.checks.sampled.sample import may_be_text, text_span, unmasked
 from t2t_guard.auditor.formats import file_names
 from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES
-from t2t_guard.auditor.plan.bounds import Bound, Vocabularies
+from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.results.kinds import Fault
 from t2t_guard.auditor.results.report import DecodedText, Excerpt, SampleSummary
 from t2t_guard.auditor.results.tally import RawFinding
@@ -17,6 +17,7 @@ from t2t_guard.auditor.verdict.wording import Located, excerpt
 from t2t_guard.formatting import listed
 from t2t_guard.rules import EOS_ID, PAD_ID
 from t2t_guard.schema import roles
+from t2t_guard.schema.feature import Feature as Bound
 from t2t_guard.vocab import SpecialIds
 
 _RECORDS, _RECORDS_IN_ALL = 320, 32_000
@@ -54,7 +55,7 @@ def _features(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[Fea
     # X_position is also 0 at the first token, so it does not tell padding apart.
     masks = {rule.partner: rule.name for rule in rules if rule.role == roles.MASK and "_position" not in rule.name}
     for rule in rules:
-        bound, stats = result.plan.bounds.get(rule.name), result.features[rule.name]
+        bound, stats = result.plan.schema.ids.get(rule.name), result.features[rule.name]
         if bound is None or bound.role not in (roles.TOKEN, roles.LABEL) or bound.holds_classes:
             yield Feature(rule.name, roles.LABEL if rule.role == roles.TOKEN else rule.role or roles.MASK)
         else:
@@ -89,7 +90,7 @@ def _has_special_ids(sample: Sample, feature: Feature) -> bool:
 
 def _skipped(result: DatasetResult, texts: Sequence[Feature]) -> Iterator[str]:
     """A feature without a bound is reported as unchecked already."""
-    bounds = result.plan.bounds
+    bounds = result.plan.schema.ids
     blind = [f for f in texts if not f.vocabulary and f.name in bounds and bounds[f.name].has_own_size]
     if blind:
         names = listed([feature.name for feature in blind])
@@ -125,5 +126,5 @@ def _excerpt(result: DatasetResult, record: Record, feature: Feature, position: 
     start = first if position is None else max(min(first, position), position - _SHOWN_IDS // 2)
     last = max(last, start + 1 if position is None else position + 1)
     stop = min(last, start + _SHOWN_IDS)
-    pieces = excerpt(ids[start:stop], result.plan.bounds[feature.name], feature.vocabulary).pieces
+    pieces = excerpt(ids[start:stop], result.plan.schema.ids[feature.name], feature.vocabulary).pieces
     return Excerpt((*[("...", False)] * (start > first), *pieces, *[("...", False)] * (stop < last)))

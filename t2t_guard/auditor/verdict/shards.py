@@ -6,7 +6,7 @@ from typing import Collection, Dict, Iterator, List, Optional, Sequence, Tuple
 from t2t_guard import storage
 from t2t_guard.auditor.formats.base import Shard
 from t2t_guard.auditor.formats.file_names import parse_name
-from t2t_guard.auditor.plan.bounds import beside
+from t2t_guard.auditor.plan.sources import beside
 from t2t_guard.auditor.results.kinds import ERROR, Fault
 from t2t_guard.auditor.results.tally import FileScan, RawFinding
 from t2t_guard.auditor.run.tasks import DatasetResult, ShardResult

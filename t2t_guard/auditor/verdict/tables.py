@@ -6,17 +6,18 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from t2t_guard import storage
-from t2t_guard.auditor.plan.bounds import Bound, Vocabularies
-from t2t_guard.auditor.plan.model import FED_WHOLE
 from t2t_guard.auditor.plan.planner import MAX_COMPANION_BYTES, DatasetPlan
+from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.results.kinds import WARNING, Fault
 from t2t_guard.auditor.results.report import Unchecked
 from t2t_guard.auditor.results.tally import RawFinding
 from t2t_guard.auditor.run.tasks import DatasetResult
+from t2t_guard.auditor.verdict.unchecked import why_no_table
 from t2t_guard.auditor.verdict.wording import Located
 from t2t_guard.formatting import flag, listed
 from t2t_guard.manifest import vocabulary_hash
 from t2t_guard.schema import roles
+from t2t_guard.schema.feature import Feature, Source
 from t2t_guard.vocab import Vocabulary
 
 if TYPE_CHECKING:  # An audit without a checkpoint should not pay for importing its readers.
@@ -57,11 +58,11 @@ def check_tables(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[
 
 
 def notes_on_tables(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[str]:
-    checkpoint = result.plan.sources.checkpoint
+    checkpoint = result.plan.known.checkpoint
     if checkpoint is None or result.plan.options.checkpoint is None:
         return
     yield from (str(sizes) for sizes, fault in _comparisons(result, vocabularies) if sizes.vocab_size and not fault)
-    unlimited = [name for name, bound in _with_ids(result) if name in FED_WHOLE and not bound.max_length]
+    unlimited = [name for name, bound in _with_ids(result) if roles.is_fed_whole(name) and not bound.max_length]
     if unlimited and not checkpoint.model.takes_any_length:
         yield (
             f"No longest length was found in {checkpoint.model.source}, so the length of {listed(unlimited)} "
@@ -70,7 +71,7 @@ def notes_on_tables(result: DatasetResult, vocabularies: Vocabularies) -> Iterat
 
 
 def unchecked_against_model(result: DatasetResult) -> Iterator[Unchecked]:
-    checkpoint, label = result.plan.sources.checkpoint, result.plan.dataset.label
+    checkpoint, label = result.plan.known.checkpoint, result.plan.dataset.label
     if checkpoint is None:
         return
     from t2t_guard.checkpoints.positions import MAX_UNUSED_ROWS
@@ -78,11 +79,11 @@ def unchecked_against_model(result: DatasetResult) -> Iterator[Unchecked]:
     for name, bound in _with_ids(result):
         is_words = bound.role == roles.role_of(name) == roles.TOKEN
         if is_words and bound.size and not bound.table and name not in result.plan.options.features_with_bounds:
-            why = checkpoint.why_no_table(name, bound.role)
+            why, remedy = why_no_table(checkpoint, bound)
             reason = f"{name} in {label} was checked against {bound.source} only: {why}"
-            yield Unchecked(feature=name, reason=reason, flag=checkpoint.flag_for_table(name, bound.role))
+            yield Unchecked(feature=name, reason=reason, flag=remedy)
         positions, rule = checkpoint.positions_for(name, bound.role, bound.table), result.plan.rule_for(name)
-        is_from_table = rule and rule.max_length and bound.length_is_error and bound.length_source != "--max_length"
+        is_from_table = rule and rule.max_length and bound.length_is_error and not bound.length_is_from(Source.FLAG)
         longest = result.features[name].max_length
         if (
             positions
@@ -97,13 +98,13 @@ def unchecked_against_model(result: DatasetResult) -> Iterator[Unchecked]:
             yield Unchecked(feature=name, reason=reason, flag=flag("max_length", f"{name}=N"))
 
 
-def _with_ids(result: DatasetResult) -> List[Tuple[str, Bound]]:
+def _with_ids(result: DatasetResult) -> List[Tuple[str, Feature]]:
     features = result.features
-    return [(name, bound) for name, bound in result.plan.bounds.items() if name in features and features[name].ids]
+    return [(name, bound) for name, bound in result.plan.schema.ids.items() if name in features and features[name].ids]
 
 
 def _comparisons(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[Tuple[_Sizes, Optional[Fault]]]:
-    checkpoint = result.plan.sources.checkpoint
+    checkpoint = result.plan.known.checkpoint
     if checkpoint is None or result.plan.options.checkpoint is None:  # A --vocab_file is not compared with itself.
         return
     groups: Dict[Tuple[Table, Optional[int], Optional[str]], List[str]] = defaultdict(list)
@@ -111,7 +112,7 @@ def _comparisons(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[
         if bound.table and not (bound.holds_classes and bound.table.holds_words):
             groups[(bound.table, *_vocabulary_size(result, bound, vocabularies))].append(name)
     for key, names in groups.items():
-        bound = result.plan.bounds[names[0]]
+        bound = result.plan.schema.ids[names[0]]
         sizes = _Sizes(tuple(names), max(result.features[name].high for name in names), bound.size or 0, *key)
         if checkpoint.model.t2t:
             fault = _t2t_fault(sizes, checkpoint.model.t2t, result.plan, bound.vocabulary)
@@ -123,7 +124,7 @@ def _comparisons(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[
 
 
 def _vocabulary_size(
-    result: DatasetResult, bound: Bound, vocabularies: Vocabularies
+    result: DatasetResult, bound: Feature, vocabularies: Vocabularies
 ) -> Tuple[Optional[int], Optional[str]]:
     """What a flag, the Problem or the manifest gives; but the file's own size if it has changed since the manifest."""
     manifest, vocabulary = result.plan.manifest, vocabularies.try_to_read(bound.vocabulary)

@@ -1,8 +1,9 @@
 """What an audit could not check, and what else the reader should know."""
 
-from typing import Iterator
+from typing import TYPE_CHECKING, Iterator, Tuple
 
 from t2t_guard import storage
+from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.results.report import Unchecked
 from t2t_guard.auditor.results.tally import MAX_NAME_BYTES, MAX_OTHER_FEATURES, FileScan
 from t2t_guard.auditor.run.tasks import DatasetResult
@@ -12,12 +13,16 @@ from t2t_guard.auditor.verdict.unruled import notes_on_unruled
 from t2t_guard.formatting import flag, listed, plural
 from t2t_guard.manifest import manifest_name
 from t2t_guard.schema import roles
+from t2t_guard.schema.feature import Feature, NoSize, Source
+
+if TYPE_CHECKING:
+    from t2t_guard.schema.tables import Checkpoint
 
 
 def find_unchecked(result: DatasetResult) -> Iterator[Unchecked]:
-    label, bounds = result.plan.dataset.label, result.plan.bounds
+    label, bounds = result.plan.dataset.label, result.plan.schema.ids
     id_features = {name: stats for name, stats in result.features.items() if name in bounds}
-    has_ids = any(stats.ids and _needs_upper_bound(name, result) for name, stats in id_features.items())
+    has_ids = any(stats.ids and bounds[name].needs_size for name, stats in id_features.items())
     has_ids |= any(stats.ids and bounds[name].size is not None for name, stats in id_features.items())
     splits_with_ids = {
         split for split, scans in result.scans_by_split.items() if any(_holds_ids(scan, result) for _, scan in scans)
@@ -36,8 +41,9 @@ def find_unchecked(result: DatasetResult) -> Iterator[Unchecked]:
             reason = f"{name} in {label} is stored as bytes, so any ids in it were not read"
             reason += ". If it holds none, leave it out" if others else ""
             yield Unchecked(feature=name, reason=reason, flag=flag("features", others) if others else None)
-        elif stats.ids and bound.size is None and _needs_upper_bound(name, result):
-            yield Unchecked(feature=name, reason=f"{name} in {label}: {bound.gap}", flag=bound.flag_for_size(name))
+        elif stats.ids and bound.size is None and bounds[name].needs_size:
+            why, remedy = _why_no_size(bound, result)
+            yield Unchecked(feature=name, reason=f"{name} in {label}: {why}", flag=remedy)
     is_explained = any(stats.bytes_records or stats.float_records for stats in id_features.values())
     if not has_ids and not is_explained and any(has_parsed_records(scan) for _, scan in result.scans):
         integers = sorted(name for name, stats in result.features.items() if stats.ids)
@@ -50,33 +56,61 @@ def find_unchecked(result: DatasetResult) -> Iterator[Unchecked]:
         )
 
 
-def _needs_upper_bound(name: str, result: DatasetResult) -> bool:
-    is_listed = name in (result.plan.options.features or ())
-    return result.plan.bounds[name].role == roles.TOKEN or name in ("labels", "targets") or is_listed
+def _why_no_size(feature: Feature, result: DatasetResult) -> Tuple[str, str]:
+    """The reason, and the flag that gives one."""
+    checkpoint, why = result.plan.known.checkpoint, "no upper bound is known"
+    if feature.no_size is NoSize.NO_TABLE and checkpoint:
+        return why_no_table(checkpoint, feature)
+    if feature.no_size is NoSize.LIKE_CLASSES:
+        why = "it always holds one id, like a class label, so the vocabulary is probably not its bound"
+    elif feature.no_size is NoSize.TIED_VOCABULARIES:
+        why += f": {' and '.join(map(storage.basename, feature.offers))} match equally"
+    if feature.offers and feature.role == roles.TOKEN:
+        return why, flag("vocab_file", f"{feature.name}={feature.offers[0]}")
+    return why, flag("vocab_size", f"{feature.name}=N")
+
+
+def why_no_table(checkpoint: "Checkpoint", feature: Feature) -> Tuple[str, str]:
+    from t2t_guard.checkpoints import describe_tables
+
+    model = checkpoint.model
+    if feature.role == roles.LABEL and model.labels_index_nothing:
+        why = f"the head of {model.source} gives one score, so it does not bound labels"
+        return why, flag("vocab_size", f"{feature.name}=N")
+    offered = describe_tables(checkpoint.candidates(feature.name, feature.role) or model.likely_tables())
+    return f"cannot tell which table of {model.source} it indexes; there are {offered}", flag(
+        "table", f"{feature.name}=NAME"
+    )
 
 
 def _holds_ids(scan: FileScan, result: DatasetResult) -> bool:
-    return any(stats.ids and name in result.plan.bounds for name, stats in scan.tally.features.items())
+    return any(stats.ids and name in result.plan.schema.ids for name, stats in scan.tally.features.items())
 
 
-def find_notes(result: DatasetResult) -> Iterator[str]:
+def find_notes(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[str]:
     plan, dataset = result.plan, result.plan.dataset
     bounds = {
-        name: plan.bounds[name] for name, stats in sorted(result.features.items()) if name in plan.bounds and stats.ids
+        name: plan.schema.ids[name]
+        for name, stats in sorted(result.features.items())
+        if name in plan.schema.ids and stats.ids
     }
-    yield from (bound.note for bound in bounds.values() if bound.note)
+    sized = (
+        one for one in bounds.values() if one.size_is_from(Source.VOCABULARY) or one.size_is_from(Source.FILE_NAME)
+    )
+    read = (vocabularies.try_to_read(one.vocabulary) for one in sized)
+    yield from (vocabulary.note for vocabulary in read if vocabulary and vocabulary.note)
     yield from notes_on_unruled(result)
     half_checked = [
         name
         for name, bound in bounds.items()
-        if not bound.has_own_size and (bound.size or not _needs_upper_bound(name, result))
-        if not (name.endswith(roles.POSITIONS_IN_RECORD) and roles.partner_of(name, bounds))
+        if not bound.has_own_size and (bound.size or not bounds[name].needs_size)
+        if not bound.is_held_to_partner
     ]
     if half_checked:
-        flags = " ".join(bounds[name].flag_for_size(name) for name in half_checked)
+        flags = " ".join(_why_no_size(bounds[name], result)[1] for name in half_checked)
         flags = flags if plan.options.checkpoint else f"--checkpoint or {flags}"
         yield f"Only the lower bound of {listed(half_checked)} was checked. For the upper, pass {flags}"
-    if plan.unit == "stream" and any(bound.length_source == "--max_length" for bound in bounds.values()):
+    if plan.unit == "stream" and any(bound.length_is_from(Source.FLAG) for bound in bounds.values()):
         yield f"--max_length does not apply to {dataset.label}, which is a stream without records."
     if any(scan.tally.features_overflowed for _, scan in result.scans):
         limits = f"{MAX_OTHER_FEATURES:,} names of up to {MAX_NAME_BYTES:,} bytes"

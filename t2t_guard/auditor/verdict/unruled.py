@@ -17,7 +17,7 @@ def notes_on_unruled(result: DatasetResult) -> Iterator[str]:
     if plan.options.features:
         return
     others = {
-        name: stats for name, stats in sorted(features.items()) if name not in {*plan.bounds, *plan.sources.exempt}
+        name: stats for name, stats in sorted(features.items()) if name not in {*plan.schema.ids, *plan.known.exempt}
     }
     not_integers = [
         name for name, stats in others.items() if roles.role_of(name) not in (None, roles.MASK) and not stats.records

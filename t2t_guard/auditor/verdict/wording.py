@@ -3,13 +3,14 @@
 from itertools import groupby
 from typing import List, NamedTuple, Optional, Sequence, Tuple
 
-from t2t_guard.auditor.plan.bounds import Bound, Vocabularies
 from t2t_guard.auditor.plan.planner import DatasetPlan
+from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.results.kinds import BAD_IDS, POINTS_OUTSIDE, SIGN_FAULTS
 from t2t_guard.auditor.results.report import Excerpt, Finding
 from t2t_guard.auditor.results.spec import NO_BOUND
 from t2t_guard.auditor.results.tally import CONTEXT_RADIUS, RawFinding
 from t2t_guard.rules import describe_range, describe_value
+from t2t_guard.schema.feature import Feature
 from t2t_guard.vocab import Vocabulary
 
 
@@ -31,7 +32,7 @@ def worded(located: Located, vocabularies: Vocabularies) -> Finding:
     if found.fault not in BAD_IDS or not found.context:
         position, value = (found.position, found.value) if found.fault == POINTS_OUTSIDE else (None, None)
         return Finding(*place, position, value, message, str(shown) if shown else None, shown)
-    bound = plan.bounds[str(found.feature)]
+    bound = plan.schema.ids[str(found.feature)]
     may_go_on = found.context_start + len(found.context) > found.position + CONTEXT_RADIUS
     pieces = excerpt(found.context, bound, vocabularies.for_decoding(bound)).pieces
     context = Excerpt((*[("...", False)] * bool(found.context_start), *pieces, *[("...", False)] * may_go_on))
@@ -41,16 +42,16 @@ def worded(located: Located, vocabularies: Vocabularies) -> Finding:
 def message_of(found: RawFinding, plan: DatasetPlan) -> str:
     rule = plan.rule_for(found.feature)
     if found.fault in SIGN_FAULTS and rule:
-        source = plan.bounds[rule.name].length_source if rule.name in plan.bounds else None
+        source = plan.schema.ids[rule.name].length_source if rule.name in plan.schema.ids else None
         return found.fault.message.format(partner=rule.partner, length_source=source, **found._asdict())
     if found.fault not in BAD_IDS:
         return found.fault.message.replace("{feature}", found.feature or "")
-    bound = plan.bounds[str(found.feature)]
+    bound = plan.schema.ids[str(found.feature)]
     value = describe_value(str(found.feature), [found.position], found.value)
     return f"{value} {describe_range(bound.size, bound.allow, bound.source)}."
 
 
-def excerpt(ids: Sequence[int], bound: Bound, vocabulary: Optional[Vocabulary]) -> Excerpt:
+def excerpt(ids: Sequence[int], bound: Feature, vocabulary: Optional[Vocabulary]) -> Excerpt:
     pieces: List[Tuple[str, bool]] = []
     for is_in_table, run in groupby(ids, lambda value: 0 <= value < (bound.size or NO_BOUND)):
         if is_in_table:

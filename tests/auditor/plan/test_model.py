@@ -8,9 +8,9 @@ import fsspec
 import pytest
 
 from t2t_guard import AuditError, audit, load_rules
-from t2t_guard.auditor.plan.model import Checkpoint
 from t2t_guard.checkpoints import read_model
 from t2t_guard.manifest import Manifest, ManifestFeature, vocabulary_hash
+from t2t_guard.schema.tables import Checkpoint
 from tests.checkpoints.samples import BERT, BERT_CONFIG, write_model, write_wordpieces
 from tests.support.records import SHARD, causes, run_audit, write, write_vocab
 
@@ -223,7 +223,7 @@ def test_a_remote_checkpoint_is_read(data, model, tmp_path):
 
 def test_what_travels_to_a_cluster_leaves_the_other_matrices_behind(model):
     shapes = {**BERT, **{f"bert.encoder.layer.{n}.dense.weight": (8, 8) for n in range(5000)}}
-    checkpoint = Checkpoint(read_model(str(model(shapes))).without_other_matrices(), {})
+    checkpoint = Checkpoint.of(read_model(str(model(shapes))), {})
     assert len(pickle.dumps(checkpoint)) < 5000 and checkpoint.has_word_table
 
 
@@ -283,4 +283,4 @@ def test_an_audit_without_a_checkpoint_does_not_import_its_readers(data):
     process = run_audit(
         data({"input_ids": IDS}), "--vocab_size=100", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
     )
-    assert "t2t_guard.auditor.plan.model" in process.stderr and "t2t_guard.checkpoints" not in process.stderr
+    assert "t2t_guard.auditor.plan.sources" in process.stderr and "t2t_guard.checkpoints" not in process.stderr

@@ -5,7 +5,6 @@ from typing import Dict, Iterator, List, Mapping, NamedTuple, Optional
 
 from t2t_guard import causes
 from t2t_guard.auditor.checks.sampled import Fit
-from t2t_guard.auditor.plan.bounds import Bound
 from t2t_guard.auditor.results.report import Diagnosis
 from t2t_guard.auditor.results.tally import Evidence, FeatureStats, Group
 from t2t_guard.auditor.run.sample import draw_sample
@@ -13,6 +12,7 @@ from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.causes import IdSummary, describe_ids
 from t2t_guard.formatting import flag, plural, share
 from t2t_guard.schema import roles
+from t2t_guard.schema.feature import Feature
 
 _NEAR_IDS, _NEAR_SHARE = 128, 0.01
 _SAMPLE_FOR_DISTINCT = 20_000
@@ -47,7 +47,7 @@ class _Guess(NamedTuple):
 def diagnose_ids(result: DatasetResult, fits: Mapping[str, Fit]) -> Iterator[Diagnosis]:
     guesses: Dict[str, List[_Guess]] = defaultdict(list)
     for name, stats in sorted(result.features.items()):
-        if stats.evidence and name in result.plan.bounds:
+        if stats.evidence and name in result.plan.schema.ids:
             for guess in _FeatureGuesses(result, name, fits.get(name, Fit())):
                 guesses[guess.cause].append(guess)
     is_foreign = any(fit.sign for fit in fits.values())
@@ -57,7 +57,7 @@ def diagnose_ids(result: DatasetResult, fits: Mapping[str, Fit]) -> Iterator[Dia
         if cause == "unknown":
             evidence += " This fits no known cause."
         needed, has_padding = max(guess.seen.high for guess in same_cause) + 1, "padded_with_negative" in guesses
-        fixes = (g.fix or _fix(cause, result.plan.bounds[g.feature], needed, has_padding) for g in same_cause)
+        fixes = (g.fix or _fix(cause, result.plan.schema.ids[g.feature], needed, has_padding) for g in same_cause)
         forbids_repair = any(guess.taints_good_ids for guess in same_cause)
         yield Diagnosis(cause, evidence, " ".join(dict.fromkeys(fixes)) + allow_hint, forbids_repair)
     shifts = {name: fit.shift for name, fit in fits.items() if fit.shift}
@@ -83,7 +83,7 @@ def ends_are_chance(stats: FeatureStats) -> bool:
     return bool(inner and end and inner.records > 1 and end.ids <= min(inner.ids, 2 * end.records))
 
 
-def _fix(cause: str, bound: Bound, needed: int, has_padding: bool) -> str:
+def _fix(cause: str, bound: Feature, needed: int, has_padding: bool) -> str:
     pad, unknown = bound.special.pad, bound.special.unknown
     mode = "" if has_padding else " --repair_mode unknown"
     return _FIXES[cause].format(
@@ -108,7 +108,7 @@ def _allow_hint(guesses: List[_Guess]) -> str:
 class _FeatureGuesses:
     def __init__(self, result: DatasetResult, name: str, fit: Fit) -> None:
         self._result, self._name, self._fit = result, name, fit
-        self._stats, self._bound = result.features[name], result.plan.bounds[name]
+        self._stats, self._bound = result.features[name], result.plan.schema.ids[name]
 
     def __iter__(self) -> Iterator[_Guess]:
         evidence = self._stats.evidence

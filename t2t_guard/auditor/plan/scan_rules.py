@@ -1,0 +1,59 @@
+"""Between the schema and a scan: what the records showed, and what to check in them."""
+
+from typing import Dict, Iterator, Mapping, Tuple
+
+from t2t_guard.auditor.plan.preview import Preview
+from t2t_guard.auditor.results.spec import NO_BOUND, ScanRule, Sign
+from t2t_guard.auditor.results.tally import FeatureStats
+from t2t_guard.rules import IGNORE_INDEX
+from t2t_guard.schema import roles
+from t2t_guard.schema.feature import Feature, Source
+from t2t_guard.schema.resolve import Schema, Seen
+
+Stats = Mapping[str, FeatureStats]
+
+
+def seen_in(stats: Stats, preview: Preview) -> Dict[str, Seen]:
+    return {
+        name: preview.looks.get(name, Seen())._replace(
+            records=one.records,
+            ids=one.ids,
+            high=one.high,
+            min_length=one.min_length,
+            max_length=one.max_length,
+            unlike_partner=one.records_with(Sign.LENGTH_DIFFERS),
+            bytes_records=one.bytes_records,
+            float_records=one.float_records,
+        )
+        for name, one in stats.items()
+    }
+
+
+def scan_rules(schema: Schema, preview: Preview, stats: Stats, unit: str) -> Iterator[ScanRule]:
+    """`unit` is that of the dataset's shards."""
+    for name, feature in schema.ids.items():
+        is_cut_by_loader = unit == "stream" or (unit == "documents" and not feature.length_is_from(Source.FLAG))
+        errors = [Sign.TOO_LONG] * feature.length_is_error + [Sign.LENGTH_DIFFERS] * feature.must_match_partner
+        yield ScanRule(
+            name,
+            feature.size or NO_BOUND,
+            feature.allow,
+            feature.role,
+            bytes_are_wrong=name in stats and bool(stats[name].records and stats[name].bytes_records),
+            eos=feature.special.eos if feature.role in (roles.TOKEN, roles.LABEL) else None,
+            partner=feature.partner,
+            max_length=None if is_cut_by_loader else feature.max_length,
+            usual_length=preview.usual_lengths.get(name) if unit == "examples" else None,
+            fillers=_fillers(feature),
+            error_signs=(*errors, Sign.POINTS_OUTSIDE),
+        )
+    for name, feature in schema.others.items():
+        yield ScanRule(name, NO_BOUND, role=feature.role, partner=feature.partner, error_signs=(Sign.LENGTH_DIFFERS,))
+
+
+def _fillers(feature: Feature) -> Tuple[int, ...]:
+    """The ids that leave a sequence without content, if it holds no others."""
+    if feature.role == roles.LABEL:
+        return (IGNORE_INDEX,) if IGNORE_INDEX in feature.allow else ()
+    known = (getattr(feature.special, name) for name in ("pad", "eos", "bos") if name not in feature.assumed)
+    return tuple(sorted({id_ for id_ in known if id_ is not None})) if feature.role == roles.TOKEN else ()

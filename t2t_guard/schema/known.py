@@ -1,0 +1,152 @@
+"""What is known of a dataset before any record is read, and what that makes of each feature.
+
+A flag outranks the model, then come the Problem, the manifest, the store's own metadata, and a vocabulary's name.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Dict, FrozenSet, Mapping, NamedTuple, Optional, Tuple
+
+from t2t_guard.manifest import ManifestFeature
+from t2t_guard.rules import EOS_ID, IGNORE_INDEX, PAD_ID
+from t2t_guard.schema import roles
+from t2t_guard.schema.feature import T2T_IDS, Feature, NoSize, Origin, Source
+from t2t_guard.vocab import SpecialIds, Vocabulary
+
+if TYPE_CHECKING:
+    from t2t_guard.schema.tables import Checkpoint
+
+
+class Known(NamedTuple):
+    """Each source states a Feature of its own, with only what it knows. The key None stands for all features."""
+
+    flagged: Mapping[Optional[str], Feature] = {}
+    listed: Optional[Tuple[str, ...]] = None  # Exactly these hold ids.
+    allow: Mapping[str, Tuple[int, ...]] = {}
+    max_lengths: Mapping[Optional[str], int] = {}
+    special_flags: Mapping[str, int] = {}
+    checkpoint: Optional[Checkpoint] = None
+    declared: Mapping[str, Feature] = {}  # By the Problem or the manifest.
+    required: FrozenSet[str] = frozenset()  # Those of them that training data must have.
+    exempt: FrozenSet[str] = frozenset()  # They say that these hold no ids.
+    recorded_special: Mapping[str, Mapping[str, Optional[int]]] = {}
+    of_store: Optional[Feature] = None
+    by_file_name: Mapping[Optional[str], Feature] = {None: Feature()}
+    special: Mapping[Optional[str], Optional[SpecialIds]] = {}  # Of each vocabulary that could be read.
+    is_t2t_problem: bool = False
+
+    @property
+    def named(self) -> FrozenSet[str]:
+        """The features that hold ids whatever their names."""
+        tables = self.checkpoint.named if self.checkpoint else ()
+        return frozenset(filter(None, (*(self.listed or self.declared), *self.flagged, *tables)))
+
+    @property
+    def has_word_table(self) -> bool:
+        has_table = self.checkpoint is not None and self.checkpoint.has_word_table
+        return None in self.flagged or self.of_store is not None or has_table
+
+    def feature(self, name: str, role: str, is_scalar: bool) -> Feature:
+        """`is_scalar` says that no record holds more than one id in it."""
+        declared, unflagged = self.declared.get(name), self._unflagged(name, role, is_scalar)
+        needs_size = role == roles.TOKEN or name in (self.listed or ()) or roles.is_main_label(name)
+        may_be_words = needs_size or (role == roles.LABEL and not is_scalar and not roles.is_one_class(name))
+        is_declared_class = declared and role == roles.LABEL and is_scalar
+        for_all = self.flagged.get(None) if may_be_words and not is_declared_class else None
+        feature = self.flagged.get(name) or (for_all and for_all._replace(is_word_table=True)) or unflagged
+        usual = (IGNORE_INDEX,) if role == roles.LABEL and roles.role_of(name) != roles.TOKEN else ()
+        vocabulary = unflagged.vocabulary if feature.vocabulary is None else feature.vocabulary
+        feature = feature._replace(
+            name=name,
+            role=role,
+            needs_size=needs_size,
+            allow=tuple(sorted({*(declared.allow if declared else usual), *self.allow.get(name, ())})),
+            vocabulary=vocabulary if role in (roles.TOKEN, roles.LABEL) else None,
+        )
+        if self.checkpoint:
+            feature = self._with_model(self.checkpoint, feature)
+        return self._with_length(self._with_special(feature))
+
+    def _unflagged(self, name: str, role: str, is_scalar: bool) -> Feature:
+        if name in self.declared:
+            return self.declared[name]
+        matched = self.by_file_name.get(name, self.by_file_name[None])
+        if matched.size_is_from(Source.FILE_NAME) and role == roles.LABEL:
+            return Feature(no_size=NoSize.LIKE_CLASSES)
+        if role == roles.TOKEN:
+            return matched if matched.size else self.of_store or matched
+        return Feature(offers=matched.offers)
+
+    def _with_model(self, checkpoint: Checkpoint, feature: Feature) -> Feature:
+        """The table outranks all but a flag. A flag for all features speaks only of words."""
+        name, role, is_named = feature.name, feature.role, feature.name in checkpoint.named
+        table = checkpoint.table_for(name, role, feature.size)
+        if table and table.holds_words and not is_named and self._is_not_words(feature):
+            return feature
+        tokenizer = checkpoint.tokenizer_for(name, role, table)
+        if feature.vocabulary is None and tokenizer in self.special:
+            feature = feature._replace(vocabulary=tokenizer)
+        if table is None:
+            may_have_one = role == roles.TOKEN or roles.is_main_label(name) or checkpoint.candidates(name, role)
+            return feature._replace(no_size=NoSize.NO_TABLE) if may_have_one and not feature.size else feature
+        positions = checkpoint.positions_for(name, role, table)
+        if positions:
+            origin = Origin(Source.MODEL, f"{positions.name} in {checkpoint.model.source}")
+            feature = feature._replace(
+                max_length=positions.max_length, length_origin=origin, length_is_error=roles.is_fed_whole(name)
+            )
+        is_for_all = feature.is_word_table and None in self.flagged and name not in self.flagged
+        if not table.holds_words and (is_for_all or feature.size_is_from(Source.FILE_NAME)) and not is_named:
+            feature = feature._replace(size=None, vocabulary=None)  # That was the size of the words.
+        before = (feature.size, feature.source) if feature.size else None
+        feature = feature._replace(table=table, size_without_model=before)
+        if name in self.flagged or (is_for_all and feature.size and not is_named):
+            return feature
+        size, origin = checkpoint.size_of(name, table, feature.size)
+        return feature._replace(size=size, origin=origin, is_word_table=role == roles.LABEL and table.holds_words)
+
+    def _is_not_words(self, feature: Feature) -> bool:
+        """Classes for a model that has no classifier yet, or ids of some other thing, with a size of their own."""
+        own = self.flagged.get(feature.name) or self.declared.get(feature.name)
+        is_usual = feature.role == roles.role_of(feature.name) == roles.TOKEN
+        is_from_file = own is not None and own.vocabulary is not None and not own.size_is_from(Source.FLAG)
+        return own is not None and not (is_usual or is_from_file or own.is_word_table)
+
+    def _with_special(self, feature: Feature) -> Feature:
+        special = self.special.get(feature.vocabulary)
+        stated = {**(special._asdict() if special else {}), **self.recorded_special.get(feature.name, {})}
+        stated.pop("all", None)
+        if self.is_t2t_problem:  # tensor2tensor takes 0 and 1, whatever words are there.
+            stated.update({name: id_ for name, id_ in (("pad", PAD_ID), ("eos", EOS_ID)) if stated.get(name) is None})
+        stated.update(self.special_flags)
+        every = frozenset(id_ for id_ in (*stated.values(), *(special.all if special else ())) if id_ is not None)
+        assumed = tuple(name for name in ("pad", "eos") if name not in stated)
+        return feature._replace(special=T2T_IDS._replace(all=every, **stated), assumed=assumed)
+
+    def _with_length(self, feature: Feature) -> Feature:
+        length = self.max_lengths.get(feature.name, self.max_lengths.get(None) if feature.role == roles.TOKEN else None)
+        if length:
+            origin = Origin(Source.FLAG, "--max_length")
+            return feature._replace(max_length=length, length_origin=origin, length_is_error=True)
+        declared = self.declared.get(feature.name)
+        if declared and declared.max_length and not feature.max_length:
+            return feature._replace(max_length=declared.max_length, length_origin=declared.origin)
+        return feature
+
+
+def of_vocabulary(vocabulary: Vocabulary, key: str, source: Source = Source.VOCABULARY) -> Feature:
+    return Feature(size=vocabulary.size, origin=Origin(source, vocabulary.source), vocabulary=key)
+
+
+def of_manifest(features: Mapping[str, ManifestFeature], file_name: str) -> Dict[str, Feature]:
+    return {
+        name: Feature(
+            size=one.vocab_size,
+            origin=Origin(Source.MANIFEST, file_name),
+            allow=one.allow,
+            vocabulary=one.vocab_file,
+            is_word_table=one.is_word_table,
+            max_length=one.max_length,
+        )
+        for name, one in features.items()
+    }
