@@ -9,7 +9,8 @@ from typing import Dict, List, NamedTuple, Sequence, Set
 from benchmarks.evaluation.shapes import Record
 from t2t_guard import audit
 from t2t_guard.auditor.formats.tfrecord.framing import frame
-from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2, TAG_3, encode_field, encode_varint
+from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2, TAG_3
+from t2t_guard.protobuf import encode_field, encode_varint
 
 _varint = lru_cache(maxsize=None)(lambda value: encode_varint(value % 2**64))
 

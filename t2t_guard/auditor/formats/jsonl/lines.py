@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, Callable, Dict, Iterator, List, Optional, Tupl
 
 from t2t_guard.auditor.formats.columnar.faults import Unread, corrupt, cut, trailing
 from t2t_guard.auditor.formats.columnar.reader import Batch
-from t2t_guard.auditor.formats.tfrecord.inflate import Ending, Inflater
+from t2t_guard.auditor.formats.compression import Ending, Inflater
 
 MAX_LINE_BYTES = 32 * 2**20
 _HEAD_BYTES = 2**16

@@ -3,8 +3,9 @@
 from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 from t2t_guard.auditor.formats.tfrecord import faults
-from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2, TAG_3, TAG_FIXED32_1, TAG_VARINT_1, Malformed, Reader
+from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2, TAG_3, TAG_FIXED32_1, TAG_VARINT_1, Reader
 from t2t_guard.auditor.results.kinds import Fault
+from t2t_guard.protobuf import Malformed
 
 NO_KIND, BYTES, FLOATS, INTEGERS = 0, TAG_1, TAG_2, TAG_3  # The tags of Feature's oneof.
 

@@ -1,30 +1,18 @@
-"""Recognises gzip and zlib by content, and inflates them in bounded memory."""
+"""Recognises a TFRecord file's compression by its content."""
 
 import zlib
-from enum import Enum
-from typing import Any, BinaryIO, Generator, Iterator, Optional, Tuple
 
+from t2t_guard.auditor.formats.compression import GZIP_MAGIC, WINDOW_BITS
 from t2t_guard.auditor.formats.tfrecord.framing import payload_length
 
 HEAD_BYTES = 4096
-_GZIP_MAGIC = b"\x1f\x8b"
-_GZIP_RESERVED_FLAGS = 0xE0
-WINDOW_BITS = {"gzip": 31, "zlib": 15}
-_INPUT_BYTES, _OUTPUT_BYTES = 128 * 2**10, 256 * 2**10
-
-
-class Ending(Enum):
-    WHOLE = "whole"
-    CUT = "cut"
-    CORRUPT = "corrupt"
-    TRAILING_BYTES = "trailing"
 
 
 def compression_of(head: bytes) -> str:
     # A plain file's first length can look like either magic number, so its checksum comes first.
     if payload_length(head) is not None or len(head) < 2:
         return "none"
-    if head.startswith(_GZIP_MAGIC) and head[2:3] in (b"\x08", b""):
+    if head.startswith(GZIP_MAGIC) and head[2:3] in (b"\x08", b""):
         return "gzip"
     # One pair of bytes in 2,000 passes for a zlib header, so some of the stream must inflate too.
     if head[0] & 0x8F == 8 and int.from_bytes(head[:2], "big") % 31 == 0:
@@ -45,105 +33,3 @@ def inflated_head(head: bytes) -> bytes:
         return zlib.decompressobj(WINDOW_BITS[compression]).decompress(head, 64)
     except zlib.error:
         return b""
-
-
-class Inflater:
-    """A readable stream of inflated bytes. It ends at any damage, which `ending` then names."""
-
-    def __init__(self, raw: BinaryIO, compression: str) -> None:
-        self.ending = Ending.WHOLE
-        self.members = self.unread_bytes = 0
-        self.data_after_empty_member = False
-        self._raw = raw
-        self._compression = compression
-        self._pieces = self._inflate()
-        self._piece = memoryview(b"")
-
-    def readinto(self, room: memoryview) -> int:
-        if not self._piece:
-            self._piece = memoryview(next(filter(None, self._pieces), b""))
-        size = min(len(room), len(self._piece))
-        room[:size] = self._piece[:size]
-        self._piece = self._piece[size:]
-        return size
-
-    def _inflate(self) -> Iterator[bytes]:
-        """ISA-L is faster, but zlib, which TensorFlow uses, has the last word on anything odd."""
-        delivered = 0
-        isal = _isal()
-        if isal:
-            for piece in self._members(isal):
-                delivered += len(piece)
-                yield piece
-            if self.ending is Ending.WHOLE:
-                return
-        for piece in self._members(zlib):
-            yield piece[delivered:]
-            delivered = max(0, delivered - len(piece))
-
-    def _members(self, library: Any) -> Iterator[bytes]:
-        self._raw.seek(0)
-        self.ending, self.members, self.data_after_empty_member = Ending.WHOLE, 0, False
-        self._saw_empty_member = False
-        pending = self._raw.read(_INPUT_BYTES)
-        while pending:
-            if len(pending) < 4:
-                pending += self._raw.read(_INPUT_BYTES)
-            is_gzip = self._compression == "gzip" and pending.startswith(_GZIP_MAGIC)
-            if self.members and not is_gzip:
-                self.ending = Ending.TRAILING_BYTES
-                return
-            if is_gzip and len(pending) > 3 and pending[3] & _GZIP_RESERVED_FLAGS:  # ISA-L lets these pass.
-                self.ending = Ending.CORRUPT
-                return
-            self.members += 1
-            rest = yield from self._member(library, pending)
-            pending = b"" if rest is None else rest or self._raw.read(_INPUT_BYTES)
-
-    def _member(self, library: Any, pending: bytes) -> Generator[bytes, None, Optional[bytes]]:
-        """Returns the bytes read past the member's end, or None if it is damaged."""
-        stream = library.decompressobj(WINDOW_BITS[self._compression])
-        is_empty = True
-        while not stream.eof:
-            before = stream.copy() if library is zlib else None
-            try:
-                piece = stream.decompress(pending, _OUTPUT_BYTES)
-            except library.error:
-                self.ending = Ending.CORRUPT
-                if before:
-                    salvaged, used = _salvage(before, pending)
-                    position = self._raw.tell()
-                    self.unread_bytes = self._raw.seek(0, 2) - position + len(pending) - used
-                    yield salvaged
-                return None
-            if piece:
-                is_empty = False
-                self.data_after_empty_member = self._saw_empty_member
-                yield piece
-            pending = stream.unconsumed_tail
-            if not pending and not stream.eof and len(piece) < _OUTPUT_BYTES:
-                pending = self._raw.read(_INPUT_BYTES)
-                if not pending:
-                    self.ending = Ending.CUT
-                    return None
-        self._saw_empty_member |= is_empty
-        return stream.unused_data
-
-
-def _salvage(stream: Any, compressed: bytes) -> Tuple[bytes, int]:
-    """A failing call loses all its output, so replay it byte by byte. Also returns the bytes that inflated."""
-    output, i = bytearray(), 0
-    try:
-        for i in range(len(compressed)):
-            output += stream.decompress(compressed[i : i + 1])
-    except zlib.error:
-        pass
-    return bytes(output), i
-
-
-def _isal() -> Optional[Any]:
-    try:
-        from isal import isal_zlib
-    except ImportError:
-        return None
-    return isal_zlib

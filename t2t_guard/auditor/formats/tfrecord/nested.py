@@ -10,7 +10,8 @@ from t2t_guard.auditor.formats.tfrecord.framing import (
     payload_length,
 )
 from t2t_guard.auditor.formats.tfrecord.window import Window
-from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2, Malformed, Reader
+from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2
+from t2t_guard.protobuf import Malformed, read_varint
 
 LOOK_BEHIND = 10  # Two tags with their lengths.
 
@@ -21,9 +22,8 @@ def size_by_payload(window: Window) -> Tuple[int, bool]:
     for tags in ((TAG_1, TAG_2), (TAG_2,)):
         window.fill(HEADER_BYTES + length + 6)
         opening = window.peek(6, skip=HEADER_BYTES + length)
-        reader = Reader(opening, 1, len(opening), set())
         try:
-            length += reader.varint() + reader.at if opening and opening[0] in tags else MAX_RECORD_BYTES
+            length += sum(read_varint(opening, 1)) if opening and opening[0] in tags else MAX_RECORD_BYTES
         except Malformed:
             break
         if length >= MAX_RECORD_BYTES or not window.fill(length + FRAME_BYTES):
@@ -49,7 +49,7 @@ def _openings(before: bytes) -> Iterator[Tuple[int, int]]:
     for start in range(max(0, len(before) - 5), len(before) - 1):
         digits = before[start + 1 :]
         if before[start] == TAG_1 and digits[-1] < 0x80 and all(digit >= 0x80 for digit in digits[:-1]):
-            yield start, Reader(digits, 0, len(digits), set()).varint()
+            yield start, read_varint(digits, 0)[0]
 
 
 def _is_whole_frames(window: Window, size: int) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, Iterator, List, Optional, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Sampled, Shard
+from t2t_guard.auditor.formats.compression import Inflater
 from t2t_guard.auditor.formats.tfrecord.framing import (
     FRAME_BYTES,
     HEADER_BYTES,
@@ -13,7 +14,7 @@ from t2t_guard.auditor.formats.tfrecord.framing import (
     frame,
     payload_length,
 )
-from t2t_guard.auditor.formats.tfrecord.inflate import HEAD_BYTES, Inflater, compression_of
+from t2t_guard.auditor.formats.tfrecord.inflate import HEAD_BYTES, compression_of
 from t2t_guard.auditor.formats.tfrecord.values import decode_example
 from t2t_guard.auditor.formats.tfrecord.walk import Listener
 from t2t_guard.auditor.formats.tfrecord.window import Window

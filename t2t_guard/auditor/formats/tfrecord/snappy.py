@@ -1,7 +1,8 @@
 """Recognises the Snappy framing of TensorFlow's writer. The audit does not read it."""
 
 from t2t_guard.auditor.formats.tfrecord.framing import HEADER_BYTES, payload_length
-from t2t_guard.auditor.formats.tfrecord.wire import Malformed, Reader
+from t2t_guard.auditor.formats.tfrecord.wire import Reader
+from t2t_guard.protobuf import Malformed
 
 _LITERAL, _SHORT_COPY = 0, 1
 

@@ -7,10 +7,10 @@ from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 from t2t_guard.auditor.formats.compiled import native
 from t2t_guard.auditor.formats.tfrecord import example
-from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, Malformed, encode_field, encode_varint
+from t2t_guard.auditor.formats.tfrecord.wire import TAG_1
 from t2t_guard.formatting import feature_name
+from t2t_guard.protobuf import MAX_VARINT_BYTES, Malformed, encode_field, encode_varint
 
-_MAX_VARINT_BYTES = 10
 _encode_id = lru_cache(maxsize=2**16)(encode_varint)
 
 
@@ -49,7 +49,7 @@ def decode_values(values: example.Values, limit: Optional[int] = None) -> List[A
     for run in values.runs:
         reader, tagged = run.values.copy(), run.tagged
         if values.kind == example.INTEGERS and native() and not tagged:
-            items += native().decode_varints(reader.rest()[: limit and limit * _MAX_VARINT_BYTES])
+            items += native().decode_varints(reader.rest()[: limit and limit * MAX_VARINT_BYTES])
         elif values.kind == example.INTEGERS and not tagged:
             with suppress(Malformed):  # As in C, the ids before it stay.
                 while reader:

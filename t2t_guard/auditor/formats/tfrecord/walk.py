@@ -6,11 +6,12 @@ from typing import Any, BinaryIO, Dict, List, Optional
 
 from t2t_guard.auditor.formats import signatures
 from t2t_guard.auditor.formats.base import OnRead
+from t2t_guard.auditor.formats.compression import Ending, Inflater
 from t2t_guard.auditor.formats.tfrecord import faults, framing, nested
 from t2t_guard.auditor.formats.tfrecord.engine import Scanner
 from t2t_guard.auditor.formats.tfrecord.faults import Damage
 from t2t_guard.auditor.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, MAX_RECORD_BYTES
-from t2t_guard.auditor.formats.tfrecord.inflate import HEAD_BYTES, Ending, Inflater, compression_of
+from t2t_guard.auditor.formats.tfrecord.inflate import HEAD_BYTES, compression_of
 from t2t_guard.auditor.formats.tfrecord.snappy import is_snappy
 from t2t_guard.auditor.formats.tfrecord.window import CHUNK_BYTES, Window
 from t2t_guard.auditor.results.kinds import Fault

@@ -1,17 +1,13 @@
-"""Bounded reads, and writes, of protobuf's wire format."""
+"""Reads protobuf's wire format as TensorFlow's parser does, and notes odd spellings."""
 
 from typing import Optional, Set, Tuple
 
 from t2t_guard.auditor.formats.tfrecord import faults
 from t2t_guard.auditor.results.kinds import Fault
+from t2t_guard.protobuf import DELIMITED, Malformed, encode_field, read_varint, value_span  # noqa: F401
 
 TAG_VARINT_1, TAG_FIXED32_1, TAG_1, TAG_2, TAG_3 = 0x08, 0x0D, 0x0A, 0x12, 0x1A
-_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
-_MAX_VARINT_BYTES, _MAX_LENGTH_BYTES = 10, 5
-
-
-class Malformed(Exception):
-    pass
+_MAX_LENGTH_BYTES = 5
 
 
 class Reader:
@@ -40,13 +36,8 @@ class Reader:
         return True
 
     def varint(self) -> int:
-        value = 0
-        for index, byte in enumerate(self.data[self.at : min(self.end, self.at + _MAX_VARINT_BYTES)]):
-            value |= (byte & 0x7F) << 7 * index
-            if byte < 0x80:
-                self.at += index + 1
-                return value & (2**64 - 1)
-        raise Malformed
+        value, self.at = read_varint(self.data, self.at, self.end)
+        return value
 
     def int64(self) -> int:
         bits = self.varint()
@@ -76,15 +67,9 @@ class Reader:
 
     def skip_value(self, tag: int) -> Optional["Reader"]:
         """Passes the value of a field whose tag was just read. Returns it if it is delimited."""
-        wire_type = tag & 7
-        if wire_type == _DELIMITED:
+        if tag & 7 == DELIMITED:
             return self.body()
-        if wire_type == _VARINT:
-            self.varint()
-        elif wire_type in (_FIXED64, _FIXED32):
-            self.skip(8 if wire_type == _FIXED64 else 4)
-        else:
-            raise Malformed
+        self.at = value_span(self.data, tag, self.at, self.end)[1]
         return None
 
     def entry(self) -> Tuple[bytes, "Reader"]:
@@ -98,17 +83,3 @@ class Reader:
         if entry:
             raise Malformed
         return name.rest(), value
-
-
-def encode_varint(value: int) -> bytes:
-    value &= 2**64 - 1
-    out = bytearray()
-    while value >= 0x80:
-        out.append(value & 0x7F | 0x80)
-        value >>= 7
-    out.append(value)
-    return bytes(out)
-
-
-def encode_field(tag: int, body: bytes) -> bytes:
-    return bytes([tag]) + encode_varint(len(body)) + body

@@ -216,7 +216,7 @@ def test_every_flipped_byte_of_a_gzip_file_is_reported_except_those_without_data
 @pytest.mark.parametrize("has_isal", [True, False])
 def test_a_flipped_bit_of_a_gzip_file_passes_only_if_zlib_still_inflates_the_same(tmp_path, monkeypatch, has_isal):
     if not has_isal:
-        monkeypatch.setattr("t2t_guard.auditor.formats.tfrecord.inflate._isal", lambda: None)
+        monkeypatch.setattr("t2t_guard.auditor.formats.compression._isal", lambda: None)
     monkeypatch.setenv("T2T_GUARD_SCANNER", scanner_names()[0])
     content = gzip.compress(SMALL)
     for index, bit in itertools.product(range(len(content)), range(8)):
