@@ -5,7 +5,7 @@ from typing import Any, BinaryIO, Callable, Dict, Iterator, List, Mapping, Named
 
 from t2t_guard.auditor.formats.file_names import ShardName, parse_name
 from t2t_guard.auditor.formats.listing import Listing
-from t2t_guard.auditor.results.report import PassedOver, Unchecked
+from t2t_guard.auditor.results.files import PassedOver, Unchecked
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan, RawFinding
 

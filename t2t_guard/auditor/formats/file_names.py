@@ -8,6 +8,7 @@ QUARANTINE_FOLDER = "t2t_guard_quarantine"
 REPAIR_LOG = "repair-log.jsonl"
 STAGING_SUFFIX = ".t2t_guard-unfinished"
 LEFT_BY_DATASETS = "left by Hugging Face's datasets"  # How the reason for passing over such a file begins.
+OWN_FOLDER = ".t2t_guard"  # Holds our files among Arrow, Parquet and JSON files, which loaders gather by pattern.
 _OTHER_FOLDERS = (".git", ".hg", ".svn", ".dvc", ".cache", "__pycache__", "lost+found")
 
 _SPLITS = ("train", "dev", "test")
@@ -57,6 +58,8 @@ class ShardName(NamedTuple):
 def why_not_searched(folder_name: str) -> Optional[str]:
     if folder_name == QUARANTINE_FOLDER or folder_name.endswith(STAGING_SUFFIX):
         return "a repair's quarantine or unfinished work"
+    if folder_name == OWN_FOLDER:
+        return "the folder for t2t_guard's own files"
     return "a folder that another program keeps for itself" if folder_name in _OTHER_FOLDERS else None
 
 

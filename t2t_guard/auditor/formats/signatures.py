@@ -5,6 +5,8 @@ import re
 import zlib
 from typing import Optional
 
+from t2t_guard.storage import git_lfs
+
 LFS_POINTER = "a git-lfs pointer"
 WEB_PAGE = "an HTML or XML page"
 ERROR_REPLY = "a web server's error message"
@@ -21,7 +23,6 @@ _STORES = (
     (b"MMIDIDX", "a Megatron or fairseq index"),
 )
 _BY_MAGIC = (
-    (b"version https://git-lfs", LFS_POINTER),
     ((codecs.BOM_UTF8, b"\xff\xfe", b"\xfe\xff"), "text, or was saved as text: it has a byte order mark"),
     (_GZIP, "gzipped"),
     (_ZIP, "a zip archive"),
@@ -41,6 +42,8 @@ def known_format(head: bytes) -> Optional[str]:
         return WEB_PAGE
     if len(head) < 100 and any(word in start for word in (b"not found", b"forbidden", b"access denied")):
         return ERROR_REPLY
+    if git_lfs.is_pointer(head):
+        return LFS_POINTER
     if head[257:262] == b"ustar":
         return "a tar archive"
     if head[4:8] == bytes(4):  # The upper half of a length: a record's header, however damaged.

@@ -12,7 +12,7 @@ from t2t_guard.auditor.formats.base import Claim, Shard
 from t2t_guard.auditor.formats.listing import Listing
 from t2t_guard.auditor.options import Options
 from t2t_guard.auditor.plan.other_files import judge
-from t2t_guard.auditor.results.report import PassedOver, Unchecked
+from t2t_guard.auditor.results.files import PassedOver, Unchecked, Why
 from t2t_guard.errors import AuditError
 from t2t_guard.manifest import manifest_name
 from t2t_guard.storage import Entry, Kind
@@ -49,7 +49,7 @@ def discover(options: Options) -> Discovery:
         else:
             search.picked[storage.dirname(path)][entry.name] = entry
     search.add_picked_files()
-    may_hold_tokens = any(not gap.reason.startswith("cannot be read") for gap in search.unchecked)
+    may_hold_tokens = any(gap._why is not Why.UNREADABLE for gap in search.unchecked)
     if not search.datasets and (options.problem or not may_hold_tokens):
         raise AuditError(_nothing_found(options, search))
     found = (search.unchecked, sorted(search.passed_over, key=lambda file: file.path), search.folders, search.aliases)
@@ -105,7 +105,8 @@ class _Search:
             return True
         if label:
             self.aliases.append((label, self._label_of[identity]))
-            self.passed_over.append(PassedOver(path, "a link to a folder that is audited under another name"))
+            reason = "a link to a folder that is audited under another name"
+            self.passed_over.append(PassedOver(path, reason, Why.NOT_SEARCHED))
         return False
 
     def _add_folder(self, path: str, label: str, listing: Union[Listing, OSError]) -> Iterator[Tuple[str, str, Entry]]:
@@ -117,9 +118,10 @@ class _Search:
             return
         self._add_files(listing, label, list(listing.entries))
         for entry in (entry for entry in listing.entries.values() if entry.kind is Kind.FOLDER):
-            reason = file_names.why_not_searched(entry.name) or self._exclusion(listing, label, entry.name)
-            if reason:
-                self.passed_over.append(PassedOver(listing.path_of(entry.name), reason))
+            own, excluded = file_names.why_not_searched(entry.name), self._exclusion(listing, label, entry.name)
+            if own or excluded:
+                why = Why.NOT_SEARCHED if own else Why.EXCLUDED
+                self.passed_over.append(PassedOver(listing.path_of(entry.name), str(own or excluded), why))
             else:
                 yield listing.path_of(entry.name), f"{label}{entry.name}/", entry
 
@@ -160,7 +162,9 @@ class _Search:
         is_folder = {name for name in names if listing.entries[name].kind is Kind.FOLDER}
         excluded = {name: self._exclusion(listing, label, name) for name in names} if self._options.exclude else {}
         left_out = {name for name, reason in excluded.items() if reason}
-        self.passed_over += [PassedOver(listing.path_of(name), str(excluded[name])) for name in left_out - is_folder]
+        self.passed_over += [
+            PassedOver(listing.path_of(n), str(excluded[n]), Why.EXCLUDED) for n in left_out - is_folder
+        ]
         shards: Dict[str, List[Shard]] = defaultdict(list)
         problem = self._options.problem
         for claim in self._claims(listing, [name for name in names if name not in left_out]):
@@ -169,7 +173,9 @@ class _Search:
             elif problem is not None and problem != _dataset_of(claim, listing):
                 self.other_problems.update([claim.name.dataset] if isinstance(claim, Shard) else [])
                 left_out.add(storage.basename(_path_of(claim)))
-                self.passed_over += [PassedOver(one, f"not of --problem {problem}") for one in _paths_of(claim)]
+                self.passed_over += [
+                    PassedOver(one, f"not of --problem {problem}", Why.OTHER_PROBLEM) for one in _paths_of(claim)
+                ]
             elif isinstance(claim, Unchecked):
                 self.unchecked.append(claim)
             else:
@@ -182,7 +188,9 @@ class _Search:
         members = [shard for found in shards.values() for shard in found]
         audited = {shard.path for shard in members}
         sidecars = {path: shard for shard in members for path in shard.sidecars if path not in audited}
-        self.passed_over += [PassedOver(path, f"read with {storage.basename(s.path)}") for path, s in sidecars.items()]
+        self.passed_over += [
+            PassedOver(path, f"read with {storage.basename(s.path)}", Why.METADATA) for path, s in sidecars.items()
+        ]
         files = (name for name, entry in listing.entries.items() if entry.kind is not Kind.FOLDER)
         others = frozenset(name for name in files if listing.path_of(name) not in audited)
         folder = Folder(listing.path, label, others, not listing.is_picked, left_out)
@@ -209,7 +217,7 @@ class _Search:
             yield (listing.is_picked and shard_by_default(listing, name, claim, is_only_file)) or claim
 
     def _note_unreadable(self, path: str, error: OSError) -> None:
-        self.unchecked.append(Unchecked(file=path, reason=f"cannot be read: {storage.describe(error)}"))
+        self.unchecked.append(Unchecked.unreadable(path, storage.describe(error)))
 
 
 def _path_of(claim: Claim) -> str:
@@ -245,7 +253,7 @@ def _nothing_found(options: Options, search: _Search) -> str:
         return f"{where} is not a data_dir: it is {reason}"
     if not search.passed_over:
         return f"no record files in {where}"
-    if all(file.reason == "a TensorBoard log" for file in search.passed_over):
+    if all(file._why is Why.TRAINING_LOG for file in search.passed_over):
         return f"no record files in {where}, only TensorBoard logs"
-    largest = max(search.passed_over, key=lambda file: not file_names.is_companion(storage.basename(file.path)))
+    largest = max(search.passed_over, key=lambda file: file._why is not Why.COMPANION)
     return f"no record files in {where}; passed over, among others: {storage.basename(largest.path)} ({largest.reason})"

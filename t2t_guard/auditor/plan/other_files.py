@@ -6,19 +6,27 @@ from typing import Optional, Union
 from t2t_guard.auditor.formats import file_names, signatures
 from t2t_guard.auditor.formats.listing import HEAD_BYTES, Listing
 from t2t_guard.auditor.formats.unread_stores import is_index_of_unread_store, unread_store
-from t2t_guard.auditor.results.report import PassedOver, Unchecked
+from t2t_guard.auditor.results.files import PassedOver, Unchecked, Why
 from t2t_guard.formatting import flag
 from t2t_guard.storage import Kind
 
 _BY_NAME = [
-    (re.compile(pattern, re.I), reason)
-    for pattern, reason in (
-        (r"^manifest\..*\.json$", "a manifest"),
-        (r"^vocab\.|\.(subwords|spm|tiktoken)$|^(spiece|tokenizer|sentencepiece).*\.model$", "a vocabulary"),
-        (r"\.tfevents\.", "a TensorBoard log"),
-        (file_names.INDEX_CACHE, "an index cache"),
-        (file_names.WEIGHTS, "a model's weights"),
-        (r"\.(png|jpe?g|gif|webp|bmp|tiff?|pdf|wav|flac|mp3|ogg|mp4|pyc|so)$", "not token data, by its extension"),
+    (re.compile(pattern, re.I), reason, why)
+    for pattern, reason, why in (
+        (r"^manifest\..*\.json$", "a manifest", Why.COMPANION),
+        (
+            r"^vocab\.|\.(subwords|spm|tiktoken)$|^(spiece|tokenizer|sentencepiece).*\.model$",
+            "a vocabulary",
+            Why.COMPANION,
+        ),
+        (r"\.tfevents\.", "a TensorBoard log", Why.TRAINING_LOG),
+        (file_names.INDEX_CACHE, "an index cache", Why.CACHE),
+        (file_names.WEIGHTS, "a model's weights", Why.WEIGHTS),
+        (
+            r"\.(png|jpe?g|gif|webp|bmp|tiff?|pdf|wav|flac|mp3|ogg|mp4|pyc|so)$",
+            "not token data, by its extension",
+            Why.NO_IDS,
+        ),
     )
 ]
 _BINARY_EXTENSION = re.compile(r"\.(bin|np[yz]|parquet|arrow|array_?record|ds|mds|pt|h5|hdf5|pkl|zst|gz|tar|zip)\b")
@@ -29,18 +37,20 @@ _IDS_IN_TEXT = re.compile(rb'(input|token)_ids"\s*:\s*\[|\A[^\n]*\b(input|token)
 
 def judge(listing: Listing, name: str) -> Union[PassedOver, Unchecked]:
     path = listing.path_of(name)
-    reason = next((reason for pattern, reason in _BY_NAME if pattern.search(name)), None)
-    if reason or file_names.is_sidecar(name):
-        return PassedOver(path, reason or "a checksum or an index")
+    for pattern, reason, why in _BY_NAME:
+        if pattern.search(name):
+            return PassedOver(path, reason, why)
+    if file_names.is_sidecar(name):
+        return PassedOver(path, "a checksum or an index", Why.CHECKSUM)
     if is_index_of_unread_store(listing, name):
-        return PassedOver(path, "the index of a store that is not read")
+        return PassedOver(path, "the index of a store that is not read", Why.METADATA)
     store = unread_store(listing, name)
     if store:
         return Unchecked(file=path, reason=f"is {store}, a format that is not read")
     is_named_like_data = file_names.is_named_like_data(name)
     kind, head = listing.entries[name].kind, listing.head(name)
     if name in listing.unreadable:
-        return Unchecked(file=path, reason=f"cannot be read: {listing.unreadable[name]}")
+        return Unchecked.unreadable(path, listing.unreadable[name])
     if kind in (Kind.SPECIAL, Kind.DANGLING):
         return Unchecked(file=path, reason=f"is {kind.value}") if is_named_like_data else PassedOver(path, kind.value)
     harmless = _harmless_content(name, head)

@@ -12,19 +12,14 @@ from t2t_guard.auditor.formats.base import Claim, Destination, Format, OnRead, P
 from t2t_guard.auditor.formats.columnar.faults import INSTALL
 from t2t_guard.auditor.formats.file_names import parse_name
 from t2t_guard.auditor.formats.listing import Listing
+from t2t_guard.auditor.results.files import Unchecked
 from t2t_guard.auditor.results.kinds import Fault
-from t2t_guard.auditor.results.report import Unchecked
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan
-from t2t_guard.schema import roles
+from t2t_guard.schema import hints, roles
 
 INTEGERS, FLOATS, TEXT, BINARY = "integers", "floats", "text", "binary"
 _SHARD_NUMBER = re.compile(r"[-_.]?[0-9]{3,}")
-_NOT_TOKENS = re.compile(
-    r"(^|[^a-z])(starts?|ends?|offsets?|spans?|tags|labels?|idx|index|indices|positions?|lens|lengths?|sizes|counts?"
-    r"|shape|b?box(es)?|masks?|scores?|heads?|perm|shuffled?)$",
-    re.I,
-)
 
 
 class Details(NamedTuple):
@@ -123,12 +118,10 @@ def unreadable_by_name(listing: Listing, names: Sequence[str], pattern: str, wha
     for name in files_among(listing, names):
         if re.search(pattern, name):
             content = signatures.identify(listing.head(name)) if listing.head(name) else "empty"
-            reason = f"cannot be read: {listing.unreadable[name]}" if name in listing.unreadable else None
-            yield Unchecked(file=listing.path_of(name), reason=reason or f"is named like {what}, but is {content}")
-
-
-def names_no_tokens(name: str) -> bool:
-    return _NOT_TOKENS.search(name) is not None
+            if name in listing.unreadable:
+                yield Unchecked.unreadable(listing.path_of(name), listing.unreadable[name])
+            else:
+                yield Unchecked(file=listing.path_of(name), reason=f"is named like {what}, but is {content}")
 
 
 def may_hold_tokens(listing: Listing, fields: Sequence[Field]) -> bool:
@@ -139,8 +132,10 @@ def may_hold_tokens(listing: Listing, fields: Sequence[Field]) -> bool:
     has_text = any(field.holds == TEXT for field in fields)
     for name, holds, is_list in fields:
         is_token = roles.role_of(name) == roles.TOKEN
-        if holds == INTEGERS and is_list and (is_token or not has_text or not names_no_tokens(name)):
+        if holds == INTEGERS and is_list and (is_token or not has_text or not hints.is_annotation(name)):
             return True
-        if is_token and (name.endswith("_ids") or holds == BINARY or (name.endswith("tokens") and holds == FLOATS)):
+        if hints.promises_ids(name) or (is_token and holds == BINARY):
+            return True
+        if holds == FLOATS and hints.promises_ids_or_words(name):
             return True
     return False

@@ -14,11 +14,11 @@ from t2t_guard.auditor.formats.flat import layout as layouts
 from t2t_guard.auditor.formats.flat.sidecars import vocab_size_in_pickle
 from t2t_guard.auditor.formats.listing import Listing, families
 from t2t_guard.auditor.formats.unread_stores import unread_store
-from t2t_guard.auditor.results.report import PassedOver, Unchecked
+from t2t_guard.auditor.results.files import PassedOver, Unchecked, Why
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan
 from t2t_guard.formatting import flag
-from t2t_guard.schema import roles
+from t2t_guard.schema import hints, roles
 
 _META = "meta.pkl"
 _BARE_EXTENSION = re.compile(r"\.(bin|npy|ds|dat|tok(ens)?|ids|u(int)?(16|32))$")
@@ -60,7 +60,7 @@ class Npy(_FlatFormat):
             layout, path = _npy_layout(listing, name), listing.path_of(name)
             reason = _why_no_ids(name, layout, listing.picks_one)
             if reason:
-                yield PassedOver(path, reason)
+                yield PassedOver(path, reason, Why.CACHE if re.search(file_names.INDEX_CACHE, name) else Why.NO_IDS)
             elif layout and not layout.holds_integers:
                 what = "pickled objects, which are never loaded" if "O" in layout.dtype else "records of several fields"
                 yield Unchecked(file=path, reason=f"is a NumPy array of {what}")
@@ -93,7 +93,7 @@ def _why_no_ids(name: str, layout: Optional[layouts.Layout], is_asked_for: bool)
         return "an array that holds no integers"
     if layout and layout.holds_integers and (not layout.shape or (layout.width == 1 and len(layout.shape) > 2)):
         return "an array of images, by its shape" if layout.shape else "a single number"
-    is_annotation = (columnar.names_no_tokens(stem) or stem == "y") and not _FEATURE_IN_NAME.search(stem)
+    is_annotation = (hints.is_annotation(stem)) and not _FEATURE_IN_NAME.search(stem)
     return "an array of masks, lengths or the like, by its name" if is_annotation and not is_asked_for else None
 
 
