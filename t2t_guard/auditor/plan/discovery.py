@@ -120,8 +120,7 @@ class _Search:
         for entry in (entry for entry in listing.entries.values() if entry.kind is Kind.FOLDER):
             own, excluded = file_names.why_not_searched(entry.name), self._exclusion(listing, label, entry.name)
             if own or excluded:
-                why = Why.NOT_SEARCHED if own else Why.EXCLUDED
-                self.passed_over.append(PassedOver(listing.path_of(entry.name), str(own or excluded), why))
+                self.passed_over.append(excluded or PassedOver(listing.path_of(entry.name), str(own), Why.NOT_SEARCHED))
             else:
                 yield listing.path_of(entry.name), f"{label}{entry.name}/", entry
 
@@ -151,20 +150,18 @@ class _Search:
                 self._note_unreadable(path, error)
         return manifests
 
-    def _exclusion(self, listing: Listing, label: str, name: str) -> Optional[str]:
+    def _exclusion(self, listing: Listing, label: str, name: str) -> Optional[PassedOver]:
         for pattern in self._options.exclude:
             bare, texts = pattern.rstrip("/"), (name, label + name, listing.path_of(name))
             if bare in texts or any(fnmatchcase(text, bare) for text in texts):
-                return f"matches --exclude {pattern}"
+                return PassedOver(listing.path_of(name), f"matches --exclude {pattern}", Why.EXCLUDED, pattern)
         return None
 
     def _add_files(self, listing: Listing, label: str, names: Sequence[str]) -> None:
         is_folder = {name for name in names if listing.entries[name].kind is Kind.FOLDER}
         excluded = {name: self._exclusion(listing, label, name) for name in names} if self._options.exclude else {}
         left_out = {name for name, reason in excluded.items() if reason}
-        self.passed_over += [
-            PassedOver(listing.path_of(n), str(excluded[n]), Why.EXCLUDED) for n in left_out - is_folder
-        ]
+        self.passed_over += [file for name, file in excluded.items() if file and name not in is_folder]
         shards: Dict[str, List[Shard]] = defaultdict(list)
         problem = self._options.problem
         for claim in self._claims(listing, [name for name in names if name not in left_out]):

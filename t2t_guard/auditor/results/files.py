@@ -40,3 +40,4 @@ class PassedOver:
     path: str
     reason: str
     _why: Why = field(default=Why.NO_IDS, repr=False, compare=False)
+    _pattern: Optional[str] = field(default=None, repr=False, compare=False)  # Of the --exclude that it matches.

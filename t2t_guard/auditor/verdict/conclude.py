@@ -93,7 +93,7 @@ def _require_named_features(options: Options, results: Sequence[DatasetResult]) 
 
 def _notes_on_flags(plan: Plan, has_ignored: bool) -> Iterator[str]:
     for pattern in plan.options.exclude:
-        count = sum(file.reason == f"matches --exclude {pattern}" for file in plan.found.passed_over)
+        count = sum(file._pattern == pattern for file in plan.found.passed_over)
         yield f"--exclude {pattern} left out {plural(count, 'path')}."
     if plan.options.ignore:
         kinds = listed(sorted(plan.options.ignore))
