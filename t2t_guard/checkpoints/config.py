@@ -4,6 +4,7 @@ from typing import Any, Dict, List, Optional
 
 from t2t_guard.checkpoints.headers.common import is_count
 from t2t_guard.checkpoints.tables import CLASSES, OUTPUT_WORDS, SOURCE, TARGET, TYPES, WORDS, Table, Tables
+from t2t_guard.rules import IGNORE_INDEX
 
 Config = Dict[str, Any]
 
@@ -13,6 +14,7 @@ _CLASSIFIERS = ("ForSequenceClassification", "ForTokenClassification")
 _DEFAULT_CLASSES = 2  # transformers leaves the labels out of the file when there are two.
 # These models' input tables have more rows than vocab_size says.
 _EXTRA_ROWS = {"mllama_text_model": 8, "moshi": 1}
+_NONE = (-1, IGNORE_INDEX)  # As a placeholder, these mean that there is none.
 
 
 def text_config(config: Config, side: str) -> Config:
@@ -43,11 +45,12 @@ def stated_tables(config: Config) -> Tables:
             keys.insert(0, "decoder_vocab_size")
         key = positive(part, *keys)
         if key:
-            tables.append(Table(key, part[key] + _EXTRA_ROWS.get(model_type(part), 0), WORDS, side))
-            tables += [Table(key, part[key], OUTPUT_WORDS)] if side == TARGET else []
+            rows = part[key] + (part["additional_vocab_size"] if positive(part, "additional_vocab_size") else 0)
+            tables.append(Table(key, rows + _EXTRA_ROWS.get(model_type(part), 0), WORDS, side))
+            tables += [Table(key, rows, OUTPUT_WORDS)] if side == TARGET else []
         if positive(part, "type_vocab_size"):
             tables.append(Table("type_vocab_size", part["type_vocab_size"], TYPES, side))
-    if _is_one_of(config, *_CLASSIFIERS):
+    if architecture(config).endswith(_CLASSIFIERS):
         labels = config.get("id2label")
         if isinstance(labels, dict) and labels:
             tables.append(Table("id2label", len(labels), CLASSES))
@@ -57,11 +60,18 @@ def stated_tables(config: Config) -> Tables:
     return tuple(tables)
 
 
-def has_other_labels(config: Config) -> bool:
-    """Whether the labels index no table: they are scores, or choices among several inputs."""
-    return config.get("problem_type") == "regression" or _is_one_of(config, "ForMultipleChoice")
-
-
-def _is_one_of(config: Config, *endings: str) -> bool:
+def architecture(config: Config) -> str:
+    """The name of the model's class."""
     names = config.get("architectures")
-    return isinstance(names, list) and any(isinstance(name, str) and name.endswith(endings) for name in names)
+    return names[0] if isinstance(names, list) and names and isinstance(names[0], str) else ""
+
+
+def is_encoder_decoder(config: Config) -> bool:
+    parts = (config, config.get("text_config"))
+    return any(isinstance(part, dict) and part.get("is_encoder_decoder") is True for part in parts)
+
+
+def placeholder_ids(config: Config) -> Dict[str, int]:
+    """The original LLaVA's is -200."""
+    keys = ((medium, f"{medium}_token_{end}") for medium in ("image", "video", "audio") for end in ("index", "id"))
+    return {medium: config[key] for medium, key in keys if type(config.get(key)) is int and config[key] not in _NONE}

@@ -3,21 +3,24 @@
 import codecs
 import re
 from concurrent.futures import ThreadPoolExecutor
-from typing import List, NamedTuple, Optional, Sequence
+from typing import Any, List, NamedTuple, Optional, Sequence
 
 from t2t_guard import storage
+from t2t_guard.checkpoints import adapters
 from t2t_guard.checkpoints.headers import keras, pytorch, safetensors, tensorflow
 from t2t_guard.checkpoints.headers.common import BadCheckpoint, Shapes, opened_zip, read_json, reading
 from t2t_guard.checkpoints.headers.tensorflow import INDEX_SUFFIX
-from t2t_guard.storage import git_lfs
+from t2t_guard.storage import git_lfs, hub
 
 CONFIG_NAMES = ("config.json", "bert_config.json", "albert_config.json")
 _TF_STATE = "checkpoint"
-_SHARD_LIST_SUFFIX = ".index.json"
+_KERAS_SHARD_LIST = ".weights.json"
+_SHARD_LISTS = (".index.json", _KERAS_SHARD_LIST)
+_ADAPTER_NAMES = ("adapter_model.safetensors", "adapter_model.bin")
 # In the order in which a folder is searched.
 _USUAL_NAMES = (
     *("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"),
-    keras.WEIGHTS,
+    *(keras.WEIGHTS, f"model{_KERAS_SHARD_LIST}"),
 )
 _SUFFIXES = (".safetensors", ".pt", ".pth", ".ckpt", ".keras", ".h5", INDEX_SUFFIX)
 _TRAINER_STATE = re.compile(r"(optimizer|scheduler|scaler|rng_state|training_args)\b|rng_state_")
@@ -30,16 +33,20 @@ class Location(NamedTuple):
     folder: str
     weights: Optional[str]  # None for a configuration alone.
     config: Optional[str]
+    adapter: Optional[str] = None  # PEFT's configuration.
 
 
 def locate(path: str) -> Location:
     with reading(path):
+        path = hub.resolve(path)
         if _is_folder(path):
             return _in_folder(path)
         folder, name = storage.dirname(path), storage.basename(path)
-        if name == _TF_STATE:
+        if name in (_TF_STATE, adapters.CONFIG_NAME):
             return _in_folder(folder)
-        if name.endswith(".json") and not name.endswith(_SHARD_LIST_SUFFIX):
+        if name in _ADAPTER_NAMES and exists(storage.join(folder, adapters.CONFIG_NAME)):
+            return Location(folder, path, None, storage.join(folder, adapters.CONFIG_NAME))
+        if name.endswith(".json") and not name.endswith(_SHARD_LISTS):
             return Location(folder, None, path)
         index = storage.join(folder, _TF_COMPANION.sub("", name) + INDEX_SUFFIX)
         weights = index if exists(index) else path
@@ -49,21 +56,23 @@ def locate(path: str) -> Location:
 def looks_like_checkpoint(path: str) -> bool:
     """By names alone."""
     with reading(path):
+        path = hub.resolve(path)
         if _is_folder(path):
             names = [entry.name for entry in storage.list_folder(path)]
             return any(name == "saved_model.pb" or _is_model_file(name) for name in names)
         name = storage.basename(path)
-        is_weights = name.endswith((".bin", _SHARD_LIST_SUFFIX)) or _TF_COMPANION.search(name)
+        is_weights = name.endswith((".bin", *_SHARD_LISTS)) or _TF_COMPANION.search(name)
         return bool(is_weights or _is_model_file(name) or exists(path + INDEX_SUFFIX))
 
 
 def read_shapes(weights: str) -> Shapes:
-    if not weights.endswith(_SHARD_LIST_SUFFIX):
-        return _read_file(weights)
+    if not weights.endswith(_SHARD_LISTS):
+        return keras.with_names(_read_file(weights))
     with reading(weights):
         shards = _listed_shards(weights)
     with ThreadPoolExecutor(_REMOTE_THREADS if storage.is_url(weights) else 1) as threads:
-        return {name: shape for shapes in threads.map(_read_file, shards) for name, shape in shapes.items()}
+        found = {name: shape for shapes in threads.map(_read_file, shards) for name, shape in shapes.items()}
+    return keras.with_names(found)
 
 
 def exists(path: str) -> bool:
@@ -82,7 +91,7 @@ def _is_folder(path: str) -> bool:
 
 
 def _is_model_file(name: str) -> bool:
-    return name in (*_USUAL_NAMES, *CONFIG_NAMES, _TF_STATE) or name.endswith(_SUFFIXES)
+    return name in (*_USUAL_NAMES, *CONFIG_NAMES, _TF_STATE, adapters.CONFIG_NAME) or name.endswith(_SUFFIXES)
 
 
 def _first_existing(folder: str, names: Sequence[str]) -> Optional[str]:
@@ -94,11 +103,15 @@ def _in_folder(folder: str) -> Location:
     names = [entry.name for entry in entries if entry.kind is not storage.Kind.FOLDER]
     config = next((storage.join(folder, name) for name in CONFIG_NAMES if name in names), None)
     name = next((name for name in _USUAL_NAMES if name in names), None)
+    if name is None and adapters.CONFIG_NAME in names:
+        weights = next((storage.join(folder, name) for name in _ADAPTER_NAMES if name in names), None)
+        return Location(folder, weights, None, storage.join(folder, adapters.CONFIG_NAME))
     if name is None and _TF_STATE in names:
         name = _newest_tensorflow_checkpoint(folder, names)
     if name is None and "saved_model.pb" in names:
         return Location(folder, storage.join(storage.join(folder, "variables"), "variables.index"), config)
     others = [name for name in names if name.endswith(_SUFFIXES) and not _TRAINER_STATE.match(name)]
+    others = [name for name in names if name.endswith(_KERAS_SHARD_LIST)] or others
     if name is None and len(others) > 1:
         raise BadCheckpoint(f"it holds several; name one of {', '.join(others[:5])}")
     name = name or next(iter(others), None)
@@ -128,9 +141,11 @@ def _newest_tensorflow_checkpoint(folder: str, names: List[str]) -> str:
 
 def _listed_shards(path: str) -> List[str]:
     weight_map = read_json(path).get("weight_map")
-    if not isinstance(weight_map, dict) or not all(isinstance(name, str) for name in weight_map.values()):
+    entries: Any = weight_map.values() if isinstance(weight_map, dict) else [None]
+    listed = [name for entry in entries for name in (entry if isinstance(entry, list) else [entry])]  # Keras's lists.
+    if not all(isinstance(name, str) for name in listed):
         raise BadCheckpoint("it has no weight_map from tensors to files")
-    names = sorted(set(weight_map.values()))
+    names = sorted(set(listed))
     for name in names:
         if not re.fullmatch(r"\w[\w.+ -]*", name):  # A checkpoint must not send us to another folder or host.
             raise BadCheckpoint(f"its weight_map names {name!r:.80}, which is not a file beside it")

@@ -1,38 +1,41 @@
-"""A model's tables."""
+"""What a model says about its inputs: its tables, its longest sequence, its task and its special ids."""
 
-from typing import Dict, NamedTuple, Optional
+from typing import Dict, Mapping, NamedTuple, Optional, Tuple
 
-from t2t_guard import storage
 from t2t_guard.checkpoints import config as configs
-from t2t_guard.checkpoints import files, tables
-from t2t_guard.checkpoints.headers.common import BadCheckpoint, read_json, reading
-from t2t_guard.checkpoints.positions import Positions, positions_of, takes_any_length
-from t2t_guard.checkpoints.t2t_run import T2TRun, read_run
-from t2t_guard.checkpoints.tables import (
-    CLASSES,
-    POSITIONS,
-    SOURCE,
-    TARGET,
-    WORDS,
-    Table,
-    Tables,
-)
+from t2t_guard.checkpoints import tables, tasks
+from t2t_guard.checkpoints.headers.common import Shapes, is_count
+from t2t_guard.checkpoints.positions import Positions, positions_of, rotary_positions, takes_any_length
+from t2t_guard.checkpoints.t2t_run import T2TRun
+from t2t_guard.checkpoints.tables import CLASSES, POSITIONS, SOURCE, TARGET, WORDS, Table, Tables
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import printable
+from t2t_guard.vocab import SpecialIds, special_ids_of_model
 
 _LISTED_TABLES, _KEPT_TABLES = 4, 1000
 
 
 class Model(NamedTuple):
-    folder: str
-    source: str  # The name of the file that the tables were read from.
+    folder: str  # Where its tokenizer may lie. A live model has none.
+    source: str  # The name of the file that the tables were read from, or of a live model's class.
     tables: Tables  # With every other matrix, which `--table` may name.
-    positions: Dict[str, Optional[Positions]]  # By side.
+    positions: Dict[str, Optional[Positions]]  # By side. A longer sequence fails.
     takes_any_length: bool
     labels_index_nothing: bool = False  # A regression model's, or a multiple-choice model's.
     types_index_words: bool = False
     is_encoder_decoder: bool = False
     t2t: Optional[T2TRun] = None
+    task: Optional[str] = None  # On disk it is what the weights were last trained for, which may be about to change.
+    is_live: bool = False
+    soft_positions: Optional[Positions] = None  # A rotary model's stated length. A longer sequence runs.
+    special: Optional[SpecialIds] = None  # The configuration's, which may be stale. A tokenizer's outrank them.
+    decoder_start_id: Optional[int] = None
+    placeholder_ids: Mapping[str, int] = {}  # By what takes their place: "image", "video" or "audio".
+
+    @property
+    def named_ids(self) -> Tuple[int, ...]:
+        """Valid among the inputs even outside the table, since the model puts other vectors in their place."""
+        return tuple(sorted(set(self.placeholder_ids.values())))
 
     def with_purpose(self, purpose: str) -> Tables:
         return _with_purpose(self.tables, purpose)
@@ -57,7 +60,8 @@ class Model(NamedTuple):
     def likely_tables(self) -> Tables:
         """What to offer for a feature that has no candidates: embeddings, or else the tallest matrices."""
         known = tuple(table for table in self.tables if table.purpose in (WORDS, CLASSES))
-        return known + tables.embeddings(self.tables) or tuple(sorted(self.tables, key=lambda table: -table.rows))
+        outer = [table for table in self.tables if not table.is_inside_a_layer] or self.tables
+        return known + tables.embeddings(outer) or tuple(sorted(outer, key=lambda table: -table.rows))
 
     def without_other_matrices(self) -> "Model":
         """Small enough to send to every worker of a cluster."""
@@ -65,35 +69,35 @@ class Model(NamedTuple):
         return self._replace(tables=tuple(dict.fromkeys((*(table for table in self.tables if table.purpose), *likely))))
 
 
-def read_model(path: str) -> Model:
-    """Reads the headers of a checkpoint, and the configuration beside it.
+def tables_from(shapes: Shapes, config: configs.Config) -> Tables:
+    """Where no name tells, the configuration's size is taken if some matrix has that many rows, or may be packed."""
+    found = tables.matrices(shapes)
+    rows, purposes = {table.rows for table in found}, {table.purpose for table in found}
+    stated = (table for table in configs.stated_tables(config) if table.purpose in {WORDS, CLASSES} - purposes)
+    return found + tuple(table for table in stated if table.rows in rows or config.get("quantization_config"))
 
-    Raises:
-        AuditError: It cannot be read, or holds no table.
-    """
-    location = files.locate(path)
-    config = read_json(location.config) if location.config else {}
-    shapes = files.read_shapes(location.weights) if location.weights else {}
-    source = storage.basename(location.weights or location.config or path)
-    found = tables.tensor2tensor_tables(shapes)
-    if found:
-        return tensor2tensor_model(location.folder, source, found, read_run(location.folder))
-    found = (
-        _weights_before_config(tables.matrices(shapes), config) if location.weights else configs.stated_tables(config)
-    )
-    if not found:
-        with reading(path):
-            raise BadCheckpoint("it holds no matrix" if location.weights else "it gives no vocab_size")
-    classes = _with_purpose(found, CLASSES)
+
+def model_from(folder: str, source: str, found: Tables, config: configs.Config, has_weights: bool) -> Model:
+    if configs.model_type(config) and not configs.is_encoder_decoder(config):
+        found = _as_one_text(found)
+    text, task = configs.text_config(config, SOURCE), tasks.task_of(config)
+    positions = {side: _positions(found, config, side, has_weights) for side in (SOURCE, TARGET)}
+    is_score = task == tasks.MULTIPLE_CHOICE or config.get("problem_type") == "regression"
+    start = config.get("decoder_start_token_id")
     return Model(
-        folder=location.folder,
+        folder=folder,
         source=source,
         tables=found,
-        positions={side: _positions(found, config, side, bool(location.weights)) for side in (SOURCE, TARGET)},
-        takes_any_length=takes_any_length(configs.text_config(config, SOURCE)),
-        labels_index_nothing=configs.has_other_labels(config) or any(table.rows == 1 for table in classes),
-        is_encoder_decoder=config.get("is_encoder_decoder") is True,
+        positions=positions,
+        takes_any_length=takes_any_length(text),
+        labels_index_nothing=is_score or any(table.rows == 1 for table in _with_purpose(found, CLASSES)),
+        is_encoder_decoder=configs.is_encoder_decoder(config),
         types_index_words=configs.model_type(config) in configs.TYPES_INDEX_WORDS,
+        task=task,
+        soft_positions=None if any(positions.values()) else rotary_positions(text),
+        special=special_ids_of_model(config, max((table.rows for table in _with_purpose(found, WORDS)), default=0)),
+        decoder_start_id=start if is_count(start) else None,
+        placeholder_ids=configs.placeholder_ids(config),
     )
 
 
@@ -108,11 +112,18 @@ def describe_tables(listed: Tables) -> str:
     return ", ".join(map(str, listed[:_LISTED_TABLES])) + more
 
 
-def _weights_before_config(found: Tables, config: configs.Config) -> Tables:
-    """Where no name tells, the configuration's size is taken if some matrix has that many rows."""
-    rows, purposes = {table.rows for table in found}, {table.purpose for table in found}
-    stated = (table for table in configs.stated_tables(config) if table.purpose in (WORDS, CLASSES))
-    return found + tuple(table for table in stated if table.purpose not in purposes and table.rows in rows)
+def _as_one_text(found: Tables) -> Tables:
+    """Without an encoder and a decoder, `encoder` in a name does not say which of several word tables is meant."""
+    rows = {table.rows for table in _with_purpose(found, WORDS)}
+    if len(rows) < 2:
+        return found
+    # An output layer that fits none of them predicts something else, such as audio codes.
+    return tuple(
+        table._replace(side=None, purpose=table.purpose if table.rows in rows else WORDS)
+        if table.holds_words
+        else table
+        for table in found
+    )
 
 
 def _with_purpose(found: Tables, purpose: str) -> Tables:

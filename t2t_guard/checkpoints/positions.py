@@ -41,6 +41,7 @@ class Positions(NamedTuple):
     max_length: int
     ids: Optional[Table]  # What bounds a feature of position ids.
     is_exact: bool = True  # Otherwise the true limit may be up to MAX_UNUSED_ROWS lower.
+    is_soft: bool = False  # A longer sequence runs, but the model was not trained for it.
 
 
 def positions_of(table: Optional[Table], config: Config, side: str, has_weights: bool) -> Optional[Positions]:
@@ -61,7 +62,21 @@ def positions_of(table: Optional[Table], config: Config, side: str, has_weights:
     if table.rows <= unused:
         return None
     ids = table._replace(rows=table.rows - spare) if kind in _SHIFTS_POSITION_IDS else table
-    return Positions(table.name, table.rows - unused, None if kind in _IGNORES_POSITION_IDS else ids, is_exact)
+    ignores_ids = kind in _IGNORES_POSITION_IDS or _is_relative_key(config)
+    return Positions(table.name, table.rows - unused, None if ignores_ids else ids, is_exact)
+
+
+def rotary_positions(config: Config) -> Optional[Positions]:
+    """Scaling stretches the length that the model was first trained for. Not every configuration states the result."""
+    key = positive(config, "max_position_embeddings")
+    if key is None or not any(name.startswith(("rope_", "rotary_")) for name in config):
+        return None
+    scaling = config.get("rope_scaling") or config.get("rope_parameters")
+    stretched = 0
+    if isinstance(scaling, dict) and type(scaling.get("factor")) in (int, float) and 1 < scaling["factor"] < 2**20:
+        first = positive(scaling, "original_max_position_embeddings")
+        stretched = int(scaling["factor"] * (scaling[first] if first else config[key]))
+    return Positions(key, max(config[key], stretched), None, is_soft=True)
 
 
 def takes_any_length(config: Config) -> bool:
@@ -79,10 +94,15 @@ def _kind_by_name(table: Optional[Table], config: Config) -> str:
 
 def _uses_no_table(config: Config) -> bool:
     return (
-        config.get("position_embedding_type") not in (None, "absolute")
+        (config.get("position_embedding_type") not in (None, "absolute") and not _is_relative_key(config))
         or config.get("position_biased_input") is False
         or config.get("use_learned_position_embeddings") is False
     )
+
+
+def _is_relative_key(config: Config) -> bool:
+    """BERT then looks distances up in a table that fits the same length, and may ignore position_ids."""
+    return config.get("position_embedding_type") in ("relative_key", "relative_key_query")
 
 
 def _stated_table(config: Config, side: str, spare: int) -> Optional[Table]:

@@ -20,14 +20,19 @@ _PURPOSES = tuple(
         (TYPES, rf"(token_type|type|segment)_{_EMBEDDING}"),
         (POSITIONS, rf"(pos|position|positions|positional)_{_EMBEDDING}|embed_positions|wpe"),
         (WORDS, rf"({_SIDE}_)?(words?|tok|tokens?|vocab)_{_EMBEDDING}|{_SIDE}_{_EMBEDDING}"),
-        (WORDS, r"embed_tokens|embed_in|wte|shared|transformer\.w|embedding(_\d+)?:(words?|tokens?)"),
+        (WORDS, r"embed_(text_)?tokens|embed_in|wte|shared|transformer\.w|embedding(_\d+)?:(words?|tokens?)"),
         (OUTPUT_WORDS, r"lm_head(\.decoder)?|embed_out|predictions\.decoder"),
         (NEXT_SENTENCE, r"seq_relationship(\.output_weights)?"),
         (CLASSES, r"classifier(\.out_proj|\.linear_out)?|classification_head\.out_proj|score|logits_proj"),
         (CLASSES, r"^output_weights"),  # BERT's run_classifier.py.
     )
 )
-_LEAF = re.compile(r"([./](weight|_?kernel)|/_?embeddings?)?(/\.ATTRIBUTES/VARIABLE_VALUE)?$")
+_LEAF = re.compile(
+    r"([./](weight|_?kernel)|/_?embeddings?|\._packed_params\._packed_(weight|params\.0))?(/\.ATTRIBUTES/VARIABLE_VALUE)?$"
+)
+_ADAPTER_PART = re.compile(r"[./](lora|ia3|vera|lokr|hada|oft|trainable_tokens)_")
+# Idefics keeps the rows of its added tokens in a second matrix.
+_MORE_ROWS = ("additional_embedding.weight", "additional_fc.weight")
 _OPTIMIZER_SLOT = re.compile(
     r"^training/|OPTIMIZER_SLOT|(^|[./])optimizer(_states?|_state_dict|_weights)?[./](?!_trainable)|"
     r"[./](Adam(_1)?|adam_[mv]|exp_avg(_sq)?)$"
@@ -64,6 +69,10 @@ class Table(NamedTuple):
     def holds_classes(self) -> bool:
         return self.purpose in (CLASSES, NEXT_SENTENCE)
 
+    @property
+    def is_inside_a_layer(self) -> bool:
+        return bool(_INSIDE_A_LAYER.search(self.path))
+
     def __str__(self) -> str:
         return f"{self.name} ({self.rows:,} rows)"
 
@@ -90,9 +99,16 @@ def matrices(shapes: Shapes) -> Tables:
     tables = []
     for name, shape in shapes.items():
         # A single column is a quantized matrix, packed flat.
-        if len(shape) == 2 and shape[0] > 0 and shape[1] > 1 and not _OPTIMIZER_SLOT.search(name):
+        if (
+            len(shape) == 2
+            and shape[0] > 0
+            and shape[1] > 1
+            and not (_OPTIMIZER_SLOT.search(name) or _ADAPTER_PART.search(name))
+        ):
             is_kernel = re.search(r"[./]_?kernel\b", name)  # TensorFlow stores a dense layer as [inputs, outputs].
-            tables.append(_with_purpose(Table(name, shape[1] if is_kernel else shape[0])))
+            more = (shapes.get(f"{name.rpartition('.')[0]}.{part}") or (0,) for part in _MORE_ROWS)
+            rows = shape[1] if is_kernel else shape[0] + sum(extra[0] for extra in more)
+            tables.append(_with_purpose(Table(name, rows)))
     if not any(table.purpose == WORDS for table in tables):
         return _with_only_embedding_as_words(tables)
     return tuple(tables)
@@ -114,9 +130,13 @@ def beside(words: Table, table: Table) -> bool:
     )
 
 
+def purpose_of(name: str) -> Optional[str]:
+    return _with_purpose(Table(name, 0)).purpose
+
+
 def _with_purpose(table: Table) -> Table:
     path = table.path
-    if _INSIDE_A_LAYER.search(path) or _NOT_TEXT.search(path):
+    if table.is_inside_a_layer or _NOT_TEXT.search(path):
         return table
     purpose = next((purpose for purpose, pattern in _PURPOSES if pattern.search(path)), None)
     words = set(re.split(r"[._:]", path))

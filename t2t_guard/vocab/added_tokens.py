@@ -52,8 +52,8 @@ def find_additions(base: Vocabulary, folder: Folder) -> Additions:
         if new and 2 * len(new) >= max(new) + 1 - vocabulary.size:
             vocabulary = vocabulary.extended(new)
             counted.append(name)
-        if name == "tokenizer.json" and not base.encoder_file and tokens.items() >= base.tokens.items():
-            vocabulary.encoder_file = "tokenizers", folder.join(name)
+        if name == "tokenizer.json" and not base.encoder_source and tokens.items() >= base.tokens.items():
+            vocabulary.encoder_source = "tokenizers", folder.join(name)
         if special and max(special.all) < vocabulary.size:
             vocabulary.special = special
     implied = {neighbour.name: max(neighbour.tokens) + 1 for neighbour in neighbours if neighbour.tokens}

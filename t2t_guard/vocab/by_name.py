@@ -14,7 +14,7 @@ _DEFAULT_NAME = re.compile(
     r"vocab\.(?P<dataset>.*)\.([0-9]+\.subwords|tokens)(\.(?P<side>[a-z]{2}|src|tgt|source|target|inputs|targets))?",
     re.DOTALL,
 )
-_VOCABULARY_ENDINGS = (".subwords", ".tokens", ".model", ".spm", ".tiktoken", "tokenizer.json")
+_VOCABULARY_ENDINGS = (".subwords", ".tokens", ".model", ".spm", ".tiktoken", "tokenizer.json", "tekken.json")
 _SOMETHING_ELSE = re.compile(r"^manifest\.|^\.|-[0-9]+-of-[0-9]+|\.tf_?record|\.(gz|xz|zip|incomplete)$")
 
 

@@ -36,7 +36,7 @@ def infer_joiner(tokens: str) -> Joiner:
 
 
 def join_bytes(tokens: List[str]) -> str:
-    return "".join(tokens).encode("latin-1").decode("utf-8", "replace")
+    return "".join(tokens).encode("latin-1", "replace").decode("utf-8", "replace")
 
 
 def join_subwords(tokens: List[str]) -> str:

@@ -1,14 +1,12 @@
 """From text back to ids, with the tokenizer's own library."""
 
 import importlib
-from typing import Any, Callable, List, Optional
+from typing import Any, Optional
 
 from t2t_guard import storage
 from t2t_guard.vocab.single_file import MAX_FILE_BYTES
 from t2t_guard.vocab.text import decode_text
-from t2t_guard.vocab.vocabulary import Vocabulary
-
-Encoder = Callable[[str], List[int]]
+from t2t_guard.vocab.vocabulary import Encoder, Vocabulary
 
 
 class CannotEncode(Exception):
@@ -17,21 +15,22 @@ class CannotEncode(Exception):
 
 def library_encoder(vocabulary: Vocabulary) -> Optional[Encoder]:
     """None if no file of this vocabulary says how to encode."""
-    if vocabulary.encoder_file is None:
-        return None
-    library, path = vocabulary.encoder_file
+    if vocabulary.encoder_source is None:
+        return vocabulary.encode
+    library, source = vocabulary.encoder_source
     try:
         module = importlib.import_module(library)
     except ImportError:
         raise CannotEncode(f"it needs the tokenizers extra: pip install {library}") from None
     try:
-        content = storage.read_bytes(path, MAX_FILE_BYTES)
+        content = source if isinstance(source, bytes) else storage.read_bytes(source, MAX_FILE_BYTES)
         return _sentencepiece(module, content) if library == "sentencepiece" else _tokenizers(module, content)
     except (KeyboardInterrupt, MemoryError):
         raise
     except BaseException as error:  # A panic in Rust is no Exception.
         reason = " ".join(str(error).split())[:200]
-        raise CannotEncode(f"{library} cannot load {storage.basename(path)} ({reason})") from None
+        name = vocabulary.source if isinstance(source, bytes) else storage.basename(source)
+        raise CannotEncode(f"{library} cannot load {name} ({reason})") from None
 
 
 def _sentencepiece(module: Any, content: bytes) -> Encoder:

@@ -3,10 +3,10 @@
 from typing import Dict, List, Optional, Sequence
 
 from t2t_guard import storage
-from t2t_guard.errors import AuditError
 from t2t_guard.storage.entry import Kind
 from t2t_guard.vocab.json_formats import Document
 from t2t_guard.vocab.single_file import as_audit_error, read_document, read_file
+from t2t_guard.vocab.text import FormatError
 from t2t_guard.vocab.vocabulary import Vocabulary
 
 
@@ -46,6 +46,6 @@ class Folder:
         for name in filter(self.has, names):
             try:
                 return read_file(self.join(name))
-            except AuditError:
+            except (OSError, FormatError):
                 continue
         return None

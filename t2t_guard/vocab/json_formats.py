@@ -7,6 +7,7 @@ from typing import Any, Dict, List, Optional, Sequence
 from t2t_guard.rules import INT64_MAX
 from t2t_guard.vocab import detokenize
 from t2t_guard.vocab.special_ids import SpecialIds, special_ids
+from t2t_guard.vocab.tekken import is_tekken, parse_tekken
 from t2t_guard.vocab.text import FormatError
 from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
 
@@ -17,14 +18,32 @@ _MAX_CONFIG_KEYS = 1000
 _MODEL_PARTS = ("text_config", "encoder", "decoder")
 
 
+class NoSize(FormatError):
+    """It may be a model's configuration that leaves vocab_size at its class's default."""
+
+
 def load_json(text: str) -> Document:
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise FormatError(f"it is not valid JSON ({error})") from None
+    document = _load(text)
     if not isinstance(document, dict):
         raise FormatError("its JSON is not an object")
     return document
+
+
+def _load(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"it is not valid JSON ({error})") from None
+
+
+def parse_token_list(text: str, name: str) -> Vocabulary:
+    listed = _load(text)
+    tokens = tokens_by_id(range(len(listed)), listed)
+    if len(tokens) < 2:
+        raise FormatError("it is a list of fewer than two tokens")
+    if 2 * sum(len(token.split()) > 1 for token in listed) > len(listed):
+        raise FormatError(f"it is a list of texts, such as {max(listed[:9], key=len)[:40]!r}, not of tokens")
+    return Vocabulary(len(tokens), name, tokens.copy, detokenize.infer_joiner("\n".join(listed)))
 
 
 def parse_json(document: Document, name: str) -> Vocabulary:
@@ -34,10 +53,13 @@ def parse_json(document: Document, name: str) -> Vocabulary:
         return Vocabulary(max(document.values()) + 1, name, partial(_inverted, document), join)
     if is_tokenizer(document):
         return _parse_tokenizer(document, name)
+    if is_tekken(document):
+        return parse_tekken(document, name)
     if name.endswith("vocab.json") or len(document) > _MAX_CONFIG_KEYS:
         tokens_by_id(list(document.values()), list(document))  # Names the entry at fault, if it is one.
         raise FormatError("its values are not token ids: distinct integers that count up from about 0")
-    return Vocabulary(_table_size(document), name, special=_special_ids_of_model(document))
+    size = _table_size(document)
+    return Vocabulary(size, name, special=special_ids_of_model(document, size))
 
 
 def is_tokenizer(document: Document) -> bool:
@@ -117,8 +139,8 @@ def _special_ids_of_tokenizer(tokenizer: Document, tokens: Tokens) -> Optional[S
     return special_ids({role: id_ for role, id_ in roles.items() if type(id_) is int and id_ in tokens}, marked)
 
 
-def _special_ids_of_model(config: Document) -> Optional[SpecialIds]:
-    """`eos_token_id` may list several ids."""
+def special_ids_of_model(config: Document, size: int) -> Optional[SpecialIds]:
+    """`eos_token_id` may list several ids. Those past `size` are defaults of the class, left from a larger table."""
     parts = [config, *(config.get(key) for key in _MODEL_PARTS)]
     roles, every = {}, []
     for role, key in (("pad", "pad"), ("eos", "sep"), ("eos", "eos"), ("bos", "cls"), ("bos", "bos")):
@@ -127,7 +149,6 @@ def _special_ids_of_model(config: Document) -> Optional[SpecialIds]:
         if ids:
             roles[role] = ids[0]
             every += ids
-    size = _table_size(config)  # Defaults of the model's class outlive a smaller table.
     return special_ids({role: id_ for role, id_ in roles.items() if id_ < size}, (id_ for id_ in every if id_ < size))
 
 
@@ -175,11 +196,12 @@ def _table_size(config: Document) -> int:
         if part.get(key) is not None
     }
     if not sizes:
-        raise FormatError("it has no vocab_size, and is neither a tokenizer nor a map of tokens to ids")
+        raise NoSize("it has no vocab_size, and is neither a tokenizer nor a map of tokens to ids")
     for key, size in sizes.items():
         if type(size) is not int or not 0 < size <= INT64_MAX:
             raise FormatError(f"its {key} is {json.dumps(size):.40}, which is not a positive integer")
     if len(set(sizes.values())) > 1:
         listed = ", ".join(f"{key} is {size}" for key, size in sizes.items())
         raise FormatError(f"it gives several sizes ({listed}); pass --vocab_size FEATURE=N for each feature")
-    return next(iter(sizes.values()))
+    more = config.get("additional_vocab_size")  # Idefics keeps its added tokens in a second table.
+    return next(iter(sizes.values())) + (more if type(more) is int and 0 < more < 2**32 else 0)

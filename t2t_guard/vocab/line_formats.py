@@ -3,19 +3,27 @@
 import binascii
 import re
 from functools import partial
-from typing import List
+from typing import Callable, List
 
-from t2t_guard.vocab.detokenize import byte_level_token, infer_joiner, join_byte_level, join_pieces, join_subwords
+from t2t_guard.vocab.detokenize import (
+    Joiner,
+    byte_level_token,
+    infer_joiner,
+    join_byte_level,
+    join_pieces,
+    join_subwords,
+)
 from t2t_guard.vocab.special_ids import SpecialIds
 from t2t_guard.vocab.text import FormatError
 from t2t_guard.vocab.tfds_formats import parse_tfds
-from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
+from t2t_guard.vocab.vocabulary import Doubt, Tokens, Vocabulary
 
 FAIRSEQ_NAME = re.compile(r"(.+\.)?dict(\..+)?\.txt")
 _FAIRSEQ_RESERVED = ["<s>", "<pad>", "</s>", "<unk>"]
 _FAIRSEQ_LINE = re.compile(r"(.*) (-?[0-9]+)( #fairseq:overwrite)?")
 _TIKTOKEN_START = re.compile(r"[A-Za-z0-9+/]{2}== 0[ \t\r]*\n[A-Za-z0-9+/]{2}== 1[ \t\r]*(\n|$)")
 _SAMPLE_CHARACTERS = 4096
+_MOST_SPECIAL_TOKENS = 2048  # That follow a tiktoken file's ranks. Llama 3 has 256, and Llama 4 has this many.
 _QUOTES = ("'", '"')
 _SCORE = re.compile(r"-?[0-9]+([.,][0-9]+)?(e[-+]?[0-9]+)?", re.IGNORECASE)
 _SEVERAL_FIELDS = re.compile(r"\S[ \t]+\S|\S[,;][0-9]+$")
@@ -27,9 +35,7 @@ def parse_lines(text: str, name: str) -> Vocabulary:
         if text.count("\r") > 2 * text.count("\n"):
             raise FormatError("its lines end in a bare carriage return; save it with LF or CRLF")
         text = text.replace("\r", "")
-    size = text.count("\n") + (not text.endswith("\n"))
     sample = [line for line in text[:_SAMPLE_CHARACTERS].split("\n") if line.strip()]
-    note = "it ends in blank lines, which count as ids" if _ends_blank(text) else None
 
     tfds = parse_tfds(text, name)
     if tfds:
@@ -41,17 +47,26 @@ def parse_lines(text: str, name: str) -> Vocabulary:
     ):
         return _parse_fairseq(text, name)
     if name.endswith(".tokens"):
-        return Vocabulary(size, name, partial(_plain_tokens, text), note=note)
+        return _one_per_line(text, name, _plain_tokens, " ".join)
     if ".subwords" in name or _looks_like_subwords(sample):
-        return Vocabulary(size, name, partial(_subword_tokens, text), join_subwords, note)
+        return _one_per_line(text, name, _subword_tokens, join_subwords)
     if _looks_like_scored_pieces(sample):
         pieces = _scored_pieces(text)
         return Vocabulary(len(pieces), name, pieces.copy, join_pieces)
     if _looks_like_probabilities(sample):
         text = re.sub(r"\t.*", "", text)
     else:
-        _reject_other_text(sample, size)
-    return Vocabulary(size, name, partial(_plain_tokens, text), infer_joiner(text), note)
+        _reject_other_text(sample, _line_count(text))
+    return _one_per_line(text, name, _plain_tokens, infer_joiner(text))
+
+
+def _one_per_line(text: str, name: str, tokens: Callable[[str], Tokens], join: Joiner) -> Vocabulary:
+    """Tokenizers count blank lines at the end, but an editor may have added them after the model was built."""
+    size, filled = _line_count(text), _line_count(text.rstrip(" \t\n"))
+    vocabulary = Vocabulary(size, name, partial(tokens, text), join)
+    if filled < size:
+        vocabulary.doubt = Doubt(filled, size, "it ends in blank lines, which count as ids")
+    return vocabulary
 
 
 def is_tiktoken(text: str) -> bool:
@@ -69,7 +84,8 @@ def _parse_tiktoken(text: str, name: str) -> Vocabulary:
             except ValueError:
                 raise FormatError(f"line {number:,} is not a token in base64 and its rank") from None
     vocabulary = Vocabulary(max(tokens) + 1, name, tokens.copy, join_byte_level)
-    vocabulary.note_if_alone = "tiktoken's special tokens are not in the file, so pass --vocab_size if the data has any"
+    reason = "tiktoken's special tokens are not in the file, so pass --vocab_size if the data has any"
+    vocabulary.doubt = Doubt(vocabulary.size, vocabulary.size + _MOST_SPECIAL_TOKENS, reason)
     return vocabulary
 
 
@@ -90,8 +106,8 @@ def _parse_fairseq(text: str, name: str) -> Vocabulary:
     return Vocabulary(len(listed), name, dict(enumerate(listed)).copy, infer_joiner("\n".join(listed)), special=special)
 
 
-def _ends_blank(text: str) -> bool:
-    return not _lines(text[-_SAMPLE_CHARACTERS:])[-1].strip(" \t")
+def _line_count(text: str) -> int:
+    return text.count("\n") + (not text.endswith("\n"))
 
 
 def _lines(text: str) -> List[str]:

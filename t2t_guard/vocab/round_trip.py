@@ -9,8 +9,8 @@ import weakref
 from typing import Dict, FrozenSet, Iterable, Iterator, List, Optional, Sequence, Tuple, Union
 
 from t2t_guard.vocab import detokenize
-from t2t_guard.vocab.encoders import CannotEncode, Encoder, library_encoder
-from t2t_guard.vocab.vocabulary import Vocabulary
+from t2t_guard.vocab.encoders import CannotEncode, library_encoder
+from t2t_guard.vocab.vocabulary import Encoder, Vocabulary
 
 Word = Tuple[str, ...]
 

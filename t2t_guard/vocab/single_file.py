@@ -6,13 +6,14 @@ from typing import Iterator, Optional, Tuple
 
 from t2t_guard import storage
 from t2t_guard.errors import AuditError
-from t2t_guard.vocab.json_formats import Document, is_tokenizer, load_json, parse_json
+from t2t_guard.vocab.json_formats import Document, is_tokenizer, load_json, parse_json, parse_token_list
 from t2t_guard.vocab.line_formats import is_tiktoken, parse_lines
 from t2t_guard.vocab.sentencepiece_model import is_sentencepiece_model, parse_sentencepiece_model
 from t2t_guard.vocab.text import FormatError, decode_text
 from t2t_guard.vocab.vocabulary import Vocabulary
 
 MAX_FILE_BYTES = 128 * 2**20
+_JSON_LIST = re.compile(r'\s*\[\s*"[^\n]*?"[ \t]*,')
 _JSON_OBJECT = re.compile(r'\s*\{\s*"[^\n]*?"[ \t]*:')
 
 
@@ -28,10 +29,10 @@ def as_audit_error(path: str) -> Iterator[None]:
 
 
 def read_file(path: str) -> Vocabulary:
-    with as_audit_error(path):
-        vocabulary, library = _parse(storage.read_bytes(path, MAX_FILE_BYTES), storage.basename(path))
+    """Call it inside `as_audit_error`."""
+    vocabulary, library = _parse(storage.read_bytes(path, MAX_FILE_BYTES), storage.basename(path))
     vocabulary.files = (path,)
-    vocabulary.encoder_file = (library, path) if library else None
+    vocabulary.encoder_source = (library, path) if library else None
     return vocabulary
 
 
@@ -40,7 +41,10 @@ def _parse(content: bytes, name: str) -> Tuple[Vocabulary, Optional[str]]:
     if is_sentencepiece_model(content):
         return parse_sentencepiece_model(content, name), "sentencepiece"
     text = decode_text(content)
-    if name.lower().endswith(".json") or _JSON_OBJECT.match(text):
+    is_json = name.lower().endswith(".json")
+    if _JSON_LIST.match(text) or (is_json and text.lstrip().startswith("[")):
+        return parse_token_list(text, name), None
+    if is_json or _JSON_OBJECT.match(text):
         document = load_json(text)
         return parse_json(document, name), "tokenizers" if is_tokenizer(document) else None
     if name.lower().endswith((".model", ".spm")) and not is_tiktoken(text):

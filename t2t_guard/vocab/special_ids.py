@@ -1,7 +1,12 @@
 """The ids that are not text: pad, EOS, BOS, unknown, and markers such as masks and sentinels."""
 
 import re
-from typing import Any, Dict, FrozenSet, Iterable, List, Mapping, NamedTuple, Optional
+from typing import TYPE_CHECKING, Any, Dict, FrozenSet, Iterable, List, Mapping, NamedTuple, Optional
+
+from t2t_guard.vocab.detokenize import join_byte_level
+
+if TYPE_CHECKING:
+    from t2t_guard.vocab.vocabulary import Vocabulary
 
 
 class SpecialIds(NamedTuple):
@@ -42,26 +47,26 @@ def special_ids(roles: Mapping[str, Optional[int]], others: Iterable[int] = ()) 
     return SpecialIds(all=every)._replace(**known) if every else None  # type: ignore[arg-type]
 
 
-def resolve(
-    tokens: Mapping[int, str], stated: Optional[SpecialIds], settings: Mapping[str, Any], model: Optional[SpecialIds]
-) -> Optional[SpecialIds]:
+def resolve(vocabulary: "Vocabulary", settings: Mapping[str, Any], model: Optional[SpecialIds]) -> Optional[SpecialIds]:
     """Each role comes from the first of these that gives it.
 
     1. `settings`: the names in tokenizer_config.json and special_tokens_map.json.
-    2. `stated`: what the vocabulary file itself marks.
+    2. What the vocabulary file itself marks.
     3. The usual names, such as `<pad>`.
     4. `model`: config.json, which often keeps its class's defaults, and so counts only if it agrees with the rest.
     """
-    named = set(named_tokens(settings))
+    tokens, stated, named = vocabulary.tokens, vocabulary.special, set(named_tokens(settings))
     candidates = {
         id_: token for id_, token in tokens.items() if token[:1] in "<[_" or token[-1] == ">" or token in named
     }
     id_of = {token: id_ for id_, token in candidates.items()}
     every = {id_of[token] for token in named if token in id_of}
     every |= stated.all if stated else set()
+    is_merged = vocabulary.word_marks is join_byte_level
     for id_, token in candidates.items():
-        # Where a file marks its special tokens, an unmarked `<s>` among the words is an HTML tag.
-        by_name = (not stated or id_ < _FIRST_WORD) and (_usual_role(token) or _CAPITALS.fullmatch(token))
+        # Among the words, `_pad` is part of a name, and `<s>` is an HTML tag if BPE merged it or the file marks others.
+        may_be_word = stated or token[:1] == "_" or (is_merged and id_ < vocabulary.first_added)
+        by_name = (id_ < _FIRST_WORD or not may_be_word) and (_usual_role(token) or _CAPITALS.fullmatch(token))
         if by_name or _MARKER.fullmatch(token):
             every.add(id_)
 

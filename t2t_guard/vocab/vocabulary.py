@@ -1,12 +1,21 @@
 """A vocabulary, whatever file it came from."""
 
 from copy import copy
-from typing import Callable, Dict, Optional, Sequence, Tuple
+from typing import Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple, Union
 
 from t2t_guard.vocab.detokenize import Joiner, join_bytes, join_subwords
 from t2t_guard.vocab.special_ids import SpecialIds
 
 Tokens = Dict[int, str]
+Encoder = Callable[[str], List[int]]
+
+
+class Doubt(NamedTuple):
+    """The ids `start <= id < stop` may or may not be the tokenizer's, so they are neither good nor bad."""
+
+    start: int
+    stop: int
+    reason: str  # A clause.
 
 
 class Vocabulary:
@@ -14,7 +23,7 @@ class Vocabulary:
 
     Args:
         size: The highest id plus one.
-        source: The file's base name.
+        source: The file's base name, or the class of a live tokenizer.
         load_tokens: Gives the token of each id. None for a model's configuration, which has no tokens.
         join: Joins tokens into text.
         note: One sentence, where another size could have been meant.
@@ -22,7 +31,10 @@ class Vocabulary:
 
     Attributes:
         files: The path of every file that it was read from, its own first.
-        encoder_file: The library that can encode text with it, and the path of the file to give that library.
+        encoder_source: The library that can encode text with it, and the path or content of the file that it needs.
+        encode: In place of that, a live tokenizer's own function.
+        doubt: Set where the file leaves its true size open.
+        target: The vocabulary of the labels, if a translation model has a second one.
         first_added: Ids from here on were added by the files beside it.
         is_by_frequency: Its tokens are in order of how common they are.
     """
@@ -39,10 +51,12 @@ class Vocabulary:
         self.size = size
         self.source = source
         self.note = note
-        self.note_if_alone: Optional[str] = None  # Applies unless a file beside it adds tokens.
         self.special = special
         self.files: Tuple[str, ...] = ()
-        self.encoder_file: Optional[Tuple[str, str]] = None
+        self.encoder_source: Optional[Tuple[str, Union[str, bytes]]] = None
+        self.encode: Optional[Encoder] = None
+        self.doubt: Optional[Doubt] = None
+        self.target: Optional[Vocabulary] = None
         self.first_added = size
         self.is_by_frequency = join is join_subwords
         self._load_tokens = load_tokens
@@ -74,6 +88,7 @@ class Vocabulary:
     def extended(self, added: Tokens) -> "Vocabulary":
         larger = copy(self)
         larger.size, larger._tokens = max(self.size, max(added) + 1), {**self.tokens, **added}
+        larger.doubt = None  # The added tokens say where the file ends.
         return larger
 
     def __repr__(self) -> str:

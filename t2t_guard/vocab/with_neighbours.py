@@ -5,16 +5,19 @@ from typing import List, Optional
 
 from t2t_guard import storage
 from t2t_guard.errors import AuditError
+from t2t_guard.storage import hub
 from t2t_guard.storage.entry import Kind
 from t2t_guard.vocab import special_ids
 from t2t_guard.vocab.added_tokens import SENTENCEPIECE_NAMES, Additions, find_additions, has_sentinels
 from t2t_guard.vocab.by_name import CONFIG_NAMES, find_vocabulary
 from t2t_guard.vocab.folder import Folder
+from t2t_guard.vocab.json_formats import NoSize
 from t2t_guard.vocab.single_file import as_audit_error, read_file
-from t2t_guard.vocab.vocabulary import Vocabulary
+from t2t_guard.vocab.vocabulary import Doubt, Vocabulary
 
-# Only files with these names are loaded together with their folder. A folder stands for the first that it holds.
+# Only files with these names are loaded together with their folder.
 _TOKENIZER_NAMES = ("tokenizer.json", "vocab.txt", "vocab.json", *SENTENCEPIECE_NAMES)
+_NAMES_IN_FOLDER = (*_TOKENIZER_NAMES, "tekken.json")  # A folder stands for the first that it holds.
 _T5_RESERVED_PIECES = ["<pad>", "</s>", "<unk>"]
 _DEFAULT_RESERVED_PIECES = ["<unk>", "<s>", "</s>"]
 _XLM_R_PIECES = 250_000
@@ -26,9 +29,31 @@ def read_vocabulary(path: str) -> Vocabulary:
     Raises:
         AuditError: The file cannot be read, is something else, or leaves its size in doubt.
     """
+    with as_audit_error(path):
+        path = hub.resolve(path)
     path = _file_in(path) or path
-    base, folder = read_file(path), Folder(storage.dirname(path))
+    folder = Folder(storage.dirname(path))
+    with as_audit_error(path):
+        try:
+            base = read_file(path)
+        except NoSize:  # transformers leaves a size out of the file where it is the default of the model's class.
+            tokenizer = tokenizer_in(folder.path) if storage.basename(path) in CONFIG_NAMES else None
+            if tokenizer is None:
+                raise
+            return tokenizer
+    return _completed(base, folder)
+
+
+def tokenizer_in(folder: str) -> Optional[Vocabulary]:
+    """None if the folder holds no file with a tokenizer's usual name."""
+    name = next(filter(Folder(folder).has, _NAMES_IN_FOLDER), None)
+    return read_vocabulary(storage.join(folder, name)) if name else None
+
+
+def _completed(base: Vocabulary, folder: Folder) -> Vocabulary:
     vocabulary, counting = base, ""
+    remarks: List[Optional[str]] = []
+    base.doubt = base.doubt or _sentinels_doubt(base)
     if not base.can_decode:
         remarks = [_complete_table(base, folder)]
     elif base.source in _TOKENIZER_NAMES:
@@ -40,10 +65,13 @@ def read_vocabulary(path: str) -> Vocabulary:
         table = folder.first_readable(CONFIG_NAMES)
         _complete_tokenizer(additions, folder, table)
         remarks.append(_compare_with_table(vocabulary, table))
+        if additions.settings.get("separate_vocabs") is True and base.source == "vocab.json":  # Marian.
+            vocabulary.target = read_vocabulary(folder.join("target_vocab.json"))
+            vocabulary.files += vocabulary.target.files
     else:
-        base.special = special_ids.resolve(base.tokens, base.special, {}, None)
-        remarks = []
-    remarks = [base.note, *remarks, None if counting else base.note_if_alone or _run_time_tokens_hint(base)]
+        base.special = special_ids.resolve(base, {}, None)
+    doubt = vocabulary.doubt.reason if vocabulary.doubt else None
+    remarks = [base.note, *remarks, doubt, None if counting else _renumbering_hint(base)]
     if counting or any(remarks):
         used = f"Used the {vocabulary.size:,} ids of {vocabulary.source}{counting}"
         vocabulary.note = "; ".join(filter(None, [used, *remarks])) + "."
@@ -60,7 +88,7 @@ def _file_in(path: str) -> Optional[str]:
         return None
     folder = Folder(path)
     try:
-        name = next(filter(folder.has, (*_TOKENIZER_NAMES, *CONFIG_NAMES)), None)
+        name = next(filter(folder.has, (*_NAMES_IN_FOLDER, *CONFIG_NAMES)), None)
     except AuditError:
         if is_folder:
             raise
@@ -88,14 +116,14 @@ def _only_vocabulary(folder: str) -> str:
 def _complete_tokenizer(additions: Additions, folder: Folder, table: Optional[Vocabulary]) -> None:
     """Sets its special ids, and lists the files that it came from."""
     tokenizer = additions.vocabulary
-    tokens, stated, settings = tokenizer.tokens, tokenizer.special, additions.settings
     files: List[str] = [*tokenizer.files, *folder.documents_read()]
-    tokenizer.special = special_ids.resolve(tokens, stated, settings, None)
+    special = special_ids.resolve(tokenizer, additions.settings, None)
     if table and table.special:
-        with_table = special_ids.resolve(tokens, stated, settings, table.special)
-        if with_table != tokenizer.special:
-            tokenizer.special = with_table
+        with_table = special_ids.resolve(tokenizer, additions.settings, table.special)
+        if with_table != special:
+            special = with_table
             files += table.files
+    tokenizer.special = special
     if tokenizer.source == "vocab.json" and folder.has("merges.txt"):
         files.append(folder.join("merges.txt"))
     tokenizer.files = tuple(dict.fromkeys(files))
@@ -139,15 +167,21 @@ def _describe_denied(folder: Folder) -> Optional[str]:
     return f"the store denied access to {', '.join(folder.denied)} beside it, so any tokens added there are left out"
 
 
-def _run_time_tokens_hint(pieces: Vocabulary) -> Optional[str]:
-    """Some libraries add to a SentencePiece model at run time, and no file records it."""
-    if not pieces.source.endswith((".model", ".vocab")):
+def _first_pieces(pieces: Vocabulary) -> List[Optional[str]]:
+    return [pieces.tokens.get(id_) for id_ in range(3)] if pieces.source.endswith((".model", ".vocab")) else []
+
+
+def _sentinels_doubt(pieces: Vocabulary) -> Optional[Doubt]:
+    """T5's code adds them to a SentencePiece model at run time, and no file records it."""
+    if _first_pieces(pieces) != _T5_RESERVED_PIECES or has_sentinels(pieces):
         return None
-    first = [pieces.tokens.get(id_) for id_ in range(3)]
-    if first == _T5_RESERVED_PIECES and not has_sentinels(pieces):
-        return f"if your code adds T5's 100 sentinels, pass --vocab_size {pieces.size + 100}"
+    size = pieces.size + 100
+    return Doubt(pieces.size, size, f"if your code adds T5's 100 sentinels, pass --vocab_size {size}")
+
+
+def _renumbering_hint(pieces: Vocabulary) -> Optional[str]:
     is_fairseqs = pieces.source == "sentencepiece.bpe.model" or pieces.size == _XLM_R_PIECES
-    if first == _DEFAULT_RESERVED_PIECES and is_fairseqs:
+    if is_fairseqs and _first_pieces(pieces) == _DEFAULT_RESERVED_PIECES:
         return (
             "Transformers and fairseq give these pieces other ids and add tokens (XLM-R has 2 more), "
             "so pass tokenizer.json or dict.txt if one of them wrote the data"

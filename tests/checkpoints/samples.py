@@ -58,6 +58,17 @@ def rows_of(path, feature="input_ids", role="token"):
     return table and table.rows
 
 
+def facts(model):
+    """All that the audit learns from it, without the names of its tensors."""
+    sides = ("source", "target")
+    words = [{table.rows for table in model.words(side)} for side in sides]
+    classes, output = ({table.rows for table in model.with_purpose(purpose)} for purpose in ("classes", "output words"))
+    types = [{table.rows for table in model.beside_words("types", side)} for side in sides]
+    lengths = [found and (found.max_length, found.ids and found.ids.rows) for found in model.positions.values()]
+    rest = model._replace(folder="", source="", tables=(), positions={}, is_live=False)
+    return words, classes or output or words[1], types, lengths, rest
+
+
 def refusal(path):
     with pytest.raises(AuditError) as raised:
         read_model(str(path))

@@ -5,8 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from t2t_guard.checkpoints import read_model
+from t2t_guard.checkpoints import model_of, read_model
 from t2t_guard.schema.tables import positions_for
+from t2t_guard.vocab import vocabulary_of
 from tests.checkpoints import samples
 from tests.checkpoints.samples import refusal, rows_of, shapes_of
 from tests.support.installed import import_or_skip
@@ -82,3 +83,59 @@ def test_a_cut_file_is_refused_and_a_missing_h5py_is_named(tmp_path, monkeypatch
     samples.assert_every_cut_is_refused(tmp_path / "m.weights.h5")
     monkeypatch.setitem(sys.modules, "h5py", None)
     assert "pip install h5py" in refusal(tmp_path / "m.keras")
+
+
+class Tagger(keras.Model):
+    def __init__(self, use_bias=False, **kwargs):
+        super().__init__(**kwargs)
+        self.embedding, self.classifier = TokensAndPositions(), keras.layers.Dense(90, use_bias=use_bias)
+
+    def call(self, ids):
+        return self.classifier(self.embedding(ids))
+
+
+def subclassed(**settings):
+    model = Tagger(**settings)
+    model(np.ones((1, 2), "int32"))
+    return model
+
+
+def needs_keras_3():
+    if not hasattr(keras.Model, "quantize"):
+        pytest.skip("needs Keras 3")
+
+
+@pytest.mark.parametrize("mode", [None, "int8", "int4"])
+@pytest.mark.parametrize("use_bias", [False, True])
+def test_a_head_without_a_bias_and_a_quantized_table_keep_their_sizes(tmp_path, mode, use_bias):
+    needs_keras_3()
+    head = keras.layers.Dense(90, use_bias=use_bias, name="lm_head")
+    in_a_list = keras.Sequential([keras.Input((None,), dtype="int32"), keras.layers.Embedding(100, 4), head])
+    for model in (in_a_list, subclassed(use_bias=use_bias)):
+        if mode:
+            model.quantize(mode)
+        model.save_weights(str(tmp_path / "m.weights.h5"))
+        assert (rows_of(tmp_path), rows_of(tmp_path, "labels", "label")) == (100, 90)
+        assert samples.facts(model_of(model)) == samples.facts(read_model(str(tmp_path)))
+
+
+def test_a_model_in_memory_has_the_tables_of_its_file(tmp_path):
+    model = built(TokensAndPositions(), keras.layers.Dense(3, name="classifier"))
+    assert samples.facts(model_of(model))[:4] == ([{100}] * 2, {3}, [set()] * 2, [(16, 16)] * 2)
+
+
+def test_sharded_weights_have_the_shapes_of_the_whole_file(tmp_path):
+    needs_keras_3()
+    model = subclassed(use_bias=True)
+    model.save_weights(str(tmp_path / "whole.weights.h5"))
+    (tmp_path / "shards").mkdir()
+    model.save_weights(str(tmp_path / "shards/m.weights.json"), max_shard_size=1700 / 2**30)
+    assert len(list((tmp_path / "shards").glob("*.h5"))) > 1
+    for path in ("shards", "shards/m.weights.json"):
+        assert shapes_of(tmp_path / path) == shapes_of(tmp_path / "whole.weights.h5")
+
+
+def test_a_text_vectorization_layer_is_a_vocabulary():
+    layer = keras.layers.TextVectorization(vocabulary=["the", "cat"])
+    vocabulary = vocabulary_of(layer)
+    assert (vocabulary.size, vocabulary.decode(layer("the dog cat").numpy().tolist())) == (4, "the [UNK] cat")

@@ -8,8 +8,9 @@ import collections
 import pytest
 
 from t2t_guard import audit
-from t2t_guard.checkpoints import positions
+from t2t_guard.checkpoints import model_of, positions, read_model
 from t2t_guard.checkpoints.config import TYPES_INDEX_WORDS
+from tests.checkpoints.samples import facts
 from tests.support import records
 from tests.support.installed import import_or_skip
 
@@ -95,6 +96,14 @@ def runs(model, example):
     return True
 
 
+def shifts_its_labels(model):
+    """Then the first label is not predicted, and cannot change the loss."""
+    ids = torch.tensor([[5, 6, 7]])
+    with torch.no_grad():
+        first, second = (model(input_ids=ids, labels=torch.tensor([[label, 6, 7]])).loss for label in (8, 9))
+    return bool(first == second)
+
+
 def probes(head):
     """For each thing that has a limit: its feature, an example for each value, and the values to try."""
     base = {"input_ids": [5] * 7 + [2], **({"decoder_input_ids": [5] * 8} if head == SEQ2SEQ else {})}
@@ -122,6 +131,9 @@ def probes(head):
 def test_the_audit_passes_what_the_model_takes_and_stops_what_it_does_not(tmp_path, head, kind, settings):
     model = build(head, kind, settings)
     model.save_pretrained(tmp_path / "model")
+    assert facts(model_of(model)) == facts(read_model(str(tmp_path / "model")))
+    if head == CAUSAL:
+        assert (model_of(model).task == "causal_lm") == shifts_its_labels(model)
     for what, feature, example, values in probes(head):
         assert runs(model, example(values[0])), f"the model does not run at all with {feature}"
         first_bad = next((value for value in values if not runs(model, example(value))), None)

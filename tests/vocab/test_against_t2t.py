@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from t2t_guard.vocab import builtin_problems, byte_vocabulary, find_vocabulary, read_vocabulary
+from t2t_guard.vocab import builtin_problems, byte_vocabulary, find_vocabulary, read_vocabulary, vocabulary_of
 from tests.support.installed import import_or_skip
 from tests.support.shared import shared_data
 from tests.vocab.samples import subwords, write
@@ -165,3 +165,18 @@ def test_the_encoders_of_tensorflow_datasets_agree_on_size_and_text(tmp_path, ki
     assert (vocabulary.size, vocabulary.special.pad) == (encoder.vocab_size, 0)
     for ids in map(encoder.encode, SENTENCES):
         assert vocabulary.decode(ids) == encoder.decode(ids)
+
+
+def test_a_live_encoder_is_read_as_its_file_is(tmp_path):
+    encoders = {
+        "vocab.p.64.subwords": text_encoder.SubwordTextEncoder.build_from_generator(SENTENCES[:1] * 9, 64),
+        "vocab.p.tokens": text_encoder.TokenTextEncoder(None, vocab_list=["a", "b", "UNK"], replace_oov="UNK"),
+    }
+    pairs = [(text_encoder.ByteTextEncoder(), byte_vocabulary())]
+    for name, encoder in encoders.items():
+        encoder.store_to_file(str(tmp_path / name))
+        pairs.append((encoder, read_vocabulary(str(tmp_path / name))))
+    for encoder, saved in pairs:
+        live, ids = vocabulary_of(encoder), range(saved.size)
+        assert (live.size, live.special, live.decode(ids)) == (saved.size, saved.special, saved.decode(ids))
+    assert vocabulary_of(text_encoder.ClassLabelEncoder(["no", "yes"])).size == 2

@@ -5,12 +5,15 @@ import os
 import re
 import struct
 import zipfile
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, List, Tuple
 
-from t2t_guard.checkpoints.headers.common import BadCheckpoint, Shapes
+from t2t_guard.checkpoints.headers.common import BadCheckpoint, Shape, Shapes
+from t2t_guard.checkpoints.tables import CLASSES, NEXT_SENTENCE, OUTPUT_WORDS, purpose_of
 
 HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 WEIGHTS = "model.weights.h5"
+_NUMBERED = "/#"  # Before the number of a variable that has no name yet.
+_BY_CLASS = re.compile(r"(?:^|/)layers/([^/:]+?)(?:_\d+)?(:[^/]*)?$")
 _LOCAL_HEADER = struct.Struct("<26xHH")  # Ends with the lengths of the member's name and of its extra field.
 
 
@@ -44,18 +47,43 @@ def read_hdf5(stream: Any) -> Shapes:
     return shapes
 
 
+def layer_path(path: str, given: Any) -> str:
+    """A layer in a list is stored under its class. A name that the user gave it is added: `layers/dense:head`."""
+    by_class = _BY_CLASS.search(path)
+    is_own = by_class and isinstance(given, str) and not re.fullmatch(rf"{re.escape(by_class[1])}(_\d+)?", given)
+    return f"{path}:{given}" if is_own else path
+
+
+def with_names(shapes: Shapes) -> Shapes:
+    """Keras 3 numbers a layer's variables. Here the first becomes `kernel` or `weight`."""
+    named = {}
+    for name, shape in shapes.items():
+        layer, found, number = name.rpartition(_NUMBERED)
+        if found and number == "0" and len(shape) == 2:
+            rest = [shapes[key] for key in (f"{layer}{_NUMBERED}{n}" for n in "123") if key in shapes]
+            number, shape = _first_matrix(layer, shape, rest)
+        named[f"{layer}/{number}" if found else name] = shape
+    return named
+
+
+def _first_matrix(layer: str, shape: Shape, rest: List[Shape]) -> Tuple[str, Shape]:
+    """The file does not say whether it is a table or a dense layer's kernel, whose columns are the ids."""
+    purpose = purpose_of(layer)
+    by_class = _BY_CLASS.search(layer)
+    kind = by_class[1] if by_class else layer.rpartition("/")[2]
+    # A bias, or a quantizer's scales, has one entry for each id, even where two columns are packed into one.
+    sizes = [other[-1] for other in rest if other]
+    is_dense = kind == "dense" or purpose in (OUTPUT_WORDS, CLASSES, NEXT_SENTENCE)
+    if is_dense or (not purpose and "emb" not in kind and rest == [shape[1:]]):
+        return "kernel", (shape[0], sizes[0] if sizes and sizes[0] else shape[1])
+    return "weight" if not rest or "emb" in kind or purpose else "0", shape
+
+
 def _name(path: str, variables: Any) -> str:
-    """`layers/dense/vars/0` becomes `layers/dense/kernel`, or for a layer named head, `layers/dense:head/kernel`."""
     layer, found, number = path.rpartition("/vars/")
     if not found:
         return re.sub(r":0$", "", path)  # The older layout names each variable.
-    given, by_class = variables.attrs.get("name"), re.search(r"(?:^|/)layers/([^/]+?)(?:_\d+)?$", layer)
-    if by_class and isinstance(given, str) and not re.fullmatch(rf"{re.escape(by_class[1])}(_\d+)?", given):
-        layer += f":{given}"
-    is_dense = len(variables) == 2 and [len(getattr(variables.get(key), "shape", ())) for key in "01"] == [2, 1]
-    if is_dense or (by_class and by_class[1] == "dense"):
-        return f"{layer}/{'kernel' if number == '0' else 'bias' if number == '1' else number}"
-    return f"{layer}/{'weight' if len(variables) == 1 else number}"
+    return layer_path(layer, variables.attrs.get("name")) + _NUMBERED + number
 
 
 class _Window(io.RawIOBase):

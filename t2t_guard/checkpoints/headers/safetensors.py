@@ -1,10 +1,14 @@
 """A `.safetensors` file: the header's length as a uint64, then the header in JSON, then the weights."""
 
+import re
+from functools import reduce
+from operator import mul
 from typing import BinaryIO
 
 from t2t_guard.checkpoints.headers.common import (
     MAX_HEADER_BYTES,
     BadCheckpoint,
+    Shape,
     Shapes,
     as_shape,
     json_object,
@@ -31,6 +35,15 @@ def read_shapes(stream: BinaryIO) -> Shapes:
     for name, entry in header.items():
         entry = entry if isinstance(entry, dict) else {}
         shapes[name] = as_shape(entry.get("shape"), name)
-        end = max(end, *as_shape(entry.get("data_offsets"), name), 0)
+        offsets = as_shape(entry.get("data_offsets"), name)
+        _require_fit(name, shapes[name], str(entry.get("dtype")), offsets)
+        end = max(end, *offsets)
     require_size(size, _LENGTH_BYTES + length + end)
     return shapes
+
+
+def _require_fit(name: str, shape: Shape, dtype: str, offsets: Shape) -> None:
+    """A type's name holds its bits: BF16, F8_E4M3, U8."""
+    bits = re.search(r"[0-9]{1,3}", "8" if dtype == "BOOL" else dtype)
+    if len(offsets) != 2 or bits is None or reduce(mul, shape, int(bits[0])) != 8 * (offsets[1] - offsets[0]):
+        raise BadCheckpoint(f"it is damaged: the shape and type of its tensor {name:.80} do not fit its bytes")
