@@ -69,7 +69,7 @@ setup(
             f"pyarrow>=15; {NEW_PYTHON}",
             'array-record>=0.8.1; python_version >= "3.10" and '
             '(sys_platform == "linux" or sys_platform == "darwin" and platform_machine == "arm64")',
-            "orjson>=3.9",
+            'backports.zstd; python_version >= "3.10" and python_version < "3.14"',
         ],
         "tokenizers": ["sentencepiece", "tokenizers"],
         "keras": ["h5py>=2.10"],  # To read a .keras checkpoint.

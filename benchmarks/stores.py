@@ -28,6 +28,8 @@ class Store(NamedTuple):
 
 
 _CHAT = {"messages": [{"role": "user", "content": "word " * 12}] * 2}
+_WORD_IDS = {"word_ids": [None, *range(28), None]}
+_OFFSETS = {"offset_mapping": [[5 * word, 5 * word + 4] for word in range(30)]}
 STORES = {
     "flat": Store("flat", 256),
     "megatron": Store("megatron", 256),
@@ -41,9 +43,10 @@ STORES = {
     "jsonl": Store("jsonl", 24),
     "short_jsonl": Store("jsonl", 16, is_short=True),
     "chat_jsonl": Store("jsonl", 12, is_short=True, beside=_CHAT),
-    "word_ids_jsonl": Store("jsonl", 2, is_short=True, beside={"word_ids": [None, *range(28), None]}),
+    "word_ids_jsonl": Store("jsonl", 6, is_short=True, beside=_WORD_IDS),
+    "offsets_jsonl": Store("jsonl", 3, is_short=True, beside={**_WORD_IDS, **_OFFSETS}),
 }
-_KNOWN_GAPS = ("short_megatron", "short_arrow", "word_ids_jsonl", "array_record: speed-up")
+_KNOWN_GAPS = ("short_megatron", "short_arrow", "array_record: speed-up")
 _DTYPES = {"flat": "uint16", "megatron": "uint16", "arrow": "int32", "chat_arrow": "int32"}
 
 
@@ -317,7 +320,7 @@ def main(arguments: List[str]) -> int:
     stores = [store for store in STORES if store in arguments] or list(STORES)
     if "--memory" in arguments:
         return int(not all([measure_memory(store) for store in stores]))  # noqa: C419
-    targets = [target for store in stores for target in measure(store, 5 if store == "word_ids_jsonl" else 11)]
+    targets = [target for store in stores for target in measure(store, 11)]
     return report([target._replace(is_known_gap=target.name.startswith(_KNOWN_GAPS)) for target in targets])
 
 

@@ -1,5 +1,6 @@
 """The fuzzer's inputs: those that we generate, and those that it found. The files fuzz_*.c give their form."""
 
+import json
 import random
 import struct
 import tarfile
@@ -66,11 +67,13 @@ def _columns(chance, bound):
 
 
 def _json(chance):
-    lists = ["[]", "[7]", str([chance.randrange(-9, 10 ** chance.randrange(9)) for _ in range(12)])]
-    values = [["0", "-100", "12345678"], lists, ['"é\\n\\u00e9 [1]"', '""'], ["-0.5", "1e+9"], ["true", "false"]]
-    kinds = chance.randrange(25)
-    lines = (f"{{{chance.choice(values[kinds % 5])},{chance.choice(values[kinds // 5])}}}\n" for _ in range(3))
-    return bytes([0, kinds, 0]) + "".join(lines).encode()
+    ids = [chance.randrange(-9, 10 ** chance.randrange(21)) for _ in range(12)]
+    values = [0, -100, [], [7], ids, [None, 1], [[0, 3], []], "é\n and more [1]", -0.5, 1e20, float("nan"), True, None]
+    values += [{"a": chance.choice(values)}, [{"a": chance.choice(values), "b": 1}] * 2]
+    is_bare = chance.random() < 0.3
+    rows = [[ids, []] if is_bare else {key: chance.choice(values) for key in chance.sample("abc", 2)} for _ in range(3)]
+    text = "".join(json.dumps(row, ensure_ascii=chance.random() < 0.5) + "\n" for row in rows)
+    return bytes([0, is_bare, 0]) + text.encode()
 
 
 def _generated():

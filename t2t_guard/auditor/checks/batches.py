@@ -116,7 +116,8 @@ class BatchCounter(RecordCounter):
                 self.report(found.fault, name, *found[RawFinding._fields.index("position") :])
         elif isinstance(one.fault, Sign) and rule:
             partner = int(lengths[rule.partner][row]) if rule.partner and rule.partner in lengths else -1
-            for sign, *details in signs_in(columns[name].row(row), rule, partner if partner >= 0 else None):
+            longest = None if columns[name].longest is None else int(columns[name].longest[row])
+            for sign, *details in signs_in(columns[name].row(row), rule, partner if partner >= 0 else None, longest):
                 if sign is one.fault:
                     self.report(SIGN_FAULTS[sign], name, *details)
         elif one.fault is NULL_ID:

@@ -31,6 +31,7 @@ class Column(NamedTuple):
     offsets: Any
     odd: Mapping[int, Any] = {}  # Rows that are an Other, or a list with nulls or huge numbers. Its integers are above.
     other: Optional[Other] = None  # What all rows are.
+    longest: Any = None  # Where rows are lists of lists: the length of each row's longest.
 
     @staticmethod
     def of_other(rows: int, other: Other) -> "Column":
@@ -46,7 +47,8 @@ class Column(NamedTuple):
     def only(self, index: int) -> "Column":
         start, stop = self.offsets[index : index + 2]
         odd = self.other or self.odd.get(index)
-        return Column(self.values[start:stop], np.array([0, stop - start]), {0: odd} if odd else {})
+        longest = None if self.longest is None else self.longest[index : index + 1]
+        return Column(self.values[start:stop], np.array([0, stop - start]), {0: odd} if odd else {}, None, longest)
 
     def row(self, index: int, limit: Optional[int] = None) -> List[int]:
         return list(self.values[self.offsets[index] : self.offsets[index + 1]][:limit].tolist())
@@ -135,7 +137,7 @@ def rows_by_sign(column: Column, rule: ScanRule, lengths: Any, partner_lengths: 
     elif partner_lengths is not None:
         shown[Sign.LENGTH_DIFFERS] = (lengths != partner_lengths) & (partner_lengths >= 0)
     if rule.max_length is not None:
-        shown[Sign.TOO_LONG] = lengths > rule.max_length
+        shown[Sign.TOO_LONG] = (lengths if column.longest is None else column.longest) > rule.max_length
     if rule.usual_length is not None:
         shown[Sign.UNUSUAL_LENGTH] = lengths != rule.usual_length
     if rule.fillers or rule.role == roles.TOKEN:

@@ -1,11 +1,18 @@
-"""Inflates gzip and zlib in bounded memory."""
+"""Inflates gzip, zlib and Zstandard in bounded memory."""
 
+import importlib
+import re
 import zlib
+from contextlib import suppress
 from enum import Enum
 from typing import Any, BinaryIO, Generator, Iterator, Optional, Tuple
 
+from t2t_guard.auditor.formats.columnar.faults import INSTALL, Unread
+
 GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_RESERVED_FLAGS = 0xE0
+_ZSTD_FRAME = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # pzstd begins with one that is skipped.
+_ZSTD_WINDOW_BYTES = 128 * 2**20  # The library's own limit.
 WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _INPUT_BYTES, _OUTPUT_BYTES = 128 * 2**10, 256 * 2**10
 
@@ -36,6 +43,15 @@ class Inflater:
         room[:size] = self._piece[:size]
         self._piece = self._piece[size:]
         return size
+
+    def read(self, size: int) -> bytes:
+        room, done = memoryview(bytearray(size)), 0
+        while done < size:
+            count = self.readinto(room[done:])
+            if not count:
+                break
+            done += count
+        return bytes(room[:done])
 
     def _inflate(self) -> Iterator[bytes]:
         """ISA-L is faster, but zlib, which TensorFlow uses, has the last word on anything odd."""
@@ -98,6 +114,64 @@ class Inflater:
                     return None
         self._saw_empty_member |= is_empty
         return stream.unused_data
+
+
+class _ZstdInflater(Inflater):
+    def _inflate(self) -> Iterator[bytes]:
+        zstd = _zstd()
+        self._raw.seek(0)
+        pending = self._raw.read(_INPUT_BYTES)
+        while _ZSTD_FRAME.match(pending):
+            frame = zstd.ZstdDecompressor()
+            while not frame.eof:
+                pending = pending or (self._raw.read(_INPUT_BYTES) if frame.needs_input else b"")
+                if frame.needs_input and not pending:
+                    self.ending = Ending.CUT
+                    return
+                try:
+                    piece, pending = frame.decompress(pending, _OUTPUT_BYTES), b""
+                except zstd.ZstdError as error:
+                    if "too much memory" in str(error):  # The library gives no code.
+                        raise Unread.over("a Zstandard window", _ZSTD_WINDOW_BYTES) from None
+                    self.ending = Ending.CORRUPT
+                    return
+                yield piece
+            pending = frame.unused_data + self._raw.read(4)
+        self.ending = Ending.TRAILING_BYTES if pending else Ending.WHOLE
+
+
+def codec_of(head: bytes) -> str:
+    """By a signature, which zlib lacks."""
+    return "gzip" if head.startswith(GZIP_MAGIC) else "zstd" if _ZSTD_FRAME.match(head) else "none"
+
+
+def inflater_for(raw: BinaryIO, codec: str) -> Inflater:
+    """For Zstandard, reading may raise Unread."""
+    return (_ZstdInflater if codec == "zstd" else Inflater)(raw, codec)
+
+
+def deflater_for(codec: str) -> Any:
+    """With `compress` and `flush`, and a checksum. None for "none"."""
+    if codec == "zstd":
+        return _zstd().ZstdCompressor(options={_zstd().CompressionParameter.checksum_flag: 1})
+    return zlib.compressobj(wbits=WINDOW_BITS[codec]) if codec in WINDOW_BITS else None
+
+
+def content_start(raw: BinaryIO, size: int) -> bytes:
+    """The first bytes of a file that may be compressed. Empty if they cannot be inflated."""
+    raw.seek(0)
+    codec = codec_of(raw.read(4))
+    raw.seek(0)
+    with suppress(Unread):
+        return (raw if codec == "none" else inflater_for(raw, codec)).read(size)
+    return b""
+
+
+def _zstd() -> Any:
+    for module in ("compression.zstd", "backports.zstd"):
+        with suppress(ImportError):
+            return importlib.import_module(module)
+    raise Unread(f"is compressed with Zstandard, which needs Python 3.14 or backports.zstd: {INSTALL}")
 
 
 def _salvage(stream: Any, compressed: bytes) -> Tuple[bytes, int]:

@@ -2,7 +2,20 @@
 
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
-from typing import Any, BinaryIO, Callable, Dict, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Union
+from typing import (
+    Any,
+    BinaryIO,
+    Callable,
+    Dict,
+    FrozenSet,
+    Iterator,
+    List,
+    Mapping,
+    NamedTuple,
+    Optional,
+    Sequence,
+    Union,
+)
 
 import numpy as np
 
@@ -47,11 +60,16 @@ class Writer(ABC):
         """After `finish`, or after a failure."""
 
 
+class WrongGuess(Exception):
+    """A reader took a file's start for all of it. The file is read again, without `may_guess`."""
+
+
 class Reader(ABC):
     """Any method may raise Damage or Unread, which ends the file."""
 
     compression = "none"
-    is_sampled = False
+    is_sampled = may_guess = False
+    ruled: FrozenSet[str] = frozenset()  # The features with a rule, and their partners. None for a sample.
     parts_count_records = False  # Whether a part is a range of records.
     places_vary = False  # Whether batches begin elsewhere when the file is split otherwise.
     fields: Sequence[Field] = ()  # Of a store with a schema.

@@ -11,14 +11,16 @@ from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Destination, OnRe
 from t2t_guard.auditor.formats.columnar.faults import Damage, Unread, failed_download
 from t2t_guard.auditor.formats.columnar.format import Field
 from t2t_guard.auditor.formats.columnar.ledger import Ledger, no_such_record
-from t2t_guard.auditor.formats.columnar.reader import Batch, Reader
+from t2t_guard.auditor.formats.columnar.reader import Batch, Reader, WrongGuess
 from t2t_guard.auditor.formats.columnar.rewrite import repair_batch
 from t2t_guard.auditor.formats.columnar.skimming import ColumnScanner, Skimmer
 from t2t_guard.auditor.formats.file_names import is_test_split
+from t2t_guard.auditor.formats.masks import as_checked
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan, RawFinding
 
 _END = 2**62
+_NO_RULES = ScanSpec(())
 
 
 class Columns:
@@ -28,7 +30,7 @@ class Columns:
         self._reader = reader
 
     @contextmanager
-    def _open(self, shard: Shard, on_read: OnRead = lambda size: None) -> Iterator[Reader]:
+    def _open(self, shard: Shard, spec: ScanSpec = _NO_RULES, on_read: OnRead = lambda size: None) -> Iterator[Reader]:
         if shard.details.fault:
             raise Damage(shard.details.fault)
         with ExitStack() as files:
@@ -37,6 +39,7 @@ class Columns:
                 reader = self._reader(shard, stream, files, on_read)
             except Damage as damage:
                 raise failed_download(stream) or damage from None
+            reader.ruled = frozenset(name for rule in spec.rules for name in (rule.name, rule.partner) if name)
             yield reader
 
     def fields(self, shard: Shard) -> Optional[Sequence[Field]]:
@@ -51,19 +54,27 @@ class Columns:
         return ()
 
     def scan(self, shard: Shard, part: Optional[Part], spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
+        with suppress(WrongGuess):
+            return self._scan(shard, part, spec, on_read, may_guess=True)
+        return None if part else self._scan(shard, None, spec, on_read, may_guess=False)
+
+    def _scan(
+        self, shard: Shard, part: Optional[Part], spec: ScanSpec, on_read: OnRead, may_guess: bool
+    ) -> Optional[FileScan]:
         ledger, counter, scanner = Ledger(shard, spec), _counter(shard, spec), ColumnScanner.of(spec)
-        wanted = {name for rule in spec.rules for name in (rule.name, rule.partner)}
         skimmer = Skimmer(scanner, counter, ledger) if scanner else None
-        with ledger.until_stopped(), self._open(shard, on_read) as reader:
-            reader.skimmer = skimmer
-            for first, batch in _counted(reader, reader.batches(part, wanted.__contains__), ledger):
+        with ledger.until_stopped(), self._open(shard, spec, on_read) as reader:
+            reader.skimmer, reader.may_guess = skimmer, may_guess
+            for first, batch in _counted(reader, reader.batches(part, reader.ruled.__contains__), ledger):
                 columns = skimmer.left_of(first, batch.rows, batch.columns) if skimmer else batch.columns
                 counter.check_batch(first, columns, batch.faults, batch.edges)
         return None if part and ledger.has_stopped else ledger.scan((skimmer or counter).tally())
 
     def rewrite(self, shard: Shard, spec: ScanSpec, destination: Destination, on_read: OnRead) -> FileScan:
         ledger, counter = Ledger(shard, spec, destination), _counter(shard, spec)
-        with ledger.or_refused(), self._open(shard, on_read) as reader, closing(reader.writer(destination)) as writer:
+        with ledger.or_refused(), self._open(shard, spec, on_read) as reader, closing(
+            reader.writer(destination)
+        ) as writer:
             with ledger.until_stopped():
                 for first, batch in _counted(reader, reader.batches(None, None), ledger):
                     errors = counter.check_batch(first, batch.columns, batch.faults)
@@ -73,7 +84,7 @@ class Columns:
 
     def read(self, shard: Shard, number: int, spec: ScanSpec) -> Record:
         ledger = Ledger(shard, spec)
-        with ledger.until_stopped(), self._open(shard) as reader:
+        with ledger.until_stopped(), self._open(shard, spec) as reader:
             ledger.records = number if reader.parts_count_records else 0
             for first, batch in _counted(
                 reader, reader.batches((number, _END) if ledger.records else None, None), ledger
@@ -139,7 +150,9 @@ def _sampled(reader: Reader, place: Optional[int], first: int, wanted: range) ->
         for row in range(max(0, wanted.start - first), min(batch.rows, wanted.stop - first)):
             if row not in batch.faults:
                 features = reader.record(batch, row, MAX_SAMPLED_VALUES)
-                yield Sampled(first + row, {name: values for name, values in features.items() if None not in values})
+                yield Sampled(
+                    first + row, {name: as_checked(name, one) for name, one in features.items() if None not in one}
+                )
         first += batch.rows
         if first >= wanted.stop:
             return

@@ -35,11 +35,15 @@ def descriptor_of(stream: BinaryIO) -> Optional[int]:
 class ColumnScanner(CompiledScanner):
     """Each method numbers its rows from `first`. See native/columns.h and native/arrow.h."""
 
+    def __init__(self, kernel: str, spec: ScanSpec) -> None:
+        super().__init__(kernel, spec, Faults())
+        self._limited = {rule.name for rule in spec.rules if rule.max_length is not None}
+
     @staticmethod
     def of(spec: ScanSpec) -> Optional["ColumnScanner"]:
         kernel = chosen_scanner()
         is_usable = kernel != FALLBACK and all(rule.name.isprintable() for rule in spec.rules)
-        return ColumnScanner(kernel, spec, Faults()) if is_usable else None
+        return ColumnScanner(kernel, spec) if is_usable else None
 
     def count_rows(self, first: int, name: str, dtype: Any, stream: BinaryIO, position: int, offsets: Any) -> int:
         """How many of the first rows it counted, of a feature whose values lie in the file from `position` on."""
@@ -53,7 +57,7 @@ class ColumnScanner(CompiledScanner):
         taken = []
         for name, column in columns.items():
             type_ = column_type(name, column.values.dtype)
-            if column.odd or not type_:
+            if column.odd or not type_ or (column.longest is not None and name in self._limited):
                 return False
             taken.append((type_, np.ascontiguousarray(column.values), np.ascontiguousarray(column.offsets, np.int64)))
         return bool(self._c.count_batch(first, rows, tuple(taken)))

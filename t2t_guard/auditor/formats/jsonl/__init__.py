@@ -1,1 +1,1 @@
-"""One JSON object a line, plain or gzipped."""
+"""JSON rows: one a line, or all in one array; plain, or under gzip or Zstandard."""

@@ -1,140 +1,116 @@
-"""Reads lines as rows. A repair keeps the bytes of every line that it does not change."""
+"""Reads lines as rows."""
 
 from contextlib import suppress
-from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple, Union
+from typing import Any, Dict, Iterator, List, Optional, Sequence, Set, Union
 
 import numpy as np
 
 from t2t_guard.auditor.checks.columns import Column, Other
+from t2t_guard.auditor.formats import masks
 from t2t_guard.auditor.formats.base import Destination, Part
 from t2t_guard.auditor.formats.columnar.faults import Damage, Unread, cut
-from t2t_guard.auditor.formats.columnar.reader import Batch, IsWanted, Reader, Writer, even_parts
-from t2t_guard.auditor.formats.columnar.rows import column_of_rows
+from t2t_guard.auditor.formats.columnar.reader import Batch, IsWanted, Reader, Writer, WrongGuess, even_parts
 from t2t_guard.auditor.formats.columnar.scan import Columns
-from t2t_guard.auditor.formats.compiled import FALLBACK, chosen_scanner
-from t2t_guard.auditor.formats.jsonl import lines
-from t2t_guard.auditor.formats.jsonl.lifting import MARK_DIGITS, lift
-from t2t_guard.auditor.formats.jsonl.lookalikes import Lookalikes
+from t2t_guard.auditor.formats.jsonl import lines, parsing
+from t2t_guard.auditor.formats.jsonl.parsing import HAS_BOOLEAN, HAS_FLOAT, HAS_INTEGER, HAS_OTHER, Cells, Parsed
 from t2t_guard.auditor.formats.jsonl.writer import JsonlWriter
-from t2t_guard.auditor.results.kinds import Fault
+from t2t_guard.errors import AuditError
 from t2t_guard.formatting import plural
 
-NOT_AN_OBJECT = Fault("unparsable_record", "The line is not one JSON object in UTF-8.")
 _BLOCK_BYTES = 2**19
-_MAX_LIFTED_BYTES = 2**23  # Lifting takes many times the memory of its block.
-_MAX_OTHER_FEATURES = 256
+_END = 2**62
+_NOT_INTEGERS = HAS_FLOAT | HAS_BOOLEAN | HAS_OTHER
 
 
 class JsonlReader(Reader):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.stream.seek(0)
-        self.compression = "gzip" if self.stream.read(2) == lines.GZIP_MAGIC else "none"
-        self.places_vary = self.compression == "none"
-        self._parse = lines.parser()
-        self._lookalikes = None if chosen_scanner() == FALLBACK else Lookalikes(self._parse)
-        self._expected: Optional[List[str]] = None
+        self.text = lines.Text(self.stream, self.shard.path)
+        self.compression, self.places_vary = self.text.compression, self.text.can_seek
 
     def split(self, count: int) -> Sequence[Part]:
-        return even_parts(self.size, count) if self.compression == "none" else ()
+        return even_parts(self.size, count) if self.text.can_seek else ()
 
     def batches(self, part: Optional[Part], is_wanted: IsWanted) -> Iterator[Union[Batch, Damage]]:
-        if self._expected is None:
-            self._expected = self._keys_at_the_start()
-        expected, (start, stop) = self._expected, part or (0, 2**62)
+        """A line without a feature that the file has elsewhere is loaded with a null in its place."""
+        expected, (start, stop) = self._ruled_features(lines.HEAD_BYTES if self.may_guess else _END), part or (0, _END)
         position = start
-        for offset, block in lines.blocks(self.stream, start, stop, self.batch_bytes(_BLOCK_BYTES)):
+        for offset, block in self.text.blocks(start, stop, self.batch_bytes(_BLOCK_BYTES)):
             self.on_read(max(0, self.stream.tell() - position))
             position = self.stream.tell()
             if block.isspace():
                 continue
-            batch = self._of_lookalikes(offset, block, expected, is_wanted)
-            batch = batch or self._batch(offset, block, expected, is_wanted, len(block) <= _MAX_LIFTED_BYTES)
-            if batch.faults and not block.endswith(b"\n"):
+            parsed = self._parse(block)
+            if parsed.faults and not block.endswith(b"\n"):
                 raise cut(f"The file ends {plural(len(block), 'byte')} into a line.", offset)
-            yield batch
+            if self.ruled.intersection(parsed.features) - expected:
+                raise WrongGuess if self.may_guess else OSError("it changed while it was being read")
+            edges = offset + np.append(np.frombuffer(parsed.starts, np.int64), len(block))
+            place = offset if self.places_vary else None
+            batch = Batch(len(edges) - 1, {}, edges, parsed.faults, (offset, block), place)
+            names = dict.fromkeys([*parsed.features, *sorted(expected)])
+            yield batch._replace(columns={name: self._column(name, parsed, batch) for name in names})
 
     def record(self, batch: Batch, row: int, limit: Optional[int] = None) -> Dict[str, List[Any]]:
+        line = lines.lines_of(batch, row, row + 1)
         if row in batch.faults:
-            return {"(not an object)": [lines.lines_of(batch, row, row + 1)]}
-        features = lines.features_of(lines.parse_exactly(lines.lines_of(batch, row, row + 1)))
+            return {"(not an object)": [line]}
+        features, _ = parsing.features_of(parsing.parse_exactly(line))
         return {name: [None] if values is None else values[:limit] for name, values in features.items()}
 
     def writer(self, destination: Destination) -> Writer:
+        if self.text.is_array or self.text.is_bare or self.compression == "zstd":
+            raise AuditError(f"cannot repair {self.shard.path}: only lines of objects, plain or gzipped, are written")
         return JsonlWriter(destination)
 
-    def _keys_at_the_start(self) -> List[str]:
-        """A line without one of these is loaded with a null in its place."""
+    def _parse(self, block: bytes) -> Parsed:
+        return parsing.parse_block(block, self.text.is_bare, self.ruled.__contains__)
+
+    def _ruled_features(self, stop: int) -> Set[str]:
+        """Those of the lines that start before `stop`."""
+        found: Set[str] = set()
         with suppress(Damage, Unread):
-            return list(
-                dict.fromkeys(name for one in lines.first_records(self.stream) for name in one if "." not in name)
-            )
-        return []
+            for _, block in self.text.blocks(0, stop, min(stop, _BLOCK_BYTES)) if self.ruled else ():
+                found |= self.ruled.intersection(self._parse(block).features)
+                self.on_read(0)
+        return found
 
-    def _of_lookalikes(self, offset: int, block: bytes, expected: List[str], is_wanted: IsWanted) -> Optional[Batch]:
-        """What `_batch` would give, or None."""
-        found = self._lookalikes.split(block) if self._lookalikes else None
-        if not found or not found[0].keys() >= set(expected):
-            return None
-        columns, rows = {}, len(found[1]) - 1
-        for name in dict.fromkeys([*expected, *found[0]]):
-            column, is_needed = found[0][name], bool(is_wanted and is_wanted(name))
-            if is_needed and column.other:
-                return None
-            is_absent = not (is_needed or column.other or len(column.values))
-            columns[name] = Column.of_other(rows, Other.ABSENT) if is_absent else column
-        return Batch(rows, columns, offset + found[1], {}, (offset, block), offset if self.places_vary else None)
-
-    def _batch(self, offset: int, block: bytes, expected: List[str], is_wanted: IsWanted, may_lift: bool) -> Batch:
-        lifted = lift(block) if may_lift else None
-        text = lifted.rest if lifted else block
-        records, faults, numbers = self._records(text)
-        names = dict.fromkeys([*expected, *(name for record in records for name in record)])
-        if lifted and any(MARK_DIGITS in name for name in names):
-            return self._batch(offset, block, expected, is_wanted, may_lift=False)
-        columns, others = {}, 0
-        for name in names:
-            is_needed = bool(is_wanted and is_wanted(name))
-            if not is_needed and others >= _MAX_OTHER_FEATURES:
-                continue
-            others += not is_needed
-            missing = Other.NULL if name in expected else Other.ABSENT
-            rows = [record.get(name, missing) for record in records]
-            types = () if is_needed else {type(row[0]) for row in rows if type(row) is list and row}
-            if not is_needed and int not in types:
-                other = Other.FLOATS if float in types else Other.BYTES if types else Other.ABSENT
-                columns[name] = Column.of_other(len(rows), other)
-                continue
-            column = _column(
-                [Other.ABSENT if i in faults else row for i, row in enumerate(rows)] if faults else rows, text
-            )
-            may_be_reported = is_needed or not is_wanted
-            if lifted and may_be_reported and any(type(row) is list for row in column.odd.values()):
-                return self._batch(offset, block, expected, is_wanted, may_lift=False)
-            columns[name] = lifted.restored(column) if lifted else column
-        starts = np.append(0, np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1)
-        edges = offset + np.append(starts[numbers], len(block))
-        return Batch(len(records), columns, edges, faults, (offset, block), offset if self.places_vary else None)
-
-    def _records(self, text: bytes) -> Tuple[List[lines.Features], Dict[int, Fault], List[int]]:
-        """Also the number of each record's line, since blank ones are no records."""
-        records, faults, numbers = [], {}, []
-        for number, line in enumerate(text.split(b"\n")):
-            if not line.strip():
-                continue
-            numbers.append(number)
-            try:
-                records.append(lines.features_of(self._parse(line)))
-            except (ValueError, RecursionError):
-                faults[len(records)] = NOT_AN_OBJECT
-                records.append({})
-        return records, faults, numbers
+    def _column(self, name: str, parsed: Parsed, batch: Batch) -> Column:
+        cells = parsed.features.get(name) or Cells(b"", bytes(24 * batch.rows), 0, 0)
+        is_ruled = name in self.ruled
+        foreign = _NOT_INTEGERS & ~(HAS_FLOAT * masks.takes_floats(name) | HAS_BOOLEAN * masks.takes_booleans(name))
+        if not is_ruled and not cells.ever_held & (HAS_INTEGER | HAS_FLOAT | HAS_BOOLEAN) & ~foreign:
+            return Column.of_other(batch.rows, _other(cells.ever_held & foreign) or Other.ABSENT)
+        ends, longest, held = np.frombuffer(cells.rows, np.int64).reshape(-1, 3).T
+        values, offsets = np.frombuffer(cells.values, np.int64), np.append(0, ends)
+        lengths = offsets[1:] - offsets[:-1]
+        column = Column(values, offsets, longest=None if (longest == lengths).all() else longest)
+        foreign = held & np.where(held & HAS_INTEGER, foreign | HAS_BOOLEAN, foreign)
+        needs_line = parsing.HAS_NULL | parsing.HAS_HUGE if is_ruled else 0
+        rows = np.flatnonzero(foreign | held & (parsing.IS_NULL | needs_line) | (held == 0))
+        if not len(rows):
+            return column
+        is_empty, odd = _lies_in_empty_list(name, parsed, batch.rows), {}
+        for row, own, wrong in zip(rows.tolist(), held[rows].tolist(), foreign[rows].tolist()):
+            if wrong or own & needs_line:
+                odd[row] = _other(wrong) or self.record(batch, row)[name]
+            elif own or not is_empty[row]:
+                odd[row] = Other.NULL if is_ruled and row not in parsed.faults else Other.ABSENT
+        offsets = np.append(0, np.cumsum(np.where(foreign, 0, lengths)))
+        return column._replace(values=values[np.repeat(foreign == 0, lengths)], offsets=offsets, odd=odd)
 
 
-def _column(rows: List[Any], text: bytes) -> Column:
-    if b"true" in text or b"false" in text:  # Python would take them for 1 and 0.
-        rows = [Other.BYTES if type(row) is list and bool in map(type, row) else row for row in rows]
-    return column_of_rows(rows)
+def _other(foreign: int) -> Optional[Other]:
+    return None if not foreign else Other.FLOATS if foreign == HAS_FLOAT else Other.BYTES
+
+
+def _lies_in_empty_list(name: str, parsed: Parsed, rows: int) -> Any:
+    """A row with `"chat": []` has no values of `chat.input_ids`, which is not a null."""
+    is_empty = np.zeros(rows, bool)
+    for outer, cells in parsed.features.items():
+        if name.startswith(f"{outer}."):
+            is_empty |= np.frombuffer(cells.rows, np.int64)[2::3] == parsing.HAS_EMPTY_LIST
+    return is_empty
 
 
 VERBS = Columns(JsonlReader)

@@ -1,39 +1,39 @@
-/* Two shortcuts through JSON lines. Each takes only what is plainly written, and leaves the rest to a real parser.
-   In a list, an integer is plain if it has at most eight digits, and at most one space comes before it. */
+/* Parses JSON lines straight into columns. It takes a block only if every line is valid and ordinary, and leaves any
+   other to ../jsonl/parsing.py, which is the reference and mirrors these numbers. */
 #ifndef T2T_JSON_H
 #define T2T_JSON_H
 
 #include "wire.h"
 
-enum { MIN_LIST_BYTES = 40 };
-
-/* Rows of integers. There must be room for half as many values as the text has bytes, and for the offsets. */
-typedef struct {
-    int32_t *values;
-    int64_t *offsets;
-} integer_rows;
+enum { MAX_JSON_COLUMNS = 256 };
+/* What a row holds under one key. */
+enum { HAS_EMPTY_LIST = 1, HAS_INTEGER = 2, HAS_FLOAT = 4, HAS_BOOLEAN = 8, HAS_OTHER = 16, HAS_NULL = 32,
+       IS_NULL = 64, HAS_HUGE = 128 };
 
 typedef struct {
-    size_t rest_size, lists;
-} lifted;
+    int64_t *at;
+    size_t size, capacity;
+} numbers_list;
 
-/* Copies the text to `rest`, with the number `first_mark + i` of 18 digits in place of the content of long list i.
-   ../jsonl/lifting.py is the reference. */
-lifted lift_lists(span text, uint64_t first_mark, uint8_t *rest, integer_rows lists);
-
-/* ../jsonl/lookalikes.py mirrors these numbers. */
-typedef enum { NO_VALUE, AN_INTEGER, A_LIST, A_STRING, A_FLOAT, A_BOOLEAN } json_kind;
+/* One for each key in its place among nested objects. Nested lists are laid end to end. */
+typedef struct {
+    span key; /* With its quotes. */
+    size_t parent;
+    numbers_list values; /* Booleans and floats are here too, as ../masks.py turns them into integers. */
+    numbers_list rows;   /* Three numbers for each: where its values end, its longest list, and what it holds. */
+    int64_t ever_held, most_values;
+    int64_t held, longest, object; /* In the current line; the last object that had the key. */
+} json_column;
 
 typedef struct {
-    span before; /* It is not empty. */
-    json_kind kind;
-    span again;   /* If it is not empty, and follows the value, a list goes on: */
-    size_t first; /* with the value of this field. None from there to here may hold integers. */
-    integer_rows rows; /* For A_LIST. AN_INTEGER, of up to 18 digits, is stored in place of the offsets. */
-} line_field;
+    json_column columns[MAX_JSON_COLUMNS]; /* The first is for the line itself. */
+    size_t count, guess;
+    int64_t objects;
+    numbers_list starts; /* Of each line that is not blank. */
+} json_table;
 
-/* Returns the number of lines if all the text is lines of these fields, and at most `most`; else 0. `edges` gets where
-   each line starts, and the last one ends. */
-size_t split_lookalikes(span text, const line_field *fields, size_t count, int64_t *edges, size_t most);
+/* `table` starts as zeros, and must be freed whatever the result. Every line must begin with `opening`. */
+bool parse_json_lines(json_table *table, span text, uint8_t opening);
+void json_table_free(json_table *table);
 
 #endif

@@ -343,8 +343,7 @@ static PyObject *decode_entries(PyObject *module, PyObject *args) {
 static PyMethodDef module_methods[] = {
     {"decode_entries", decode_entries, METH_VARARGS, "Each name, its values, start and end; None if it is odd."},
     {"decode_varints", decode_varints, METH_VARARGS, "The integers of a packed run, up to any that is malformed."},
-    {"lift_lists", lift_lists_function, METH_VARARGS, "See json.h. Returns the size of the rest, and the lists."},
-    {"split_lookalikes", split_lookalikes_function, METH_VARARGS, "See json.h."},
+    {"parse_json", parse_json_function, METH_VARARGS, "See json.h. The lines' starts and the columns, or None."},
     {"kernels", kernels, METH_NOARGS, "The instruction sets that this machine runs, best first."},
     {NULL, NULL, 0, NULL},
 };

@@ -24,7 +24,6 @@ PyObject *count_rows_method(PyObject *self, PyObject *args);
 PyObject *count_batch_method(PyObject *self, PyObject *args);
 PyObject *count_arrow_method(PyObject *self, PyObject *args);
 /* In module_json.c. */
-PyObject *lift_lists_function(PyObject *module, PyObject *args);
-PyObject *split_lookalikes_function(PyObject *module, PyObject *args);
+PyObject *parse_json_function(PyObject *module, PyObject *args);
 
 #endif

@@ -73,14 +73,13 @@ def test_integers_under_an_unusual_name_are_not_called_clean_and_can_be_named(na
 @pytest.mark.parametrize(
     "name, content",
     [
-        ("train.json", json.dumps([{"input_ids": [5, 500]}], indent=1).encode()),
         ("train.jsonl", json.dumps({"input_ids": [5, 500]}).encode("utf-16")),
         ("train.jsonl.gz", gzip.compress(b'{"input_ids": [5, 500]}\n')[:15]),
         ("corpus.parquet", b""),
         ("corpus.arrow", b"version https://git-lfs.github.com/spec/v1\n"),
         ("train.bin", b"version https://git-lfs.github.com/spec/v1\n"),
     ],
-    ids=["an array", "UTF-16", "cut gzip", "empty", "pointer", "pointer for bare ids"],
+    ids=["UTF-16", "cut gzip", "empty", "pointer", "pointer for bare ids"],
 )
 def test_what_may_hold_tokens_but_is_not_read_is_unchecked(name, content, tmp_path):
     TFRECORD.written(tmp_path, token_records())
