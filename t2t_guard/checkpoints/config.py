@@ -3,7 +3,7 @@
 from typing import Any, Dict, List, Optional
 
 from t2t_guard.checkpoints.headers.common import is_count
-from t2t_guard.checkpoints.tables import CLASSES, OUTPUT_WORDS, SOURCE, TARGET, TYPES, WORDS, Table, Tables
+from t2t_guard.checkpoints.tables import CLASSES, NOT_TEXT, OUTPUT_WORDS, SOURCE, TARGET, TYPES, WORDS, Table, Tables
 from t2t_guard.rules import IGNORE_INDEX
 
 Config = Dict[str, Any]
@@ -38,6 +38,7 @@ def positive(config: Config, *keys: str) -> Optional[str]:
 
 def stated_tables(config: Config) -> Tables:
     tables: List[Table] = []
+    others = _other_word_tables(config)
     for side in (SOURCE, TARGET):
         part = text_config(config, side)
         keys = ["src_vocab_size" if side == SOURCE else "tgt_vocab_size", "vocab_size"]
@@ -47,7 +48,7 @@ def stated_tables(config: Config) -> Tables:
         if key:
             rows = part[key] + (part["additional_vocab_size"] if positive(part, "additional_vocab_size") else 0)
             tables.append(Table(key, rows + _EXTRA_ROWS.get(model_type(part), 0), WORDS, side))
-            tables += [Table(key, rows, OUTPUT_WORDS)] if side == TARGET else []
+            tables += [Table(key, rows, OUTPUT_WORDS)] if side == TARGET and not others else []
         if positive(part, "type_vocab_size"):
             tables.append(Table("type_vocab_size", part["type_vocab_size"], TYPES, side))
     if architecture(config).endswith(_CLASSIFIERS):
@@ -57,7 +58,18 @@ def stated_tables(config: Config) -> Tables:
         else:
             count = config["num_labels"] if positive(config, "num_labels") else _DEFAULT_CLASSES
             tables.append(Table("num_labels", count, CLASSES))
-    return tuple(tables)
+    return (*tables, *others)
+
+
+def _other_word_tables(config: Config) -> List[Table]:
+    """Where no part is marked as the text's, `vocab_size` may count something else, such as audio codes."""
+    if text_config(config, SOURCE) is not config or is_encoder_decoder(config):
+        return []
+    parts = ((key, part) for key, part in config.items() if isinstance(part, dict) and positive(part, "vocab_size"))
+    sizes = {f"{key}.vocab_size": part["vocab_size"] for key, part in parts if not NOT_TEXT.search(key)}
+    if positive(config, "text_vocab_size"):
+        sizes["text_vocab_size"] = config["text_vocab_size"]
+    return [Table(key, size, WORDS, side) for key, size in sizes.items() for side in (SOURCE, TARGET)]
 
 
 def architecture(config: Config) -> str:

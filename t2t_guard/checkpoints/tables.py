@@ -37,7 +37,7 @@ _OPTIMIZER_SLOT = re.compile(
     r"^training/|OPTIMIZER_SLOT|(^|[./])optimizer(_states?|_state_dict|_weights)?[./](?!_trainable)|"
     r"[./](Adam(_1)?|adam_[mv]|exp_avg(_sq)?)$"
 )
-_NOT_TEXT = re.compile(r"vision|visual|image|patch|audio|speech|entity|qformer")
+NOT_TEXT = re.compile(r"vision|visual|image|patch|audio|speech|entity|qformer")
 _INSIDE_A_LAYER = re.compile(r"(^|\.)(layers?|blocks?|h)\.\d+\.")
 _T2T_VARIABLE = re.compile(
     r"(?P<table>.*?(?P<modality>symbol|class_label)_modality_(?P<rows>[1-9]\d{0,17})_\d+(/\w+)*?)"
@@ -136,7 +136,7 @@ def purpose_of(name: str) -> Optional[str]:
 
 def _with_purpose(table: Table) -> Table:
     path = table.path
-    if table.is_inside_a_layer or _NOT_TEXT.search(path):
+    if table.is_inside_a_layer or NOT_TEXT.search(path):
         return table
     purpose = next((purpose for purpose, pattern in _PURPOSES if pattern.search(path)), None)
     words = set(re.split(r"[._:]", path))

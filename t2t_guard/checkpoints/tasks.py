@@ -16,7 +16,14 @@ _TASK_OF_ENDING = {
     "ForQuestionAnsweringSimple": QUESTION_ANSWERING,
     "ForMultipleChoice": MULTIPLE_CHOICE,
 }
-_GENERATORS = ("ForConditionalGeneration", "ForSeq2SeqLM", "WithLMHeadModel", "EncoderDecoderModel")
+_GENERATORS = (
+    "ForConditionalGeneration",
+    "ForSeq2SeqLM",
+    "WithLMHeadModel",
+    "EncoderDecoderModel",
+    "MTModel",
+    "ToText",
+)
 
 
 def task_of(config: Config) -> Optional[str]:

@@ -1,13 +1,16 @@
 """Finds the fsspec driver of a URL."""
 
 import errno
+import importlib
+import inspect
 import re
-from typing import Any, Dict, List, Tuple
+from typing import Any, Dict, List, Optional, Tuple
 
 import fsspec
 from fsspec.asyn import AsyncFileSystem
 
 from t2t_guard.redaction import without_secrets
+from t2t_guard.storage import hub
 from t2t_guard.storage.failures import Permanent
 
 Info = Dict[str, Any]  # What a driver knows about a name.
@@ -31,13 +34,15 @@ def connect(url: str) -> Tuple[Any, str]:
             "a password, token or signature in a URL would be copied into reports; "
             "give it to the driver through the environment or fsspec's configuration",
         )
+    if hub.is_hub_url(url) and hub.is_offline():
+        raise Permanent(errno.ENETDOWN, "HF_HUB_OFFLINE is set; unset it, or name a local copy")
     for scheme in re.findall(r"(?:^|::)([\w+.-]+)(?=://)", url):
         _require_driver(scheme)
     return fsspec.core.url_to_fs(url)
 
 
 def fresh_info(filesystem: Any, path: str) -> Info:
-    filesystem.invalidate_cache()  # Drivers keep listings for ever, and answer from them.
+    _forget_listings(filesystem, path)
     try:
         return filesystem.info(path)
     except FileNotFoundError as error:
@@ -48,7 +53,7 @@ def fresh_info(filesystem: Any, path: str) -> Info:
 
 
 def fresh_listing(filesystem: Any, path: str) -> List[Info]:
-    filesystem.invalidate_cache()
+    _forget_listings(filesystem, path)
     try:
         return filesystem.ls(path, detail=True)
     except FileNotFoundError:
@@ -79,6 +84,31 @@ def is_concurrent(filesystem: Any) -> bool:
 
 def is_web(filesystem: Any) -> bool:
     return type(filesystem).__name__ == "HTTPFileSystem"
+
+
+def _forget_listings(filesystem: Any, path: str) -> None:
+    """Drivers keep listings for ever, and answer from them.
+
+    The hub's lists a whole folder to find one file, so its listings are kept until the repository has a new commit.
+    """
+    commit = _hub_commit(filesystem, path) if filesystem.protocol == "hf" else None
+    if commit is None or commit != getattr(filesystem, "listed_commit", None):
+        filesystem.invalidate_cache()
+    if commit:
+        filesystem.listed_commit = commit
+
+
+def _hub_commit(filesystem: Any, path: str) -> Optional[str]:
+    try:
+        place = filesystem.resolve_path(path)
+    except FileNotFoundError:
+        filesystem.invalidate_cache()  # Or it would stay missing after the user has logged in.
+        raise
+    if not hasattr(place, "repo_id"):  # A bucket has no commits.
+        return None
+    api = importlib.import_module("huggingface_hub").HfApi(filesystem.endpoint, token=filesystem.token)
+    only_commit = {"expand": ["sha"]} if "expand" in inspect.signature(api.repo_info).parameters else {}
+    return api.repo_info(place.repo_id, repo_type=place.repo_type, revision=place.revision, **only_commit).sha
 
 
 def _require_driver(scheme: str) -> None:

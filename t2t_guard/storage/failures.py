@@ -19,6 +19,7 @@ SENT_COMPRESSED = (
     "the server sends it with a Content-Encoding, so it cannot be read in ranges; "
     "serve it without that header, or audit a local copy"
 )
+_NO_REPOSITORY = "the hub shows no such repository; if it is private, set HF_TOKEN or run `hf auth login`"
 _BY_ERRNO = {
     FileNotFoundError: errno.ENOENT,
     NotADirectoryError: errno.ENOTDIR,
@@ -50,6 +51,9 @@ def with_retries(action: Callable[[], T]) -> T:
 
 
 def _as_os_error(error: Exception) -> OSError:
+    names = {kind.__name__ for each in (error, error.__cause__) for kind in type(each).__mro__}
+    if "RepositoryNotFoundError" in names and "GatedRepoError" not in names:
+        return FileNotFoundError(errno.ENOENT, _NO_REPOSITORY)
     for kind, number in _BY_ERRNO.items():
         if isinstance(error, kind):
             return OSError(number, os.strerror(number))
@@ -59,13 +63,15 @@ def _as_os_error(error: Exception) -> OSError:
         return Permanent(error.errno, message)
     if _is_refusal(error):
         return PermissionError(errno.EACCES, f"access denied ({message.rstrip('.')}); check the credentials")
-    if "decode content-encoding" in message.lower():  # aiohttp, given a range of a compressed body.
+    if "ContentEncodingError" in names:  # aiohttp, given a range of a compressed body.
         return Permanent(errno.EIO, SENT_COMPRESSED)
     return OSError(errno.EIO, message)
 
 
 def _is_refusal(error: Exception) -> bool:
-    statuses = [getattr(error, name, None) for name in ("status", "status_code")] + [vars(error).get("code")]
+    holders = (error, getattr(error, "response", None))
+    statuses = [getattr(holder, name, None) for holder in holders for name in ("status", "status_code")]
+    statuses.append(vars(error).get("code"))
     return (
         isinstance(error, PermissionError)
         or str(error).startswith("Forbidden")  # gcsfs raises a plain OSError.

@@ -20,7 +20,17 @@ _GROWTH = 4
 _SHARED_BLOCKS = 4
 _MIN_SHARE_BYTES = 2**19
 # What drivers call a file's version, the most telling first.
-_VERSION_KEYS = ("generation", "ETag", "etag", "mtime", "LastModified", "last_modified", "Last-Modified")
+_VERSION_KEYS = (
+    "generation",
+    "blob_id",
+    "xet_hash",
+    "ETag",
+    "etag",
+    "mtime",
+    "LastModified",
+    "last_modified",
+    "Last-Modified",
+)
 _TOO_MANY_BYTES = "; the server ignores byte ranges, or sends a Content-Encoding, so audit a local copy"
 
 _open_streams: "weakref.WeakSet[RemoteFile]" = weakref.WeakSet()

@@ -13,7 +13,7 @@ from t2t_guard.vocab.vocabulary import Tokens, Vocabulary
 
 Document = Dict[str, Any]
 
-_SIZE_KEYS = ("vocab_size", "decoder_vocab_size", "src_vocab_size", "tgt_vocab_size")
+_SIZE_KEYS = ("vocab_size", "decoder_vocab_size", "src_vocab_size", "tgt_vocab_size", "text_vocab_size")
 _MAX_CONFIG_KEYS = 1000
 _MODEL_PARTS = ("text_config", "encoder", "decoder")
 

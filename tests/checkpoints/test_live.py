@@ -34,6 +34,7 @@ def lora(model, **settings):
         (CAUSAL, "gpt2", "causal_lm"),
         (MASKED, "bert", "masked_lm"),
         (SEQ2SEQ, "t5", "seq2seq"),
+        (SEQ2SEQ, "marian", "seq2seq"),
         ("AutoModelForSpeechSeq2Seq", "whisper", "seq2seq"),
         (BY_TOKEN, "roberta", "token_classification"),
         (BY_SEQUENCE, "bart", "sequence_classification"),
