@@ -4,7 +4,6 @@ from typing import Any, Dict, List, Optional
 
 from t2t_guard.checkpoints.headers.common import is_count
 from t2t_guard.checkpoints.tables import CLASSES, NOT_TEXT, OUTPUT_WORDS, SOURCE, TARGET, TYPES, WORDS, Table, Tables
-from t2t_guard.rules import IGNORE_INDEX
 
 Config = Dict[str, Any]
 
@@ -14,7 +13,6 @@ _CLASSIFIERS = ("ForSequenceClassification", "ForTokenClassification")
 _DEFAULT_CLASSES = 2  # transformers leaves the labels out of the file when there are two.
 # These models' input tables have more rows than vocab_size says.
 _EXTRA_ROWS = {"mllama_text_model": 8, "moshi": 1}
-_NONE = (-1, IGNORE_INDEX)  # As a placeholder, these mean that there is none.
 
 
 def text_config(config: Config, side: str) -> Config:
@@ -81,9 +79,3 @@ def architecture(config: Config) -> str:
 def is_encoder_decoder(config: Config) -> bool:
     parts = (config, config.get("text_config"))
     return any(isinstance(part, dict) and part.get("is_encoder_decoder") is True for part in parts)
-
-
-def placeholder_ids(config: Config) -> Dict[str, int]:
-    """The original LLaVA's is -200."""
-    keys = ((medium, f"{medium}_token_{end}") for medium in ("image", "video", "audio") for end in ("index", "id"))
-    return {medium: config[key] for medium, key in keys if type(config.get(key)) is int and config[key] not in _NONE}

@@ -3,7 +3,7 @@
 from typing import Dict, Mapping, NamedTuple, Optional, Tuple
 
 from t2t_guard.checkpoints import config as configs
-from t2t_guard.checkpoints import tables, tasks
+from t2t_guard.checkpoints import placeholders, tables, tasks
 from t2t_guard.checkpoints.headers.common import Shapes, is_count
 from t2t_guard.checkpoints.positions import Positions, positions_of, rotary_positions, takes_any_length
 from t2t_guard.checkpoints.t2t_run import T2TRun
@@ -31,6 +31,9 @@ class Model(NamedTuple):
     special: Optional[SpecialIds] = None  # The configuration's, which may be stale. A tokenizer's outrank them.
     decoder_start_id: Optional[int] = None
     placeholder_ids: Mapping[str, int] = {}  # By what takes their place: "image", "video" or "audio".
+    patches_per_token: Optional[int] = None  # An image then takes the product of its `image_grid_thw`, over this.
+    tokens_per_image: Optional[int] = None  # Where every image takes as many placeholders.
+    blank_rows: Tuple[int, ...] = ()  # From `blank_frozen_rows`, which reads the weights, so `model_of` leaves it out.
 
     @property
     def named_ids(self) -> Tuple[int, ...]:
@@ -97,7 +100,9 @@ def model_from(folder: str, source: str, found: Tables, config: configs.Config, 
         soft_positions=None if any(positions.values()) else rotary_positions(text),
         special=special_ids_of_model(config, max((table.rows for table in _with_purpose(found, WORDS)), default=0)),
         decoder_start_id=start if is_count(start) else None,
-        placeholder_ids=configs.placeholder_ids(config),
+        placeholder_ids=placeholders.placeholder_ids(config),
+        patches_per_token=placeholders.patches_per_token(config),
+        tokens_per_image=placeholders.tokens_per_image(config),
     )
 
 

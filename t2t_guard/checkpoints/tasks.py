@@ -2,7 +2,8 @@
 
 from typing import Optional
 
-from t2t_guard.checkpoints.config import Config, architecture, is_encoder_decoder, model_type, placeholder_ids
+from t2t_guard.checkpoints.config import Config, architecture, is_encoder_decoder, model_type
+from t2t_guard.checkpoints.placeholders import placeholder_ids
 
 CAUSAL_LM, MASKED_LM, SEQ2SEQ = "causal_lm", "masked_lm", "seq2seq"
 TOKEN_CLASSIFICATION, SEQUENCE_CLASSIFICATION = "token_classification", "sequence_classification"

@@ -53,7 +53,7 @@ def with_retries(action: Callable[[], T]) -> T:
 def _as_os_error(error: Exception) -> OSError:
     names = {kind.__name__ for each in (error, error.__cause__) for kind in type(each).__mro__}
     if "RepositoryNotFoundError" in names and "GatedRepoError" not in names:
-        return FileNotFoundError(errno.ENOENT, _NO_REPOSITORY)
+        return Permanent(errno.ENOENT, _NO_REPOSITORY)
     for kind, number in _BY_ERRNO.items():
         if isinstance(error, kind):
             return OSError(number, os.strerror(number))

@@ -142,11 +142,11 @@ def test_a_file_that_is_replaced_by_one_of_the_same_size_is_seen_to_change(hub):
         stream.read()
 
 
-@pytest.mark.parametrize("option", ["checkpoint", "vocab_file"])
+@pytest.mark.parametrize("option", ["data_dir", "checkpoint", "vocab_file"])
 def test_a_private_repository_gets_the_hint_to_log_in(hub, tmp_path, option):
     data = records.write(tmp_path / "train.tfrecord", [{"input_ids": [5]}])
     with pytest.raises(AuditError, match="if it is private, set HF_TOKEN"):
-        audit(data, **{option: "hf://org/secret"})
+        audit(**{"data_dir": data, option: "hf://org/secret"})
 
 
 def test_a_mistyped_path_is_sent_nowhere(hub, tmp_path):

@@ -156,3 +156,33 @@ def test_no_row_is_called_blank_in_word_vectors_or_on_the_meta_device():
     vectors = torch.nn.Embedding.from_pretrained(torch.ones(9, 4).index_fill(0, torch.tensor([1]), 0))
     assert blank_frozen_rows(torch.nn.ModuleDict({"embedding": vectors})) == ()
     assert blank_frozen_rows(llama().to("meta").requires_grad_(False)) == ()
+
+
+@pytest.mark.parametrize(
+    ("kind", "tower", "settings"),
+    [
+        ("llava", "clip_vision_model", {}),
+        ("llava", "clip_vision_model", {"vision_feature_select_strategy": "full"}),
+        ("llava", "siglip_vision_model", {}),
+        ("llava", "siglip_vision_model", {"vision_feature_select_strategy": "full"}),
+        ("paligemma", "siglip_vision_model", {"projection_dim": 8}),
+        ("gemma3", "siglip_vision_model", {"mm_tokens_per_image": 4}),
+    ],
+)
+def test_an_image_takes_as_many_placeholders_as_the_model_accepts(kind, tower, settings):
+    small = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    text = {**small, "num_key_value_heads": 1, "head_dim": 8, "vocab_size": WORDS}
+    vision = {**small, "model_type": tower, "image_size": 16, "patch_size": 4}
+    parts = {"text_config": text, "vision_config": vision, "image_token_index": 9}
+    model = transformers.AutoModelForImageTextToText.from_config(
+        transformers.AutoConfig.for_model(kind, **parts, **settings)
+    )
+    described = model_of(model.eval())
+    assert (described.task, described.placeholder_ids) == ("causal_lm", {"image": 9})
+
+    def run(count):
+        model(input_ids=torch.tensor([[5, *[9] * count, 6]]), pixel_values=torch.zeros(1, 3, 16, 16))
+
+    run(described.tokens_per_image)
+    with pytest.raises(ValueError, match="do not match"):
+        run(described.tokens_per_image + 1)

@@ -26,7 +26,8 @@ def audited(tmp_path, checkpoint, **example):
 
 def test_a_configuration_names_its_placeholders_and_special_ids(tmp_path):
     config = {**GEMMA_3, "audio_token_id": 7, "video_token_id": None, "pad_token_id": 500, "decoder_start_token_id": 2}
-    model = read_model(str(write_model(tmp_path, LLAMA, config)))
+    model = read_model(str(write_model(tmp_path, LLAMA, {**config, "vision_config": {"spatial_merge_size": 2}})))
+    assert (model.patches_per_token, model.tokens_per_image) == (4, None)
     assert (model.task, model.placeholder_ids, model.named_ids) == ("causal_lm", {"image": 100, "audio": 7}, (7, 100))
     assert (model.special, model.decoder_start_id) == ((None, 1, None, None, {1, 6}), 2)
 
