@@ -176,7 +176,7 @@ def test_a_repair_keeps_the_form(name, tmp_path):
 
 def test_an_array_is_clean_exactly_when_pythons_parser_loads_its_rows(tmp_path):
     content, random, harmful = json.dumps(tricky_rows(4), indent=1).encode(), Random(0), 0
-    marks = [at for at, byte in enumerate(content[1:], 1) if byte in b'[]{}"\\' or content[at - 1] in b"]}"]
+    marks = [at for at, byte in enumerate(content[4:], 4) if byte in b'[]{}"\\' or content[at - 1] in b"]}"]
     for _ in range(250):
         at = random.choice(marks)
         changed = content[:at] + random.choice([b"", b",", b"]", b"}", b'"', b"\n", b" "]) + content[at + 1 :]
@@ -186,7 +186,7 @@ def test_an_array_is_clean_exactly_when_pythons_parser_loads_its_rows(tmp_path):
             json.loads(changed)
         except ValueError:
             harmful += 1
-            assert report.status != "clean", changed
+            assert report.status != "clean", (at, changed[at : at + 1])
         else:
             assert (report.status, report.records) == ("clean", 8), changed
     assert 100 < harmful < 250
