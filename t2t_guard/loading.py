@@ -8,9 +8,10 @@ from t2t_guard.checkpoints import describe_tables, files, read_model
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import printable
 from t2t_guard.manifest import dataset_of_manifest, parse_manifest
-from t2t_guard.rules import IdRule, LoadedRules
+from t2t_guard.rules import IdRule
 from t2t_guard.schema import roles
-from t2t_guard.schema.known import Known, of_manifest, of_vocabulary
+from t2t_guard.schema.batch_rules import SchemaRules
+from t2t_guard.schema.known import Known, of_manifest, of_vocabulary, tokenizer_of
 from t2t_guard.schema.tables import Checkpoint
 from t2t_guard.vocab import read_vocabulary
 
@@ -33,22 +34,17 @@ def load_rules(path: Union[str, "os.PathLike[str]"], table: Optional[Mapping[str
         AuditError: `path` cannot be read, or gives no bound.
     """
     path = os.path.expanduser(os.fspath(path))
-    known = _known_at(path, table or {})
-    usual = (name for name in roles.USUAL_NAMES if roles.role_of(name) in roles.OF_IDS)
-    features = (
-        known.feature(name, roles.role_of(name) or roles.TOKEN, False)
-        for name in known.declared or (*usual, *known.named)
-    )
-    return LoadedRules(
-        {one.name: IdRule(one.size, one.allow, printable(str(one.source))) for one in features if one.size}
-    )
+    return SchemaRules.of(_known_at(path, table or {}))
 
 
 def _known_at(path: str, endings: Mapping[str, str]) -> Known:
     if endings or files.looks_like_checkpoint(path):
         return _of_model(Checkpoint.of(read_model(path), endings))
     manifest = _manifest_at(path)
-    return _of_manifest(manifest) if manifest else Known({None: of_vocabulary(read_vocabulary(path), path)})
+    if manifest:
+        return _of_manifest(manifest)
+    vocabulary = read_vocabulary(path)
+    return Known({None: of_vocabulary(vocabulary, path)}, tokenizers={path: tokenizer_of(vocabulary)})
 
 
 def _of_model(checkpoint: Checkpoint) -> Known:
@@ -77,10 +73,11 @@ def _manifest_at(path: str) -> Optional[str]:
 
 def _of_manifest(path: str) -> Known:
     try:
-        features = parse_manifest(storage.read_bytes(path, _MAX_MANIFEST_BYTES)).features
+        manifest = parse_manifest(storage.read_bytes(path, _MAX_MANIFEST_BYTES))
     except (OSError, ValueError) as error:
         cause = storage.describe(error) if isinstance(error, OSError) else error
         raise AuditError(printable(f"cannot read the manifest {path}: {cause}")) from None
-    if not features:
+    if not manifest.features:
         raise AuditError(printable(f"the manifest {path} gives no bound"))
-    return Known(declared=of_manifest(features, storage.basename(path)))
+    declared = of_manifest(manifest.features, storage.basename(path))
+    return Known(declared=declared, allow=manifest.allow, exempt=frozenset(manifest.exempt))

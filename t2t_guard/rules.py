@@ -10,6 +10,7 @@ PAD_ID = 0
 EOS_ID = 1
 IGNORE_INDEX = -100
 INT64_MAX = 2**63 - 1
+NO_BOUND = 2**31  # With no bound known, an id must still survive the cast to int32.
 
 
 class IdRule:
@@ -80,6 +81,11 @@ class LoadedRules(Dict[str, IdRule]):
     def __init__(self, *args: Any, **kwargs: IdRule) -> None:
         super().__init__(*args, **kwargs)
         self._loaded = dict(self)
+
+    def for_batch(self, ranks: Mapping[str, int]) -> Dict[str, IdRule]:
+        """The loaded rule of each feature that has one. `ranks` gives their dimensions, by paths like `a/b`."""
+        keys = {path: path if path in self else path.rpartition("/")[2] for path in ranks}
+        return {path: self[key] for path, key in keys.items() if key in self and self[key] is self._loaded.get(key)}
 
     def copy(self) -> "LoadedRules":
         return copy.copy(self)

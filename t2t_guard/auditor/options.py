@@ -9,6 +9,7 @@ from t2t_guard.auditor.request import Request
 from t2t_guard.auditor.results.kinds import KINDS, SOMETIMES_WARNINGS, WARNING
 from t2t_guard.errors import AuditError
 from t2t_guard.rules import INT64_MAX
+from t2t_guard.tasks import TASKS
 
 REPAIR_MODES = ("pad", "strip", "unknown", "drop")
 DTYPES = tuple(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("u", ""))
@@ -34,6 +35,7 @@ class Options(NamedTuple):
     dtype: Optional[str]
     checkpoint: Optional[str]
     tables: Dict[str, str]
+    task: Optional[str]
     max_lengths: Dict[Scope, int]
     pad_id: Optional[int]
     eos_id: Optional[int]
@@ -69,6 +71,7 @@ def make_options(asked: Request) -> Options:
         else _one_of(getattr(asked.dtype, "__name__", str(asked.dtype)), DTYPES, "dtype"),
         checkpoint=None if asked.checkpoint is None else as_path(asked.checkpoint, "checkpoint"),
         tables=_tables(asked.table),
+        task=None if asked.task is None else _one_of(asked.task, TASKS, "task"),
         max_lengths=_by_scope(asked.max_length, "max_length", lambda value: as_integer(value, "max_length", 1)),
         pad_id=None if asked.pad_id is None else as_integer(asked.pad_id, "pad_id", 0),
         eos_id=None if asked.eos_id is None else as_integer(asked.eos_id, "eos_id", 0),

@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass, field
 from typing import Any, Iterable, Mapping, Optional, Sequence, Union
 
+from t2t_guard.tasks import TASKS
+
 Path = Union[str, "os.PathLike[str]"]
 _Size = Union[int, str, Mapping[str, int]]
 _File = Union[Path, Mapping[str, Path]]
@@ -36,6 +38,7 @@ class Request:
     table: Union[_Table, Sequence[_Table], None] = _flag(
         BOUNDS, "FEATURE=NAME", "which of its tables a feature indexes", repeats=True
     )
+    task: Optional[str] = _flag(BOUNDS, "NAME", f"what the data is for: {', '.join(TASKS)}")
     max_length: Union[_Size, Sequence[_Size], None] = _flag(BOUNDS, "[FEATURE=]N", "the longest sequence", repeats=True)
     pad_id: Optional[int] = _flag(BOUNDS, "N", "the pad id (default: the tokenizer's, or 0)")
     eos_id: Optional[int] = _flag(BOUNDS, "N", "the id that ends a sequence (default: the tokenizer's, or 1)")

@@ -4,10 +4,15 @@ from typing import Optional
 
 from t2t_guard.checkpoints.config import Config, architecture, is_encoder_decoder, model_type
 from t2t_guard.checkpoints.placeholders import placeholder_ids
-
-CAUSAL_LM, MASKED_LM, SEQ2SEQ = "causal_lm", "masked_lm", "seq2seq"
-TOKEN_CLASSIFICATION, SEQUENCE_CLASSIFICATION = "token_classification", "sequence_classification"
-QUESTION_ANSWERING, MULTIPLE_CHOICE = "question_answering", "multiple_choice"
+from t2t_guard.tasks import (
+    CAUSAL_LM,
+    MASKED_LM,
+    MULTIPLE_CHOICE,
+    QUESTION_ANSWERING,
+    SEQ2SEQ,
+    SEQUENCE_CLASSIFICATION,
+    TOKEN_CLASSIFICATION,
+)
 
 _TASK_OF_ENDING = {
     "ForMaskedLM": MASKED_LM,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, Optional, Tuple
 from t2t_guard.rules import EOS_ID, PAD_ID
 from t2t_guard.schema import roles
 from t2t_guard.vocab import SpecialIds
+from t2t_guard.vocab.vocabulary import Doubt
 
 if TYPE_CHECKING:  # An audit without a model should not pay for importing its readers.
     from t2t_guard.checkpoints import Table
@@ -46,17 +47,22 @@ class Feature(NamedTuple):
     size: Optional[int] = None  # Its ids lie below this,
     origin: Optional[Origin] = None
     allow: Tuple[int, ...] = ()  # or are one of these.
+    doubt: Optional[Doubt] = None  # Ids of which the vocabulary that gave the size cannot tell.
     no_size: NoSize = NoSize.NOTHING_SAYS
     offers: Tuple[str, ...] = ()  # Vocabularies that might give a size.
     needs_size: bool = False  # Without one, it is unchecked.
     is_word_table: bool = False  # The size was given for all features, not for this one.
     holds_classes: bool = False
     vocabulary: Optional[str] = None  # The key of the one that decodes its ids.
+    token_count: Optional[int] = None  # Of that vocabulary. The table may have more rows.
     special: SpecialIds = T2T_IDS
     assumed: Tuple[str, ...] = ("pad", "eos")  # Those of `special` that nothing has stated.
     max_length: Optional[int] = None
+    max_piece_length: Optional[int] = None  # In its place, where a record holds several sequences.
     length_origin: Optional[Origin] = None
     length_is_error: bool = True
+    may_be_empty: bool = False
+    has_marked_choices: bool = False  # Its record holds several choices, which begin with the same id.
     partner: Optional[str] = None  # The feature that it runs beside, or points into.
     must_match_partner: bool = False  # In length.
     table: Optional[Table] = None  # The model's table that it indexes, even if a flag gives the size.

@@ -1,33 +1,23 @@
-"""Decides which features hold ids, with what role and beside which other, from what is known and what was seen."""
+"""Decides the task, and which features hold ids, with what role and beside which other."""
 
-from typing import Dict, Mapping, NamedTuple, Optional
+from typing import Dict, Iterator, Mapping, NamedTuple, Optional, Tuple
 
+from t2t_guard import tasks
+from t2t_guard.rules import IGNORE_INDEX
 from t2t_guard.schema import roles
-from t2t_guard.schema.feature import Feature, Source
+from t2t_guard.schema.feature import Feature, Origin, Source
 from t2t_guard.schema.known import Known
-
-
-class Seen(NamedTuple):
-    """What a dataset's records show of one feature."""
-
-    records: int = 1  # That hold it as integers. The next five numbers are of those.
-    ids: int = 1
-    high: int = 0
-    min_length: int = 1
-    max_length: int = 1
-    unlike_partner: int = 0  # Records in which the two differ in length.
-    bytes_records: int = 0
-    float_records: int = 0
-    # In its first records:
-    is_one_value: bool = False
-    is_real_valued: bool = False  # Floats that are not whole numbers.
-    is_ids_as_floats: bool = False  # Long lists of whole floats, with -100 or large values among them.
-    is_text: bool = False  # Bytes that read as words.
+from t2t_guard.schema.seen import Seen
+from t2t_guard.schema.task import inferred_task, mostly_agree, stated_task
 
 
 class Schema(NamedTuple):
     ids: Mapping[str, Feature] = {}  # The features whose values index a table.
     others: Mapping[str, Feature] = {}  # Those that describe them, such as masks.
+    task: Optional[str] = None
+    task_origin: Optional[Origin] = None
+    # Lists with negative values that nothing explains, each with the padding that it is known to hold.
+    unsettled: Mapping[str, Optional[int]] = {}
 
     def get(self, name: Optional[str]) -> Optional[Feature]:
         return self.ids.get(name or "") or self.others.get(name or "")
@@ -35,89 +25,151 @@ class Schema(NamedTuple):
 
 def resolve(known: Known, seen: Mapping[str, Seen], has_unseen: bool = False) -> Schema:
     """`has_unseen` says that the dataset has too many names to list."""
-    role_of = _roles(known, seen, has_unseen)
-    tokens = {name: seen[name] for name, role in role_of.items() if role == roles.TOKEN and name in seen}
-    highest_token = max((one.high for one in tokens.values()), default=0)
-    has_positions = any(map(roles.is_position_ids, seen))
-    ids = {}
-    for name, role in sorted(role_of.items()):
-        own = seen.get(name)
-        is_scalar = own is not None and own.max_length == 1
-        role = roles.LABEL if is_scalar and roles.is_main_label(name) else role
-        feature = known.feature(name, role, is_scalar)
-        are_few = own is not None and own.ids > 0 and own.high < min(roles.MOST_CLASSES, highest_token // 8)
-        is_class = role == roles.LABEL and (is_scalar or are_few or roles.is_one_class(name))
-        feature = feature._replace(holds_classes=is_class or bool(feature.table and feature.table.holds_classes))
-        if feature.table and has_positions and not feature.length_is_from(Source.FLAG):
-            feature = feature._replace(length_is_error=False)  # In packed records the positions start again.
-        ids[name] = feature
-    tokens = {name: one for name, one in tokens.items() if ids[name].role == roles.TOKEN}
-    masks = () if known.listed else sorted(n for n in seen if n not in ids and roles.role_of(n) == roles.MASK)
-    others = (_with_partner(Feature(name, roles.MASK), tokens, seen) for name in masks)
-    return Schema(
-        {
-            name: _with_partner(feature, ids if feature.role == roles.TOKEN else tokens, seen)
-            for name, feature in ids.items()
-        },
-        {feature.name: feature for feature in others if feature.partner},
+    role_of = roles_of_ids(known, seen, has_unseen)
+    highest = max(
+        (seen[name].high for name, role in role_of.items() if role == roles.TOKEN and name in seen), default=0
     )
+    ids = {name: _id_feature(known, name, role, seen.get(name), highest) for name, role in sorted(role_of.items())}
+    task, origin = stated_task(known, ids, seen)
+    ids = {name: _with_partner(feature, ids, seen, task) for name, feature in ids.items()}
+    others = {name: _with_partner(one, ids, seen, task) for name, one in other_features(known, seen, ids).items()}
+    others = {name: one for name, one in others.items() if one.partner or not roles.is_of_packing(name)}
+    has_blank_records = any(roles.marks_real_records(name) and one.low == 0 for name, one in seen.items())
+    for name, feature in ids.items():
+        has_choices = task == tasks.MULTIPLE_CHOICE and feature.role == roles.TOKEN and name in seen
+        feature = feature._replace(
+            may_be_empty=has_blank_records or roles.may_be_empty(name),
+            has_marked_choices=has_choices and seen[name].starts_alike,
+        )
+        ids[name] = _with_own_length(feature, others, seen, task) if name in seen else feature
+    if task is None:
+        task, origin = inferred_task(known, {**ids, **others}, seen)
+    return Schema(ids, others, task, origin, dict(_unsettled(known, seen, ids, others)))
 
 
-def _roles(known: Known, seen: Mapping[str, Seen], has_unseen: bool) -> Dict[str, str]:
-    named = {name: _role_when_named(name) for name in known.named}
-    if known.listed:
-        return named
-    expected = roles.USUAL_NAMES if has_unseen else roles.COMMONEST_NAMES
-    guessed = ((name, roles.role_of(name)) for name in {*seen, *expected} - known.exempt)
-    usual = {name: role for name, role in guessed if role and role in roles.OF_IDS}
-    role_of = {**{name: role for name, role in usual.items() if not _is_not_ids(name, usual, seen)}, **named}
-    has_tokens = any(role == roles.TOKEN and name in seen and seen[name].records for name, role in role_of.items())
-    if known.has_word_table and not has_tokens:
-        lists = (name for name, one in seen.items() if roles.is_last_resort(name) and one.max_length > 1)
-        role_of.update({name: roles.TOKEN for name in lists if name not in known.exempt})
-    return role_of
+def roles_of_ids(known: Known, seen: Mapping[str, Seen], has_unseen: bool = False) -> Dict[str, str]:
+    role_of = {name: _role_when_named(name, known) for name in known.named}
+    if not known.listed:
+        expected = roles.USUAL_NAMES if has_unseen else roles.COMMONEST_NAMES
+        guessed = ((name, roles.role_of(name)) for name in {*seen, *expected} - known.exempt)
+        usual = {name: role for name, role in guessed if role and role in roles.OF_IDS}
+        role_of = {**{name: role for name, role in usual.items() if not _is_not_ids(name, usual, seen)}, **role_of}
+        has_tokens = any(role == roles.TOKEN and name in seen and seen[name].records for name, role in role_of.items())
+        if known.has_word_table and not has_tokens:
+            lists = (name for name, one in seen.items() if roles.is_last_resort(name) and one.max_length > 1)
+            role_of.update({name: roles.TOKEN for name in lists if name not in known.exempt})
+    classes = (name for name in role_of if name in seen and seen[name].is_scalar and roles.is_main_label(name))
+    return {**role_of, **dict.fromkeys(classes, roles.LABEL)}
 
 
-def _role_when_named(name: str) -> str:
-    role = roles.role_of(name.rpartition("/")[2])
+def other_features(known: Known, seen: Mapping[str, Seen], ids: Mapping[str, object]) -> Dict[str, Feature]:
+    names = () if known.listed else sorted(set(seen) - set(ids) - known.exempt)
+    return {
+        name: Feature(name, role, allow=known.allow.get(name, ()))
+        for name, role in zip(names, map(roles.role_of, names))
+        if role and role not in roles.OF_IDS
+    }
+
+
+def _unsettled(
+    known: Known, seen: Mapping[str, Seen], ids: Mapping[str, Feature], others: Mapping[str, Feature]
+) -> Iterator[Tuple[str, Optional[int]]]:
+    for name, own in () if known.listed else sorted(seen.items()):
+        if not own.ids or own.low >= 0 or own.is_scalar or name in ids or name in known.exempt:
+            continue
+        other, allowed = others.get(name, Feature()), known.allow.get(name, ())
+        is_checked = not own.float_records if other.role in roles.MASKS else other.partner is not None
+        value = own.low if own.low in (-1, IGNORE_INDEX) else -1 if own.holds_minus_one else None
+        if not (is_checked or other.role == roles.ALIGNMENT or (value or -1) in allowed):
+            yield name, value
+
+
+def _role_when_named(name: str, known: Known) -> str:
+    role = roles.LABEL if name in known.declared and known.declared[name].holds_classes else roles.role_of(name)
     return roles.TOKEN if role is None else role if role in roles.OF_IDS else roles.TYPE
 
 
 def _is_not_ids(name: str, usual: Mapping[str, str], seen: Mapping[str, Seen]) -> bool:
-    """Whether a feature with a usual name holds a regression target, a signal or text."""
+    """Whether a feature with a usual name holds a count, a regression target, a signal or text."""
     own = seen.get(name)
-    if own is None or own.records:
+    if own is None:
         return False
     others = [other for other in usual if other != name and other in seen]
+    tokens = [seen[other] for other in others if usual[other] == roles.TOKEN and seen[other].records]
+    if usual[name] == roles.LABEL and own.records:  # JSON writes the score 1.0 as 1.
+        return own.float_records > 0 and (own.is_scalar or own.high <= 1) and not own.is_ids_as_floats
+    if own.records:
+        is_beside_tokens = roles.is_everyday_word(name) or any(one.max_length > 1 for one in tokens)
+        return own.is_scalar and roles.may_be_a_number(name) and is_beside_tokens
+    if roles.is_everyday_word(name):
+        return not own.is_ids_as_floats
     if own.bytes_records:
-        is_beside_tokens = any(usual[other] == roles.TOKEN and seen[other].records for other in others)
-        return own.is_text and is_beside_tokens and not own.float_records
+        return own.is_text and bool(tokens) and not own.float_records
     if usual[name] == roles.LABEL:
         return not own.is_ids_as_floats
     is_score = own.is_one_value and roles.is_main_label(name)
     return bool(others) and (is_score or (own.is_real_valued and roles.may_be_signal(name)))
 
 
-def _with_partner(feature: Feature, names: Mapping[str, object], seen: Mapping[str, Seen]) -> Feature:
-    name, role = feature.name, feature.role
-    partner, own = roles.partner_of(name, names), seen.get(name)
-    ids = None if roles.points_into_record(name) else seen.get(partner or "")
-    if own and ids and ((role == roles.LABEL and own.max_length <= 1) or _is_wider(role, own, ids)):
+def _id_feature(known: Known, name: str, role: str, own: Optional[Seen], highest_token: int) -> Feature:
+    is_scalar = own is not None and own.is_scalar
+    feature = known.feature(name, role, is_scalar)
+    are_few = own is not None and own.ids > 0 and own.high < min(roles.MOST_CLASSES, highest_token // 8)
+    if role == roles.LABEL and (is_scalar or are_few or roles.is_one_class(name)):
+        feature = feature._replace(holds_classes=True)
+    if feature.doubt and own and own.high >= feature.doubt.start:  # Those ids are not bad. The verdict lists them.
+        feature = feature._replace(size=feature.doubt.stop)
+    return feature
+
+
+def _with_partner(
+    feature: Feature, ids: Mapping[str, Feature], seen: Mapping[str, Seen], task: Optional[str]
+) -> Feature:
+    name, role, own = feature.name, feature.role, seen.get(feature.name)
+    usable = (roles.POSITION,) if role == roles.TOKEN else (roles.TOKEN, *[roles.LABEL] * (role == roles.LOSS_MASK))
+    partners = [one for one in roles.partners_of(name, ids) if one in seen and ids[one].role in usable]
+    if role == roles.LOSS_MASK and own:  # It may cover the whole record, or only the answer.
+        partners.sort(key=lambda one: seen[one].lengths != own.lengths)
+    if not partners or role == roles.ALIGNMENT:
         return feature
-    must_match = role != roles.LABEL or (own is not None and _mostly_agree(own))
-    return feature._replace(partner=partner, must_match_partner=bool(partner) and must_match)
+    if role == roles.LENGTHS or roles.points_into_record(name):
+        return feature._replace(partner=partners[0])
+    if role != roles.LABEL:
+        is_wider = own is not None and _is_wider(role, own, seen[partners[0]])
+        return feature if is_wider else feature._replace(partner=partners[0], must_match_partner=True)
+    is_ruled_by_task = roles.is_main_label(name) or roles.is_word_label(name) or roles.parse(name).plain == "label_ids"
+    if is_ruled_by_task and task is not None:
+        is_per_token = task in tasks.PER_TOKEN or (task == tasks.SEQ2SEQ and roles.is_target_side(partners[0]))
+        return feature._replace(partner=partners[0], must_match_partner=True) if is_per_token else feature
+    if own and own.max_length <= 1:
+        return feature
+    return feature._replace(partner=partners[0], must_match_partner=own is not None and mostly_agree(own))
 
 
 def _is_wider(role: str, own: Seen, ids: Seen) -> bool:
     """A square mask, or several types or positions for each token."""
-    lengths = own.min_length, own.max_length
     if role == roles.MASK:
-        return ids.max_length > 2 and lengths == (ids.min_length**2, ids.max_length**2)
-    is_multiple = any(lengths == (n * ids.min_length, n * ids.max_length) for n in (3, 4, 7))
+        return ids.max_length > 2 and own.lengths == (ids.min_length**2, ids.max_length**2)
+    is_multiple = any(own.lengths == (n * ids.min_length, n * ids.max_length) for n in (3, 4, 7))
     return is_multiple and role in (roles.TYPE, roles.POSITION)
 
 
-def _mostly_agree(labels: Seen) -> bool:
-    """Labels count as one for each id if the lengths agree in 75% of the records, which a translation's do not."""
-    differing = labels.unlike_partner
-    return bool(differing) and (4 * differing <= labels.records or differing == 1 < labels.records - 1)
+def _with_own_length(
+    feature: Feature, others: Mapping[str, Feature], seen: Mapping[str, Seen], task: Optional[str]
+) -> Feature:
+    """The model's limit is that of one sequence, and a record may hold several."""
+    own = seen[feature.name]
+    if task in tasks.ONE_CLASS and roles.is_main_label(feature.name) and feature.role == roles.LABEL and own.high > 1:
+        return feature._replace(max_length=1, length_origin=Origin(Source.MODEL, f"one class, for {task}"))
+    if not feature.max_length or not feature.length_is_from(Source.MODEL):
+        return feature
+    if any(one.role == roles.LENGTHS and one.partner == feature.name for one in others.values()):
+        return feature._replace(max_length=None, max_piece_length=feature.max_length)
+    has_one_class = any(one.is_scalar and roles.role_of(name) == roles.LABEL for name, one in seen.items())
+    if own.pieces > 1 and task == tasks.MULTIPLE_CHOICE:
+        return feature._replace(max_length=None, max_piece_length=feature.max_length)
+    may_be_choices = task == tasks.MULTIPLE_CHOICE and not own.starts_alike
+    may_be_choices |= has_one_class and own.pieces > 1 and own.max_length <= own.pieces * feature.max_length
+    if may_be_choices or any(map(roles.is_position_ids, seen)):  # In packed records the positions start again.
+        return feature._replace(length_is_error=False)
+    return feature

@@ -1,7 +1,6 @@
 """Which of a model's tables a feature indexes."""
 
 import os
-import re
 from typing import Dict, Mapping, NamedTuple, Optional, Tuple
 
 from t2t_guard.checkpoints.model import Model, agreed
@@ -20,9 +19,6 @@ from t2t_guard.checkpoints.tables import (
 from t2t_guard.schema import roles
 from t2t_guard.schema.feature import Origin, Source
 
-_TARGET_FEATURE = re.compile(r"(^|_)(decoder|targets?|labels?)(_|$)")
-_WORD_LABELS = re.compile(r"(^|_)(m?lm|chosen|rejected|decoder|target|prompt|completion)_labels$")
-
 
 class Checkpoint(NamedTuple):
     model: Model
@@ -36,7 +32,7 @@ class Checkpoint(NamedTuple):
     @property
     def tokenizer(self) -> Optional[str]:
         """The folder in which a tokenizer may lie. tensor2tensor keeps its vocabulary with the data."""
-        return None if self.model.t2t else self.model.folder or os.curdir
+        return None if self.model.t2t or self.model.is_live else self.model.folder or os.curdir
 
     @property
     def has_word_table(self) -> bool:
@@ -70,26 +66,28 @@ class Checkpoint(NamedTuple):
 
     def positions_for(self, feature: str, role: str, table: Optional[Table]) -> Optional[Positions]:
         """Labels have a limit of their own only where a decoder reads them."""
-        is_read = role == roles.TOKEN or (feature == "labels" and self.model.is_encoder_decoder)
-        return positions_for(self.model, feature) if is_read and table and table.holds_words else None
+        is_read = role == roles.TOKEN or (roles.is_main_label(feature) and self.model.is_encoder_decoder)
+        if not (is_read and table and table.holds_words):
+            return None
+        return positions_for(self.model, feature) or self.model.soft_positions
 
 
 def candidates(model: Model, feature: str, role: Optional[str]) -> Tables:
     """The tables that the feature may index. Unless they all have the same rows, the model does not tell."""
-    name = feature.rpartition("/")[2]
+    side = _side_of(feature)
     if model.t2t:
-        side = _side_of(model.t2t.model_feature(name))
+        side = _side_of(model.t2t.model_feature(feature))
         on_side = tuple(table for table in model.tables if table.side in (side, None))
         classes = tuple(table for table in on_side if table.purpose == CLASSES)
-        return classes if role == "label" else (classes or on_side) if role == "token" else ()
-    if role == "label":
-        return _for_label(model, name)
-    if role == "position":
-        positions = model.positions[_side_of(name)] if name.endswith("position_ids") else None
+        return classes if role == roles.LABEL else (classes or on_side) if role == roles.TOKEN else ()
+    if role == roles.LABEL:
+        return _for_label(model, feature)
+    if role == roles.POSITION:
+        positions = model.positions[side] if roles.is_position_ids(feature) else None
         return (positions.ids,) if positions and positions.ids else ()
-    if role == "type" and not (model.types_index_words and name == "token_type_ids"):
-        return model.beside_words(TYPES, _side_of(name))
-    return model.words(_side_of(name)) if role in ("token", "type") else ()
+    if role == roles.TYPE and not (model.types_index_words and roles.parse(feature).usual == "token_type_ids"):
+        return model.beside_words(TYPES, side)
+    return model.words(side) if role in (roles.TOKEN, roles.TYPE) else ()
 
 
 def table_for(model: Model, feature: str, role: Optional[str], vocab_size: Optional[int] = None) -> Optional[Table]:
@@ -102,20 +100,20 @@ def table_for(model: Model, feature: str, role: Optional[str], vocab_size: Optio
 
 
 def positions_for(model: Model, feature: str) -> Optional[Positions]:
-    return model.positions[_side_of(feature.rpartition("/")[2])]
+    return model.positions[_side_of(feature)]
 
 
 def _for_label(model: Model, name: str) -> Tables:
-    if name == "next_sentence_labels":
+    if roles.is_next_sentence_label(name):
         return model.with_purpose(NEXT_SENTENCE)
     classes = () if model.labels_index_nothing else model.with_purpose(CLASSES)
     words = model.with_purpose(OUTPUT_WORDS) or model.words(TARGET)
-    if _WORD_LABELS.search(name):
+    if roles.is_word_label(name):
         return words
-    if name == "labels":
+    if roles.parse(name).plain == "labels":
         return classes if classes or model.labels_index_nothing else words
-    return classes if name in ("label", "label_ids", "targets") else ()
+    return classes if roles.parse(name).plain else ()
 
 
 def _side_of(feature: str) -> str:
-    return TARGET if _TARGET_FEATURE.search(feature) else SOURCE
+    return TARGET if roles.is_target_side(feature) else SOURCE

@@ -5,13 +5,13 @@ from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Optional
 
 import numpy as np
 
-from t2t_guard.auditor.checks.columns import BadIds, Column, Other, extremes, find_bad_ids, rows_by_sign
+from t2t_guard.auditor.checks.columns import BadIds, Column, Other, extremes, find_bad_ids, rows_by_sign, rows_found
 from t2t_guard.auditor.checks.counter import RecordCounter
 from t2t_guard.auditor.checks.ids import fault_of
 from t2t_guard.auditor.checks.signs import signs_in
 from t2t_guard.auditor.checks.totals import FeatureTotals
 from t2t_guard.auditor.results.kinds import BIT_OF_KIND, SIGN_FAULTS, Fault
-from t2t_guard.auditor.results.spec import ScanRule, ScanSpec, Sign
+from t2t_guard.auditor.results.spec import RowCheck, ScanRule, ScanSpec, Sign
 from t2t_guard.auditor.results.tally import (
     CONTEXT_RADIUS,
     HISTOGRAM_BINS,
@@ -40,7 +40,7 @@ class _Faulty(NamedTuple):
     rows: Any  # In order.
     bits: Any  # Of their kinds.
     name: Optional[str]
-    fault: Any  # A Fault, a Sign or BadIds.
+    fault: Any  # A Fault, a Sign, BadIds, or a function that gives a row's Fault.
 
 
 class BatchCounter(RecordCounter):
@@ -62,6 +62,8 @@ class BatchCounter(RecordCounter):
         for feature, column in features:
             if feature and feature.rule and not column.other:
                 faulty += self._check_signs(feature, feature.rule, column, lengths, first)
+        for check in self._spec.checks:
+            faulty += self._check_rows(check, columns, first, edges)
         if not faulty:
             return {}
         errors = np.zeros(max(int(one.rows[-1]) for one in faulty) + 1, np.int64)
@@ -106,6 +108,18 @@ class BatchCounter(RecordCounter):
             if sign in rule.error_signs:
                 yield _Faulty(rows, BIT_OF_KIND[SIGN_FAULTS[sign].kind], rule.name, sign)
 
+    def _check_rows(self, check: RowCheck, columns: Mapping[str, Column], first: int, edges: Any) -> Iterator[_Faulty]:
+        rows, fault_at = rows_found(check, columns)
+        if len(rows) and isinstance(check.fault, Sign):
+            self._count_sign(check, SignCount(len(rows), tuple((first + rows[:SIGN_EXAMPLES]).tolist())))
+        elif len(rows) and check.fault.is_error:
+            yield _Faulty(rows, BIT_OF_KIND[check.fault.kind], check.features[0], fault_at)
+        elif len(rows):
+            self._counts[check.fault.kind] += len(rows)
+            for row in rows[: max(0, self._spec.max_findings - self._kept[False])].tolist():
+                self.begin_record(first + row, None if edges is None else int(edges[row]))
+                self.report(fault_at(row), check.features[0])
+
     def _list(self, one: _Faulty, row: int, columns: Mapping[str, Column], lengths: Mapping[str, Any]) -> None:
         index, name = int(one.rows.searchsorted(row)), one.name or ""
         if index == len(one.rows) or one.rows[index] != row:
@@ -124,7 +138,7 @@ class BatchCounter(RecordCounter):
             position = columns[name].odd[row].index(None)
             self.report(NULL_ID._replace(message=f"{{feature}}[{position}] is null."), name, position)
         else:
-            self.report(one.fault, one.name)
+            self.report(one.fault(row) if callable(one.fault) else one.fault, one.name)
 
 
 def _check_odd_rows(feature: FeatureTotals, column: Column, may_be_null: bool) -> Iterator[_Faulty]:

@@ -1,12 +1,13 @@
 """The checks on many records at once, with NumPy. They agree with ids.py and signs.py."""
 
 from enum import Enum
-from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Optional, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Mapping, NamedTuple, Optional, Tuple
 
 import numpy as np
 
 from t2t_guard.auditor.checks.totals import FeatureTotals
-from t2t_guard.auditor.results.spec import ScanRule, Sign
+from t2t_guard.auditor.results.kinds import Fault
+from t2t_guard.auditor.results.spec import RowCheck, ScanRule, Sign
 from t2t_guard.auditor.results.tally import Group
 from t2t_guard.rules import IGNORE_INDEX, INT64_MAX
 from t2t_guard.schema import roles
@@ -43,6 +44,23 @@ class Column(NamedTuple):
         if self.odd or self.other:
             lengths[slice(None) if self.other else list(self.odd)] = -1
         return lengths
+
+    def sums(self, values: Any = None) -> Any:
+        """Of each row. `values` may stand in for its own, as when they say which to count."""
+        running = np.append(0, np.cumsum(self.values if values is None else values, dtype=np.int64))
+        return running[self.offsets[1:]] - running[self.offsets[:-1]]
+
+    def at(self, positions: Any) -> Any:
+        """One value of each row. It means nothing where the position is outside the row."""
+        values = self.values if len(self.values) else np.zeros(1, np.int64)
+        return values.take(self.offsets[:-1] + positions, mode="clip")
+
+    def highest(self) -> Any:
+        """Of each row; 0 for an empty one."""
+        is_filled, highest = self.offsets[1:] > self.offsets[:-1], np.zeros(len(self.offsets) - 1, np.int64)
+        if len(self.values):
+            highest[is_filled] = np.maximum.reduceat(self.values, self.offsets[:-1][is_filled])
+        return highest
 
     def only(self, index: int) -> "Column":
         start, stop = self.offsets[index : index + 2]
@@ -176,6 +194,22 @@ def _is_among(values: Any, few: Tuple[int, ...]) -> Any:
     for value in few[1:]:
         found |= values == value
     return found
+
+
+def rows_found(check: RowCheck, columns: Mapping[str, Column]) -> Tuple[Any, Callable[[int], Fault]]:
+    """The rows that the check finds, and their wording. It passes over those that lack one of its features."""
+    own = [columns[name] for name in check.features if name in columns and not columns[name].other]
+    if len(own) < len(check.features):
+        return np.empty(0, np.intp), lambda row: check.fault
+    is_found, value, limit = np.broadcast_arrays(*check.find(*own, *check.settings))
+    for column in own:
+        is_found = is_found & (column.lengths() >= 0)
+
+    def fault_at(row: int) -> Fault:
+        message = check.fault.message.replace("{value}", str(value[row])).replace("{limit}", str(limit[row]))
+        return check.fault._replace(message=message)
+
+    return np.flatnonzero(is_found), fault_at
 
 
 def rows_with_bad_ids(column: Column, rule: ScanRule) -> Any:

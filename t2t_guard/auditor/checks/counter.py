@@ -3,11 +3,14 @@
 from collections import Counter
 from typing import Any, Dict, Hashable, List, Mapping, Optional, Sequence, Set, Tuple
 
+import numpy as np
+
+from t2t_guard.auditor.checks.columns import Column, rows_found
 from t2t_guard.auditor.checks.ids import bad_ids, fault_of
 from t2t_guard.auditor.checks.signs import signs_in
 from t2t_guard.auditor.checks.totals import FeatureTotals
 from t2t_guard.auditor.results.kinds import BIT_OF_KIND, SIGN_FAULTS, Fault
-from t2t_guard.auditor.results.spec import ScanSpec
+from t2t_guard.auditor.results.spec import RowCheck, ScanSpec, Sign
 from t2t_guard.auditor.results.tally import (
     CONTEXT_RADIUS,
     MAX_OTHER_FEATURES,
@@ -66,6 +69,7 @@ class RecordCounter:
     def end_record(self, *faults: Fault) -> int:
         """`faults` are those of the whole record. Returns the bits of the record's kinds of error."""
         self._note_signs()
+        self._check_as_batch()
         for fault in faults:
             self.report(fault)
         for kind in {fault.kind for fault in self._faults}:
@@ -85,6 +89,20 @@ class RecordCounter:
                 feature.add_sign(sign, SignCount(1, (self._record,)))
                 if sign in rule.error_signs:
                     self.report(SIGN_FAULTS[sign], feature.name, *details)
+
+    def _check_as_batch(self) -> None:
+        for check in self._spec.checks:
+            own = ((feature.name, ids) for feature, ids in self._sequences if feature.name in check.features)
+            rows, fault_at = rows_found(
+                check, {n: Column(np.array(ids, np.int64), np.array([0, len(ids)])) for n, ids in own}
+            )
+            if len(rows) and isinstance(check.fault, Sign):
+                self._count_sign(check, SignCount(1, (self._record,)))
+            elif len(rows):
+                self.report(fault_at(0), check.features[0])
+
+    def _count_sign(self, check: RowCheck, seen: SignCount) -> None:
+        next(one for one in self._features.values() if one.name == check.features[0]).add_sign(check.fault, seen)
 
     def tally(self, also: Optional[Mapping[str, FeatureStats]] = None) -> Tally:
         """`also` is what was counted elsewhere of its features, in records without a fault."""

@@ -7,8 +7,6 @@ from t2t_guard.auditor.results.spec import NO_BOUND, ScanSpec
 from t2t_guard.auditor.results.tally import FeatureStats
 from t2t_guard.schema import roles
 
-_TABLE_PADDING = 128  # Tables are padded to a multiple of it, with rows that no token has.
-
 
 def narrow_dtypes(dtypes: Mapping[str, str], features: Mapping[str, FeatureStats], spec: ScanSpec) -> Iterator[Fault]:
     for name, dtype in dtypes.items():
@@ -17,11 +15,14 @@ def narrow_dtypes(dtypes: Mapping[str, str], features: Mapping[str, FeatureStats
             continue
         holds_words = rule.role == roles.TOKEN or (rule.role == roles.LABEL and stats.high >= roles.MOST_CLASSES)
         capacity = 2 ** (int(dtype.lstrip("uint")) - dtype.startswith("int"))
-        excess = rule.bound - capacity
-        may_be_padding = not rule.bound % _TABLE_PADDING and excess <= max(_TABLE_PADDING, capacity // 64)
-        if holds_words and excess > 0 and not may_be_padding:
+        if holds_words and min(rule.bound, rule.token_count or rule.bound) > capacity:
             message = (
                 f"{name} is stored as {dtype}, which ends at {capacity - 1}, but its bound is {rule.bound}. "
                 "A cast would have turned larger ids into other ids."
+                + (
+                    ""
+                    if rule.token_count
+                    else " If the table is only padded, show that with the tokenizer as --vocab_file."
+                )
             )
             yield Fault("narrow_dtype", message, "narrow_type")

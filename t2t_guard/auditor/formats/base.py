@@ -32,6 +32,7 @@ class Shard(NamedTuple):
     unit: str = "examples"  # Or whole "documents", or one "stream"; loaders cut those two.
     vocabulary: Optional[StatedVocabulary] = None
     details: Any = None  # Its format's own. It must pickle.
+    classes: Mapping[str, int] = {}  # How many each feature has, where the store says so.
 
 
 Claim = Union[Shard, PassedOver, Unchecked]

@@ -3,7 +3,7 @@
 import importlib
 import os
 from functools import lru_cache
-from typing import Any, Dict, List, Tuple
+from typing import Any, Dict, List, Optional, Tuple
 
 from t2t_guard.auditor.results.kinds import BIT_OF_KIND, KINDS, Fault
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec, Sign
@@ -44,12 +44,13 @@ def scanner_names() -> List[str]:
     return [*(native().kernels() if native() else []), FALLBACK]
 
 
-def chosen_scanner() -> str:
+def chosen_scanner(spec: Optional[ScanSpec] = None) -> str:
+    """The C knows nothing of the checks in checks/rows/, so NumPy scans the few datasets that they apply to."""
     names = scanner_names()
     name = os.environ.get("T2T_GUARD_SCANNER") or names[0]
     if name not in names:
         raise AuditError(f"T2T_GUARD_SCANNER is {name}, but this machine has only: {', '.join(names)}")
-    return name
+    return FALLBACK if spec and spec.checks else name
 
 
 class Faults:

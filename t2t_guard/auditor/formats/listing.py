@@ -54,7 +54,7 @@ class Listing:
         """Whether integers under this name would be checked."""
         if self.options.features:
             return feature in self.options.features
-        is_usual = roles.role_of(feature) not in (None, roles.MASK) or feature in roles.LAST_RESORT_TOKENS
+        is_usual = roles.role_of(feature) in roles.OF_IDS or feature in roles.LAST_RESORT_TOKENS
         return is_usual or feature in self.options.features_with_bounds
 
 

@@ -56,12 +56,13 @@ def manifest_for(result: DatasetResult, vocabularies: Vocabularies, with_flags: 
         max_length = bound.max_length if bound.length_is_error and plan.unit == "examples" else None
         details = (vocab_file, _known_ids(bound), max_length, bound.is_word_table)
         features[name] = ManifestFeature(bound.size, bound.allow, *details)
+    allow.update(
+        {name: values for name, values in plan.known.allow.items() if with_flags and name not in plan.schema.ids}
+    )
     strays = find_strays(dataset.shards)
     counts = {storage.basename(shard.path): scan.records for shard, scan in result.scans if shard.path not in strays}
     unchecked = (
-        name
-        for name in result.features
-        if name not in plan.schema.ids and roles.role_of(name) not in (None, roles.MASK)
+        name for name in result.features if name not in plan.schema.ids and roles.role_of(name) in roles.OF_IDS
     )
     exempt = tuple(sorted({*old.exempt, *unchecked} - set(features)))
     return Manifest(dataset.name, features, hashes, {**old.shards, **counts}, exempt, allow, old.is_t2t)

@@ -101,6 +101,8 @@ def verdict(report: ReportData) -> str:
         return f"{report.bad_records:,} bad of {scope} ({counts})." if report.bad_records else f"{counts}; {scope}."
     warnings = f" Warnings: {counts}." if counts else ""
     checked = listed(checked_features(report))
+    left_out = listed(list(dict.fromkeys(feature.name for feature in report.features if feature._is_left_out)))
+    warnings = (f" --features left out {left_out}." if left_out else "") + warnings
     if report.status == "clean":
         return f"{scope}; every id{f' of {checked}' if checked else ''} is in range.{warnings}"
     return f"no error in {scope}, but not all was checked.{f' In range: {checked}.' if checked else ''}{warnings}"
@@ -157,7 +159,7 @@ def _row(f: FeatureSummary) -> Tuple[Sequence[str], str]:
     elif f._is_id:
         source = "no ids" if not f.ids else "not checked" if f.role == roles.TOKEN else "lower bound only"
     else:
-        source = f"a mask of {f._partner}" if f._partner else "not an id feature"
+        source = f"beside {f._partner}" if f._partner else "left out" if f._is_left_out else "not an id feature"
     return [f.name, *numbers, str(source)], "" if f._is_id else "dim"
 
 

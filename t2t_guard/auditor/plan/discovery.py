@@ -14,6 +14,7 @@ from t2t_guard.auditor.options import Options
 from t2t_guard.auditor.plan.other_files import judge
 from t2t_guard.auditor.results.files import PassedOver, Unchecked, Why
 from t2t_guard.errors import AuditError
+from t2t_guard.formatting import listed
 from t2t_guard.manifest import manifest_name
 from t2t_guard.storage import Entry, Kind
 
@@ -241,8 +242,19 @@ def _with_unique_labels(datasets: List[Dataset]) -> Iterator[Dataset]:
 def _nothing_found(options: Options, search: _Search) -> str:
     where = options.paths[0] if len(options.paths) == 1 else "these paths"
     if options.problem is not None:
-        found = f"; there are shards of {', '.join(sorted(search.other_problems)[:8])}" if search.other_problems else ""
-        return f"no shards of problem {options.problem} in {where}{found}"
+        missing = f"no shards of problem {options.problem} in {where}"
+        if not search.other_problems:
+            return missing
+        # A subclass is usually named after its parent.
+        others = sorted(search.other_problems, key=lambda name: (not str(options.problem).startswith(name), name))
+        hint = (
+            ""
+            if options.load_problem
+            else (
+                ". A subclass may read its parent's shards: name the parent, or add --t2t_usr_dir DIR or --load_problem"
+            )
+        )
+        return f"{missing}; there are shards of {listed(others)}{hint}"
     if search.unchecked:
         return f"no record files in {where}; {search.unchecked[0].file} {search.unchecked[0].reason}"
     reason = file_names.why_not_searched(storage.basename(where.rstrip("/")))

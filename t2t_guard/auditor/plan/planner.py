@@ -4,6 +4,7 @@ import re
 from typing import Any, Callable, Dict, FrozenSet, Iterator, Mapping, NamedTuple, Optional, Tuple
 
 from t2t_guard import storage
+from t2t_guard.auditor.checks.rows import row_checks
 from t2t_guard.auditor.formats import file_names
 from t2t_guard.auditor.options import Options
 from t2t_guard.auditor.plan.discovery import Dataset, Discovery, discover
@@ -55,7 +56,8 @@ class DatasetPlan(NamedTuple):
     def scan_spec(self, split: str) -> ScanSpec:
         tolerant = self.signed_labels | {name for where, name in self.unlabelled if where == split}
         rules = tuple(r._replace(allowed=(*r.allowed, -1)) if r.name in tolerant else r for r in self.rules)
-        return ScanSpec(rules, self.options.max_findings, self.options.html is not None, sample_step=self.sample_step)
+        wanted = self.options.max_findings, self.options.html is not None
+        return ScanSpec(rules, *wanted, sample_step=self.sample_step, checks=row_checks(self.schema))
 
     def revised(self, stats: Stats, by_split: Mapping[str, Stats], is_partial: bool = False) -> "DatasetPlan":
         """With the rules that fit these records."""

@@ -12,7 +12,7 @@ from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Shard
 from t2t_guard.auditor.plan.discovery import Dataset
 from t2t_guard.auditor.results.tally import FeatureStats
 from t2t_guard.rules import IGNORE_INDEX
-from t2t_guard.schema.resolve import Seen
+from t2t_guard.schema.seen import Seen
 
 _RECORDS, _SPLITS, _MAX_FEATURES = 8, 3, 256
 _NUMBERS_AS_TEXT = re.compile(r"[\s\[\],0-9-]{3,}")
@@ -61,7 +61,17 @@ def _looks(lists: List[List[Any]]) -> Seen:
         is_real_valued=_is_real_valued(lists),
         is_ids_as_floats=_are_ids_as_floats(lists),
         is_text=_is_text(lists),
+        holds_minus_one=any(-1 in values for values in lists),
+        starts_alike=all(values[:1] == lists[0][:1] for values in lists),
+        pieces=min(map(_pieces, lists)),
     )
+
+
+def _pieces(values: List[Any]) -> int:
+    """How many parts of one length it has, if its first value starts each and occurs nowhere else."""
+    count = values.count(values[0]) if values else 1
+    size, rest = divmod(len(values), count)
+    return count if size > 2 and not rest and values[::size] == values[:1] * count else 1
 
 
 def _stats(lists: List[List[Any]]) -> FeatureStats:

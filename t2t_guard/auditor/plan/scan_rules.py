@@ -8,7 +8,8 @@ from t2t_guard.auditor.results.tally import FeatureStats
 from t2t_guard.rules import IGNORE_INDEX
 from t2t_guard.schema import roles
 from t2t_guard.schema.feature import Feature, Source
-from t2t_guard.schema.resolve import Schema, Seen
+from t2t_guard.schema.resolve import Schema
+from t2t_guard.schema.seen import Seen
 
 Stats = Mapping[str, FeatureStats]
 
@@ -18,6 +19,7 @@ def seen_in(stats: Stats, preview: Preview) -> Dict[str, Seen]:
         name: preview.looks.get(name, Seen())._replace(
             records=one.records,
             ids=one.ids,
+            low=one.low,
             high=one.high,
             min_length=one.min_length,
             max_length=one.max_length,
@@ -42,13 +44,26 @@ def scan_rules(schema: Schema, preview: Preview, stats: Stats, unit: str) -> Ite
             bytes_are_wrong=name in stats and bool(stats[name].records and stats[name].bytes_records),
             eos=feature.special.eos if feature.role in (roles.TOKEN, roles.LABEL) else None,
             partner=feature.partner,
+            token_count=feature.token_count,
             max_length=None if is_cut_by_loader else feature.max_length,
             usual_length=preview.usual_lengths.get(name) if unit == "examples" else None,
             fillers=_fillers(feature),
             error_signs=(*errors, Sign.POINTS_OUTSIDE),
         )
     for name, feature in schema.others.items():
-        yield ScanRule(name, NO_BOUND, role=feature.role, partner=feature.partner, error_signs=(Sign.LENGTH_DIFFERS,))
+        if feature.role in roles.MASKS:
+            yield ScanRule(
+                name,
+                NO_BOUND,
+                feature.allow,
+                feature.role,
+                eos=None,
+                partner=feature.partner,
+                error_signs=(Sign.LENGTH_DIFFERS,),
+                refuses_negatives=bool(stats[name].ids) and stats[name].low < 0 and not stats[name].float_records,
+            )
+        elif feature.role == roles.LENGTHS:
+            yield ScanRule(name, NO_BOUND, role=feature.role)
 
 
 def _fillers(feature: Feature) -> Tuple[int, ...]:

@@ -13,7 +13,7 @@ from t2t_guard.errors import AuditError
 from t2t_guard.manifest import Manifest, manifest_name
 from t2t_guard.schema import roles
 from t2t_guard.schema.feature import Feature, NoSize, Origin, Source
-from t2t_guard.schema.known import Known, of_manifest, of_vocabulary
+from t2t_guard.schema.known import Known, of_classes, of_manifest, of_vocabulary, target_key, tokenizer_of
 from t2t_guard.vocab import Vocabulary, byte_vocabulary, find_vocabulary, read_vocabulary, real_valued_features
 
 if TYPE_CHECKING:  # An audit without a checkpoint should not pay for importing its readers.
@@ -31,8 +31,13 @@ class Vocabularies:
 
     def read(self, path: str) -> Vocabulary:
         if path not in self._by_path:
-            self._by_path[path] = byte_vocabulary() if path == BYTES else read_vocabulary(path)
+            self.add(path, byte_vocabulary() if path == BYTES else read_vocabulary(path))
         return self._by_path[path]
+
+    def add(self, key: str, vocabulary: Vocabulary) -> None:
+        self._by_path[key] = vocabulary
+        if vocabulary.target:
+            self._by_path[target_key(vocabulary.target)] = vocabulary.target
 
     def try_to_read(self, path: Optional[str]) -> Optional[Vocabulary]:
         """For a vocabulary that gave no bound, and so need not end the audit."""
@@ -83,6 +88,9 @@ def known_of(
     for name, rule in loaded.rules.items() if loaded else ():
         origin, path = Origin(Source.PROBLEM, rule.source), loaded.vocab_files.get(name)
         declared[name] = Feature(size=rule.vocab_size, origin=origin, allow=rule.allow, vocabulary=path)
+    required = frozenset(declared).difference(loaded.may_be_computed if loaded else ())
+    for name, count in (item for shard in dataset.shards for item in shard.classes.items()):
+        declared.setdefault(name, of_classes(name, count))
     by_file_name = {
         name: _by_file_name(dataset, name, vocabularies, name in declared or name in flagged or None in flagged)
         for name in (*roles.T2T_NAMES, None)
@@ -91,6 +99,7 @@ def known_of(
     stated = (*flagged.values(), *declared.values(), *by_file_name.values(), of_store)
     paths = {*(one.vocabulary for one in stated if one), checkpoint.tokenizer if checkpoint else None}
     read = {path: vocabularies.try_to_read(path) for path in paths}
+    read.update({target_key(one.target): one.target for one in list(read.values()) if one and one.target})
     has_own_vocabulary = any(one.origin or one.no_size is NoSize.TIED_VOCABULARIES for one in by_file_name.values())
     exempt = (*(manifest.exempt if manifest else ()), *(loaded.exempt if loaded else ()))
     return Known(
@@ -99,14 +108,15 @@ def known_of(
         allow=allow,
         max_lengths=options.max_lengths,
         special_flags={n: id_ for n, id_ in (("pad", options.pad_id), ("eos", options.eos_id)) if id_ is not None},
+        task=options.task,
         checkpoint=checkpoint,
         declared=declared,
-        required=frozenset(declared).difference(loaded.may_be_computed if loaded else ()),
+        required=required,
         exempt=frozenset((*real_valued_features(dataset.name), *exempt)),
         recorded_special={name: one.special for name, one in recorded.items() if one.special},
         of_store=of_store,
         by_file_name=by_file_name,
-        special={path: vocabulary.special for path, vocabulary in read.items() if vocabulary},
+        tokenizers={path: tokenizer_of(vocabulary) for path, vocabulary in read.items() if vocabulary},
         is_t2t_problem=bool(options.problem or (manifest.is_t2t if manifest else has_own_vocabulary)),
     )
 

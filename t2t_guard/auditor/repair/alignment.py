@@ -23,7 +23,7 @@ class Alignment:
     def is_pointed_at(self, name: str) -> bool:
         others = set(self._features) - {name, *self.parallel_to(name)}
         candidates = (other for other in others if self._features[other].ids and _POINTER_WORDS & set(other.split("_")))
-        return any(o.endswith(roles.POSITIONS_IN_RECORD) or not roles.partner_of(o, self._features) for o in candidates)
+        return any(roles.points_into_record(o) or not roles.partner_of(o, self._features) for o in candidates)
 
     def always_starts_with(self, name: str, id_: int) -> bool:
         """And with a word after it, as with a BOS."""
@@ -31,8 +31,8 @@ class Alignment:
         return len(starts) > 2 and all(first == id_ != second for first, second in starts)
 
     def _runs_beside(self, other: str, name: str) -> bool:
-        if other.endswith(roles.POSITIONS_IN_RECORD):
-            return name.endswith("masked_lm_ids")
+        if roles.points_into_record(other):
+            return roles.partner_of(name, [other]) == other
         is_token = other in self._bounds and self._bounds[other].role == roles.TOKEN
         partner = None if is_token else roles.partner_of(other, self._features)
         if partner and partner != name and not self._runs_beside(partner, name):

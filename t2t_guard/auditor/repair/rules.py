@@ -39,7 +39,7 @@ class MendingRules:
         unruled = sorted({name for names in self._parallel.values() for name in names if not spec.rule_for(name)})
         followers = (ScanRule(name, NO_BOUND, role=_mask_or_none(name)) for name in unruled)
         rules = (*map(self._for_mending, spec.rules), *followers)
-        return ScanSpec(rules, 0, repair_mode=self._repair.mode, unknown_id=self._unknown_id)
+        return ScanSpec(rules, 0, repair_mode=self._repair.mode, unknown_id=self._unknown_id, checks=spec.checks)
 
     def _for_mending(self, rule: ScanRule) -> ScanRule:
         if rule.role != roles.TOKEN:

@@ -59,8 +59,16 @@ class FeatureSummary:
     min_length: Optional[int] = None
     max_length: Optional[int] = None
     _partner: Optional[str] = field(default=None, repr=False)
+    _is_left_out: bool = field(default=False, repr=False)  # Its name says ids, but --features lacks it.
     _negative_ids: int = field(default=0, repr=False)
     _too_large_ids: int = field(default=0, repr=False)
+
+
+@dataclass(frozen=True)
+class DatasetSummary:
+    name: str
+    task: Optional[str]
+    task_source: Optional[str]  # The flag or the model that says so, or "the data".
 
 
 @dataclass(frozen=True)
@@ -124,6 +132,7 @@ class ReportData:
     repair: Optional[RepairSummary] = None
     passed_over: Tuple[PassedOver, ...] = ()
     samples: Tuple[SampleSummary, ...] = ()
+    datasets: Tuple[DatasetSummary, ...] = ()
 
     def to_dict(self) -> Dict[str, Any]:
         """The JSON report."""

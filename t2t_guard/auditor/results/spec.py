@@ -1,11 +1,11 @@
 """What a scan is asked to do."""
 
 from enum import IntEnum
-from typing import NamedTuple, Optional, Tuple
+from typing import Any, Callable, NamedTuple, Optional, Tuple
 
+from t2t_guard.rules import NO_BOUND as NO_BOUND
 from t2t_guard.schema import roles
 
-NO_BOUND = 2**31  # With no bound known, an id must still survive the cast to int32.
 MAX_FILLERS = 4
 
 
@@ -17,6 +17,7 @@ class Sign(IntEnum):
     POINTS_OUTSIDE = 2  # It holds a position past its partner's end.
     UNUSUAL_LENGTH = 3
     ONLY_FILLERS = 4
+    HOLDS_PADDING = 5  # Only a RowCheck counts it.
 
 
 class ScanRule(NamedTuple):
@@ -32,6 +33,8 @@ class ScanRule(NamedTuple):
     usual_length: Optional[int] = None
     fillers: Tuple[int, ...] = ()
     error_signs: Tuple[Sign, ...] = ()  # These make a record bad.
+    refuses_negatives: bool = False  # It is a mask, and is checked as ids are.
+    token_count: Optional[int] = None  # The tokenizer's. The bound may be that of a larger table.
     # For a repair.
     may_mend: bool = False
     pad: Optional[int] = 0
@@ -41,11 +44,28 @@ class ScanRule(NamedTuple):
 
     @property
     def holds_ids(self) -> bool:
-        return self.role not in (roles.MASK, None)
+        return self.role in roles.OF_IDS or self.refuses_negatives
 
     @property
     def points_into_partner(self) -> bool:
         return roles.points_into_record(self.name)
+
+
+class RowValues(NamedTuple):
+    """Arrays with an item for each row. The last two may be plain numbers."""
+
+    is_found: Any
+    value: Any = 0
+    limit: Any = 0
+
+
+class RowCheck(NamedTuple):
+    """See checks/rows/. It must pickle."""
+
+    fault: Any  # A Fault, whose message may hold `{value}` and `{limit}`; or a Sign, which is only counted.
+    features: Tuple[str, ...]  # The finding names the first.
+    find: Callable[..., RowValues]  # Takes a Column for each feature, then the settings.
+    settings: Tuple[Any, ...] = ()
 
 
 class ScanSpec(NamedTuple):
@@ -55,6 +75,7 @@ class ScanSpec(NamedTuple):
     repair_mode: Optional[str] = None
     unknown_id: Optional[int] = None  # What a repair maps bad ids to.
     sample_step: int = 1  # A power of two. Histograms of good ids and lengths may draw one record in so many.
+    checks: Tuple[RowCheck, ...] = ()
 
     def rule_for(self, name: str) -> Optional[ScanRule]:
         return next((rule for rule in self.rules if rule.name == name), None)

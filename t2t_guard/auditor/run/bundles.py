@@ -23,7 +23,7 @@ def bundled(tasks: Sequence[Task], workers: int) -> Iterator[List[Task]]:
 def run_bundle(tasks: List[Task], on_read: OnRead) -> List[Outcome]:
     if len(tasks) == 1:
         return [run_task(tasks[0], on_read)]
-    shards, scanner = [task.shard for task in tasks], chosen_scanner()
+    shards, scanner = [task.shard for task in tasks], chosen_scanner(tasks[0].spec)
     scans = FORMATS[shards[0].format].scan_small(shards, tasks[0].spec)
     on_read(sum(scan.end for scan in scans if scan))
     return [Outcome(task, scanner, scan) if scan else run_task(task, on_read) for task, scan in zip(tasks, scans)]

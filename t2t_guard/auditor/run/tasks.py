@@ -65,10 +65,10 @@ def _by_split(scans: Iterable[Tuple[Shard, FileScan]]) -> Dict[str, List[Tuple[S
 def run_task(task: Task, on_read: OnRead = lambda size: None) -> Outcome:
     try:
         return Outcome(
-            task, chosen_scanner(), FORMATS[task.shard.format].scan(task.shard, task.part, task.spec, on_read)
+            task, chosen_scanner(task.spec), FORMATS[task.shard.format].scan(task.shard, task.part, task.spec, on_read)
         )
     except OSError as error:
-        return Outcome(task, chosen_scanner(), None, storage.describe(error))
+        return Outcome(task, chosen_scanner(task.spec), None, storage.describe(error))
 
 
 def next_tasks(plan: Plan, outcomes: Sequence[Outcome], round_: int, part_bytes: Optional[int] = None) -> List[Task]:
@@ -161,7 +161,7 @@ def _to_read_again(result: DatasetResult, specs: Dict[str, ScanSpec]) -> List[Sh
 
 
 def _would_differ(old: ScanSpec, new: ScanSpec, scan: FileScan) -> bool:
-    if scan.tally.features_overflowed and len(new.rules) > len(old.rules):
+    if old.checks != new.checks or (scan.tally.features_overflowed and len(new.rules) > len(old.rules)):
         return True
     features = () if old.rules == new.rules else scan.tally.features.items()
     return any(_matters(old.rule_for(name), new.rule_for(name), stats, new.histograms) for name, stats in features)

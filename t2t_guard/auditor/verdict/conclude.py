@@ -10,7 +10,7 @@ from t2t_guard.auditor.plan.planner import Plan
 from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.results.files import Why
 from t2t_guard.auditor.results.kinds import KINDS, WARNING
-from t2t_guard.auditor.results.report import FeatureSummary, FileSummary, Finding, ReportData
+from t2t_guard.auditor.results.report import DatasetSummary, FeatureSummary, FileSummary, Finding, ReportData
 from t2t_guard.auditor.results.tally import FileScan, RawFinding
 from t2t_guard.auditor.run.tasks import DatasetResult, Outcome, ShardResult, gather
 from t2t_guard.auditor.verdict.diagnosis import diagnose
@@ -22,6 +22,7 @@ from t2t_guard.auditor.verdict.unchecked import find_notes, find_unchecked
 from t2t_guard.auditor.verdict.wording import Located, worded
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import listed, plural
+from t2t_guard.schema import roles
 
 
 def conclude(plan: Plan, outcomes: Sequence[Outcome], vocabularies: Optional[Vocabularies] = None) -> ReportData:
@@ -69,6 +70,7 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
         notes=tuple(dict.fromkeys(notes)),
         passed_over=tuple(file for file in plan.found.passed_over if file._why is not Why.METADATA),
         samples=tuple(one.summary for one in sampled if one.summary),
+        datasets=tuple(map(_dataset_summary, results)),
     )
 
 
@@ -111,6 +113,13 @@ def _counts(scans: Sequence[FileScan], of_datasets: Sequence[Located], options: 
     return {kind: count for kind, count in sorted(counts.items()) if count}
 
 
+def _dataset_summary(result: DatasetResult) -> DatasetSummary:
+    schema = result.plan.schema
+    return DatasetSummary(
+        result.plan.dataset.label, schema.task, schema.task_origin.name if schema.task_origin else None
+    )
+
+
 def _file_summary(result: ShardResult) -> FileSummary:
     shard, scan, _ = result
     if not scan:
@@ -121,7 +130,7 @@ def _file_summary(result: ShardResult) -> FileSummary:
 
 def _feature_summaries(result: DatasetResult) -> Iterator[FeatureSummary]:
     for name, stats in sorted(result.features.items()):
-        bound, rule = result.plan.schema.ids.get(name), result.plan.rule_for(name)
+        bound, feature = result.plan.schema.ids.get(name), result.plan.schema.get(name)
         if bound or stats.records:
             yield FeatureSummary(
                 dataset=result.plan.dataset.label,
@@ -132,12 +141,13 @@ def _feature_summaries(result: DatasetResult) -> Iterator[FeatureSummary]:
                 ids=stats.ids,
                 min=stats.low if stats.ids else None,
                 max=stats.high if stats.ids else None,
-                role=rule.role if rule else None,
+                role=feature.role if feature else None,
                 min_length=stats.min_length if stats.records else None,
                 max_length=stats.max_length if stats.records else None,
                 _is_id=bound is not None,
                 _histograms=stats.histograms,
-                _partner=rule.partner if rule else None,
+                _partner=feature.partner if feature else None,
+                _is_left_out=bool(result.plan.known.listed) and not bound and roles.role_of(name) in roles.OF_IDS,
                 _negative_ids=sum(seen.ids for seen in stats.evidence.values() if seen.low < 0),
                 _too_large_ids=sum(seen.ids for seen in stats.evidence.values() if seen.low >= 0),
             )

@@ -72,7 +72,7 @@ class _FeatureCheck:
                 yield from self._sign(learned_from, Sign.ONLY_FILLERS, fault)
             else:
                 yield from self._sign(scans, Sign.ONLY_FILLERS, fault._replace(severity=WARNING))
-        elif bound.role == roles.TOKEN and not roles.may_be_empty(name) and self._result.features[name].max_length > 1:
+        elif bound.role == roles.TOKEN and not bound.may_be_empty and self._result.features[name].max_length > 1:
             what = "is empty" if len(bound.assumed) == 2 else "holds no token but special ones"
             yield from self._sign(
                 learned_from if roles.is_answer(name) else scans, Sign.ONLY_FILLERS, Fault("empty_sequence", what)

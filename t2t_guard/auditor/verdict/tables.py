@@ -52,7 +52,7 @@ def check_tables(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[
             name = max(sizes.features, key=lambda name: result.features[name].high)
             holding = ((shard, scan.tally.features.get(name)) for shard, scan in result.scans)
             path = next(
-                shard.path for shard, stats in holding if stats and stats.ids and stats.high == sizes.largest_id
+                shard.path for shard, stats in holding if stats and stats.ids and stats.high >= sizes.largest_id
             )
             yield Located(path, RawFinding(fault, None, None, name), result.plan)
 
@@ -62,7 +62,7 @@ def notes_on_tables(result: DatasetResult, vocabularies: Vocabularies) -> Iterat
     if checkpoint is None or result.plan.options.checkpoint is None:
         return
     yield from (str(sizes) for sizes, fault in _comparisons(result, vocabularies) if sizes.vocab_size and not fault)
-    unlimited = [name for name, bound in _with_ids(result) if roles.is_fed_whole(name) and not bound.max_length]
+    unlimited = [name for name, bound in _with_ids(result) if bound.role == roles.TOKEN and not bound.length_origin]
     if unlimited and not checkpoint.model.takes_any_length:
         yield (
             f"No longest length was found in {checkpoint.model.source}, so the length of {listed(unlimited)} "
@@ -113,7 +113,7 @@ def _comparisons(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[
             groups[(bound.table, *_vocabulary_size(result, bound, vocabularies))].append(name)
     for key, names in groups.items():
         bound = result.plan.schema.ids[names[0]]
-        sizes = _Sizes(tuple(names), max(result.features[name].high for name in names), bound.size or 0, *key)
+        sizes = _Sizes(tuple(names), _largest_id(result, names), bound.size or 0, *key)
         if checkpoint.model.t2t:
             fault = _t2t_fault(sizes, checkpoint.model.t2t, result.plan, bound.vocabulary)
         else:
@@ -121,6 +121,12 @@ def _comparisons(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[
             fault = _size_fault(sizes) or _other_tokenizer(sizes, vocabularies.try_to_read(bound.vocabulary), beside)
         if fault or not sizes.table.is_output_layer:
             yield sizes, fault
+
+
+def _largest_id(result: DatasetResult, names: List[str]) -> int:
+    """An allowed id past the table, such as a model's image token, hides the largest of the others."""
+    highs = ((result.features[name].high, result.plan.schema.ids[name].allow) for name in names)
+    return max((high for high, allowed in highs if high not in allowed), default=0)
 
 
 def _vocabulary_size(
@@ -131,6 +137,8 @@ def _vocabulary_size(
     has_changed = manifest and any(
         now not in (None, manifest.vocabularies[name]) for name, now in result.plan.vocabulary_hashes.items()
     )
+    if vocabulary and vocabulary.doubt:
+        return None, None
     if vocabulary and vocabulary.can_decode and (bound.size_without_model is None or has_changed):
         return vocabulary.size, vocabulary.source
     return bound.size_without_model or (None, None)

@@ -9,7 +9,7 @@ from t2t_guard.auditor.results.tally import MAX_NAME_BYTES, MAX_OTHER_FEATURES, 
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.features import has_parsed_records
 from t2t_guard.auditor.verdict.shards import find_strays
-from t2t_guard.auditor.verdict.unruled import notes_on_unruled
+from t2t_guard.auditor.verdict.unruled import notes_on_unruled, unchecked_negatives
 from t2t_guard.formatting import flag, listed, plural
 from t2t_guard.manifest import manifest_name
 from t2t_guard.schema import roles
@@ -44,6 +44,16 @@ def find_unchecked(result: DatasetResult) -> Iterator[Unchecked]:
         elif stats.ids and bound.size is None and bounds[name].needs_size:
             why, remedy = _why_no_size(bound, result)
             yield Unchecked(feature=name, reason=f"{name} in {label}: {why}", flag=remedy)
+        elif stats.ids and bound.doubt and stats.high >= bound.doubt.start:
+            reason = f"{name} in {label} has ids of {bound.doubt.start:,} or more, and {bound.doubt.reason}"
+            yield Unchecked(feature=name, reason=reason, flag=flag("vocab_size", "N"))
+    yield from unchecked_negatives(result)
+    if any(scan.tally.features_overflowed for _, scan in result.scans) and not result.plan.known.listed:
+        limits = f"{MAX_OTHER_FEATURES:,} names of up to {MAX_NAME_BYTES:,} bytes"
+        reason = f"{label} has features past the limit of {limits}. Name those that hold ids"
+        yield Unchecked(
+            file=result.scans[0][0].path, reason=reason, flag=flag("features", ",".join(sorted(id_features)) or "A,B")
+        )
     is_explained = any(stats.bytes_records or stats.float_records for stats in id_features.values())
     if not has_ids and not is_explained and any(has_parsed_records(scan) for _, scan in result.scans):
         integers = sorted(name for name, stats in result.features.items() if stats.ids)
@@ -65,6 +75,11 @@ def _why_no_size(feature: Feature, result: DatasetResult) -> Tuple[str, str]:
         why = "it always holds one id, like a class label, so the vocabulary is probably not its bound"
     elif feature.no_size is NoSize.TIED_VOCABULARIES:
         why += f": {' and '.join(map(storage.basename, feature.offers))} match equally"
+    dataset = result.plan.dataset
+    if not feature.offers and feature.name in roles.T2T_NAMES and any(shard.name.is_t2t for shard in dataset.shards):
+        why += (
+            f". If tensor2tensor wrote it, {flag('problem', dataset.name)} --load_problem asks the problem's own code"
+        )
     if feature.offers and feature.role == roles.TOKEN:
         return why, flag("vocab_file", f"{feature.name}={feature.offers[0]}")
     return why, flag("vocab_size", f"{feature.name}=N")
@@ -112,9 +127,6 @@ def find_notes(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[st
         yield f"Only the lower bound of {listed(half_checked)} was checked. For the upper, pass {flags}"
     if plan.unit == "stream" and any(bound.length_is_from(Source.FLAG) for bound in bounds.values()):
         yield f"--max_length does not apply to {dataset.label}, which is a stream without records."
-    if any(scan.tally.features_overflowed for _, scan in result.scans):
-        limits = f"{MAX_OTHER_FEATURES:,} names of up to {MAX_NAME_BYTES:,} bytes"
-        yield f"{dataset.label} has features past the limit of {limits}. The rest are not listed."
     if not plan.manifest:
         return
     manifest = manifest_name(dataset.name)

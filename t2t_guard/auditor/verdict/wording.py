@@ -10,6 +10,7 @@ from t2t_guard.auditor.results.report import Excerpt, Finding
 from t2t_guard.auditor.results.spec import NO_BOUND
 from t2t_guard.auditor.results.tally import CONTEXT_RADIUS, RawFinding
 from t2t_guard.rules import describe_range, describe_value
+from t2t_guard.schema import roles
 from t2t_guard.schema.feature import Feature
 from t2t_guard.vocab import Vocabulary
 
@@ -32,7 +33,7 @@ def worded(located: Located, vocabularies: Vocabularies) -> Finding:
     if found.fault not in BAD_IDS or not found.context:
         position, value = (found.position, found.value) if found.fault == POINTS_OUTSIDE else (None, None)
         return Finding(*place, position, value, message, str(shown) if shown else None, shown)
-    bound = plan.schema.ids[str(found.feature)]
+    bound = plan.schema.get(found.feature) or Feature()
     may_go_on = found.context_start + len(found.context) > found.position + CONTEXT_RADIUS
     pieces = excerpt(found.context, bound, vocabularies.for_decoding(bound)).pieces
     context = Excerpt((*[("...", False)] * bool(found.context_start), *pieces, *[("...", False)] * may_go_on))
@@ -46,8 +47,10 @@ def message_of(found: RawFinding, plan: DatasetPlan) -> str:
         return found.fault.message.format(partner=rule.partner, length_source=source, **found._asdict())
     if found.fault not in BAD_IDS:
         return found.fault.message.replace("{feature}", found.feature or "")
-    bound = plan.schema.ids[str(found.feature)]
+    bound = plan.schema.get(found.feature) or Feature()
     value = describe_value(str(found.feature), [found.position], found.value)
+    if bound.role in roles.MASKS:
+        return f"{value}, which a mask cannot hold."
     return f"{value} {describe_range(bound.size, bound.allow, bound.source)}."
 
 

@@ -111,8 +111,8 @@ def test_without_a_configuration_a_length_within_two_of_the_rows_is_unchecked(da
 
 def test_a_length_is_only_a_warning_where_the_model_may_not_see_it_whole(data, model):
     packed = {"input_ids": [5] * 20, "position_ids": [*range(10)] * 2}
-    for record, feature in ((packed, "input_ids"), ({"tokens": [5] * 20}, "tokens")):
-        assert found(audit(data(record), checkpoint=model(BERT))) == [("too_long", "warning", feature)]
+    assert found(audit(data(packed), checkpoint=model(BERT))) == [("too_long", "warning", "input_ids")]
+    assert found(audit(data({"tokens": [5] * 20}), checkpoint=model(BERT))) == [("too_long", "error", "tokens")]
 
 
 def test_an_unknown_architectures_length_is_said_to_be_unchecked(data, model):

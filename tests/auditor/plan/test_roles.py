@@ -169,9 +169,8 @@ def test_padding_is_told_by_the_tokenizers_own_eos(audit_shard, scanner, tmp_pat
 @pytest.mark.parametrize(
     ("records", "note"),
     [
-        ([{"input_ids": IDS, "question": [5, -1]}], "question holds -1, and was not checked"),
-        ([{"input_ids": IDS, "attention_mask": [1, 1, -1]}], "odd for a mask"),
-        ([{"input_ids": IDS, "label": [b"entailment"]}], "being floats or text: label"),
+        ([{"input_ids": IDS, "attention_mask": [1, 1, 7000]}], "odd for a mask"),
+        ([{"input_ids": IDS, "label": [b"entailment"]}], "text or one number: label"),
         ([{"input_ids": IDS, "labels": [1, 2]}] * 4, "differ in length in 4 of 4 records"),
         ([{"input_ids": IDS, "label": [1]}] * 3 + [{"input_ids": IDS}], "label is absent from 1 of 4 records"),
     ],

@@ -81,7 +81,11 @@ def text_features(sample: Sample) -> List[Feature]:
 
 
 def may_be_text(feature: Feature) -> bool:
-    return "masked" not in feature.name and feature.max_length != 1 and feature.role in (roles.TOKEN, roles.LABEL)
+    return (
+        "masked" not in roles.words_of(feature.name)
+        and feature.max_length != 1
+        and feature.role in (roles.TOKEN, roles.LABEL)
+    )
 
 
 def _is_text(sample: Sample, feature: Feature) -> bool:

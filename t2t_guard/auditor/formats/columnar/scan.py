@@ -40,6 +40,7 @@ class Columns:
             except Damage as damage:
                 raise failed_download(stream) or damage from None
             reader.ruled = frozenset(name for rule in spec.rules for name in (rule.name, rule.partner) if name)
+            reader.ruled |= {name for check in spec.checks for name in check.features}
             yield reader
 
     def fields(self, shard: Shard) -> Optional[Sequence[Field]]:

@@ -41,7 +41,7 @@ class ColumnScanner(CompiledScanner):
 
     @staticmethod
     def of(spec: ScanSpec) -> Optional["ColumnScanner"]:
-        kernel = chosen_scanner()
+        kernel = chosen_scanner(spec)
         is_usable = kernel != FALLBACK and all(rule.name.isprintable() for rule in spec.rules)
         return ColumnScanner(kernel, spec) if is_usable else None
 

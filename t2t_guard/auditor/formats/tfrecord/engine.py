@@ -38,7 +38,7 @@ class Scanner(Protocol):
 
 
 def new_scanner(spec: ScanSpec, name: Optional[str] = None) -> Scanner:
-    name = name or chosen_scanner()
+    name = name or chosen_scanner(spec)
     if name != FALLBACK:
         return _NativeScanner(name, spec)
     from t2t_guard.auditor.formats.tfrecord.fallback.scanner import FallbackScanner  # It imports numpy, which is slow.
@@ -48,7 +48,7 @@ def new_scanner(spec: ScanSpec, name: Optional[str] = None) -> Scanner:
 
 def scan_files(files: Sequence[Tuple[str, int]], spec: ScanSpec) -> List[Optional[FileScan]]:
     """Reads and scans local files of these sizes, without the GIL. None for one that is not all intact records."""
-    name = chosen_scanner()
+    name = chosen_scanner(spec)
     return [None] * len(files) if name == FALLBACK else _NativeScanner(name, spec).scan_files(files)
 
 

@@ -90,7 +90,8 @@ _CAUSES = {
     ),
     "misaligned_features": (
         "a mask, types, labels or positions that do not fit their ids",
-        "Pad and truncate them together with the ids, and regenerate. --repair_dir OUT leaves these records out.",
+        "Pad and truncate them together with the ids, and regenerate. --repair_dir OUT leaves these records out. "
+        "If the labels are a text of their own, pass --task seq2seq",
     ),
     "not_truncated": (
         "sequences that are too long",

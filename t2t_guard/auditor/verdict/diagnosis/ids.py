@@ -47,7 +47,7 @@ class _Guess(NamedTuple):
 def diagnose_ids(result: DatasetResult, fits: Mapping[str, Fit]) -> Iterator[Diagnosis]:
     guesses: Dict[str, List[_Guess]] = defaultdict(list)
     for name, stats in sorted(result.features.items()):
-        if stats.evidence and name in result.plan.schema.ids:
+        if stats.evidence and result.plan.schema.get(name):
             for guess in _FeatureGuesses(result, name, fits.get(name, Fit())):
                 guesses[guess.cause].append(guess)
     is_foreign = any(fit.sign for fit in fits.values())
@@ -57,7 +57,10 @@ def diagnose_ids(result: DatasetResult, fits: Mapping[str, Fit]) -> Iterator[Dia
         if cause == "unknown":
             evidence += " This fits no known cause."
         needed, has_padding = max(guess.seen.high for guess in same_cause) + 1, "padded_with_negative" in guesses
-        fixes = (g.fix or _fix(cause, result.plan.schema.ids[g.feature], needed, has_padding) for g in same_cause)
+        fixes = (
+            g.fix or _fix(cause, result.plan.schema.get(g.feature) or Feature(), needed, has_padding)
+            for g in same_cause
+        )
         forbids_repair = any(guess.taints_good_ids for guess in same_cause)
         yield Diagnosis(cause, evidence, " ".join(dict.fromkeys(fixes)) + allow_hint, forbids_repair)
     shifts = {name: fit.shift for name, fit in fits.items() if fit.shift}
@@ -108,7 +111,7 @@ def _allow_hint(guesses: List[_Guess]) -> str:
 class _FeatureGuesses:
     def __init__(self, result: DatasetResult, name: str, fit: Fit) -> None:
         self._result, self._name, self._fit = result, name, fit
-        self._stats, self._bound = result.features[name], result.plan.schema.ids[name]
+        self._stats, self._bound = result.features[name], result.plan.schema.get(name) or Feature()
 
     def __iter__(self) -> Iterator[_Guess]:
         evidence = self._stats.evidence

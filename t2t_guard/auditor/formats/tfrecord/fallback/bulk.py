@@ -1,14 +1,15 @@
 """Counts ordinary, faultless Examples a block at a time with numpy. All others are left to the caller."""
 
-from typing import Any, Callable, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Any, Callable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
-from t2t_guard.auditor.checks.columns import Column, count_rows, rows_with_bad_ids, rows_with_signs
+from t2t_guard.auditor.checks.columns import Column, count_rows, rows_found, rows_with_bad_ids, rows_with_signs
 from t2t_guard.auditor.checks.totals import FeatureTotals
 from t2t_guard.auditor.formats.tfrecord.example import BYTES, FLOATS, INTEGERS
 from t2t_guard.auditor.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
 from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2
+from t2t_guard.auditor.results.spec import RowCheck
 from t2t_guard.formatting import is_utf8
 
 Array = Any
@@ -29,7 +30,11 @@ class _Entries(NamedTuple):
 
 
 def count_ordinary(
-    block: bytes, offsets: List[int], feature_named: Callable[[bytes], Optional[FeatureTotals]], left_out: List[int]
+    block: bytes,
+    offsets: List[int],
+    feature_named: Callable[[bytes], Optional[FeatureTotals]],
+    left_out: List[int],
+    checks: Sequence[RowCheck],
 ) -> Array:
     """`offsets` holds each record's start, and the last one's end. Returns which records it counted."""
     data = np.frombuffer(block + bytes(_SLACK), np.uint8)
@@ -63,6 +68,14 @@ def count_ordinary(
         if feature.rule:
             partner = lengths[feature.rule.partner][rows] if feature.rule.partner in lengths else None
             ordinary[rows[rows_with_signs(column, feature.rule, partner)]] = False
+    for check in checks:
+        own = [
+            (feature.name, rows, column) for feature, _, _, rows, column in columns if feature.name in check.features
+        ]
+        if own and all(np.array_equal(rows, own[0][1]) for _, rows, _ in own):
+            ordinary[own[0][1][rows_found(check, {name: column for name, _, column in own})[0]]] = False
+        elif own:
+            ordinary[own[0][1]] = False
     for feature, records, kinds, rows, column in columns:
         kinds = kinds[ordinary[records]]
         feature.bytes_records += int(np.count_nonzero(kinds == BYTES))

@@ -56,7 +56,8 @@ class FallbackScanner:
         if self._spec.histograms:  # As in native/framing.h.
             drawn = {index for index in unchecked if not _unpack_checksum(block, offsets[index + 1] - 4)[0] % step}
         if offsets[-1] >= _BULK_PAYS_FROM and len(drawn) < len(unchecked):
-            unchecked = (~bulk.count_ordinary(block, offsets, self._feature, list(drawn))).nonzero()[0].tolist()
+            counted = bulk.count_ordinary(block, offsets, self._feature, list(drawn), self._spec.checks)
+            unchecked = (~counted).nonzero()[0].tolist()
         for index in unchecked:
             start, end = offsets[index : index + 2]
             self._counter.begin_record(first_record + index, offset + start, step if index in drawn else 0)
