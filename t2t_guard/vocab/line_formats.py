@@ -18,7 +18,7 @@ from t2t_guard.vocab.text import FormatError
 from t2t_guard.vocab.tfds_formats import parse_tfds
 from t2t_guard.vocab.vocabulary import Doubt, Tokens, Vocabulary
 
-FAIRSEQ_NAME = re.compile(r"(.+\.)?dict(\..+)?\.txt")
+FAIRSEQ_NAME = re.compile(r"(.+\.)?dict(\..+)?\.txt", re.IGNORECASE)
 _FAIRSEQ_RESERVED = ["<s>", "<pad>", "</s>", "<unk>"]
 _FAIRSEQ_LINE = re.compile(r"(.*) (-?[0-9]+)( #fairseq:overwrite)?")
 _TIKTOKEN_START = re.compile(r"[A-Za-z0-9+/]{2}== 0[ \t\r]*\n[A-Za-z0-9+/]{2}== 1[ \t\r]*(\n|$)")

@@ -33,8 +33,11 @@ def _read(tokenizer: Any, name: str) -> Vocabulary:
     def has(attribute: str) -> bool:
         return hasattr(tokenizer, attribute)
 
+    whole = _whole(getattr(tokenizer, "backend_tokenizer", tokenizer), name)
+    if whole:
+        return whole
     if has("get_vocab"):
-        return _whole(getattr(tokenizer, "backend_tokenizer", tokenizer), name) or _from_python(tokenizer, name)
+        return _from_python(tokenizer, name)
     if has("serialized_model_proto"):
         content = tokenizer.serialized_model_proto()
         vocabulary = parse_sentencepiece_model(content, name)
@@ -60,7 +63,7 @@ def _read(tokenizer: Any, name: str) -> Vocabulary:
 
 
 def _whole(backend: Any, name: str) -> Optional[Vocabulary]:
-    """From the text of its `tokenizer.json`. None for a tokenizer with parts in Python, which has no such file."""
+    """From the text of its `tokenizer.json`. None unless the tokenizers library can write one."""
     try:
         text = backend.to_str()
     except Exception:  # The library raises nothing more specific.
@@ -73,7 +76,8 @@ def _whole(backend: Any, name: str) -> Optional[Vocabulary]:
 def _from_python(tokenizer: Any, name: str) -> Vocabulary:
     ids = tokenizer.get_vocab()
     is_bytes = all(chr(byte) in ids for byte in range(256)) and chr(256) not in ids  # ByT5.
-    vocabulary = _listed(_inverted(ids), name, detokenize.join_bytes if is_bytes else None)
+    keeps_spaces = 10 * sum(token.startswith(" ") for token in ids) > len(ids)  # Mistral's Tekken.
+    vocabulary = _listed(_inverted(ids), name, detokenize.join_bytes if is_bytes else "".join if keeps_spaces else None)
     if hasattr(tokenizer, "special_tokens_map"):  # transformers.
         # Tokens that are spelt alike, as parts of characters may be, are one entry in get_vocab().
         vocabulary.size = vocabulary.first_added = max(vocabulary.size, len(tokenizer))
@@ -112,8 +116,8 @@ def _settings(tokenizer: Any) -> Document:
     if not hasattr(tokenizer, "special_tokens_map"):
         return {}
     settings: Dict[str, Any] = {key: None for key in getattr(tokenizer, "init_kwargs", ()) if key.endswith("_token")}
-    added = getattr(tokenizer, "added_tokens_decoder", {})
-    marked = [str(token) for token in added.values() if getattr(token, "special", False)]
+    added = getattr(tokenizer, "added_tokens_decoder", None)
+    marked = [str(token) for token in added.values() if token.special] if isinstance(added, dict) else []
     return {
         **settings,
         **tokenizer.special_tokens_map,

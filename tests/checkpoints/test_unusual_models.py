@@ -32,6 +32,13 @@ def test_a_configuration_names_its_placeholders_and_special_ids(tmp_path):
     assert (model.special, model.decoder_start_id) == ((None, 1, None, None, {1, 6}), 2)
 
 
+def test_a_placeholder_past_the_table_is_valid_among_the_inputs(tmp_path):
+    path = write_model(tmp_path / "model", LLAMA, GEMMA_3)
+    assert audited(tmp_path, path, input_ids=[5, 100, 1], labels=[5, -100, 1]).status == "clean"
+    assert audited(tmp_path, path, input_ids=[5, 101, 1]).status == "faulty"
+    assert audited(tmp_path, path, input_ids=[5, 100, 1], labels=[5, 100, 1]).status == "faulty"
+
+
 @pytest.mark.parametrize("option", ["checkpoint", "vocab_file"])
 def test_a_configuration_without_a_size_takes_that_of_the_tokenizer_beside_it(tmp_path, option):
     config = write_model(tmp_path / "model", config=GEMMA_3, tokens=60) / "config.json"
@@ -104,7 +111,21 @@ def test_a_rotary_models_stated_length_is_soft(tmp_path, settings, length):
     path = write_model(tmp_path / "model", LLAMA, {**LLAMA_CONFIG, "max_position_embeddings": 64, **settings})
     soft = read_model(str(path)).soft_positions
     assert (soft.max_length, soft.is_soft, soft.ids) == (length, True, None)
-    assert audited(tmp_path, path, input_ids=[5] * 300).status == "clean"
+    for count, expected in ((length, []), (length + 1, ["warning"])):
+        report = audited(tmp_path, path, input_ids=[5] * count)
+        assert report.status == "clean"
+        assert [finding.severity for finding in report.findings if finding.kind == "too_long"] == expected
+
+
+@pytest.mark.parametrize("name", ["", "config.json"])
+def test_whispers_labels_are_held_to_its_decoders_positions(tmp_path, name):
+    shapes = {"encoder.embed_positions": (30, 8), "decoder.embed_positions": (12, 8), "decoder.embed_tokens": (100, 8)}
+    config = {"model_type": "whisper", "architectures": ["WhisperForConditionalGeneration"], "is_encoder_decoder": True}
+    config.update(vocab_size=100, max_source_positions=30, max_target_positions=12)
+    path = (
+        write_model(tmp_path / "model", {f"model.{key}.weight": shape for key, shape in shapes.items()}, config) / name
+    )
+    assert [audited(tmp_path, path, labels=[5] * length).status for length in (12, 13)] == ["clean", "faulty"]
 
 
 @pytest.mark.parametrize("entry", [{"shape": [1000, 8]}, {"shape": [10, 8]}, {"dtype": "F16"}, {"data_offsets": [0]}])

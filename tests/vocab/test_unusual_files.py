@@ -58,6 +58,21 @@ def test_ids_that_the_file_leaves_open_are_in_doubt(tmp_path, name, content, siz
     assert (vocabulary.size, vocabulary.doubt and vocabulary.doubt[:2]) == (size, doubt)
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "ids"),
+    [("tokenizer.model", ranks(), [255, 256, 2303, 2304]), ("vocab.txt", "a\nb\nc\n\n\n", [2, 3, 4, 5])],
+    ids=["tiktoken", "blank lines"],
+)
+def test_an_id_in_doubt_is_neither_clean_nor_faulty(tmp_path, name, content, ids):
+    path = write(tmp_path, name, content)
+    assert [status(tmp_path, path, input_ids=[1, id_]) for id_ in ids] == [
+        "clean",
+        "incomplete",
+        "incomplete",
+        "faulty",
+    ]
+
+
 def test_a_file_that_adds_the_special_tokens_ends_the_doubt(tmp_path):
     write(tmp_path, "added_tokens.json", {"<|end_of_text|>": 256})
     assert read(tmp_path, "tokenizer.model", ranks()).doubt is None
@@ -90,3 +105,6 @@ def test_a_second_vocabulary_for_the_target_is_read_with_the_first(tmp_path):
     write(tmp_path, "target_vocab.json", numbered(["</s>", "<unk>", "▁x", "▁y", "<pad>"]))
     vocabulary = read(tmp_path, "vocab.json", numbered(["</s>", "<unk>", "▁a", "<pad>"]))
     assert (vocabulary.size, vocabulary.target.size, vocabulary.target.special.pad) == (4, 5, 4)
+    assert status(tmp_path, tmp_path, input_ids=[2, 3], labels=[4, 0]) == "clean"
+    assert status(tmp_path, tmp_path, input_ids=[2, 4], labels=[3, 0]) == "faulty"
+    assert status(tmp_path, tmp_path, input_ids=[2, 3], labels=[5, 0]) == "faulty"
