@@ -4,18 +4,16 @@ A change is logged as four numbers: what, the record, and two more. For a mend, 
 by the first position and the number of values. For a drop it is minus the bits of the kinds, then offset and size.
 """
 
-import re
 from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple
 
 from t2t_guard.auditor.checks.ids import bad_ids, fault_of
 from t2t_guard.auditor.results.kinds import BAD_IDS, BIT_OF_KIND, PADDING_LEAK
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
 from t2t_guard.rules import IGNORE_INDEX
-from t2t_guard.schema import roles
+from t2t_guard.schema import dependence, roles
 
 FIXED_PADDING, MAPPED_TO_UNKNOWN, REALIGNED = ACTIONS = range(3)
 Features = Mapping[str, Sequence[Any]]
-_LOSS_WEIGHTS = re.compile(r"(loss|labels?|completion|assistant|targets?)_masks?$|(^|_)weights?$")
 STRIPPED = object()  # Stands where a value is removed.
 
 
@@ -115,7 +113,7 @@ class _Mender:
         }
         predicted = [self._padding.get(one.name, set()) for one in tokens if roles.is_predicted(one.name)]
         for member in group:
-            self._fill(member, shared.union(*predicted) if _LOSS_WEIGHTS.search(member.name) else shared)
+            self._fill(member, shared.union(*predicted) if dependence.weighs_loss(member.name) else shared)
         last = front = len(self._old[rule.name]) - 1
         while front - 1 in shared:
             front -= 1
@@ -126,7 +124,9 @@ class _Mender:
         if self._spec.repair_mode == "strip":
             self._strip(group, shared, moves_words=bool(shared) and min(shared) < front)
         elif front < last and not has_wider and all(self._old[one.name][last] == one.eos for one in tokens):
-            has_positions = any(one.role == roles.POSITION or one.name.endswith("_position") for one in group)
+            has_positions = any(
+                one.role == roles.POSITION or dependence.counts_packed_positions(one.name) for one in group
+            )
             for new in () if has_positions else (self._new[member.name] for member in group):
                 new[front], new[last] = new[last], new[front]
         return [member.name for member in group]
@@ -135,7 +135,7 @@ class _Mender:
         new = self._new[rule.name]
         for i in self._padding.get(rule.name, ()):
             new[i] = -1 if rule.pad is None else rule.pad  # With no pad id it stays bad, unless it is stripped.
-        if _LOSS_WEIGHTS.search(rule.name):
+        if dependence.weighs_loss(rule.name):
             for i in (i for i in padding if isinstance(new[i], (int, float))):
                 new[i] = type(new[i])(0)
         elif rule.role in (roles.MASK, roles.TYPE, roles.POSITION) and _are_integers(new):
@@ -161,7 +161,7 @@ class _Mender:
 
 def _is_mask(rule: ScanRule) -> bool:
     """Whether 0 in it means padding."""
-    return rule.role == roles.MASK and not rule.name.endswith("_position")
+    return rule.role == roles.MASK and not dependence.counts_packed_positions(rule.name)
 
 
 def _are_integers(values: Sequence[Any]) -> bool:

@@ -5,9 +5,7 @@ from typing import Any, List, Sequence, Set
 from t2t_guard.auditor.checks.ids import PADDING_VALUES
 from t2t_guard.auditor.run.sample import draw_sample
 from t2t_guard.auditor.run.tasks import DatasetResult
-from t2t_guard.schema import roles
-
-_POINTER_WORDS = {"position", "positions", "pos", "index", "indices", "idx", "span", "spans", "start", "end", "offset"}
+from t2t_guard.schema import dependence, roles
 
 
 class Alignment:
@@ -22,8 +20,7 @@ class Alignment:
 
     def is_pointed_at(self, name: str) -> bool:
         others = set(self._features) - {name, *self.parallel_to(name)}
-        candidates = (other for other in others if self._features[other].ids and _POINTER_WORDS & set(other.split("_")))
-        return any(roles.points_into_record(o) or not roles.partner_of(o, self._features) for o in candidates)
+        return any(self._features[one].ids and dependence.may_point_into_ids(one, self._features) for one in others)
 
     def always_starts_with(self, name: str, id_: int) -> bool:
         """And with a word after it, as with a BOS."""
@@ -31,8 +28,8 @@ class Alignment:
         return len(starts) > 2 and all(first == id_ != second for first, second in starts)
 
     def _runs_beside(self, other: str, name: str) -> bool:
-        if roles.points_into_record(other):
-            return roles.partner_of(name, [other]) == other
+        if dependence.lists_predictions(other):
+            return dependence.holds_predictions(name)
         is_token = other in self._bounds and self._bounds[other].role == roles.TOKEN
         partner = None if is_token else roles.partner_of(other, self._features)
         if partner and partner != name and not self._runs_beside(partner, name):
@@ -45,7 +42,7 @@ class Alignment:
         equal = [(ids, values) for ids, values in pairs if len(ids) == len(values)]
         if 4 * len(equal) < 3 * len(pairs):
             return False
-        if not is_token or (name.startswith("decoder_") and other.startswith("decoder_")):
+        if not is_token or (dependence.feeds_decoder(name) and dependence.feeds_decoder(other)):
             return True
         # Two texts that are only padded to one length, as a translation's may be, are not parallel.
         lengths_vary = len({len(ids) for ids, _ in equal}) > 1

@@ -2,7 +2,7 @@
 
 import json
 import os
-from typing import Dict, Iterator, List, Optional, Sequence, Tuple
+from typing import Dict, Iterator, List, Optional, Sequence
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names
@@ -12,6 +12,7 @@ from t2t_guard.auditor.plan.sources import Vocabularies, beside
 from t2t_guard.auditor.repair.destination import Rewritten
 from t2t_guard.auditor.repair.log import RepairLog
 from t2t_guard.auditor.repair.staging import Staging
+from t2t_guard.auditor.results.files import PassedOver, Why
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.formatting import listed
 from t2t_guard.manifest import manifest_name
@@ -20,14 +21,7 @@ from t2t_guard.vocab import find_vocabulary
 _TFDS_INFO = "dataset_info.json"
 # They say which tokens a Hugging Face vocabulary beside them lacks.
 _TOKENIZER_FILES = ("added_tokens.json", "merges.txt", "special_tokens_map.json", "tokenizer_config.json")
-_NOT_COPIED: Tuple[str, ...] = (
-    "matches --exclude",
-    "not of --problem",
-    "a TensorBoard log",
-    "a model's weights",
-    "an index cache",
-)
-_NOT_COPIED += (file_names.LEFT_BY_DATASETS,)  # `map` would take unrepaired rows from its caches.
+_NOT_COPIED = (Why.EXCLUDED, Why.OTHER_PROBLEM, Why.NOT_SEARCHED, Why.CACHE, Why.WEIGHTS, Why.TRAINING_LOG)
 
 
 class Companions:
@@ -58,31 +52,29 @@ class Companions:
     def _copy_other_files(self) -> None:
         """One that may hold tokens is copied too, so that the copy is no cleaner than what was checked."""
         label_of = {folder.path.rstrip("/"): folder.label for folder in self._plan.found.folders}
-        reasons = {str(gap.file): "" for gap in self._plan.found.unchecked}
-        reasons.update({file.path: file.reason for file in self._plan.found.passed_over})
-        for path, reason in reasons.items():
+        files: Dict[str, Optional[PassedOver]] = {str(gap.file): None for gap in self._plan.found.unchecked}
+        files.update({file.path: file for file in self._plan.found.passed_over})
+        for path, passed_over in files.items():
             name = label_of.get(storage.dirname(path).rstrip("/"), "") + storage.basename(path)
             is_bookkeeping = storage.basename(path) == file_names.REPAIR_LOG or name + "/" in dict(
                 self._plan.found.aliases
             )
-            if self._staging.exists(name) or is_bookkeeping or not (reason or storage.is_file(path)):
+            if self._staging.exists(name) or is_bookkeeping or not (passed_over or storage.is_file(path)):
                 continue
-            why_not = self._why_not_copied(path, name, reason)
+            why_not = passed_over and self._why_not_copied(passed_over, name)
             if why_not:
                 self._left_out.append(name)
                 self._log.add("leave_out", name, reason=why_not)
             elif not (storage.basename(path) == _TFDS_INFO and self._write_tfds_info(path, name)):
                 self._staging.copy(path, name)
 
-    def _why_not_copied(self, path: str, name: str, reason: str) -> Optional[str]:
-        if reason.startswith(_NOT_COPIED) or not storage.is_file(path):
-            return reason
-        if reason and storage.look_up(path).size > MAX_COMPANION_BYTES:
-            return f"{reason}; over {MAX_COMPANION_BYTES >> 20} MiB"
-        folder = name[: -len(storage.basename(path))]
-        is_stale = file_names.is_sidecar(storage.basename(path)) and any(
-            one.startswith(folder) for one in self._changed
-        )
+    def _why_not_copied(self, file: PassedOver, name: str) -> Optional[str]:
+        if file._why in _NOT_COPIED or not storage.is_file(file.path):
+            return file.reason
+        if storage.look_up(file.path).size > MAX_COMPANION_BYTES:
+            return f"{file.reason}; over {MAX_COMPANION_BYTES >> 20} MiB"
+        folder = name[: -len(storage.basename(file.path))]
+        is_stale = file._why is Why.CHECKSUM and any(one.startswith(folder) for one in self._changed)
         return "a checksum or an index of shards that changed" if is_stale else None
 
     def _write_tfds_info(self, path: str, name: str) -> bool:

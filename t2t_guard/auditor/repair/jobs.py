@@ -8,6 +8,7 @@ from t2t_guard.auditor.formats.file_names import QUARANTINE_FOLDER
 from t2t_guard.auditor.options import RepairOptions
 from t2t_guard.auditor.repair.loss import Loss, losses_by_split
 from t2t_guard.auditor.repair.rules import MendingRules
+from t2t_guard.auditor.results.files import Why
 from t2t_guard.auditor.results.report import ReportData
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan
@@ -70,7 +71,7 @@ def make_jobs(survey: ReportData, results: Sequence[DatasetResult], repair: Repa
 
 def _refuse_what_it_cannot_mend(survey: ReportData, results: Sequence[DatasetResult], repair: RepairOptions) -> None:
     for gap in survey.unchecked:
-        if gap.reason.startswith("cannot be read"):
+        if gap._why is Why.UNREADABLE:
             raise AuditError(f"cannot repair: {gap.file} {gap.reason}")
     scans = [one for result in results for one in result.scans]
     for shard, scan in scans:

@@ -11,7 +11,7 @@ from t2t_guard.auditor.verdict.diagnosis.ids import ends_are_chance
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import listed
 from t2t_guard.rules import PAD_ID
-from t2t_guard.schema import roles
+from t2t_guard.schema import dependence, roles
 
 _PADDING = {Group.END_MINUS_1, Group.END_MINUS_100}
 
@@ -76,7 +76,7 @@ class MendingRules:
             raise AuditError(
                 f"the tokenizer of {name} has no pad token: pass --pad_id N{usual}, or --repair_mode strip"
             )
-        is_guess = "pad" in bound.assumed and self._repair.mode == "pad" and not name.startswith("decoder_")
+        is_guess = "pad" in bound.assumed and self._repair.mode == "pad" and not dependence.feeds_decoder(name)
         if is_guess and self._alignment and self._alignment.always_starts_with(name, PAD_ID):
             raise AuditError(f"{name} always starts with 0, so 0 is not its pad id: pass --vocab_file, or --pad_id N")
         self._require_in_table("--pad_id", bound.special.pad, name)

@@ -12,6 +12,7 @@ from t2t_guard.auditor.formats.columnar.faults import MAX_METADATA_BYTES
 from t2t_guard.auditor.formats.columnar.format import Details, StoreFormat
 from t2t_guard.auditor.formats.file_names import LEFT_BY_DATASETS, ShardName
 from t2t_guard.auditor.formats.listing import Listing, families
+from t2t_guard.auditor.results.files import Why
 from t2t_guard.auditor.results.kinds import ERROR, Fault
 from t2t_guard.auditor.results.report import PassedOver, Unchecked
 
@@ -88,7 +89,9 @@ class Arrow(_PyarrowFormat):
     def _saved_dataset(self, listing: Listing, arrows: List[str], live: List[str]) -> Iterator[Claim]:
         for name in sorted(set(arrows) - set(live)):
             what = "a cache" if name.startswith("cache-") else "an old shard"
-            yield PassedOver(listing.path_of(name), f"{LEFT_BY_DATASETS}: {what}, which {_STATE} does not list")
+            yield PassedOver(
+                listing.path_of(name), f"{LEFT_BY_DATASETS}: {what}, which {_STATE} does not list", Why.CACHE
+            )
         chosen = set(arrows)
         wanted = [name for name in dict.fromkeys(live) if name in chosen or name not in listing.entries]
         yield from self._judge(listing, [self._listed_shard(listing, name, _STATE) for name in wanted])
