@@ -5,9 +5,9 @@ from collections import Counter
 from itertools import islice
 from typing import Iterator, List, NamedTuple, Optional
 
-from t2t_guard.auditor.checks.sampled.sample import Feature, text_span
+from t2t_guard.auditor.checks.sampled.sample import text_span
 from t2t_guard.auditor.checks.sampled.word_splits import Text
-from t2t_guard.vocab import Vocabulary
+from t2t_guard.vocab import SpecialIds, Vocabulary
 
 _MAX_SHIFT = 128
 _CEILINGS = (2**15, 2**16)
@@ -21,13 +21,15 @@ class Shift(NamedTuple):
     evidence: str  # A clause.
 
 
-def find_shift(counts: "Counter[int]", texts: List[Text], feature: Feature, vocabulary: Vocabulary) -> Optional[Shift]:
+def find_shift(
+    counts: "Counter[int]", texts: List[Text], high: int, special: SpecialIds, vocabulary: Vocabulary
+) -> Optional[Shift]:
     """The first words never occur, and the highest id is as far past the end."""
-    past_end = (feature.high or 0) + 1 - vocabulary.size
+    past_end = high + 1 - vocabulary.size
     if not 0 < past_end <= _MAX_SHIFT:
         return None
     beyond = f"the highest id is {past_end:,} past the end of {vocabulary.source}"
-    eos, last = feature.special and feature.special.eos, _closing_id(counts, texts, feature)
+    eos, last = special.eos, _closing_id(counts, texts, special)
     if eos is not None and last is not None and not counts[eos] and past_end <= last - eos <= _MAX_SHIFT:
         return Shift(last - eos, f"records end with {last} where the EOS is {eos}, and {beyond}")
     first_words = list(islice(_word_ids(vocabulary), 2 * _MAX_SHIFT))
@@ -48,10 +50,9 @@ def find_shift(counts: "Counter[int]", texts: List[Text], feature: Feature, voca
     )
 
 
-def ceiling(counts: "Counter[int]", feature: Feature, vocabulary: Vocabulary) -> Optional[str]:
+def ceiling(counts: "Counter[int]", high: int, vocabulary: Vocabulary) -> Optional[str]:
     """Ids that went through a 16-bit type crowd up to its limit, and stop there."""
     for limit in _CEILINGS:
-        high = feature.high or 0
         crowded = sum(0.9 * limit <= id_ < limit for id_ in counts) >= 10
         if 0.99 * limit <= high < limit <= 0.9 * vocabulary.size and crowded:
             return f"it has {vocabulary.size:,} ids, but these stop at {high:,}, as after a cast to 16 bits"
@@ -73,9 +74,9 @@ def commonest_are_absent(counts: "Counter[int]", vocabulary: Vocabulary) -> Opti
 
 
 def word_in_place_of_eos(
-    counts: "Counter[int]", texts: List[Text], feature: Feature, vocabulary: Vocabulary
+    counts: "Counter[int]", texts: List[Text], special: SpecialIds, vocabulary: Vocabulary
 ) -> Optional[str]:
-    eos, last = feature.special and feature.special.eos, _closing_id(counts, texts, feature)
+    eos, last = special.eos, _closing_id(counts, texts, special)
     if eos is None or last is None or any(text.ids[-1:] == [eos] for text in texts):
         return None
     token = vocabulary.decode([last]).strip()
@@ -84,10 +85,9 @@ def word_in_place_of_eos(
     return f"every record ends with {token!r:.40} ({last}), which occurs nowhere else, and none with its EOS ({eos})"
 
 
-def _closing_id(counts: "Counter[int]", texts: List[Text], feature: Feature) -> Optional[int]:
+def _closing_id(counts: "Counter[int]", texts: List[Text], special: SpecialIds) -> Optional[int]:
     """The id that acts as an EOS: it ends every text, and occurs nowhere else."""
-    padding = [feature.special.pad] if feature.special else []
-    ends = [text.ids[stop - 1] for text in texts for _, stop in [text_span(text.ids, padding)] if stop > 1]
+    ends = [text.ids[stop - 1] for text in texts for _, stop in [text_span(text.ids, [special.pad])] if stop > 1]
     return ends[0] if len(ends) >= 10 and len(set(ends)) == 1 and counts[ends[0]] == len(ends) else None
 
 

@@ -1,9 +1,12 @@
-"""A sample of a dataset's records, what is known about its features, and the signs that checks find in it."""
+"""A sample of a dataset's records, what is known about its features, and the symptoms that checks find in it."""
 
-from typing import Iterator, List, Mapping, NamedTuple, Optional, Sequence, Tuple
+from typing import List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from t2t_guard.formatting import share
-from t2t_guard.schema import roles
+from t2t_guard.schema import loss, roles
+from t2t_guard.schema.feature import Feature
+from t2t_guard.schema.resolve import Schema
+from t2t_guard.schema.seen import Seen
 from t2t_guard.vocab import SpecialIds, Vocabulary
 
 Ids = Sequence[int]
@@ -13,56 +16,53 @@ _MAX_TAGS = 100
 _MAX_CLASSES = 1000
 
 
-class Record(NamedTuple):
+class SampledRecord(NamedTuple):
     features: Mapping[str, Ids]
-    file: str = ""
+    shard: int = 0  # Only a label, which the records of one shard share.
     number: int = 0
     is_cut: bool = False  # Only its start is here.
 
 
-class Feature(NamedTuple):
-    name: str
-    role: str = roles.TOKEN
-    vocabulary: Optional[Vocabulary] = None
-    special: Optional[SpecialIds] = None  # None where they are only assumed.
-    mask: Optional[str] = None  # The feature that is 0 where this one is padding.
-    # Of the whole dataset:
-    high: Optional[int] = None
-    max_length: Optional[int] = None
-
-
 class Sample(NamedTuple):
-    records: Sequence[Record]
-    features: Sequence[Feature]
+    records: Sequence[SampledRecord]
+    schema: Schema
+    seen: Mapping[str, Seen]  # Each feature, in the whole dataset.
+    vocabularies: Mapping[str, Vocabulary] = {}  # By feature.
+    special: Mapping[str, SpecialIds] = {}  # By feature, where they are stated.
+    masks: Mapping[str, str] = {}  # By feature, the one that is 0 where it is padding.
     is_stream: bool = False  # The records are windows.
     is_t2t: bool = False
-    other_features: Sequence[str] = ()  # The names of those that hold no ids.
     is_test: bool = False  # All records are of a test split, which may lack its answers.
 
-    def rows(self, feature: Feature) -> Iterator[Tuple[Record, Ids]]:
-        return ((record, record.features[feature.name]) for record in self.records if record.features.get(feature.name))
+    @property
+    def features(self) -> List[Feature]:
+        """Those that hold ids."""
+        return [one for name, one in self.schema.ids.items() if name in self.seen and self.seen[name].ids]
+
+    def rows(self, feature: Feature) -> List[Tuple[SampledRecord, Ids]]:
+        name = feature.name
+        return [(record, record.features[name]) for record in self.records if record.features.get(name)]
+
+    def unmasked(self, record: SampledRecord, feature: Feature) -> Ids:
+        """The ids, with GAP where their mask is 0."""
+        ids, mask = record.features[feature.name], record.features.get(self.masks.get(feature.name, ""), ())
+        if len(mask) != len(ids) or all(mask):
+            return ids
+        return [id_ if counts else GAP for id_, counts in zip(ids, mask)]
 
 
-class Sign(NamedTuple):
+class Symptom(NamedTuple):
     kind: str
     feature: str
     message: str
-    record: Optional[Record] = None  # An example,
+    record: Optional[SampledRecord] = None  # An example,
     position: Optional[int] = None  # where to look in it,
-    also: Sequence[Record] = ()  # and a few more.
+    also: Sequence[SampledRecord] = ()  # and a few more.
     shown: Optional[str] = None  # The feature to look at, if it is another.
 
 
 def sampled_share(part: int, whole: int, noun: str) -> str:
     return share(part, whole).replace("record", f"sampled {noun}")
-
-
-def unmasked(record: Record, feature: Feature) -> Ids:
-    """The ids, with GAP where their mask is 0."""
-    ids, mask = record.features[feature.name], record.features.get(feature.mask or "", ())
-    if len(mask) != len(ids) or all(mask):
-        return ids
-    return [id_ if counts else GAP for id_, counts in zip(ids, mask)]
 
 
 def text_span(ids: Ids, padding: Sequence[Optional[int]]) -> Tuple[int, int]:
@@ -80,34 +80,27 @@ def text_features(sample: Sample) -> List[Feature]:
     return [feature for feature in sample.features if _is_text(sample, feature)]
 
 
-def may_be_text(feature: Feature) -> bool:
-    return (
-        "masked" not in roles.words_of(feature.name)
-        and feature.max_length != 1
-        and feature.role in (roles.TOKEN, roles.LABEL)
-    )
-
-
 def _is_text(sample: Sample, feature: Feature) -> bool:
     rows = [ids for _, ids in sample.rows(feature)]
-    if not may_be_text(feature) or max(map(len, rows), default=0) < 2:
+    if not loss.may_be_text(feature) or max(map(len, rows), default=0) < 2:
         return False
     if feature.role == roles.TOKEN:  # Unless it is a tag for each of another feature's tokens.
         other = labelled_by(sample, feature) if max(map(max, rows)) < _MAX_TAGS else None
-        return other is None or (other.high or 0) < _MAX_CLASSES
+        return other is None or sample.seen[other.name].high < _MAX_CLASSES
     if labelled_by(sample, feature):
         return False
     # A translation's labels are words in their order. Classes are few, or are listed in ascending order.
-    size = feature.vocabulary.size if feature.vocabulary else _MAX_CLASSES * 2
+    vocabulary = sample.vocabularies.get(feature.name)
+    size = vocabulary.size if vocabulary else _MAX_CLASSES * 2
     in_disorder = [ids for ids in rows if len(ids) >= _MIN_TEXT_LENGTH and list(ids) != sorted(ids)]
     return 2 * len(in_disorder) > len(rows) and max(map(max, rows)) >= min(_MAX_CLASSES, size // 2)
 
 
 def labelled_by(sample: Sample, labels: Feature) -> Optional[Feature]:
     """The token feature of which `labels` gives a label for each id."""
-    rows = list(sample.rows(labels))
+    rows = sample.rows(labels)
     for feature in sample.features:
-        if feature.role == roles.TOKEN and feature is not labels and "decoder" not in feature.name:
+        if feature.role == roles.TOKEN and feature is not labels and not loss.is_decoder_input(feature.name):
             beside = sum(len(record.features.get(feature.name, ())) == len(ids) for record, ids in rows)
             if 10 * beside > 9 * len(rows):
                 return feature

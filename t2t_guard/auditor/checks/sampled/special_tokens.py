@@ -3,7 +3,9 @@
 import re
 from typing import Iterator, Optional
 
-from t2t_guard.auditor.checks.sampled.sample import Feature, Ids, Sample, Sign, sampled_share, text_span, unmasked
+from t2t_guard.auditor.checks.sampled.sample import Ids, Sample, Symptom, sampled_share, text_span
+from t2t_guard.schema import loss
+from t2t_guard.schema.feature import Feature
 from t2t_guard.vocab import SpecialIds
 
 _UNKNOWN_SHARE = 0.1  # Penn Treebank, cut to 10,000 words on purpose, has half of this.
@@ -11,17 +13,17 @@ _MIN_UNKNOWN = 5
 _RESERVED_NAME = re.compile(r"[<\[].*[>\]]_?|_*(pad|padding|eos|unk|go|bos|sos)_*|", re.IGNORECASE)
 
 
-def check_special_tokens(sample: Sample, feature: Feature) -> Iterator[Sign]:
+def check_special_tokens(sample: Sample, feature: Feature) -> Iterator[Symptom]:
     reserved = _reserved_ids_are_words(sample, feature)
     if reserved:
         yield reserved
-    elif feature.special:
+    elif feature.name in sample.special:
         checks = (_repeated_bos, _inner_padding, _unknown_flood)
-        yield from filter(None, (check(sample, feature, feature.special) for check in checks))
+        yield from filter(None, (check(sample, feature, sample.special[feature.name]) for check in checks))
 
 
-def _reserved_ids_are_words(sample: Sample, feature: Feature) -> Optional[Sign]:
-    vocabulary = feature.vocabulary
+def _reserved_ids_are_words(sample: Sample, feature: Feature) -> Optional[Symptom]:
+    vocabulary = sample.vocabularies.get(feature.name)
     if not sample.is_t2t or vocabulary is None:
         return None
     special = vocabulary.special.all if vocabulary.special else ()
@@ -32,15 +34,15 @@ def _reserved_ids_are_words(sample: Sample, feature: Feature) -> Optional[Sign]:
         f"tensor2tensor takes id 0 for padding and 1 for the EOS, but in {vocabulary.source} they are "
         f"{tokens[0]!r:.40} and {tokens[1]!r:.40}. Put <pad> and <EOS> first in it, and generate the data again."
     )
-    return Sign("reserved_ids_are_words", feature.name, message)
+    return Symptom("reserved_ids_are_words", feature.name, message)
 
 
-def _repeated_bos(sample: Sample, feature: Feature, special: SpecialIds) -> Optional[Sign]:
+def _repeated_bos(sample: Sample, feature: Feature, special: SpecialIds) -> Optional[Symptom]:
     if special.bos is None or sample.is_stream:
         return None
     twice, more, count = [], 0, 0
     for record, _ in sample.rows(feature):
-        ids = unmasked(record, feature)
+        ids = sample.unmasked(record, feature)
         start, stop = text_span(ids, [] if special.pad == special.bos else [special.pad])
         repeats = next((place for place in range(start, stop) if ids[place] != special.bos), stop) - start
         count += 1
@@ -55,22 +57,22 @@ def _repeated_bos(sample: Sample, feature: Feature, special: SpecialIds) -> Opti
         f"{feature.name} starts with the BOS ({special.bos}) twice in {sampled_share(len(twice), count, 'record')}. "
         "A template and the tokenizer may each have added one: encode with add_special_tokens=False."
     )
-    return Sign("repeated_bos", feature.name, message, *twice[0], [record for record, _ in twice[1:3]])
+    return Symptom("repeated_bos", feature.name, message, *twice[0], [record for record, _ in twice[1:3]])
 
 
-def _inner_padding(sample: Sample, feature: Feature, special: SpecialIds) -> Optional[Sign]:
-    pad = special.pad
+def _inner_padding(sample: Sample, feature: Feature, special: SpecialIds) -> Optional[Symptom]:
+    pad, vocabulary = special.pad, sample.vocabularies.get(feature.name)
     if pad is None or pad in (special.eos, special.bos, special.unknown):
         return None
-    if special.eos is None and feature.vocabulary is None:  # Padding after an EOS could not be told apart.
+    if special.eos is None and vocabulary is None:  # Padding after an EOS could not be told apart.
         return None
     # Qwen pads with the token that ends documents. A packed decoder's input has the pad id where each target starts.
-    if "decoder_input" in feature.name or (feature.vocabulary and "end" in feature.vocabulary.tokens.get(pad, "")):
+    if loss.is_decoder_input(feature.name) or (vocabulary and "end" in vocabulary.tokens.get(pad, "")):
         return None
     found, count = [], 0
     for record, ids in sample.rows(feature):
         count += 1
-        place = _pad_between_tokens(unmasked(record, feature), pad, special) if pad in ids else None
+        place = _pad_between_tokens(sample.unmasked(record, feature), pad, special) if pad in ids else None
         if place is not None:
             found.append((record, place))
     if not found:
@@ -79,7 +81,7 @@ def _inner_padding(sample: Sample, feature: Feature, special: SpecialIds) -> Opt
         f"{feature.name} has the pad id ({pad}) between tokens in {sampled_share(len(found), count, 'record')}. "
         "A model takes it for padding. A word or an unknown token may have been given that id."
     )
-    return Sign("inner_padding", feature.name, message, *found[0], [record for record, _ in found[1:3]])
+    return Symptom("inner_padding", feature.name, message, *found[0], [record for record, _ in found[1:3]])
 
 
 def _pad_between_tokens(ids: Ids, pad: int, special: SpecialIds) -> Optional[int]:
@@ -94,7 +96,7 @@ def _pad_between_tokens(ids: Ids, pad: int, special: SpecialIds) -> Optional[int
     return None
 
 
-def _unknown_flood(sample: Sample, feature: Feature, special: SpecialIds) -> Optional[Sign]:
+def _unknown_flood(sample: Sample, feature: Feature, special: SpecialIds) -> Optional[Symptom]:
     unknown = special.unknown
     if unknown is None:
         return None
@@ -102,7 +104,7 @@ def _unknown_flood(sample: Sample, feature: Feature, special: SpecialIds) -> Opt
     padding = [unknown if special.pad is None else special.pad]
     rows = []
     for record, _ in sample.rows(feature):
-        ids = unmasked(record, feature)
+        ids = sample.unmasked(record, feature)
         start, stop = text_span(ids, padding)
         text = [id_ for id_ in ids[start:stop] if id_ >= 0 and (id_ == unknown or id_ not in special.all)]
         rows.append((text.count(unknown), len(text), record, start))
@@ -114,6 +116,6 @@ def _unknown_flood(sample: Sample, feature: Feature, special: SpecialIds) -> Opt
         f"{feature.name} has the unknown id ({unknown}) in {sampled_share(unknowns, total, 'token')}. "
         "The vocabulary does not cover this text, or the text was split or cased in another way than it expects."
     )
-    return Sign(
+    return Symptom(
         "unknown_flood", feature.name, message, record, list(record.features[feature.name]).index(unknown, start)
     )

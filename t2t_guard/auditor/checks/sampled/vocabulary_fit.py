@@ -6,15 +6,16 @@ from typing import List, NamedTuple, Optional
 
 from t2t_guard.auditor.checks.sampled import gibberish, id_ranges, word_splits
 from t2t_guard.auditor.checks.sampled.id_ranges import Shift
-from t2t_guard.auditor.checks.sampled.sample import Feature, Sample, Sign, sampled_share
+from t2t_guard.auditor.checks.sampled.sample import Sample, Symptom, sampled_share
 from t2t_guard.auditor.checks.sampled.word_splits import Splits, Text
-from t2t_guard.vocab import Vocabulary
+from t2t_guard.schema.feature import Feature
+from t2t_guard.vocab import SpecialIds, Vocabulary
 from t2t_guard.vocab.encoders import CannotEncode
 from t2t_guard.vocab.round_trip import RoundTrip, round_trip_of
 
 
 class Fit(NamedTuple):
-    sign: Optional[Sign] = None  # The ids look foreign.
+    symptom: Optional[Symptom] = None  # The ids look foreign.
     evidence: str = ""  # Why, as a clause.
     shift: Optional[int] = None  # They look like this vocabulary's own, plus this number.
     skipped: Optional[str] = None  # Why words were not encoded again, as a clause.
@@ -23,6 +24,7 @@ class Fit(NamedTuple):
 def check_fit(sample: Sample, feature: Feature, vocabulary: Vocabulary) -> Fit:
     texts = word_splits.texts_of(sample, feature)
     counts = Counter(chain.from_iterable(text.ids for text in texts))
+    high, stated = sample.seen[feature.name].high, sample.special.get(feature.name, SpecialIds())
     try:
         round_trip, skipped = round_trip_of(vocabulary), None
     except CannotEncode as error:
@@ -33,26 +35,26 @@ def check_fit(sample: Sample, feature: Feature, vocabulary: Vocabulary) -> Fit:
         special = vocabulary.special.all if vocabulary.special else frozenset()
         masks = [id_ for id_ in special if "mask" in vocabulary.tokens.get(id_, "").lower()]
         splits = word_splits.compare_splits(texts, round_trip, masks)
-        in_one_file = None if splits.is_foreign else word_splits.foreign_file(texts, round_trip, splits, masks)
+        in_one_file = None if splits.is_foreign else word_splits.foreign_shard(texts, round_trip, splits, masks)
         if splits.is_sampled:
             skipped = "its words are split at random, as by subword sampling or BPE dropout"
         elif splits.is_foreign or in_one_file:
             example = next(iter((in_one_file or splits).changed.values()))
             evidence.append(("in this file, " if in_one_file else "") + _describe(in_one_file or splits, round_trip))
-            shift = _shift_by_splits(texts, feature, vocabulary, round_trip)
+            shift = _shift_by_splits(texts, high, vocabulary, round_trip)
         elif splits.words < word_splits.MIN_WORDS:
             skipped = "the sample has too few multi-piece words"
         is_confirmed = not skipped and not splits.changed and splits.words >= 10 * word_splits.MIN_WORDS
 
     if not is_confirmed and not shift:
-        shift = id_ranges.find_shift(counts, texts, feature, vocabulary)
+        shift = id_ranges.find_shift(counts, texts, high, stated, vocabulary)
     clauses = [
         shift and shift.evidence,
-        id_ranges.ceiling(counts, feature, vocabulary),
+        id_ranges.ceiling(counts, high, vocabulary),
         id_ranges.commonest_are_absent(counts, vocabulary),
         gibberish.spare_ids(counts, vocabulary),
         None if evidence or is_confirmed else gibberish.mixed_scripts(texts, vocabulary),
-        None if round_trip or shift else id_ranges.word_in_place_of_eos(counts, texts, feature, vocabulary),
+        None if round_trip or shift else id_ranges.word_in_place_of_eos(counts, texts, stated, vocabulary),
     ]
     evidence += [clause for clause in clauses if clause]
     if not evidence:
@@ -69,7 +71,7 @@ def _mismatch(
         f"{vocabulary.source} probably did not write the ids of {feature.name}: {evidence}.{guess} "
         "See whether the decoded text makes sense."
     )
-    return Fit(Sign("vocab_mismatch", feature.name, message, example.record), evidence, shift.by if shift else None)
+    return Fit(Symptom("vocab_mismatch", feature.name, message, example.record), evidence, shift.by if shift else None)
 
 
 def _describe(splits: Splits, round_trip: RoundTrip) -> str:
@@ -79,11 +81,9 @@ def _describe(splits: Splits, round_trip: RoundTrip) -> str:
     return f"tokenizing again gives other ids for {changed}, such as {expected} for the stored {stored}"
 
 
-def _shift_by_splits(
-    texts: List[Text], feature: Feature, vocabulary: Vocabulary, round_trip: RoundTrip
-) -> Optional[Shift]:
+def _shift_by_splits(texts: List[Text], high: int, vocabulary: Vocabulary, round_trip: RoundTrip) -> Optional[Shift]:
     special = vocabulary.special.all if vocabulary.special else frozenset()
-    by = word_splits.shift_that_fits(texts, round_trip, special, max((feature.high or 0) + 1 - vocabulary.size, 0))
+    by = word_splits.shift_that_fits(texts, round_trip, special, max(high + 1 - vocabulary.size, 0))
     if by is None:
         return None
     return Shift(by, f"with {abs(by)} {'taken from' if by > 0 else 'added to'} each id, every word fits")

@@ -5,9 +5,10 @@ from itertools import islice
 from random import Random
 from typing import Dict, FrozenSet, List, NamedTuple, Optional, Set
 
-from t2t_guard.auditor.checks.sampled.sample import GAP, Feature, Ids, Record, Sample, labelled_by, unmasked
+from t2t_guard.auditor.checks.sampled.sample import GAP, Ids, Sample, SampledRecord, labelled_by
 from t2t_guard.rules import IGNORE_INDEX
-from t2t_guard.schema import roles
+from t2t_guard.schema import loss, roles
+from t2t_guard.schema.feature import Feature
 from t2t_guard.vocab.round_trip import RoundTrip, Word
 
 MIN_WORDS = 10
@@ -27,7 +28,7 @@ _NEAR_SHIFTS = (1, 2, 3, 4, -1, -2)
 
 
 class Text(NamedTuple):
-    record: Record
+    record: SampledRecord
     ids: Ids
 
 
@@ -41,9 +42,9 @@ class Splits(NamedTuple):
 def texts_of(sample: Sample, feature: Feature) -> List[Text]:
     """With GAP for padding, for masked tokens, and between a prompt and its answer, which may be encoded apart."""
     labels = [other for other in sample.features if other.role == roles.LABEL and labelled_by(sample, other) is feature]
-    texts = []
+    texts, positions = [], loss.masked_positions(sample.schema) or ""
     for record, _ in sample.rows(feature):
-        ids = list(unmasked(record, feature))
+        ids = list(sample.unmasked(record, feature))
         stop = len(ids)
         while stop > 1 and ids[stop - 2] == ids[-1]:  # Padding that nothing declares may be an ordinary token.
             stop -= 1
@@ -53,18 +54,18 @@ def texts_of(sample: Sample, feature: Feature) -> List[Text]:
         for place in range(1, min(len(ids), len(values))):
             if values[place - 1] == IGNORE_INDEX and values[place] == ids[place]:
                 ids[place] = GAP
-        for place in _replaced(record, feature, values):
+        for place in _replaced(record, feature, values, positions):
             if 0 <= place < len(ids):
                 ids[place] = GAP
         texts.append(Text(record, ids))
     return texts
 
 
-def _replaced(record: Record, feature: Feature, labels: Ids) -> Ids:
+def _replaced(record: SampledRecord, feature: Feature, labels: Ids, positions: str) -> Ids:
     """Where a masked LM's input is not the text: at the few places that it must predict."""
     ids = record.features[feature.name]
     differing = [place for place, (label, id_) in enumerate(zip(labels, ids)) if label not in (IGNORE_INDEX, id_)]
-    return record.features.get(roles.POSITIONS_IN_RECORD) or (differing if 4 * len(differing) < len(ids) else ())
+    return record.features.get(positions) or (differing if 4 * len(differing) < len(ids) else ())
 
 
 def compare_splits(texts: List[Text], round_trip: RoundTrip, masks: List[int]) -> Splits:
@@ -118,11 +119,11 @@ def _when_shuffled(texts: List[Text], round_trip: RoundTrip) -> float:
     return sum(round_trip.again(word) != word for word in words) / max(len(words), 1)
 
 
-def foreign_file(texts: List[Text], round_trip: RoundTrip, splits: Splits, masks: List[int]) -> Optional[Splits]:
+def foreign_shard(texts: List[Text], round_trip: RoundTrip, splits: Splits, masks: List[int]) -> Optional[Splits]:
     """One shard or split may be another tokenizer's, and too small a part to show in the whole."""
-    files = Counter(text.record.file for text in splits.changed.values())
-    file, count = files.most_common(1)[0] if files else ("", 0)
-    own = [text for text in texts if text.record.file == file]
+    files = Counter(text.record.shard for text in splits.changed.values())
+    file, count = files.most_common(1)[0] if files else (0, 0)
+    own = [text for text in texts if text.record.shard == file]
     if count < 2 * _MIN_CHANGED or 2 * count < len(splits.changed) or 2 * len(own) > len(texts):
         return None
     in_file = compare_splits(own, round_trip, masks)

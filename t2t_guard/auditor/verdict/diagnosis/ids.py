@@ -50,7 +50,7 @@ def diagnose_ids(result: DatasetResult, fits: Mapping[str, Fit]) -> Iterator[Dia
         if stats.evidence and result.plan.schema.get(name):
             for guess in _FeatureGuesses(result, name, fits.get(name, Fit())):
                 guesses[guess.cause].append(guess)
-    is_foreign = any(fit.sign for fit in fits.values())
+    is_foreign = any(fit.symptom for fit in fits.values())
     allow_hint = "" if is_foreign else _allow_hint([guess for same_cause in guesses.values() for guess in same_cause])
     for cause, same_cause in sorted(guesses.items(), key=lambda item: -max(c.seen.records for c in item[1])):
         evidence = f"In {result.plan.dataset.label}, " + "; ".join(guess.evidence for guess in same_cause) + "."
@@ -162,7 +162,7 @@ class _FeatureGuesses:
         is_near = seen.high - bound <= max(_NEAR_IDS, _NEAR_SHARE * bound)
         summary = self._summary(seen)
         cause = causes.labels_from_one(summary) or (None if is_near else causes.bad_cast(summary))
-        if self._fit.sign and not cause:
+        if self._fit.symptom and not cause:
             return self._foreign(seen, f"has {ids}, past the bound {bound},")
         cause = cause or causes.ids_not_renumbered(summary._replace(distinct=self._distinct(seen)))
         if cause:
