@@ -62,8 +62,8 @@ class Feature(NamedTuple):
     length_origin: Optional[Origin] = None
     length_is_error: bool = True
     may_be_empty: bool = False
-    has_marked_choices: bool = False  # Its record holds several choices, which begin with the same id.
     partner: Optional[str] = None  # The feature that it runs beside, or points into.
+    picks_choice: bool = False  # Among those in its partner.
     must_match_partner: bool = False  # In length.
     table: Optional[Table] = None  # The model's table that it indexes, even if a flag gives the size.
     size_without_model: Optional[Tuple[int, Optional[str]]] = None  # With its source.
@@ -83,7 +83,7 @@ class Feature(NamedTuple):
     @property
     def is_held_to_partner(self) -> bool:
         """Its values are positions in its partner, whose length is their bound."""
-        return self.partner is not None and roles.points_into_record(self.name)
+        return self.partner is not None and (self.picks_choice or roles.points_into_record(self.name))
 
     def size_is_from(self, source: Source) -> bool:
         return self.origin is not None and self.origin.source is source

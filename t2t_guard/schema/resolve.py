@@ -36,11 +36,7 @@ def resolve(known: Known, seen: Mapping[str, Seen], has_unseen: bool = False) ->
     others = {name: one for name, one in others.items() if one.partner or not roles.is_of_packing(name)}
     has_blank_records = any(roles.marks_real_records(name) and one.low == 0 for name, one in seen.items())
     for name, feature in ids.items():
-        has_choices = task == tasks.MULTIPLE_CHOICE and feature.role == roles.TOKEN and name in seen
-        feature = feature._replace(
-            may_be_empty=has_blank_records or roles.may_be_empty(name),
-            has_marked_choices=has_choices and seen[name].starts_alike,
-        )
+        feature = feature._replace(may_be_empty=has_blank_records or roles.may_be_empty(name))
         ids[name] = _with_own_length(feature, others, seen, task) if name in seen else feature
     if task is None:
         task, origin = inferred_task(known, {**ids, **others}, seen)
@@ -137,6 +133,8 @@ def _with_partner(
     if role != roles.LABEL:
         is_wider = own is not None and _is_wider(role, own, seen[partners[0]])
         return feature if is_wider else feature._replace(partner=partners[0], must_match_partner=True)
+    if task == tasks.MULTIPLE_CHOICE and roles.parse(name).plain and seen[partners[0]].starts_alike:
+        return feature._replace(partner=partners[0], picks_choice=True, needs_size=False)
     is_ruled_by_task = roles.is_main_label(name) or roles.is_word_label(name) or roles.parse(name).plain == "label_ids"
     if is_ruled_by_task and task is not None:
         is_per_token = task in tasks.PER_TOKEN or (task == tasks.SEQ2SEQ and roles.is_target_side(partners[0]))
@@ -159,8 +157,10 @@ def _with_own_length(
 ) -> Feature:
     """The model's limit is that of one sequence, and a record may hold several."""
     own = seen[feature.name]
-    if task in tasks.ONE_CLASS and roles.is_main_label(feature.name) and feature.role == roles.LABEL and own.high > 1:
-        return feature._replace(max_length=1, length_origin=Origin(Source.MODEL, f"one class, for {task}"))
+    is_class = task in tasks.ONE_CLASS and feature.role == roles.LABEL and roles.is_main_label(feature.name)
+    is_answer = task == tasks.QUESTION_ANSWERING and roles.is_answer_position(feature.name)
+    if (is_class and (own.high > 1 or feature.picks_choice)) or is_answer:  # Several classes would be booleans.
+        return feature._replace(max_length=1, length_origin=Origin(Source.MODEL, f"one value, for {task}"))
     if not feature.max_length or not feature.length_is_from(Source.MODEL):
         return feature
     if any(one.role == roles.LENGTHS and one.partner == feature.name for one in others.values()):

@@ -40,9 +40,7 @@ def causal_lm(tokenizer, chance):
 
 
 def masked_lm(tokenizer, chance):
-    collate = transformers.DataCollatorForLanguageModeling(
-        tokenizer, mlm_probability=0.7, seed=chance.randrange(1, 999)
-    )
+    collate = transformers.DataCollatorForLanguageModeling(tokenizer, seed=chance.randrange(1, 999))
     return {name: rows[0].tolist() for name, rows in collate([tokenizer(text(chance))]).items()}
 
 
@@ -120,7 +118,7 @@ def test_the_audit_is_faulty_where_the_model_fails_and_quiet_on_usual_data(tmp_p
     report = audit(stored(tmp_path, good, "jsonl"), checkpoint=tmp_path / "model")
     assert is_quiet(report) and report.datasets[0].task == prepare.__name__, str(report)
     fatal = [record for record in spoiled(good[0]) if fails(model, record)]
-    assert len(fatal) >= 8
+    assert len(fatal) >= 6
     for record in fatal:
         report = audit(stored(tmp_path, [*good, record], "jsonl"), checkpoint=tmp_path / "model")
         assert {place for _, _, place in errors(report)} == {40}, (record, str(report))

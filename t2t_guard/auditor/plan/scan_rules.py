@@ -43,7 +43,7 @@ def scan_rules(schema: Schema, preview: Preview, stats: Stats, unit: str) -> Ite
             feature.role,
             bytes_are_wrong=name in stats and bool(stats[name].records and stats[name].bytes_records),
             eos=feature.special.eos if feature.role in (roles.TOKEN, roles.LABEL) else None,
-            partner=feature.partner,
+            partner=None if feature.picks_choice else feature.partner,
             token_count=feature.token_count,
             max_length=None if is_cut_by_loader else feature.max_length,
             usual_length=preview.usual_lengths.get(name) if unit == "examples" else None,
