@@ -26,7 +26,7 @@ TENSORFLOW = tests/t2t tests/guards/tensorflow tests/checkpoints/test_against_te
 KERAS = tests/guards/keras tests/checkpoints/test_against_keras.py
 ROUND_TRIP = tests/vocab/test_round_trip.py tests/auditor/checks/sampled
 
-.PHONY: help demo test quick lint bench evaluate fuzz setup-all test-all test-others $(SUITES:%=test-%)
+.PHONY: help demo test quick lint bench evaluate dist fuzz setup-all test-all test-others $(SUITES:%=test-%)
 .SECONDARY:
 .SECONDEXPANSION:
 
@@ -61,6 +61,9 @@ bench: $(patsubst %,.venvs/%/ready,dev tf222 peers formats torch) ## The auditor
 evaluate: .venvs/evaluation/ready .venvs/tf222/ready ## False alarms and misses of the sampled checks
 	.venvs/evaluation/bin/python -m benchmarks.evaluation
 
+dist: .venvs/dev/ready ## An sdist and a manylinux wheel, in dist/
+	scripts/make-dist .venvs/dev/bin/python
+
 fuzz: .venvs/dev/ready ## Fuzz the C scanner under sanitizers for FUZZ_SECONDS; needs clang
 	.venvs/dev/bin/python -m tests.native.fuzz $(FUZZ_SECONDS)
 
@@ -84,7 +87,8 @@ test-tf115: .venvs/tf115/ready
 	.venvs/tf115/bin/pytest -q $(KERAS)
 
 test-torch: .venvs/torch/ready
-	.venvs/torch/bin/pytest -q tests/guards tests/checkpoints tests/vocab/test_against_tokenizers.py $(ROUND_TRIP)
+	.venvs/torch/bin/pytest -q tests/guards tests/checkpoints tests/vocab/test_against_tokenizers.py tests/vocab/test_live.py \
+		tests/schema/test_real_models.py $(ROUND_TRIP)
 
 test-torch21 test-torch29: test-%: .venvs/%/ready
 	.venvs/$*/bin/pytest -q tests/guards/torch tests/guards/test_pickled.py
@@ -96,7 +100,7 @@ test-tokenizers: .venvs/tokenizers/ready
 	.venvs/tokenizers/bin/pytest -q $(ROUND_TRIP)
 
 test-formats: .venvs/formats/ready
-	.venvs/formats/bin/pytest -q tests/auditor/formats/stores
+	.venvs/formats/bin/pytest -q tests/auditor/formats/stores tests/schema
 
 test-cluster: .venvs/cluster/ready .venvs/seaweedfs/ready
 	.venvs/cluster/bin/pytest -q tests/cluster tests/test_storage.py tests/vocab/test_folders.py

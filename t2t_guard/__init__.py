@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from t2t_guard.t2t.compat import prepare_t2t as prepare_t2t
     from t2t_guard.t2t.mixin import TokenGuardMixin as TokenGuardMixin
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOME_OF = {
     "AuditError": "errors",

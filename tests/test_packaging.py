@@ -36,13 +36,13 @@ def clone(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def sources(clone):
-    run(sys.executable, "-m", "build", cwd=clone)
-    (wheel,), (sdist,) = clone.glob("dist/*.whl"), clone.glob("dist/*.tar.gz")
+    run("scripts/make-dist", sys.executable, cwd=clone)
+    (wheel,), (sdist,) = clone.glob("dist/*manylinux*.whl"), clone.glob("dist/*.tar.gz")
     return {"wheel": wheel, "sdist": sdist, "git": f"git+{clone.as_uri()}"}
 
 
 @pytest.mark.parametrize(
-    ("source", "has_compiler"), [("wheel", True), ("sdist", True), ("git", True), ("sdist", False)]
+    ("source", "has_compiler"), [("wheel", False), ("sdist", True), ("git", True), ("sdist", False)]
 )
 def test_the_installed_command_audits(sources, tmp_path, source, has_compiler):
     scripts, environment = tmp_path / "venv" / "bin", {**os.environ, **({} if has_compiler else {"CC": "no-such-cc"})}
@@ -56,7 +56,10 @@ def test_the_installed_command_audits(sources, tmp_path, source, has_compiler):
     report = json.loads((tmp_path / "report.json").read_text())
 
     assert (outcome.returncode, outcome.stderr, report["counts"]) == (1, "", {"padding_leak": 1})
-    assert (report["scanner"] != "python") == has_compiler == ("Reinstall with a C compiler" not in outcome.stdout)
+    has_c = has_compiler or source == "wheel"
+    assert (report["scanner"] != "python") == has_c
+    for text in (outcome.stdout, " ".join(report["notes"]), (tmp_path / "report.html").read_text("utf-8")):
+        assert ("50 times slower" in text) != has_c
     assert "padding_leak" in (tmp_path / "report.html").read_text("utf-8")
     assert "usage" in run(scripts / "t2t-guard", "--help", cwd=tmp_path).lower()
     assert not list(tmp_path.glob("venv/lib/*/site-packages/problems"))

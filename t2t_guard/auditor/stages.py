@@ -3,6 +3,7 @@
 from typing import List, Optional
 
 from t2t_guard.auditor.flags import with_flagfile_read
+from t2t_guard.auditor.formats import FALLBACK, scanner_names
 from t2t_guard.auditor.options import make_options
 from t2t_guard.auditor.output.files import as_json, check_destinations, remove_earlier_report, write_text
 from t2t_guard.auditor.plan.planner import ProblemLoader, make_plan
@@ -12,6 +13,11 @@ from t2t_guard.auditor.request import Request
 from t2t_guard.auditor.run.tasks import gather
 from t2t_guard.auditor.run.threads import OnProgress, scan_locally
 from t2t_guard.auditor.verdict.conclude import report_on
+
+_NO_C = (
+    "This install has no C scanner, so it reads TFRecords some 50 times slower. "
+    "Install a wheel, or install a C compiler and then t2t_guard again, with pip's --force-reinstall --no-cache-dir"
+)
 
 
 def run_audit(
@@ -42,6 +48,8 @@ def run_audit(
         from t2t_guard.auditor.output.manifests import write_manifests
 
         notes += write_manifests(results, found.status, vocabularies)
+    if scanner_names() == [FALLBACK]:
+        notes.insert(0, _NO_C)
     report = Report._of(found, repair=summary, notes=(*notes, *found.notes))
     if options.json:
         write_text(options.json, as_json(report))

@@ -6,7 +6,6 @@ from itertools import groupby
 from typing import Any, Dict, Iterator, List, Optional, Sequence, TextIO, Tuple
 
 from t2t_guard import storage
-from t2t_guard.auditor.formats import FALLBACK, scanner_names
 from t2t_guard.auditor.results.files import Why
 from t2t_guard.auditor.results.report import (
     FeatureSummary,
@@ -70,8 +69,6 @@ def print_report(report: ReportData, stream: TextIO, max_listed: Optional[int] =
         out.line()
         _print_sample(out, report.samples)
     notes = list(report.notes)
-    if report.scanner == FALLBACK and scanner_names() == [FALLBACK]:
-        notes.append("The C scanner was not built, so the slower Python one ran. Reinstall with a C compiler.")
     others = [storage.basename(file.path) for file in report.passed_over if file._why is not Why.COMPANION]
     if report.unchecked or notes or others:
         out.line()
