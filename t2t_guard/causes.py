@@ -25,6 +25,7 @@ RENUMBER_FIX = (
 # Negative values down to this one are more often a marker, such as -2 or -200, than a wrapped id.
 LOWEST_MARKER = -1000
 _LARGEST_BYTE_VOCABULARY = 512
+_ADDED_IDS, _ADDED_SHARE, _RESERVED_IDS = 128, 0.01, 4
 
 
 class IdSummary(NamedTuple):
@@ -79,6 +80,12 @@ def ids_not_renumbered(ids: IdSummary) -> Optional[Cause]:
         evidence = f"has only {plural(ids.distinct, 'distinct id')}, for a bound of {ids.bound}, but they reach "
         return Cause("ids_not_renumbered", f"{evidence}{ids.highest}", RENUMBER_FIX)
     return None
+
+
+def is_just_past(highest: int, bound: int) -> bool:
+    """Whether reserved or added ids explain the excess. In a small table, 128 more would be another numbering."""
+    excess = highest + 1 - bound
+    return excess <= _RESERVED_IDS or excess <= min(max(_ADDED_IDS, _ADDED_SHARE * bound), bound / 4)
 
 
 def describe_ids(low: int, high: int) -> str:

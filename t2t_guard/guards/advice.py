@@ -22,4 +22,8 @@ def likely_cause(ids: Any, size: int, allow: Tuple[int, ...] = (), is_class_labe
 def holds_classes(key: RuleKey, size: int) -> bool:
     """Whether a feature looks like class labels: by its name, or by coming after the inputs in a tuple."""
     is_label = key > 0 if isinstance(key, int) else role_of(key) == LABEL
-    return is_label and size <= _MOST_CLASSES
+    return is_label and are_few_classes(size)
+
+
+def are_few_classes(size: int) -> bool:
+    return size <= _MOST_CLASSES

@@ -3,26 +3,22 @@
 import importlib
 from typing import Any
 
-_HOME_OF = {
-    "CheckedForward": "torch.wrapping",
-    "EarlyLengthCheck": "torch.positions",
-    "FirstArgumentCheck": "torch.lookup",
-    "FixedPositionsCheck": "torch.positions",
-    "GuardedLoss": "torch.losses",
-    "LabelCheck": "torch.labels",
-    "LengthCheck": "torch.positions",
-    "LookupCheck": "torch.lookup",
-    "LossCheck": "torch.losses",
-    "_GuardedBatches": "batches",
-    "_GuardedCollate": "batches",
-    "_GuardedIterator": "batches",
-    "_GuardedSampler": "graphs.dgl",
-    "_ModelGuard": "torch.embeddings",
-    "_Replicator": "torch.wrapping",
-    "_SizedBatches": "batches",
-    "_SizedIterator": "batches",
-    "restore_checks": "torch.embeddings",
+_NAMES_IN = {
+    "batches": ("_GuardedBatches", "_GuardedCollate", "_GuardedIterator", "_SizedBatches", "_SizedIterator"),
+    "graphs.dgl": ("_GuardedSampler",),
+    "torch.direct_calls": ("BypassHook", "RelayHook"),
+    "torch.embeddings": ("_ModelGuard", "restore_checks"),
+    "torch.labels": ("LabelHook",),
+    "torch.lookup": ("TableHook",),
+    "torch.losses": ("GuardedLoss", "LossHook"),
+    "torch.positions": ("EarlyLengthHook", "FixedPositionsHook", "LengthHook"),
+    "torch.released": (
+        *("CheckedForward", "EarlyLengthCheck", "FirstArgumentCheck", "FixedPositionsCheck", "LabelCheck"),
+        *("LengthCheck", "LookupCheck", "LossCheck", "_Replicator"),
+    ),
+    "torch.watching": ("stop_watching",),
 }
+_HOME_OF = {name: home for home, names in _NAMES_IN.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:

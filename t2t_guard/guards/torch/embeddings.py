@@ -10,12 +10,11 @@ from torch import nn
 
 from t2t_guard.guards import pickled, table_roles
 from t2t_guard.guards.handle import GuardHandle
-from t2t_guard.guards.torch import compiling, labels, positions, tables, wrapping
-from t2t_guard.guards.torch.arguments import parameters_of
-from t2t_guard.guards.torch.lookup import FirstArgumentCheck, LookupCheck
+from t2t_guard.guards.torch import compiling, direct_calls, hooks, labels, positions, tables
+from t2t_guard.guards.torch.lookup import TableHook
 from t2t_guard.rules import PREFIX
 
-_WRAPPER_ATTRIBUTES = ("base_layer", "original_module", "modules_to_save", "default", "token_adapter")
+_WRAPPER_ATTRIBUTES = ("base_layer", "original_module", "modules_to_save", "default", "token_adapter", "_orig_mod")
 
 _guards: "weakref.WeakSet[_ModelGuard]" = weakref.WeakSet()
 
@@ -33,20 +32,19 @@ def guard(model: nn.Module) -> GuardHandle:
     model_guard.restore()
     model_guard.handles += 1
     if restore_checks not in model._forward_pre_hooks.values():
-        model.register_forward_pre_hook(restore_checks)
+        hooks.put_first(model._forward_pre_hooks, hooks.MODEL, restore_checks)
     return GuardHandle(model_guard.release, model_guard.tables)
 
 
 def restore_checks(model: nn.Module, _: tuple) -> None:
-    """Runs before each call of a guarded model, since a library may have replaced a table or its `forward`."""
+    """Runs before each call of a guarded model, since a library may have replaced a table unannounced."""
     if compiling.is_compiling() or "_t2t_guard" not in vars(model):
         return
     model_guard = vars(model)["_t2t_guard"]
     # Dynamo can pass over this function and yet compile those that it calls, so the usual case calls none.
     is_intact = model_guard.last_seen is not None
-    for siblings, name, forward in model_guard.last_seen or ():
-        module = model if siblings is None else siblings.get(name)
-        is_intact = is_intact and module is not None and vars(module).get("forward") is forward
+    for siblings, name, module in model_guard.last_seen or ():
+        is_intact = is_intact and siblings.get(name) is module and hooks.CHECK in module._forward_pre_hooks
     if not is_intact:
         compiling.eagerly(model_guard.restore)
 
@@ -63,9 +61,10 @@ class _ModelGuard:
         self.model = weakref.ref(model)
         self.handles = 0
         self._covered: weakref.WeakSet[nn.Module] = weakref.WeakSet()
-        # For each guarded module: its parent's children, its name among them, and its `forward`.
+        # For each guarded module: its parent's children, its name among them, and itself.
         self.last_seen: Optional[List[Tuple[Any, str, Any]]] = None
         _guards.add(self)
+        tables.guarded_models.add(model)
         _follow_new_modules()
 
     def __reduce__(self) -> tuple:
@@ -77,19 +76,24 @@ class _ModelGuard:
         self.last_seen = None
         resizable = any(hasattr(type(module), "resize_token_embeddings") for _, module in self.named_modules())
         for name, module in top.named_modules(prefix=path):
-            check = _check_for(module, name, resizable)
-            if check is not None:
-                self._covered.add(module)
-                wrapping.restore(module)
-                if not wrapping.is_wrapped(module):
-                    wrapping.wrap(module, check)
-                    compiling.forget_unchecked_code()
+            if hook_on(module, name, resizable):
+                self._covered.update([module, *module.children()])
             elif tables.resembles_a_table(module):
                 warnings.warn(
                     f"{PREFIX}{name} is not checked: the guard cannot see how {type(module).__name__} looks up "
                     "its ids. guard_collate checks the batches of any model.",
                     stacklevel=1,
                 )
+        for parent_path, parent in top.named_modules(prefix=path):
+            for name, child in parent.named_children():
+                if direct_calls.cover(parent, name, child, f"{parent_path}.{name}"):
+                    self._covered.add(parent)
+
+    def cover_wrapper(self, wrapper: nn.Module, name: str) -> None:
+        """For a module that holds the whole model under `name`."""
+        model: Any = self.model()
+        if direct_calls.cover(wrapper, name, model, type(model).__name__):
+            self._covered.add(wrapper)
 
     def restore(self) -> None:
         """Guards whatever has lost its check, or came in unannounced, and notes how the model stands."""
@@ -98,16 +102,11 @@ class _ModelGuard:
             return
         self.cover(model, type(model).__name__)
         places = [(parent._modules, *child) for parent in model.modules() for child in parent.named_children()]
-        self.last_seen = [
-            (siblings, name, vars(module).get("forward"))
-            for siblings, name, module in [(None, "", model), *places]
-            if wrapping.is_wrapped(module)
-        ]
+        self.last_seen = [(siblings, name, module) for siblings, name, module in places if hooks.find(module)]
 
     def tables(self) -> Dict[str, int]:
         self.restore()
-        guarded = [(path, module) for path, module in self.named_modules() if wrapping.is_wrapped(module)]
-        return {path: tables.rows_of(module) for path, module in guarded if tables.is_table(module)}
+        return {path: tables.rows_of(module) for path, module in self.named_modules() if tables.is_table(module)}
 
     def named_modules(self) -> Iterator[Tuple[str, nn.Module]]:
         model = self.model()
@@ -127,30 +126,37 @@ class _ModelGuard:
                 del model._forward_pre_hooks[key]
         still_guarded = {module for other in list(_guards) for _, module in other.named_modules()}
         for module in self._covered:
-            if module not in still_guarded and wrapping.is_wrapped(module):
-                wrapping.unwrap(module)
+            if module not in still_guarded:
+                hooks.detach(module)
+                hooks.detach(module, hooks.BYPASS)
 
 
-def _check_for(module: nn.Module, name: str, resizable: bool) -> Optional[wrapping.Check]:
+def hook_on(module: nn.Module, name: str, resizable: bool) -> bool:
+    """Gives the module its check, unless it has it. False if there is nothing to check in it."""
     if isinstance(module, torch.jit.ScriptModule):
-        return None
+        return False
+    hook = hooks.find(module) or _hook_for(module, name, resizable)
+    if hook is not None and hooks.find(module) is None:
+        hooks.attach(module, hook)
+        bodies = [child for child in module.children() if child._modules]
+        if isinstance(hook, labels.LabelHook) and bodies:
+            hooks.attach(bodies[0], direct_calls.BypassHook(hook))
+    return hook is not None
+
+
+def _hook_for(module: nn.Module, name: str, resizable: bool) -> Optional[hooks.Hook]:
     if tables.is_table(module):
         # PEFT keeps a table in a wrapper, under a name that tells nothing.
         own_names = [part for part in name.split(".") if part not in _WRAPPER_ATTRIBUTES] or [name]
-        role = table_roles.role_of(own_names[-1], type(module).__name__)
-        holds_words = role in (table_roles.WORD, table_roles.UNKNOWN)
-        advice = table_roles.RESIZE_ADVICE if resizable and holds_words else table_roles.advice_for(role)
-        if tables.looks_up_its_own_weight(module):
-            return LookupCheck(name, role, advice)
-        return FirstArgumentCheck(name, role, advice, parameters_of(module)[0])
+        return TableHook(module, name, table_roles.role_of(own_names[-1], type(module).__name__), resizable)
     if labels.takes_labels(module):
-        return labels.LabelCheck(module, name)
+        return labels.LabelHook(module, name)
     if positions.cuts_positions_from_buffer(module):
-        return positions.LengthCheck(module, f"{name}.position_embeddings")
+        return positions.LengthHook(module, f"{name}.position_embeddings")
     if positions.cuts_token_types_from_buffer(module):
-        return positions.EarlyLengthCheck(module, f"{name}.embeddings.position_embeddings")
+        return positions.EarlyLengthHook(module, f"{name}.embeddings.position_embeddings")
     if positions.indexes_fixed_positions(module):
-        return positions.FixedPositionsCheck(module, f"{name}.embed_positions")
+        return positions.FixedPositionsHook(module, f"{name}.embed_positions")
     return None
 
 
@@ -161,9 +167,12 @@ def _follow_new_modules() -> None:
 
 
 def _on_new_module(parent: nn.Module, name: str, child: Optional[nn.Module]) -> None:
-    if not _guards or child is None or not _has_table(child):
+    if not _guards or child is None:
         return
     for model_guard in list(_guards):
+        if model_guard.model() is child:
+            model_guard.cover_wrapper(parent, name)
+    for model_guard in list(_guards) if _has_table(child) else ():
         path = next((path for path, module in model_guard.named_modules() if module is parent), None)
         if path is not None:
             model_guard.cover(child, f"{path}.{name}")

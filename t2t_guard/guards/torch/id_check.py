@@ -5,36 +5,37 @@ from typing import Any, List, Set
 
 import torch
 
+from t2t_guard.causes import is_just_past
 from t2t_guard.errors import BadIdError
 from t2t_guard.guards import table_roles
-from t2t_guard.guards.advice import holds_classes, likely_cause
+from t2t_guard.guards.advice import are_few_classes, likely_cause
 from t2t_guard.guards.arrays import first_bad_id, host_extremes
-from t2t_guard.guards.torch import compiling
+from t2t_guard.guards.torch import compiling, tables
 from t2t_guard.rules import PREFIX, describe_range, describe_value, guards_enabled
 
-CLASSES, TOKENS = "classes", "tokens"
+CLASSES, TOKENS, POSITIONS = "classes", "tokens", "positions"
 
 _warned_of_no_labels: Set[str] = set()
 
 
-def checked(ids: Any, rows: int, name: str, role: str, advice: str) -> Any:
-    """Returns the ids to look up. `advice` is for an id that is too large."""
-    if _is_left_unchecked(name):
-        return ids
-    if compiling.is_compiling():
-        return torch.ops.t2t_guard.checked_ids(ids, rows, name, role, advice)
-    _check_ids(ids, rows, name, role, advice)
-    return ids
+def checked(ids: Any, rows: int, built_rows: int, name: str, role: str, resizable: bool) -> Any:
+    """Returns the ids to look up. `built_rows` is what the table says it has, and `rows` what its weight has."""
+    return run(_check_ids, _IDS_OPERATOR, name, ids, rows, built_rows, name, role, resizable)
 
 
 def checked_labels(labels: Any, classes: int, ignored: int, name: str, kind: str, advice: str) -> Any:
-    """Returns the labels to give the loss. `kind` is CLASSES or TOKENS, and `advice` is for a label too large."""
+    """Returns the labels to give the loss. `kind` is what they number, and `advice` is for a label too large."""
+    return run(_check_labels, _LABELS_OPERATOR, name, labels, classes, ignored, name, kind, advice)
+
+
+def run(check: Any, operator: Any, name: str, ids: Any, *details: Any) -> Any:
+    """Checks `ids` now, or in the graph that is being compiled, and returns those to go on with."""
     if _is_left_unchecked(name):
-        return labels
+        return ids
     if compiling.is_compiling():
-        return torch.ops.t2t_guard.checked_labels(labels, classes, ignored, name, kind, advice)
-    _check_labels(labels, classes, ignored, name, kind, advice)
-    return labels
+        return operator(ids, *details)
+    check(ids, *details)
+    return ids
 
 
 @compiling.while_tracing
@@ -45,14 +46,14 @@ def _is_left_unchecked(name: str) -> bool:
     return exporting
 
 
-def _check_ids(ids: Any, rows: int, name: str, role: str, advice: str) -> None:
+def _check_ids(ids: Any, rows: int, built_rows: int, name: str, role: str, resizable: bool) -> None:
     extremes = host_extremes(ids)
     if (extremes is not None and extremes[0] >= 0 and extremes[1] < rows) or not guards_enabled():
         return
     with torch._C._DisableFuncTorch():  # Or torch.func would wrap our own results, which we must read.
         ids = _stored(ids)
         values = ids.values() if ids.is_nested else ids
-        if not _has_values(values):
+        if not has_values(values):
             return
         low, high = _read(*torch.aminmax(values))
         if low >= 0 and high < rows:
@@ -62,8 +63,12 @@ def _check_ids(ids: Any, rows: int, name: str, role: str, advice: str) -> None:
     assert bad is not None
     found = describe_value(f"{name} input", *bad)
     valid_range = describe_range(rows, source=table_roles.describe_table(role, rows))
-    advice = table_roles.NEGATIVE_ID_ADVICE if bad.value < 0 else f"These ids need {high + 1} rows. {advice}"
-    raise BadIdError(f"{PREFIX}{found} {valid_range}.\n{cause or advice}")
+    if bad.value < 0:
+        cause = cause or table_roles.NEGATIVE_ID_ADVICE
+    elif rows < built_rows:
+        cause = table_roles.describe_lost_rows(rows, built_rows, tables.tied_to(rows, built_rows))
+    advice = cause or table_roles.advice_past_the_end(role, rows, high, resizable)
+    raise BadIdError(f"{PREFIX}{found} {valid_range}.\n{advice}")
 
 
 def _check_labels(labels: Any, classes: int, ignored: int, name: str, kind: str, advice: str) -> None:
@@ -72,7 +77,7 @@ def _check_labels(labels: Any, classes: int, ignored: int, name: str, kind: str,
         return
     with torch._C._DisableFuncTorch():
         labels = _stored(labels).long()
-        if not _has_values(labels):
+        if not has_values(labels):
             return
         is_ignored = labels == ignored
         low, high, all_ignored = _read(*torch.aminmax(labels.masked_fill(is_ignored, 0)), is_ignored.all())
@@ -81,9 +86,14 @@ def _check_labels(labels: Any, classes: int, ignored: int, name: str, kind: str,
         if low >= 0 and high < classes:
             return
         bad = first_bad_id(labels, name, classes, (ignored,))
-        cause = likely_cause(labels, classes, (ignored,), kind == CLASSES and holds_classes("labels", classes))
+        cause = likely_cause(labels, classes, (ignored,), kind == CLASSES and are_few_classes(classes))
     assert bad is not None
-    valid_range = describe_range(classes, (ignored,), f"the model predicts {classes} {kind}")
+    if kind == POSITIONS:
+        cause, valid_range = None, describe_range(classes, source=f"the input has {classes} tokens")
+    else:
+        valid_range = describe_range(classes, (ignored,), f"the model predicts {classes} {kind}")
+    if kind == TOKENS and not is_just_past(high, classes):
+        advice = table_roles.advice_past_the_end(table_roles.WORD, classes, high, resizable=True)
     if bad.value < 0:
         advice = f"The loss ignores only {ignored}: give that value to padding and to examples with no label."
     raise BadIdError(f"{PREFIX}{describe_value(name, *bad)} {valid_range}.\n{cause or advice}")
@@ -99,7 +109,7 @@ def _warn_of_no_labels(name: str, ignored: int) -> None:
         )
 
 
-def _has_values(tensor: Any) -> bool:
+def has_values(tensor: Any) -> bool:
     return tensor.numel() > 0 and tensor.untyped_storage().device.type != "meta"  # Fake tensors are on meta, too.
 
 
@@ -115,7 +125,7 @@ def _stored(ids: Any) -> Any:
     return ids.to_local() if hasattr(ids, "to_local") else ids
 
 
-def _define_operator(name: str, arguments: str, check: Any) -> None:
+def define_operator(name: str, arguments: str, check: Any) -> Any:
     """To the compiler a check is one opaque operator, so the graph does not break.
 
     The model reads its result, so it can be neither dropped nor moved. CUDA graphs would replay it without running it.
@@ -129,10 +139,13 @@ def _define_operator(name: str, arguments: str, check: Any) -> None:
     _LIBRARY.define(f"{name}({arguments}) -> Tensor", **tags)
     _LIBRARY.impl(name, checked_copy, "CompositeExplicitAutograd")
     _LIBRARY.impl(name, lambda ids, *_: torch.empty_like(ids), "Meta")
+    return getattr(torch.ops.t2t_guard, name)
 
 
 _LIBRARY = torch.library.Library("t2t_guard", "DEF")
-_define_operator("checked_ids", "Tensor ids, SymInt rows, str name, str role, str advice", _check_ids)
-_define_operator(
+_IDS_OPERATOR = define_operator(
+    "checked_ids", "Tensor ids, SymInt rows, SymInt built_rows, str name, str role, bool resizable", _check_ids
+)
+_LABELS_OPERATOR = define_operator(
     "checked_labels", "Tensor labels, SymInt classes, int ignored, str name, str kind, str advice", _check_labels
 )

@@ -1,4 +1,4 @@
-"""Checks the `labels` of a transformers model against its head, before the model runs."""
+"""Checks the labels of a transformers model against its head, before the model runs."""
 
 import re
 from typing import Any, Optional
@@ -7,12 +7,12 @@ import torch
 from torch import nn
 
 from t2t_guard.guards import pickled, table_roles
-from t2t_guard.guards.torch import id_check, wrapping
+from t2t_guard.guards.torch import compiling, conventions, direct_calls, hooks, id_check
 from t2t_guard.guards.torch.arguments import argument, parameters_of, with_argument
 from t2t_guard.guards.torch.watching import warn_unchecked
 from t2t_guard.rules import IGNORE_INDEX
 
-_CLASSES, _CHOICES, _PAIR, _TOKENS, _UNKNOWN = "classes", "choices", "pair", "tokens", "unknown"
+_CLASSES, _CHOICES, _PAIR, _ANSWERS, _TOKENS, _UNKNOWN = "classes", "choices", "pair", "answers", "tokens", "unknown"
 # By the name of the class. Other heads have conventions of their own: CTC ignores every negative label,
 # and segmentation ignores 255. Any other model with an output table predicts tokens.
 _HEADS = (
@@ -25,65 +25,95 @@ _ADVICE = {
     _CLASSES: "Number the classes from 0, and load the model with num_labels set to how many there are.",
     _CHOICES: "A label is the index of the right choice, from 0.",
     _PAIR: "A label is 0 if the second sentence follows the first, and 1 if it does not.",
+    _ANSWERS: "Count an answer's position in tokens, not characters, and give 0 to one that truncation has cut off.",
     _TOKENS: table_roles.RESIZE_ADVICE,
 }
+_KINDS = {_TOKENS: id_check.TOKENS, _ANSWERS: id_check.POSITIONS}
 
 
 def takes_labels(module: nn.Module) -> bool:
     is_model = any(base.__module__ == "transformers.modeling_utils" for base in type(module).__mro__)
-    return is_model and "labels" in parameters_of(module)
+    return is_model and not {"labels", "start_positions"}.isdisjoint(parameters_of(module))
 
 
-class LabelCheck:
+class LabelHook(hooks.Hook):
     __module__ = pickled.__name__
 
     def __init__(self, model: nn.Module, name: str) -> None:
-        self._name = f"{name} labels"
-        self._at = parameters_of(model).index("labels")
+        self.name = name
+        self.has_just_run = False
         self._head = _head_of(model)
+        parameters = parameters_of(model)
+        # `shift_labels` are a language model's labels, already moved by one. Only its loss names them.
+        names = ("start_positions", "end_positions") if "start_positions" in parameters else ("labels", "shift_labels")
+        self._places = tuple((parameters.index(one) if one in parameters else len(parameters), one) for one in names)
+        self._negatives_pass = self._head == _ANSWERS or (  # The model reads a negative position as 0: no answer.
+            self._head == _CLASSES and conventions.ignores_negative_labels(type(model))
+        )
 
-    def __call__(self, model: Any, forward: wrapping.CheckedForward, args: tuple, kwargs: dict) -> Any:
-        labels = argument(args, kwargs, self._at, "labels")
-        if not isinstance(labels, torch.Tensor) or labels.is_floating_point() or self._holds_no_classes(model):
-            return forward.unchecked(args, kwargs)
+    def check(self, model: Any, args: tuple, kwargs: dict) -> hooks.Call:
+        direct_calls.note_checked(self.name)
+        for at, name in self._places:
+            labels = argument(args, kwargs, at, name)
+            if isinstance(labels, torch.Tensor) and not labels.is_floating_point() and self._holds_classes(model):
+                labels = self._checked(labels, f"{self.name} {name}", model, args, kwargs)
+                args, kwargs = with_argument(args, kwargs, at, name, labels)
+        if not compiling.is_compiling():
+            self.has_just_run = True
+        return args, kwargs
+
+    def _checked(self, labels: Any, name: str, model: Any, args: tuple, kwargs: dict) -> Any:
         width = self._width(model, args, kwargs)
         if width is None:
-            warn_unchecked(
-                f"{self._name} are not checked: the guard does not know this model's loss. "
-                "Use guard_loss on the loss, or guard_collate."
-            )
-            return forward.unchecked(args, kwargs)
-        kind = id_check.TOKENS if self._head == _TOKENS else id_check.CLASSES
+            if hooks.find(model, hooks.LOSS) is None:
+                warn_unchecked(
+                    f"{name} are not checked: the guard does not know this model's loss. "
+                    "guard_loss(model) checks the labels that reach it."
+                )
+            return labels
         ignored = kwargs.get("ignore_index", IGNORE_INDEX)
-        labels = id_check.checked_labels(labels, width, ignored, self._name, kind, _ADVICE[self._head])
-        args, kwargs = with_argument(args, kwargs, self._at, "labels", labels)
-        return forward.unchecked(args, kwargs)
+        details = (width, ignored, name, _KINDS.get(self._head, id_check.CLASSES), _ADVICE[self._head])
+        if not self._negatives_pass:
+            return id_check.checked_labels(labels, *details)
+        checked = id_check.checked_labels(
+            labels.masked_fill(labels < 0, 0 if self._head == _ANSWERS else ignored), *details
+        )
+        return torch.where(labels < 0, labels, checked)
 
-    def _holds_no_classes(self, model: Any) -> bool:
+    def _holds_classes(self, model: Any) -> bool:
         """Regression targets and multi-hot labels can be integers too."""
         if self._head != _CLASSES:
-            return False
+            return True
         problem = getattr(model.config, "problem_type", None)
-        return problem in ("regression", "multi_label_classification") or _class_count(model) == 1
+        return problem not in ("regression", "multi_label_classification") and _class_count(model) != 1
 
     def _width(self, model: Any, args: tuple, kwargs: dict) -> Optional[int]:
         if self._head == _UNKNOWN or "_loss_function" in model.__dict__:
             return None
         if self._head == _CLASSES:
             return _class_count(model)
-        if self._head == _CHOICES:
-            choices = argument(args, kwargs, 0, "input_ids")
-            choices = kwargs.get("inputs_embeds") if choices is None else choices
-            return None if choices is None else choices.shape[1]
+        if self._head in (_CHOICES, _ANSWERS):
+            inputs = kwargs.get("decoder_input_ids") if self._head == _ANSWERS else None
+            inputs = argument(args, kwargs, 0, "input_ids") if inputs is None else inputs
+            inputs = kwargs.get("inputs_embeds") if inputs is None else inputs
+            return None if inputs is None else inputs.shape[1]
         return 2 if self._head == _PAIR else _outputs_of(model.get_output_embeddings())
 
 
-def _head_of(model: nn.Module) -> str:
-    library_class: Any = next(base for base in type(model).__mro__ if base.__module__.startswith("transformers."))
-    if type(model).forward is not library_class.forward:
+def _head_of(model: Any) -> str:
+    model_class = type(model)
+    library_class: Any = next(base for base in model_class.__mro__ if base.__module__.startswith("transformers."))
+    if model_class.forward is not library_class.forward:
         # A model of the user's own, or code from the Hub. Only a language model's labels follow one convention.
-        return _TOKENS if type(model).__name__.endswith("ForCausalLM") else _UNKNOWN
-    return next((head for head, pattern in _HEADS if re.search(pattern, library_class.__name__)), _TOKENS)
+        head = _TOKENS if model_class.__name__.endswith("ForCausalLM") else _UNKNOWN
+    elif "start_positions" in parameters_of(model):
+        head = _ANSWERS if "ForQuestionAnswering" in library_class.__name__ else _UNKNOWN
+    else:
+        head = next((head for head, pattern in _HEADS if re.search(pattern, library_class.__name__)), _TOKENS)
+    has_own_loss = getattr(model_class, "loss_function", None) is not getattr(library_class, "loss_function", None)
+    if has_own_loss or any(vars(part).get("ignore_index", IGNORE_INDEX) != IGNORE_INDEX for part in model.children()):
+        return _UNKNOWN
+    return _UNKNOWN if head == _TOKENS and not conventions.passes_labels_on(model_class) else head
 
 
 def _class_count(model: Any) -> int:

@@ -4,15 +4,14 @@ A subclass's arguments need not be ids: OPT's position table takes a mask, BART'
 Idefics sends large ids to a second table. So the guard watches the operations inside `forward`.
 """
 
-from typing import Any, Optional, Tuple
+from typing import Any, Optional
 
 import torch
 from torch.nn import functional
 
 from t2t_guard.guards import pickled
-from t2t_guard.guards.torch import id_check, tables, wrapping
-from t2t_guard.guards.torch.arguments import argument, with_argument
-from t2t_guard.guards.torch.watching import watched_call
+from t2t_guard.guards.torch import hooks, id_check, tables, watching
+from t2t_guard.guards.torch.arguments import argument, parameters_of, with_argument
 
 _ID_DTYPES = (torch.int64, torch.int32)  # PyTorch refuses the others itself, or reads them as masks.
 
@@ -21,47 +20,45 @@ def are_ids(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.dtype in _ID_DTYPES
 
 
-class LookupCheck:
-    __module__ = pickled.__name__
+class TableHook(hooks.Hook):
+    """`resizable` says whether the model has `resize_token_embeddings`."""
 
-    def __init__(self, name: str, role: str, advice: str) -> None:
+    __module__ = pickled.__name__
+    may_watch = True
+
+    def __init__(self, table: Any, name: str, role: str, resizable: bool) -> None:
         self._name = name
         self._role = role
-        self._advice = advice
+        self._resizable = resizable
+        self._is_hidden = tables.takes_ids_to_a_hidden_lookup(table)
+        self._parameter = (*parameters_of(table), "input")[0]
 
-    def __call__(self, table: Any, forward: wrapping.CheckedForward, args: tuple, kwargs: dict) -> Any:
+    def check(self, table: Any, args: tuple, kwargs: dict) -> hooks.Call:
         weight = table._parameters.get("weight")
-        if len(args) > 0 and weight is not None and forward.runs_the_class_forward() and _has_stock_forward(table):
-            # These look up their first argument, and knowing so saves the cost of watching.
-            return forward.unchecked((self.checked(args[0], weight), *args[1:]), kwargs)
-        unseen = ""
-        if any([are_ids(value) for value in (*args, *kwargs.values())]):  # noqa: C419
-            unseen = f"{self._name} is not checked: it looks up its ids in a way that the guard cannot see."
-        return watched_call(_Lookups(self, table), unseen, forward.unchecked, args, kwargs)
-
-    def checked(self, ids: Any, weight: Any) -> Any:
-        if not are_ids(ids) or weight.dim() != 2:
-            return ids
-        return id_check.checked(ids, weight.shape[0], self._name, self._role, self._advice)
-
-
-class FirstArgumentCheck:
-    """For a table whose lookup cannot be watched. `parameter` is the name of the first argument."""
-
-    __module__ = pickled.__name__
-
-    def __init__(self, name: str, role: str, advice: str, parameter: str) -> None:
-        self._name = name
-        self._role = role
-        self._advice = advice
-        self._parameter = parameter
-
-    def __call__(self, table: Any, forward: wrapping.CheckedForward, args: tuple, kwargs: dict) -> Any:
+        if self._is_hidden:
+            rows = tables.rows_of(table)
+        elif (
+            weight is not None
+            and weight.dim() == 2
+            and _has_stock_forward(table)
+            and self.sees_what_forward_gets(table)
+        ):
+            rows = weight.shape[0]  # These look up their first argument, and knowing so saves the cost of watching.
+        else:
+            unseen = ""
+            if any([are_ids(value) for value in (*args, *kwargs.values())]):  # noqa: C419
+                unseen = f"{self._name} is not checked: it looks up its ids in a way that the guard cannot see."
+            watching.start(table, self._name, _Lookups(self, table), unseen)
+            return args, kwargs
         ids = argument(args, kwargs, 0, self._parameter)
-        if are_ids(ids):
-            ids = id_check.checked(ids, tables.rows_of(table), self._name, self._role, self._advice)
-            args, kwargs = with_argument(args, kwargs, 0, self._parameter, ids)
-        return forward.unchecked(args, kwargs)
+        if not are_ids(ids):
+            return args, kwargs
+        return with_argument(args, kwargs, 0, self._parameter, self.checked(ids, rows, table))
+
+    def checked(self, ids: Any, rows: int, table: Any) -> Any:
+        """`table` is None for rows that are not its own weight."""
+        built_rows = getattr(table, "num_embeddings", rows)
+        return id_check.checked(ids, rows, built_rows, self._name, self._role, self._resizable)
 
 
 def _has_stock_forward(table: Any) -> bool:
@@ -70,11 +67,11 @@ def _has_stock_forward(table: Any) -> bool:
 
 
 class _Lookups:
-    def __init__(self, check: LookupCheck, table: Any) -> None:
-        self._check = check
+    def __init__(self, hook: TableHook, table: Any) -> None:
+        self._hook = hook
         self._table = table
 
-    def __call__(self, func: Any, args: tuple, kwargs: dict) -> Optional[Tuple[tuple, dict]]:
+    def __call__(self, func: Any, args: tuple, kwargs: dict) -> Optional[hooks.Call]:
         if func is torch.Tensor.__getitem__:
             if self._is_weight(args[0]):
                 return (args[0], self._checked_index(args[1], args[0])), kwargs
@@ -91,8 +88,13 @@ class _Lookups:
                 return self._with_checked(args, kwargs, 2, "index", weight)
         return None
 
-    def _with_checked(self, args: tuple, kwargs: dict, at: int, name: str, weight: Any) -> Tuple[tuple, dict]:
-        return with_argument(args, kwargs, at, name, self._check.checked(argument(args, kwargs, at, name), weight))
+    def _with_checked(self, args: tuple, kwargs: dict, at: int, name: str, weight: Any) -> hooks.Call:
+        return with_argument(args, kwargs, at, name, self._checked(argument(args, kwargs, at, name), weight))
+
+    def _checked(self, ids: Any, weight: Any) -> Any:
+        if not are_ids(ids) or weight.dim() != 2:
+            return ids
+        return self._hook.checked(ids, weight.shape[0], self._table if self._is_weight(weight) else None)
 
     def _is_weight(self, tensor: Any) -> bool:
         return tensor is self._table._parameters.get("weight")  # The attribute would run parametrizations.
@@ -100,10 +102,11 @@ class _Lookups:
     def _has_own_guard(self, weight: Any) -> bool:
         """Whether a table inside this one has just checked the same lookup."""
         return not self._is_weight(weight) and any(
-            weight is inner._parameters.get("weight") and wrapping.is_wrapped(inner) for inner in self._table.modules()
+            weight is inner._parameters.get("weight") and hooks.find(inner) is not None
+            for inner in self._table.modules()
         )
 
     def _checked_index(self, index: Any, weight: Any) -> Any:
         if isinstance(index, tuple) and index:
-            return (self._check.checked(index[0], weight), *index[1:])
-        return self._check.checked(index, weight)
+            return (self._checked(index[0], weight), *index[1:])
+        return self._checked(index, weight)

@@ -1,20 +1,21 @@
-"""Checks the class indices that go into cross-entropy or negative log-likelihood."""
+"""Checks the class indices that go into cross-entropy, negative log-likelihood or CTC."""
 
 import functools
-from typing import Any, Optional, Tuple
+from typing import Any, Optional
 
 import torch
 from torch import nn
 from torch.nn import functional
 
 from t2t_guard.guards import pickled
-from t2t_guard.guards.torch import compiling, id_check, wrapping
+from t2t_guard.guards.torch import ctc, hooks, id_check, watching
 from t2t_guard.guards.torch.arguments import argument, with_argument
-from t2t_guard.guards.torch.watching import watched_call
 from t2t_guard.rules import IGNORE_INDEX, PREFIX
 
 _ADVICE = "Number the classes from 0, or give the last layer an output for each of them."
-_IGNORE_INDEX_AT = 4  # Of the arguments of both functions.
+_FUSED = getattr(functional, "linear_cross_entropy", functional.cross_entropy)  # Older releases lack it.
+_FUNCTIONS = (functional.cross_entropy, functional.nll_loss, functional.ctc_loss, _FUSED)
+_MODULES = ("CrossEntropyLoss", "NLLLoss", "CTCLoss", "LinearCrossEntropyLoss")
 
 
 def guard(loss: Any) -> Any:
@@ -24,26 +25,30 @@ def guard(loss: Any) -> Any:
         )
     if not isinstance(loss, nn.Module):
         return loss if isinstance(loss, GuardedLoss) else GuardedLoss(loss)
-    if not wrapping.is_wrapped(loss):
-        wrapping.wrap(loss, LossCheck(type(loss).__name__))
-        compiling.forget_unchecked_code()
+    hooks.attach(loss, LossHook(type(loss).__name__))
     return loss
 
 
-class LossCheck:
-    """For a loss that is a module."""
+class LossHook(hooks.Hook):
+    """For a loss that is a module, or a model that computes one."""
 
     __module__ = pickled.__name__
+    key = hooks.LOSS
+    may_watch = True
 
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def __call__(self, loss: Any, forward: wrapping.CheckedForward, args: tuple, kwargs: dict) -> Any:
+    def check(self, loss: Any, args: tuple, kwargs: dict) -> hooks.Call:
         own = type(loss).forward
-        if forward.runs_the_class_forward() and (own is nn.CrossEntropyLoss.forward or own is nn.NLLLoss.forward):
-            args, kwargs = _with_checked_target(self._name, args, kwargs, loss.ignore_index)
-            return forward.unchecked(args, kwargs)
-        return watched_call(_LossCalls(self._name), _unseen(self._name), forward.unchecked, args, kwargs)
+        if (own is nn.CrossEntropyLoss.forward or own is nn.NLLLoss.forward) and self.sees_what_forward_gets(loss):
+            return _with_checked_target(self._name, args, kwargs, loss.ignore_index)
+        if own is nn.CTCLoss.forward and self.sees_what_forward_gets(loss):
+            return _with_checked_ctc(self._name, args, kwargs, loss.zero_infinity)
+        # A model that is given no labels computes no loss.
+        is_idle = hooks.find(loss) is not None and kwargs.get("labels") is None
+        watching.start(loss, self._name, _LossCalls(self._name), "" if is_idle else _unseen(self._name))
+        return args, kwargs
 
 
 class GuardedLoss:
@@ -54,51 +59,66 @@ class GuardedLoss:
     def __init__(self, loss: Any) -> None:
         named = loss.func if isinstance(loss, functools.partial) else loss
         self.__wrapped__ = loss
-        self._is_stock = loss is functional.cross_entropy or loss is functional.nll_loss
+        self._is_stock = any(loss is known for known in _FUNCTIONS)
         self.__name__ = getattr(named, "__name__", type(named).__name__)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._is_stock:
-            args, kwargs = _with_checked_call(self.__name__, args, kwargs)
-            return self._unchecked(args, kwargs)
-        return watched_call(_LossCalls(self.__name__), _unseen(self.__name__), self._unchecked, args, kwargs)
-
-    def _unchecked(self, args: tuple, kwargs: dict) -> Any:
-        return self.__wrapped__(*args, **kwargs)
+            args, kwargs = _with_checked_call(self.__name__, self.__wrapped__, args, kwargs)
+            return self.__wrapped__(*args, **kwargs)
+        return watching.watched_call(_LossCalls(self.__name__), _unseen(self.__name__), self.__wrapped__, args, kwargs)
 
 
 class _LossCalls:
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def __call__(self, func: Any, args: tuple, kwargs: dict) -> Optional[Tuple[tuple, dict]]:
-        if func is not functional.cross_entropy and func is not functional.nll_loss:
-            return None
-        return _with_checked_call(self._name, args, kwargs)
+    def __call__(self, func: Any, args: tuple, kwargs: dict) -> Optional[hooks.Call]:
+        if any([func is known for known in _FUNCTIONS]):  # noqa: C419
+            return _with_checked_call(self._name, func, args, kwargs)
+        return None
 
 
-def _with_checked_call(name: str, args: tuple, kwargs: dict) -> Tuple[tuple, dict]:
-    ignored = argument(args, kwargs, _IGNORE_INDEX_AT, "ignore_index", IGNORE_INDEX)
-    return _with_checked_target(name, args, kwargs, ignored)
+def _with_checked_call(name: str, func: Any, args: tuple, kwargs: dict) -> hooks.Call:
+    if func is functional.cross_entropy or func is functional.nll_loss:
+        return _with_checked_target(name, args, kwargs, argument(args, kwargs, 4, "ignore_index", IGNORE_INDEX))
+    if func is functional.ctc_loss:
+        return _with_checked_ctc(name, args, kwargs, argument(args, kwargs, 6, "zero_infinity", False))
+    target, ignored = argument(args, kwargs, 2, "target"), kwargs.get("ignore_index")
+    classes = argument(args, kwargs, 1, "linear_weight").shape[0]
+    target = _checked(target, classes, IGNORE_INDEX if ignored is None else ignored, name)
+    return with_argument(args, kwargs, 2, "target", target)
 
 
-def _with_checked_target(name: str, args: tuple, kwargs: dict, ignored: int) -> Tuple[tuple, dict]:
+def _with_checked_ctc(name: str, args: tuple, kwargs: dict, zero_infinity: bool) -> hooks.Call:
+    log_probs, targets = argument(args, kwargs, 0, "log_probs"), argument(args, kwargs, 1, "targets")
+    frames, lengths = argument(args, kwargs, 2, "input_lengths"), argument(args, kwargs, 3, "target_lengths")
+    targets = ctc.checked_targets(log_probs, targets, frames, lengths, zero_infinity, name)
+    return with_argument(args, kwargs, 1, "targets", targets)
+
+
+def _with_checked_target(name: str, args: tuple, kwargs: dict, ignored: int) -> hooks.Call:
     logits, target = argument(args, kwargs, 0, "input"), argument(args, kwargs, 1, "target")
-    if not isinstance(logits, torch.Tensor) or not isinstance(target, torch.Tensor) or target.is_floating_point():
+    if not isinstance(logits, torch.Tensor) or not isinstance(target, torch.Tensor):
         return args, kwargs
     if logits.dim() == 0 or (logits.dim() > 1 and target.shape != logits.shape[:1] + logits.shape[2:]):
         return args, kwargs  # PyTorch's own error about shapes is the right one.
     classes = logits.shape[0 if logits.dim() == 1 else 1]
-    target = id_check.checked_labels(target, classes, ignored, f"{name} target", id_check.CLASSES, _ADVICE)
-    return with_argument(args, kwargs, 1, "target", target)
+    return with_argument(args, kwargs, 1, "target", _checked(target, classes, ignored, name))
+
+
+def _checked(target: Any, classes: int, ignored: int, name: str) -> Any:
+    if not isinstance(target, torch.Tensor) or target.is_floating_point():
+        return target
+    return id_check.checked_labels(target, classes, ignored, f"{name} target", id_check.CLASSES, _ADVICE)
 
 
 def _unseen(name: str) -> str:
-    return f"{name} is not checked: it calls neither cross_entropy nor nll_loss. guard_collate checks any labels."
+    return f"{name} is not checked: it calls no loss that the guard knows. guard_collate checks any labels."
 
 
 def _is_another_stock_loss(loss: Any) -> bool:
     code = type(loss).forward if isinstance(loss, nn.Module) else getattr(loss, "func", loss)
     is_stock = getattr(code, "__module__", None) in ("torch.nn.modules.loss", "torch.nn.functional")
-    supported = (nn.CrossEntropyLoss.forward, nn.NLLLoss.forward, functional.cross_entropy, functional.nll_loss)
+    supported = (*_FUNCTIONS, *(getattr(nn, name).forward for name in _MODULES if hasattr(nn, name)))
     return is_stock and code not in supported

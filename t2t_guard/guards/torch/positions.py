@@ -11,12 +11,11 @@ import torch
 from torch import nn
 
 from t2t_guard.guards import pickled, table_roles
-from t2t_guard.guards.torch import compiling, id_check, tables, wrapping
+from t2t_guard.guards.torch import compiling, hooks, id_check, tables
 from t2t_guard.guards.torch.arguments import argument, parameters_of, with_argument
 from t2t_guard.rules import guards_enabled
 
 _PAST_LENGTH_NAMES = ("cache_length", "past_key_values_length")
-_ADVICE = table_roles.advice_for(table_roles.POSITION)
 _BUFFER_OFFSETS = (0, 2)  # Nystromformer and its kin leave two rows unused.
 
 
@@ -58,7 +57,7 @@ def _is_from_transformers(module: nn.Module) -> bool:
     return (getattr(type(module).forward, "__module__", None) or "").startswith("transformers.models.")
 
 
-class LengthCheck:
+class LengthHook(hooks.Hook):
     """For the embeddings of a model like BERT."""
 
     __module__ = pickled.__name__
@@ -67,27 +66,27 @@ class LengthCheck:
         self._table_name = table_name
         self._parameters = parameters_of(module)
 
-    def __call__(self, module: Any, forward: wrapping.CheckedForward, args: tuple, kwargs: dict) -> Any:
+    def check(self, module: Any, args: tuple, kwargs: dict) -> hooks.Call:
         positions = _positions_if_long(module, dict(zip(self._parameters, args), **kwargs))
         if positions is None or not guards_enabled():
-            return forward.unchecked(args, kwargs)
+            return args, kwargs
         rows = _table_of(module).num_embeddings
         if "position_ids" not in self._parameters:  # The model is about to fail, so there is no graph to keep whole.
             compiling.eagerly(_checked, positions, rows, self._table_name)
-            return forward.unchecked(args, kwargs)
+            return args, kwargs
         positions = _checked(positions, rows, self._table_name)
         if compiling.is_compiling() and not compiling.is_exporting():  # A graph keeps only checks that it uses.
             at = self._parameters.index("position_ids")
             args, kwargs = with_argument(args, kwargs, at, "position_ids", positions)
-        return forward.unchecked(args, kwargs)
+        return args, kwargs
 
 
-class EarlyLengthCheck(LengthCheck):
+class EarlyLengthHook(LengthHook):
     """For the model around such embeddings."""
 
     __module__ = pickled.__name__
 
-    def __call__(self, module: Any, forward: wrapping.CheckedForward, args: tuple, kwargs: dict) -> Any:
+    def check(self, module: Any, args: tuple, kwargs: dict) -> hooks.Call:
         arguments = dict(zip(self._parameters, args), **kwargs)
         ids = arguments.get("input_ids")
         sequence = arguments.get("inputs_embeds") if ids is None else ids
@@ -97,24 +96,24 @@ class EarlyLengthCheck(LengthCheck):
             positions = _positions_if_long(embeddings, arguments)
             if positions is not None:  # The model is about to fail, so there is no graph to keep whole.
                 compiling.eagerly(_checked, positions, _table_of(embeddings).num_embeddings, self._table_name)
-        return forward.unchecked(args, kwargs)
+        return args, kwargs
 
 
-class FixedPositionsCheck:
+class FixedPositionsHook(hooks.Hook):
     __module__ = pickled.__name__
 
     def __init__(self, module: nn.Module, table_name: str) -> None:
         self._table_name = table_name
         self._at = parameters_of(module).index("position_ids")
 
-    def __call__(self, module: Any, forward: wrapping.CheckedForward, args: tuple, kwargs: dict) -> Any:
+    def check(self, module: Any, args: tuple, kwargs: dict) -> hooks.Call:
         positions = argument(args, kwargs, self._at, "position_ids")
         if positions is not None:
             # Negative positions are left as they are: left padding often has -1, and the model takes it.
             checked = _checked(positions.clamp(min=0), module.embed_positions.shape[0], self._table_name)
             positions = torch.where(positions < 0, positions, checked)
             args, kwargs = with_argument(args, kwargs, self._at, "position_ids", positions)
-        return forward.unchecked(args, kwargs)
+        return args, kwargs
 
 
 def _table_of(embeddings: Any) -> Any:
@@ -122,7 +121,7 @@ def _table_of(embeddings: Any) -> Any:
 
 
 def _checked(positions: Any, rows: int, table_name: str) -> Any:
-    return id_check.checked(positions, rows, table_name, table_roles.POSITION, _ADVICE)
+    return id_check.checked(positions, rows, rows, table_name, table_roles.POSITION, False)
 
 
 def _positions_if_long(module: Any, arguments: dict) -> Any:

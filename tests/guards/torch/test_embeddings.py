@@ -4,6 +4,7 @@ import io
 import pickle
 import subprocess
 import sys
+import weakref
 
 import pytest
 
@@ -192,8 +193,61 @@ def test_hook_that_mends_the_ids_runs_before_the_check():
     assert table(BAD).shape == (2, 3, 4)
 
 
-def test_direct_call_of_forward_is_checked():
-    assert_is_guarded(guarded(nn.Embedding(10, 4)).forward)
+def test_direct_call_of_a_models_forward_is_checked():
+    assert_is_guarded(guarded(small_model()).forward)
+
+
+def test_model_that_calls_a_tables_forward_directly_is_named_as_unchecked():
+    class Direct(Chatbot):
+        def encode(self, ids):
+            return self.words.forward(ids)
+
+    model = Direct()
+    model.words = nn.Embedding(10, 4)
+    with pytest.warns(UserWarning, match=r"Direct.words is not checked where Direct calls words.forward\(...\)"):
+        guard_embeddings(model)
+
+
+def test_interrupt_inside_a_watched_table_leaves_nothing_after_its_next_call():
+    class Interrupted(Shifted):
+        def forward(self, ids):
+            if ids is BAD:
+                raise KeyboardInterrupt
+            return super().forward(ids)
+
+    table = guarded(Interrupted(20, 4))
+    for ids, error in ((BAD, KeyboardInterrupt), (GOOD + 20, BadIdError)):
+        with pytest.raises(error):
+            table(ids)
+    assert not torch.overrides.has_torch_function((GOOD,))
+
+
+def test_table_that_is_tied_to_a_smaller_one_names_the_tie():
+    model = guarded(nn.ModuleDict({"source": nn.Embedding(2500, 4), "target": nn.Embedding(3580, 4)}))
+    model.target.weight = model.source.weight
+    expected = (
+        r"\nThe table was built with 3580 rows, but its weight is tied to that of ModuleDict.source, which has 2500"
+    )
+    for table in (model.target, torch.compile(model.target, backend="aot_eager")):
+        with pytest.raises(BadIdError, match=expected):
+            table(torch.tensor([2500]))
+    model.target.weight = nn.Parameter(torch.zeros(2000, 4))
+    with pytest.raises(BadIdError, match="but its weight was replaced by one of 2000"):
+        model.target(torch.tensor([2500]))
+
+
+@pytest.mark.parametrize(
+    "rows, highest, start",
+    [
+        (1683, 1683, "These ids need 1684 rows. Enlarge"),
+        (32000, 32099, "These ids need 32100 rows. Enlarge"),
+        (1683, 3364, "The ids reach 3364, far past the end. .* numbered twice"),
+        (50, 99, "The ids reach 99, far past the end"),
+    ],
+)
+def test_only_ids_just_past_the_end_are_first_told_to_enlarge_the_table(rows, highest, start):
+    with pytest.raises(BadIdError, match=rf"\n{start}"):
+        guarded(nn.Embedding(rows, 1))(torch.tensor([3, highest]))
 
 
 @pytest.mark.parametrize(
@@ -387,6 +441,51 @@ def test_copy_has_its_own_weights_and_its_own_guard(clone):
     assert_is_unguarded(twin)
 
 
+def test_new_hooks_of_an_unpickled_model_do_not_take_the_guards_place(monkeypatch):
+    monkeypatch.setattr(torch.utils.hooks.RemovableHandle, "next_id", 0)
+    table = saved_and_loaded(guarded(nn.Embedding(10, 4)))
+    monkeypatch.setattr(torch.utils.hooks.RemovableHandle, "next_id", 0)  # As in a new process.
+    for _ in range(5):
+        table.register_forward_pre_hook(lambda module, args: None)
+    assert_is_guarded(table)
+
+
+@pytest.mark.filterwarnings("error:t2t_guard")
+@pytest.mark.parametrize("place", ["outermost", "inner"])
+@pytest.mark.parametrize("splits", [False, True])
+def test_watched_table_is_checked_wherever_the_compiled_graph_begins_or_ends(place, splits):
+    class Split(nn.Embedding):
+        def forward(self, ids):
+            torch._dynamo.graph_break()
+            return super().forward(ids)
+
+    model = (Split if splits else Normalised)(10, 4)
+    model = model if place == "outermost" else nn.Sequential(model)
+    expected, compiled = model(GOOD), torch.compile(guarded(model), backend="aot_eager")
+    if torch.__version__ < "2.7":
+        with pytest.warns(UserWarning, match="is not checked in compiled code, which needs PyTorch 2.7"):
+            torch.testing.assert_close(compiled(GOOD), expected)
+        return
+    for _ in range(2):
+        torch.testing.assert_close(compiled(GOOD), expected)
+        assert_is_guarded(compiled)
+    assert not torch.overrides.has_torch_function((GOOD,))
+
+
+def test_code_that_was_compiled_for_an_unguarded_twin_is_not_reused():
+    model = guarded(small_model())
+    torch.compile(small_model(), backend="aot_eager")(GOOD)
+    assert_is_guarded(torch.compile(model, backend="aot_eager"))
+
+
+def test_guarded_model_is_freed_at_once():
+    model = guarded(small_model())
+    model(GOOD)
+    references = [weakref.ref(model), weakref.ref(model[0])]
+    del model
+    assert [reference() for reference in references] == [None, None]
+
+
 def test_shallow_copy_outlives_its_original():
     twin = copy.copy(guarded(nn.Embedding(10, 4)))
     assert twin(GOOD).shape == (2, 3, 4)
@@ -424,15 +523,11 @@ def test_compiled_model_trains_and_is_checked_in_one_graph():
     [
         nn.Embedding,
         pytest.param(nn.EmbeddingBag, marks=needs_torch(2, 4)),
-        pytest.param(Indexed, marks=sees_indexing),
-        Selected,
-        Normalised,
-        Native,
+        *(pytest.param(table, marks=needs_torch(2, 7)) for table in (Indexed, Selected, Normalised, Native)),
     ],
 )
 def test_model_that_was_compiled_and_run_before_the_guard_is_checked(table):
-    is_one_graph = torch.__version__ >= "2.7" or table in (nn.Embedding, nn.EmbeddingBag)
-    compiled = torch.compile(small_model(table), backend="aot_eager", fullgraph=is_one_graph, dynamic=True)
+    compiled = torch.compile(small_model(table), backend="aot_eager", fullgraph=True, dynamic=True)
     expected = compiled(GOOD)
     assert torch.equal(guarded(compiled)(GOOD), expected)
     assert_is_guarded(compiled)

@@ -2,7 +2,7 @@ import pickle
 
 import pytest
 
-from t2t_guard import BadIdError, guard_embeddings
+from t2t_guard import BadIdError, guard_embeddings, guard_loss
 from tests.support.installed import import_or_skip
 
 torch = import_or_skip("torch")
@@ -101,6 +101,105 @@ def test_model_with_a_loss_of_its_own_is_named_as_unchecked_and_raises_no_alarm(
 
     with pytest.warns(UserWarning, match="Tagger labels are not checked.*guard_loss"):
         guarded(Tagger(transformers.BertConfig(**SMALL)))(IDS, torch.tensor([[0, 1, -1]] * 2))
+
+
+def test_language_model_with_a_marker_of_its_own_runs_and_guard_loss_checks_what_reaches_its_loss():
+    class MarkedForCausalLM(transformers.LlamaForCausalLM):
+        def forward(self, input_ids, labels):
+            return super().forward(input_ids, labels=labels.masked_fill(labels == -101, -100))
+
+    model, labels = guarded(MarkedForCausalLM(transformers.LlamaConfig(**SMALL))), torch.tensor([[5, -101, 7]] * 2)
+    with pytest.warns(UserWarning, match=r"labels are not checked.*guard_loss\(model\)"):
+        assert model(IDS, labels=labels).loss.isfinite()
+    assert guard_loss(model)(IDS, labels=labels).loss.isfinite()
+    with pytest.raises(BadIdError, match=r"= 10 is not in \[0, 10\)"):
+        model(IDS, labels=IDS + 3)
+
+
+def test_subclass_that_hands_its_labels_on_is_checked():
+    class LoggedForCausalLM(transformers.LlamaForCausalLM):
+        def forward(self, input_ids, labels=None):
+            return super().forward(input_ids, labels=labels if labels is None else labels.to(self.device))
+
+    with pytest.raises(BadIdError, match=r"LoggedForCausalLM labels\[0,2\] = 10 "):
+        guarded(LoggedForCausalLM(transformers.LlamaConfig(**SMALL)))(IDS, IDS + 3)
+
+
+def test_csm_trains_with_its_own_marker():
+    sizes = {**SMALL, "num_key_value_heads": 2, "num_codebooks": 2}
+    codec = {"model_type": "mimi", "num_quantizers": 2, "codebook_size": 8, "codebook_dim": 8, "num_filters": 2}
+    codec.update(SMALL, num_key_value_heads=2, vector_quantization_hidden_dimension=8, upsample_groups=8)
+    config = transformers.CsmConfig(
+        **sizes,
+        text_vocab_size=30,
+        audio_token_id=20,
+        audio_eos_token_id=21,
+        pad_token_id=0,
+        codebook_pad_token_id=9,
+        depth_decoder_config={**sizes, "backbone_hidden_size": 8},
+        codec_config=codec,
+    )
+    model = transformers.CsmForConditionalGeneration(config).eval()
+    batch = {
+        "input_ids": torch.tensor([[5, 20, 20, 21]]),
+        "labels": torch.tensor([[-100, -101, 20, 21]]),
+        "input_values": torch.rand(1, 1, 3840),
+        "input_values_cutoffs": torch.tensor([[3840]]),
+    }
+    expected = model(**batch).loss
+    with pytest.warns(UserWarning, match="Csm.* labels are not checked"):
+        assert torch.equal(guarded(model)(**batch).loss, expected)
+
+
+def test_deberta_ignores_any_negative_label_but_none_past_its_classes():
+    model = guarded(build("DebertaV2ForSequenceClassification", num_labels=3, pooler_hidden_size=8))
+    assert model(IDS, labels=torch.tensor([-1, 2])).loss.isfinite()
+    with pytest.raises(BadIdError, match=r"labels\[1\] = 3 "):
+        model(IDS, labels=torch.tensor([-1, 3]))
+
+
+def test_shift_labels_are_checked():
+    model = guarded(build("LlamaForCausalLM"))
+    assert model(IDS, labels=IDS, shift_labels=IDS + 2).loss.isfinite()
+    with pytest.raises(BadIdError, match=r"LlamaForCausalLM shift_labels\[0,2\] = 10 "):
+        model(IDS, labels=IDS, shift_labels=IDS + 3)
+
+
+@pytest.mark.parametrize("name", ["BertForQuestionAnswering", "LlamaForQuestionAnswering"])
+@pytest.mark.parametrize("argument", ["start_positions", "end_positions"])
+def test_answer_must_lie_inside_the_input(name, argument):
+    model, answers = build(name), dict.fromkeys(["start_positions", "end_positions"], torch.tensor([-1, 2]))
+    expected = model(IDS, **answers).loss
+    assert torch.equal(guarded(model)(IDS, **answers).loss, expected)
+    with pytest.raises(BadIdError, match=rf"{argument}\[1\] = 3 is not in \[0, 3\) \(the input has 3 tokens\)"):
+        model(IDS, **{**answers, argument: torch.tensor([0, 3])})
+
+
+def test_labels_far_past_the_head_are_not_first_told_to_resize():
+    with pytest.raises(BadIdError, match=r"\nThe ids reach 7000, far past the end"):
+        guarded(build("LlamaForCausalLM"))(IDS, labels=IDS * 1000)
+
+
+def test_direct_call_of_forward_is_checked_and_a_compiled_one_is_named_as_unchecked():
+    model = guarded(build("LlamaForCausalLM"))
+    with pytest.warns(UserWarning, match="labels of LlamaForCausalLM are not checked: it was compiled without"):
+        torch.compile(model.forward, backend="eager")(IDS, labels=IDS)
+    for _ in range(2):
+        assert model(IDS, labels=IDS).loss == model.forward(IDS, labels=IDS).loss
+        with pytest.raises(BadIdError, match=r"labels\[0,2\] = 10 "):
+            model.forward(IDS, labels=IDS + 3)
+
+
+def test_later_hook_that_mends_the_labels_stops_no_run():
+    model = guarded(build("LlamaForCausalLM"))
+    model.register_forward_pre_hook(
+        lambda _, args, kwargs: (args, {"labels": kwargs["labels"].abs()}), with_kwargs=True
+    )
+    with pytest.warns(UserWarning, match="A later hook may mend"):
+        model(IDS, labels=-IDS)
+    assert model(IDS, labels=-IDS).loss.isfinite()
+    with pytest.raises(BadIdError, match=r"labels\[0,2\] = 10 "):
+        model(IDS, labels=-IDS - 3)
 
 
 def test_batch_with_no_label_left_warns():

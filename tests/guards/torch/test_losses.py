@@ -137,6 +137,69 @@ def test_what_takes_no_class_indices_is_refused(loss):
         guard_loss(loss)
 
 
+@pytest.mark.skipif(not hasattr(nn, "LinearCrossEntropyLoss"), reason="this PyTorch has no fused loss")
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("ignored", [None, 7])
+@pytest.mark.parametrize("form", ["module", "chunked module", "function"])
+def test_fused_linear_cross_entropy_is_checked_against_its_weight(form, ignored, compiled):
+    options = nn.LinearCrossEntropyOptions() if form == "chunked module" else None
+    module = nn.LinearCrossEntropyLoss(3, 5, ignore_index=ignored, options=options)
+    good = labels(0, 4, ignored or -100, 1)
+    expected, function = module(LOGITS, good), guard_loss(functional.linear_cross_entropy)
+    if form == "function":
+        loss = lambda inputs, target: function(inputs, module.linear.weight, target, ignore_index=ignored)  # noqa: E731
+    else:
+        loss = guard_loss(module)
+    loss = torch.compile(loss, backend="aot_eager") if compiled else loss
+    torch.testing.assert_close(loss(LOGITS, good), expected)
+    with pytest.raises(BadIdError, match=r"target\[1\] = 5 is not in \[0, 5\)"):
+        loss(LOGITS, labels(0, 5, 0, 1))
+
+
+FRAMES = torch.arange(60.0).reshape(6, 2, 5).sin().log_softmax(2)
+every_ctc = pytest.mark.parametrize("loss", [nn.CTCLoss(), functional.ctc_loss], ids=["module", "function"])
+
+
+@every_ctc
+@pytest.mark.parametrize(
+    "good, bad, where",
+    [
+        (labels([1, 4, -100], [2, 2, 3]), labels([1, 4, -100], [2, 5, 3]), r"\[1,1\] = 5"),
+        (labels(1, 4, 2, 2, 3), labels(1, 4, 2, -1, 3), r"\[3\] = -1"),
+    ],
+    ids=["padded", "joined"],
+)
+def test_ctc_target_outside_the_classes_is_named_with_its_sample(loss, good, bad, where):
+    guarded = guard_loss(copy.deepcopy(loss))
+    for each in (guarded, torch.compile(lambda *args: guarded(*args), backend="aot_eager")):
+        for lengths in (((6, 4), (2, 3)), (labels(6, 4), labels(2, 3))):
+            assert torch.equal(each(FRAMES, good, *lengths), loss(FRAMES, good, *lengths))
+            with pytest.raises(BadIdError, match=rf"targets{where} is not in \[0, 5\) .* It is in sample 1\."):
+                each(FRAMES, bad, *lengths)
+
+
+@every_ctc
+def test_ctc_stops_exactly_the_samples_whose_loss_is_infinite(loss):
+    guarded, random = guard_loss(copy.deepcopy(loss)), torch.Generator().manual_seed(0)
+    with pytest.raises(BadIdError, match="sample 1 has 12 labels for 6 frames"):
+        guarded(FRAMES, labels(*[1, 2] * 7), (6, 6), (2, 12))
+    for _ in range(200):
+        targets, lengths = torch.randint(1, 3, (2, 5), generator=random), torch.randint(6, (2,), generator=random)
+        arguments = (FRAMES, targets, torch.randint(1, 7, (2,), generator=random), lengths)
+        if loss(*arguments).isfinite():
+            guarded(*arguments)
+        else:
+            with pytest.raises(BadIdError, match="loss is infinite"):
+                guarded(*arguments)
+
+
+def test_ctc_takes_one_sample_alone_and_lets_zero_infinity_pass_over_long_ones():
+    loss = guard_loss(nn.CTCLoss(zero_infinity=True))
+    assert loss(FRAMES[:, 0], labels(*[1, 2] * 6), torch.tensor(6), torch.tensor(12)) == 0
+    with pytest.raises(BadIdError, match="= 5 is not in"):
+        loss(FRAMES[:, 0], labels(1, 5), torch.tensor(6), torch.tensor(2))
+
+
 def test_switch_turns_the_guard_off(monkeypatch):
     earlier = guard_loss(functional.nll_loss)
     monkeypatch.setenv("T2T_GUARD", "off")

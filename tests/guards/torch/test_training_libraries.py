@@ -109,6 +109,23 @@ def test_tables_that_peft_wraps_are_checked_before_and_after_merging(options, gu
     assert_is_guarded(model.merge_and_unload())
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+def test_labels_are_checked_though_peft_calls_forward_directly(compiled):
+    model = classifier()
+    guard_embeddings(model)
+    model = with_lora(model)
+    model = torch.compile(model, backend="aot_eager") if compiled else model
+    with pytest.raises(BadIdError, match=r"labels\[0\] = 3 "):
+        run(model, {**GOOD, "labels": 3})
+
+
+def test_model_that_is_guarded_inside_pefts_wrapper_is_checked():
+    model = classifier()
+    wrapper = with_lora(model)
+    guard_embeddings(model)
+    assert_is_guarded(wrapper)
+
+
 def test_guard_survives_mixed_precision_and_its_removal():
     accelerate.state.AcceleratorState._reset_state(True)
     accelerator = accelerate.Accelerator(cpu=True, mixed_precision="bf16")

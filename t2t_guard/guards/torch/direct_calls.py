@@ -1,0 +1,104 @@
+"""Covers code that calls `module.forward(...)`, as PEFT does, and so skips the module's hooks."""
+
+import dis
+import functools
+import inspect
+from typing import Any, FrozenSet, Set
+
+from torch import nn
+
+from t2t_guard.guards import pickled
+from t2t_guard.guards.torch import compiling, hooks
+from t2t_guard.guards.torch.watching import warn_unchecked
+
+_checked_models: Set[str] = set()
+
+
+def cover(parent: nn.Module, name: str, child: nn.Module, path: str) -> bool:
+    """Sees to it that a checked `child` is checked when `parent` calls it, or warns. True if `parent` got a hook."""
+    hook = hooks.find(child)
+    if hook is None or name not in _called_directly(type(parent)):
+        return False
+    kinds = [parameter.kind for parameter in inspect.signature(type(parent).forward).parameters.values()]
+    if kinds[1:] == [inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD] and not hook.may_watch:
+        hooks.attach(parent, RelayHook(name))
+        return True
+    warn_unchecked(
+        f"{path} is not checked where {type(parent).__name__} calls {name}.forward(...), which skips PyTorch's hooks. "
+        f"Write {name}(...)."
+    )
+    return False
+
+
+@functools.lru_cache(maxsize=1024)
+def _called_directly(module_class: Any) -> FrozenSet[str]:
+    """Each `name` that is followed by `.forward` in a method of the class."""
+    names: Set[str] = set()
+    for base in module_class.__mro__:
+        methods = () if base.__module__.startswith("torch.") else filter(inspect.isfunction, vars(base).values())
+        for code in [getattr(inspect.unwrap(method), "__code__", None) for method in methods]:
+            if code is not None and "forward" in code.co_names:
+                steps = list(dis.get_instructions(code))
+                pairs = zip(steps, steps[1:])
+                names.update(a.argval for a, b in pairs if a.opname == "LOAD_ATTR" and b.argval == "forward")
+    return frozenset(names)
+
+
+class RelayHook(hooks.Hook):
+    """Runs a child's check on a wrapper that hands it all its arguments."""
+
+    __module__ = pickled.__name__
+
+    def __init__(self, child: str) -> None:
+        self._child = child
+
+    def check(self, wrapper: Any, args: tuple, kwargs: dict) -> hooks.Call:
+        child = wrapper._modules.get(self._child)
+        hook = None if child is None else hooks.find(child)
+        return (args, kwargs) if hook is None else hook.check(child, args, kwargs)
+
+
+class BypassHook(hooks.Hook):
+    """On the body of a model that takes labels. Checks them if the model's own hook has been skipped."""
+
+    __module__ = pickled.__name__
+    key = hooks.BYPASS
+
+    def __init__(self, labels: Any) -> None:
+        self._labels = labels
+
+    def check(self, body: Any, args: tuple, kwargs: dict) -> hooks.Call:
+        if compiling.is_compiling():
+            _warn_unless_checked(self._labels.name)
+        elif self._labels.has_just_run:
+            self._labels.has_just_run = False
+        else:
+            compiling.eagerly(_check_running_call, self._labels)
+        return args, kwargs
+
+
+def _check_running_call(hook: Any) -> None:
+    """The labels are not passed down to the body, so they are read from the model's `forward`, further up the stack."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        variables = frame.f_locals if frame.f_code.co_name.endswith("forward") else {}
+        model = variables.get("self")
+        if isinstance(model, nn.Module) and hooks.find(model) is hook:
+            hook.check(model, (), {**variables.get("kwargs", {}), **variables})
+            hook.has_just_run = False
+            return
+        frame = frame.f_back
+
+
+@compiling.while_tracing
+def note_checked(model: str) -> None:
+    _checked_models.add(model)
+
+
+@compiling.while_tracing
+def _warn_unless_checked(model: str) -> None:
+    if model not in _checked_models and not compiling.is_exporting():
+        warn_unchecked(
+            f"any labels of {model} are not checked: it was compiled without its hooks. "
+            "Compile and guard the outermost model, and not its forward."
+        )
