@@ -17,7 +17,8 @@ _checked_models: Set[str] = set()
 def cover(parent: nn.Module, name: str, child: nn.Module, path: str) -> bool:
     """Sees to it that a checked `child` is checked when `parent` calls it, or warns. True if `parent` got a hook."""
     hook = hooks.find(child)
-    if hook is None or name not in _called_directly(type(parent)):
+    parent_class: type = type(parent)
+    if hook is None or name not in _called_directly(parent_class):
         return False
     kinds = [parameter.kind for parameter in inspect.signature(type(parent).forward).parameters.values()]
     if kinds[1:] == [inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD] and not hook.may_watch:

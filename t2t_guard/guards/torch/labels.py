@@ -43,12 +43,13 @@ class LabelHook(hooks.Hook):
         self.name = name
         self.has_just_run = False
         self._head = _head_of(model)
+        model_class: type = type(model)
         parameters = parameters_of(model)
         # `shift_labels` are a language model's labels, already moved by one. Only its loss names them.
         names = ("start_positions", "end_positions") if "start_positions" in parameters else ("labels", "shift_labels")
         self._places = tuple((parameters.index(one) if one in parameters else len(parameters), one) for one in names)
         self._negatives_pass = self._head == _ANSWERS or (  # The model reads a negative position as 0: no answer.
-            self._head == _CLASSES and conventions.ignores_negative_labels(type(model))
+            self._head == _CLASSES and conventions.ignores_negative_labels(model_class)
         )
 
     def check(self, model: Any, args: tuple, kwargs: dict) -> hooks.Call:
@@ -101,7 +102,7 @@ class LabelHook(hooks.Hook):
 
 
 def _head_of(model: Any) -> str:
-    model_class = type(model)
+    model_class: Any = type(model)
     library_class: Any = next(base for base in model_class.__mro__ if base.__module__.startswith("transformers."))
     if model_class.forward is not library_class.forward:
         # A model of the user's own, or code from the Hub. Only a language model's labels follow one convention.

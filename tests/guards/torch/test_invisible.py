@@ -148,6 +148,7 @@ def train(kind, guard, last, folder, **options):
     return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
 
 
+UNGUARDED_LOSSES = {}
 BAD_LABELS = {-1: r"labels\[0,3\] = -1 ", 60000: r"labels\[0,3\] = 60000 "}
 BAD_WORD = {"new": r"= 10 is not in \[0, 10\)"}
 COMPILED = {"torch_compile": True, "torch_compile_backend": "eager"}
@@ -170,7 +171,9 @@ COMPILED = {"torch_compile": True, "torch_compile_backend": "eager"}
 def test_trainer_gives_the_same_losses_and_stops_on_bad_data(tmp_path, kind, options, good, bad, guard):
     losses = train(kind, guard, good, tmp_path, **options)
     assert len(losses) == 2
-    assert losses == train(kind, None, good, tmp_path, **options)
+    if (kind, *options) not in UNGUARDED_LOSSES:
+        UNGUARDED_LOSSES[(kind, *options)] = train(kind, None, good, tmp_path, **options)
+    assert losses == UNGUARDED_LOSSES[(kind, *options)]
     for last, message in bad.items():
         with pytest.raises(BadIdError, match=message):
             train(kind, guard, last, tmp_path, **options)
