@@ -36,13 +36,20 @@ def audit(request: Request) -> Report:
 
         audit("~/t2t_data")
         audit(["a.tfrecord", "b-*"], vocab_size={"inputs": 31488}, allow={"inputs": -1})
+        audit(trainer).raise_for_status()
+        audit(dataset, tokenizer=tokenizer, model=model)
 
     Args:
-        data_dir: A directory, file, glob or URL, or a list of them.
+        data_dir: A directory, file, glob or URL, or a list of them. Or data in memory: a dataset, table, loader,
+            iterable or trainer.
         vocab_size, vocab_file: One value for all id features, a dict by feature, or a list of both.
         features: The id features, in place of the usual names.
         allow: A deliberate value, or several, by feature.
         runner_args: Beam's own options, as on a command line.
+        tokenizer, model: Live objects, in place of `vocab_file` and `checkpoint`.
+        batched: Whether each element of data in memory is a batch. By default the source and the shapes tell.
+        max_records: Audit only this many of each split in memory; 0 for all. By default a source with no length
+            stops at 100,000, and is then `incomplete`.
 
     Returns:
         The report; after a repair, that of the repaired copy. Bad data is a status, not an exception.

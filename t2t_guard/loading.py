@@ -1,10 +1,10 @@
 """`load_rules`: the auditor's bounds, for the guards."""
 
 import os
-from typing import Dict, Mapping, Optional, Union
+from typing import Any, Dict, Mapping, Optional
 
 from t2t_guard import storage
-from t2t_guard.checkpoints import describe_tables, files, read_model
+from t2t_guard.checkpoints import describe_tables, files, model_of, read_model
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import printable
 from t2t_guard.manifest import dataset_of_manifest, parse_manifest
@@ -13,12 +13,12 @@ from t2t_guard.schema import roles
 from t2t_guard.schema.batch_rules import SchemaRules
 from t2t_guard.schema.known import Known, of_manifest, of_vocabulary, tokenizer_of
 from t2t_guard.schema.tables import Checkpoint
-from t2t_guard.vocab import read_vocabulary
+from t2t_guard.vocab import Vocabulary, read_vocabulary, vocabulary_of
 
 _MAX_MANIFEST_BYTES = 256 * 2**20
 
 
-def load_rules(path: Union[str, "os.PathLike[str]"], table: Optional[Mapping[str, str]] = None) -> Dict[str, IdRule]:
+def load_rules(path: Any, table: Optional[Mapping[str, str]] = None) -> Dict[str, IdRule]:
     """A rule for each usual feature whose bound `path` gives. Guards skip those that a batch lacks.
 
         rules = load_rules("out/")
@@ -28,23 +28,29 @@ def load_rules(path: Union[str, "os.PathLike[str]"], table: Optional[Mapping[str
     Args:
         path: A checkpoint, a model's configuration, a tokenizer, a vocabulary or a manifest, or its folder.
             It may be a URL. In a folder, weights come first, then a configuration, a manifest and a vocabulary.
+            Or a model or a tokenizer in memory.
         table: For a checkpoint whose names do not tell: each feature's table, by any unique ending of its name.
 
     Raises:
         AuditError: `path` cannot be read, or gives no bound.
     """
-    path = os.path.expanduser(os.fspath(path))
-    return SchemaRules.of(_known_at(path, table or {}))
+    if isinstance(path, (str, os.PathLike)):
+        return SchemaRules.of(_known_at(os.path.expanduser(os.fspath(path)), table or {}))
+    is_keras_model = hasattr(path, "non_trainable_weights") and not hasattr(path, "get_vocabulary")
+    if table or is_keras_model or hasattr(path, "named_modules"):
+        return SchemaRules.of(_of_model(Checkpoint.of(model_of(path), table or {})))
+    return SchemaRules.of(_of_vocabulary(vocabulary_of(path), "<tokenizer>"))
 
 
 def _known_at(path: str, endings: Mapping[str, str]) -> Known:
     if endings or files.looks_like_checkpoint(path):
         return _of_model(Checkpoint.of(read_model(path), endings))
     manifest = _manifest_at(path)
-    if manifest:
-        return _of_manifest(manifest)
-    vocabulary = read_vocabulary(path)
-    return Known({None: of_vocabulary(vocabulary, path)}, tokenizers={path: tokenizer_of(vocabulary)})
+    return _of_manifest(manifest) if manifest else _of_vocabulary(read_vocabulary(path), path)
+
+
+def _of_vocabulary(vocabulary: Vocabulary, key: str) -> Known:
+    return Known({None: of_vocabulary(vocabulary, key)}, tokenizers={key: tokenizer_of(vocabulary)})
 
 
 def _of_model(checkpoint: Checkpoint) -> Known:

@@ -34,7 +34,11 @@ def with_flagfile_read(request: Request) -> Request:
     paths = request.flagfile if isinstance(request.flagfile, (list, tuple)) else [request.flagfile]
     filed, _ = parse_flags([f"--flagfile={path}" for path in paths])
     defaults = vars(Request([]))
-    given: Dict[str, Any] = {name: value for name, value in vars(request).items() if value != defaults[name]}
+    if request.is_in_memory:
+        del defaults["data_dir"]  # An array cannot be compared with it.
+    given: Dict[str, Any] = {
+        n: value for n, value in vars(request).items() if n not in defaults or value != defaults[n]
+    }
     return dataclasses.replace(filed, **given)
 
 

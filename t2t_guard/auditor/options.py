@@ -61,7 +61,7 @@ def make_options(asked: Request) -> Options:
     if (asked.t2t_usr_dir or asked.load_problem) and not asked.problem:
         raise AuditError("--t2t_usr_dir and --load_problem need --problem NAME")
     options = Options(
-        paths=tuple(as_path(path, "data_dir") for path in _each(asked.data_dir)),
+        paths=() if asked.is_in_memory else tuple(as_path(path, "data_dir") for path in _each(asked.data_dir)),
         problem=asked.problem,
         t2t_usr_dir=as_path(asked.t2t_usr_dir, "t2t_usr_dir") if asked.t2t_usr_dir else None,
         load_problem=bool(asked.load_problem or asked.t2t_usr_dir),
@@ -88,8 +88,10 @@ def make_options(asked: Request) -> Options:
         html=None if asked.html is None else as_path(asked.html, "html"),
         repair=_repair_options(asked),
     )
-    if not options.paths:
+    if not options.paths and not asked.is_in_memory:
         raise AuditError("nothing to audit: pass --data_dir DIR, or files")
+    if options.paths and (asked.batched is not None or asked.max_records is not None):
+        raise AuditError("batched and max_records are for data in memory, not for files")
     left_out = options.features and sorted(options.features_with_bounds - set(options.features))
     if left_out:
         raise AuditError(f"a bound is given for {left_out[0]}, which --features leaves out")

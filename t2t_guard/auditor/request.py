@@ -1,4 +1,4 @@
-"""The one list of options. Each is a keyword of `audit()` and a flag of `t2t-audit`."""
+"""The one list of options. Each is a keyword of `audit()`, and most are flags of `t2t-audit`."""
 
 import os
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ def _flag(group: str, metavar: Optional[str], help_: str, default: Any = None, r
 class Request:
     """As the user gave it. options.py checks it."""
 
-    data_dir: Union[Path, Sequence[Path]]
+    data_dir: Any  # Paths, or data in memory.
     problem: Optional[str] = _flag(WHAT, "NAME", "only this problem's shards")
     exclude: Union[str, Sequence[str], None] = _flag(WHAT, "GLOB", "leave out these files or folders", repeats=True)
     dtype: Optional[str] = _flag(WHAT, "NAME", "the type of ids in files that do not record it, such as uint16")
@@ -66,3 +66,22 @@ class Request:
     workers: Optional[int] = _flag(WHERE, "N", "threads (default: all cores)")
     runner: Optional[str] = _flag(WHERE, "NAME", "an Apache Beam runner; Beam's options follow as --option=value")
     runner_args: Sequence[str] = ()
+    tokenizer: Any = None
+    model: Any = None
+    batched: Optional[bool] = None
+    max_records: Optional[int] = None
+
+    @property
+    def is_in_memory(self) -> bool:
+        source = self.data_dir
+        if isinstance(source, (list, tuple, set, frozenset)):
+            return bool(source) and not is_path(next(iter(source)))
+        return not (is_path(source) or source is None or isinstance(source, (int, float)))
+
+    @property
+    def is_trainer(self) -> bool:
+        return hasattr(self.data_dir, "data_collator") and hasattr(self.data_dir, "train_dataset")
+
+
+def is_path(value: Any) -> bool:
+    return isinstance(value, (str, bytes, os.PathLike))

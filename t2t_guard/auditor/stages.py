@@ -4,7 +4,7 @@ from typing import List, Optional
 
 from t2t_guard.auditor.flags import with_flagfile_read
 from t2t_guard.auditor.formats import FALLBACK, scanner_names
-from t2t_guard.auditor.options import make_options
+from t2t_guard.auditor.options import Options, make_options
 from t2t_guard.auditor.output.files import as_json, check_destinations, remove_earlier_report, write_text
 from t2t_guard.auditor.plan.planner import ProblemLoader, make_plan
 from t2t_guard.auditor.plan.sources import Vocabularies
@@ -27,7 +27,34 @@ def run_audit(
     request = with_flagfile_read(request)
     remove_earlier_report(request.json)
     remove_earlier_report(request.html)
-    options, vocabularies = make_options(request), Vocabularies()
+    vocabularies = Vocabularies()
+    if request.tokenizer is not None or request.model is not None or request.is_trainer:
+        from t2t_guard.auditor.plan.live import with_live_objects
+
+        request = with_live_objects(request, vocabularies)
+    options = make_options(request)
+    if request.is_in_memory:
+        from t2t_guard.auditor.objects import audit_object
+
+        report = Report._of(audit_object(request, options, vocabularies))
+    else:
+        report = _audit_files(request, options, vocabularies, load_problem, on_progress)
+    if options.json:
+        write_text(options.json, as_json(report))
+    if options.html:
+        from t2t_guard.auditor.output.page.render import render_page
+
+        write_text(options.html, render_page(report))
+    return report
+
+
+def _audit_files(
+    request: Request,
+    options: Options,
+    vocabularies: Vocabularies,
+    load_problem: Optional[ProblemLoader],
+    on_progress: Optional[OnProgress],
+) -> Report:
     plan = make_plan(options, vocabularies, load_problem)
     check_destinations(plan, vocabularies)
     summary = None
@@ -50,11 +77,4 @@ def run_audit(
         notes += write_manifests(results, found.status, vocabularies)
     if scanner_names() == [FALLBACK]:
         notes.insert(0, _NO_C)
-    report = Report._of(found, repair=summary, notes=(*notes, *found.notes))
-    if options.json:
-        write_text(options.json, as_json(report))
-    if options.html:
-        from t2t_guard.auditor.output.page.render import render_page
-
-        write_text(options.html, render_page(report))
-    return report
+    return Report._of(found, repair=summary, notes=(*notes, *found.notes))

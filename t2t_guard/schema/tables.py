@@ -32,7 +32,7 @@ class Checkpoint(NamedTuple):
     @property
     def tokenizer(self) -> Optional[str]:
         """The folder in which a tokenizer may lie. tensor2tensor keeps its vocabulary with the data."""
-        return None if self.model.t2t or self.model.is_live else self.model.folder or os.curdir
+        return None if self.model.t2t else self.model.folder or (None if self.model.is_live else os.curdir)
 
     @property
     def has_word_table(self) -> bool:

@@ -11,12 +11,13 @@ from t2t_guard.auditor.formats.flat.format import Flat, Npy
 from t2t_guard.auditor.formats.jsonl.format import Jsonl
 from t2t_guard.auditor.formats.listing import Listing
 from t2t_guard.auditor.formats.megatron.format import Megatron
+from t2t_guard.auditor.formats.memory import Memory
 from t2t_guard.auditor.formats.tfrecord.format import TFRecord
 from t2t_guard.auditor.results.report import PassedOver
 
 __all__ = ["FALLBACK", "FORMATS", "chosen_scanner", "scanner_names", "shard_by_default"]
 
-_IN_ORDER = (TFRecord(), Megatron(), Arrow(), Parquet(), ArrayRecord(), Npy(), Flat(), Jsonl())
+_IN_ORDER = (TFRecord(), Megatron(), Arrow(), Parquet(), ArrayRecord(), Npy(), Flat(), Jsonl(), Memory())
 FORMATS: Dict[str, Format] = {format_.name: format_ for format_ in _IN_ORDER}
 
 

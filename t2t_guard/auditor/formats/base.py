@@ -29,7 +29,7 @@ class Shard(NamedTuple):
     name: ShardName
     format: str
     sidecars: Tuple[str, ...] = ()  # The paths of other files that belong to it.
-    unit: str = "examples"  # Or whole "documents", or one "stream"; loaders cut those two.
+    unit: str = "examples"  # Or whole "documents" or one "stream", which loaders cut; or collated "batches".
     vocabulary: Optional[StatedVocabulary] = None
     details: Any = None  # Its format's own. It must pickle.
     classes: Mapping[str, int] = {}  # How many each feature has, where the store says so.

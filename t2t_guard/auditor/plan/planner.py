@@ -10,7 +10,7 @@ from t2t_guard.auditor.options import Options
 from t2t_guard.auditor.plan.discovery import Dataset, Discovery, discover
 from t2t_guard.auditor.plan.preview import Preview, previews_of
 from t2t_guard.auditor.plan.scan_rules import Stats, scan_rules, seen_in
-from t2t_guard.auditor.plan.sources import Vocabularies, beside, known_of, read_checkpoint
+from t2t_guard.auditor.plan.sources import Vocabularies, beside, known_of
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
 from t2t_guard.errors import AuditError
 from t2t_guard.manifest import Manifest, dataset_of_manifest, manifest_name, parse_manifest, vocabulary_hash
@@ -44,6 +44,11 @@ class DatasetPlan(NamedTuple):
     @property
     def unit(self) -> str:
         return self.dataset.shards[0].unit if self.dataset.shards else "examples"
+
+    @property
+    def is_collated(self) -> bool:
+        """Whether its records are rows of batches as the model gets them, so that nothing can yet pad or mask them."""
+        return self.unit == "batches"
 
     @property
     def sample_step(self) -> int:
@@ -94,9 +99,7 @@ class Plan(NamedTuple):
 
 
 def make_plan(options: Options, vocabularies: Vocabularies, load_problem: Optional[ProblemLoader] = None) -> Plan:
-    for path in options.vocab_files.values():
-        vocabularies.read(path)
-    vocabularies.checkpoint = read_checkpoint(options)
+    vocabularies.read_given(options)
     loaded = _loaded(options, load_problem) if options.load_problem and load_problem else None
     problem = loaded.dataset if loaded else options.problem
     try:
@@ -108,7 +111,7 @@ def make_plan(options: Options, vocabularies: Vocabularies, load_problem: Option
         found = discover(options._replace(problem=stored_as))
     datasets = (*found.datasets, *(() if problem else _lost_datasets(found)))
     previewed = zip(datasets, previews_of(datasets))
-    return Plan(options, tuple(_plan_dataset(*pair, options, loaded, vocabularies) for pair in previewed), found)
+    return Plan(options, tuple(plan_dataset(*pair, options, loaded, vocabularies) for pair in previewed), found)
 
 
 def _loaded(options: Options, load_problem: ProblemLoader) -> Any:
@@ -136,7 +139,7 @@ def _lost_datasets(found: Discovery) -> Iterator[Dataset]:
                     yield dataset
 
 
-def _plan_dataset(
+def plan_dataset(
     dataset: Dataset, preview: Preview, options: Options, loaded: Any, vocabularies: Vocabularies
 ) -> DatasetPlan:
     manifest = _read_manifest(dataset)

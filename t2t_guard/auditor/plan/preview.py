@@ -14,7 +14,7 @@ from t2t_guard.auditor.results.tally import FeatureStats
 from t2t_guard.rules import IGNORE_INDEX
 from t2t_guard.schema.seen import Seen
 
-_RECORDS, _SPLITS, _MAX_FEATURES = 8, 3, 256
+PREVIEWED_RECORDS, _SPLITS, _MAX_FEATURES = 8, 3, 256
 _NUMBERS_AS_TEXT = re.compile(r"[\s\[\],0-9-]{3,}")
 
 
@@ -43,10 +43,10 @@ def preview_of(dataset: Dataset) -> Preview:
     rows: Dict[str, List[List[Any]]] = defaultdict(list)
     for shard in list(first_of_split.values())[:_SPLITS]:
         with suppress(OSError):  # The scan will report it.
-            for _, features in FORMATS[shard.format].sample(shard, None, 1, _RECORDS):
+            for _, features in FORMATS[shard.format].sample(shard, None, 1, PREVIEWED_RECORDS):
                 for name in list(features)[:_MAX_FEATURES]:
                     rows[name].append(features[name])
-    usual = {name: _usual_length(lists[:_RECORDS]) for name, lists in rows.items()}
+    usual = {name: _usual_length(lists[:PREVIEWED_RECORDS]) for name, lists in rows.items()}
     return Preview(
         features={name: _stats(lists) for name, lists in rows.items() if any(lists)},
         looks={name: _looks(lists) for name, lists in rows.items()},
@@ -90,7 +90,7 @@ def _ends_in_run(values: List[Any]) -> bool:
 
 def _usual_length(lists: List[List[Any]]) -> int:
     length, count = Counter(map(len, lists)).most_common(1)[0]
-    return length if count >= _RECORDS - 2 else 0
+    return length if count >= PREVIEWED_RECORDS - 2 else 0
 
 
 def _is_real_valued(lists: List[List[Any]]) -> bool:

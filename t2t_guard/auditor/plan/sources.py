@@ -17,6 +17,7 @@ from t2t_guard.schema.known import Known, of_classes, of_manifest, of_vocabulary
 from t2t_guard.vocab import Vocabulary, byte_vocabulary, find_vocabulary, read_vocabulary, real_valued_features
 
 if TYPE_CHECKING:  # An audit without a checkpoint should not pay for importing its readers.
+    from t2t_guard.checkpoints import Model
     from t2t_guard.schema.tables import Checkpoint
 
 BYTES = ""  # In place of a path: tensor2tensor's character-level vocabulary, which has no file.
@@ -27,7 +28,13 @@ class Vocabularies:
 
     def __init__(self) -> None:
         self.checkpoint: Optional[Checkpoint] = None
+        self.live_model: Optional[Model] = None
         self._by_path: Dict[str, Vocabulary] = {}
+
+    def read_given(self, options: Options) -> None:
+        for path in options.vocab_files.values():
+            self.read(path)
+        self.checkpoint = _read_checkpoint(options, self.live_model)
 
     def read(self, path: str) -> Vocabulary:
         if path not in self._by_path:
@@ -55,7 +62,7 @@ def beside(folder: str, name: str) -> str:
     return name if storage.is_url(name) or os.path.isabs(name) else storage.join(folder, name)
 
 
-def read_checkpoint(options: Options) -> Optional[Checkpoint]:
+def _read_checkpoint(options: Options, live: Optional[Model]) -> Optional[Checkpoint]:
     """A model's configuration as --vocab_file states its other tables too."""
     config = options.vocab_files.get(None, "")
     if options.checkpoint is None and not config.endswith("config.json"):
@@ -64,7 +71,7 @@ def read_checkpoint(options: Options) -> Optional[Checkpoint]:
     from t2t_guard.schema.tables import Checkpoint
 
     if options.checkpoint:
-        return Checkpoint.of(read_model(options.checkpoint), options.tables)
+        return Checkpoint.of(live or read_model(options.checkpoint), options.tables)
     with suppress(AuditError):  # It has been read as a vocabulary, which is all that was asked.
         return Checkpoint.of(read_model(config), {})
     return None

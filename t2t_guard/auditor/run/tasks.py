@@ -151,7 +151,7 @@ def _largest_first(format_: Format, parts: Sequence[Part], workers: int) -> Iter
 
 def _to_read_again(result: DatasetResult, specs: Dict[str, ScanSpec]) -> List[Shard]:
     unfinished = [one.shard for one in result.shards if not (one.scan or one.failure)]
-    stale = {s.path for s, scan in result.scans if _would_differ(result.specs[s.path], specs[s.name.split], scan)}
+    stale = {s.path for s, scan in result.scans if would_differ(result.specs[s.path], specs[s.name.split], scan)}
     if stale and result.plan.options.html:  # Their histograms were pooled.
         return unfinished + [shard for shard, _ in result.scans]
     # Findings of other shards may have been forgotten, to make room for those that are now replaced.
@@ -160,7 +160,7 @@ def _to_read_again(result: DatasetResult, specs: Dict[str, ScanSpec]) -> List[Sh
     ]
 
 
-def _would_differ(old: ScanSpec, new: ScanSpec, scan: FileScan) -> bool:
+def would_differ(old: ScanSpec, new: ScanSpec, scan: FileScan) -> bool:
     if old.checks != new.checks or (scan.tally.features_overflowed and len(new.rules) > len(old.rules)):
         return True
     features = () if old.rules == new.rules else scan.tally.features.items()
@@ -174,6 +174,10 @@ def _matters(old: Optional[ScanRule], new: Optional[ScanRule], stats: FeatureSta
         return True
     if any(stats.records_with(sign) for sign in set(old.error_signs) ^ set(new.error_signs)):
         return True
+    if stats.low >= 0 and not histograms:
+        old = old._replace(refuses_negatives=new.refuses_negatives)
+    if not stats.bytes_records:
+        old = old._replace(bytes_are_wrong=new.bytes_are_wrong)
     return old._replace(bound=new.bound, error_signs=new.error_signs) != new
 
 

@@ -16,6 +16,7 @@ from t2t_guard.auditor.verdict.wording import Located
 from t2t_guard.formatting import flag, listed, plural, share
 from t2t_guard.schema import roles
 from t2t_guard.schema.feature import Feature
+from t2t_guard.tasks import MASKED_LM
 
 Scans = List[Tuple[Shard, FileScan]]
 _SHORTEST_FIXED = 8  # Short sequences often share a length by chance.
@@ -67,6 +68,8 @@ class _FeatureCheck:
         learned_from = [(s, scan) for s, scan in scans if not file_names.is_test_split(s.name.split, self._folder)]
         if bound.role == roles.LABEL:
             severity = ERROR if self._count(learned_from, Sign.ONLY_FILLERS) == self._records(learned_from) else WARNING
+            if severity == WARNING and self._result.plan.is_collated and self._result.plan.schema.task == MASKED_LM:
+                return  # Masks are drawn anew for each batch, and a short record may get none.
             fault = Fault("nothing_to_learn", "holds only -100", "labels_all_ignored", severity)
             if self._count(learned_from, Sign.ONLY_FILLERS):
                 yield from self._sign(learned_from, Sign.ONLY_FILLERS, fault)

@@ -1,0 +1,161 @@
+"""Checks a source in one pass, with the rules that a file of the same records would get.
+
+The rules follow from the records, so they can change as more are seen. Each stretch of rows is held until the rules
+have settled on it. If they change after an earlier stretch has gone, and that could matter, it counts as unchecked.
+"""
+
+from itertools import chain
+from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Tuple
+
+from t2t_guard.auditor.checks.batches import BatchCounter
+from t2t_guard.auditor.checks.dtypes import narrow_dtypes
+from t2t_guard.auditor.formats import chosen_scanner, file_names
+from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Shard
+from t2t_guard.auditor.formats.columnar.ledger import Ledger
+from t2t_guard.auditor.formats.columnar.skimming import ColumnScanner, Skimmer
+from t2t_guard.auditor.objects.progress import progress_bar
+from t2t_guard.auditor.objects.rows import Rows
+from t2t_guard.auditor.objects.sources import Split
+from t2t_guard.auditor.options import Options
+from t2t_guard.auditor.plan.discovery import Dataset, Folder
+from t2t_guard.auditor.plan.planner import DatasetPlan, plan_dataset
+from t2t_guard.auditor.plan.preview import PREVIEWED_RECORDS, preview_of
+from t2t_guard.auditor.plan.sources import Vocabularies
+from t2t_guard.auditor.results.spec import ScanSpec
+from t2t_guard.auditor.results.tally import FileScan
+from t2t_guard.auditor.run.tasks import ROUNDS, DatasetResult, ShardResult, would_differ
+from t2t_guard.formatting import plural
+
+STRETCH_BYTES = 32 * 2**20
+_RUN, _MOST_KEPT = 20, 640  # The sample is made of runs of records.
+
+
+class _Stretch(NamedTuple):
+    spec: ScanSpec
+    scan: FileScan
+
+
+def scan_split(split: Split, options: Options, vocabularies: Vocabularies) -> DatasetResult:
+    sample = _Sample()
+    with progress_bar(split.name) as on_records:
+        stretches = _stretches(map(sample.drawn_from, split.rows(on_records)))
+        first = next(stretches, [])
+        plan = _first_plan(split, first, options, vocabularies)
+        done: List[_Stretch] = []
+        for rows in chain([first], stretches):
+            plan, stretch = _settled(plan, rows, _joined(done, options))
+            if done and done[-1].spec == stretch.spec:
+                stretch = stretch._replace(scan=done.pop().scan.followed_by(stretch.scan, options.max_findings))
+            done.append(stretch)
+        spec = plan.scan_spec(split.name)
+        stale = sum(one.scan.records for one in done if would_differ(one.spec, spec, one.scan))
+        if stale and split.can_repeat:
+            stale, done = 0, [_Stretch(spec, _scanned(split.rows(on_records), plan.dataset.shards[0], spec))]
+    scan = _joined(done, options) or done[0].scan
+    scan = scan._replace(
+        unread=_why_unread(split, scan.records, stale),
+        remarks=tuple(narrow_dtypes(sample.dtypes, scan.tally.features, spec)),
+    )
+    shard = plan.dataset.shards[0]._replace(details=sample.kept)
+    plan = plan._replace(dataset=plan.dataset._replace(shards=(shard,)))
+    scans, specs = [(shard, scan)], {shard.path: spec}
+    shards = (ShardResult(shard, scan, None),)
+    return DatasetResult(plan, shards, scans, {split.name: scans}, scan.tally.features, specs, {chosen_scanner(spec)})
+
+
+def _why_unread(split: Split, records: int, stale: int) -> Optional[str]:
+    if stale:
+        return (
+            f"had {plural(stale, 'record')} checked before later ones changed the rules, and is read only once. "
+            "Audit its unlike parts one at a time, or as a list"
+        )
+    if split.is_cut and not split.most:
+        return (
+            f"has no length, so only its first {plural(records, 'record')} were read. Pass max_records=N, or 0 for all"
+        )
+    return None
+
+
+def _stretches(source: Iterable[Rows]) -> Iterator[List[Rows]]:
+    held: List[Rows] = []
+    size = 0
+    for rows in source:
+        held.append(rows)
+        size += rows.bytes
+        if size >= STRETCH_BYTES:
+            yield held
+            held, size = [], 0
+    if held:
+        yield held
+
+
+def _first_plan(split: Split, first: List[Rows], options: Options, vocabularies: Vocabularies) -> DatasetPlan:
+    records = (rows.record(row) for rows in first for row in range(min(rows.size, PREVIEWED_RECORDS)))
+    whole = ({name: values for name, values in record.items() if None not in values} for record in records)
+    name = file_names.ShardName(options.problem or split.name, split.name)
+    unit = "stream" if split.is_stream else "batches" if split.is_collated else "examples"
+    size = sum(rows.bytes for rows in first)
+    kept = list(zip(range(PREVIEWED_RECORDS), whole))
+    shard = Shard(split.name, size, name, "memory", unit=unit, details=kept, classes=split.classes)
+    dataset = Dataset(split.name, name.dataset, Folder("", "", frozenset(), False), (shard,))
+    plan = plan_dataset(dataset, preview_of(dataset), options, None, vocabularies)
+    checkpoint = plan.known.checkpoint
+    if checkpoint and split.is_tuple:  # Nothing says that the model is given them under our names.
+        checkpoint = checkpoint._replace(model=checkpoint.model._replace(is_live=False))
+    return plan._replace(known=plan.known._replace(checkpoint=checkpoint)).revised(plan.preview.features, {})
+
+
+def _settled(plan: DatasetPlan, rows: List[Rows], before: Optional[FileScan]) -> Tuple[DatasetPlan, _Stretch]:
+    shard = plan.dataset.shards[0]
+    for _ in range(ROUNDS):
+        spec = plan.scan_spec(shard.name.split)
+        scan = _scanned(rows, shard, spec)
+        tally = (before.followed_by(scan, 0) if before else scan).tally
+        plan = plan.revised(tally.features, {shard.name.split: tally.features}, tally.features_overflowed)
+        if not would_differ(spec, plan.scan_spec(shard.name.split), scan):
+            break
+    return plan, _Stretch(spec, scan)
+
+
+def _scanned(source: Iterable[Rows], shard: Shard, spec: ScanSpec) -> FileScan:
+    counter, ledger = BatchCounter(spec, file_names.is_test_split(shard.name.split)), Ledger(shard, spec)
+    scanner = ColumnScanner.of(spec)
+    skimmer = Skimmer(scanner, counter, ledger) if scanner else None
+    for rows in source:
+        columns = skimmer.left_of(ledger.records, rows.size, rows.columns) if skimmer else rows.columns
+        counter.check_batch(ledger.records, columns, {})
+        ledger.records += rows.size
+    return ledger.scan((skimmer or counter).tally())
+
+
+def _joined(stretches: List[_Stretch], options: Options) -> Optional[FileScan]:
+    joined = None
+    for _, scan in stretches:
+        joined = joined.followed_by(scan, options.max_findings) if joined else scan
+    return joined
+
+
+class _Sample:
+    """Runs of records at even distances. Whenever there are too many, the distance doubles."""
+
+    def __init__(self) -> None:
+        self.kept: List[Tuple[int, Dict[str, Any]]] = []
+        self.dtypes: Dict[str, str] = {}
+        self._seen, self._distance = 0, _RUN
+
+    def drawn_from(self, rows: Rows) -> Rows:
+        first, self._seen = self._seen, self._seen + rows.size
+        while self._seen * _RUN > self._distance * _MOST_KEPT:
+            self._distance *= 2
+            self.kept = [one for one in self.kept if one[0] % self._distance < _RUN]
+        columns = [(name, column) for name, column in rows.columns.items() if not column.other]
+        for start in range(first - first % self._distance, self._seen, self._distance):
+            for row in range(max(start, first) - first, min(start + _RUN, self._seen) - first):
+                features = {
+                    name: column.values[column.offsets[row] : column.offsets[row + 1]][:MAX_SAMPLED_VALUES].copy()
+                    for name, column in columns
+                    if row not in column.odd
+                }
+                self.kept.append((first + row, features))
+        self.dtypes.update(rows.dtypes)
+        return rows

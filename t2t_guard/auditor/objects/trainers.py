@@ -1,0 +1,148 @@
+"""Audits a transformers or TRL trainer: each dataset whole, and then batches from its own collator.
+
+Its own loaders are not used, since making one changes the trainer, and reading one moves data to the GPU.
+"""
+
+from collections.abc import Mapping
+from itertools import chain, islice
+from typing import Any, Callable, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
+
+from t2t_guard.auditor.objects import elements
+from t2t_guard.auditor.objects.sources import Split, iterated, length_of
+from t2t_guard.auditor.results.files import Unchecked
+from t2t_guard.auditor.results.report import Diagnosis, ReportData
+from t2t_guard.auditor.run.tasks import DatasetResult
+from t2t_guard.formatting import listed, plural
+
+_COLLATED_RECORDS, _PLACES = 1024, 16
+# A collator may rightly put these right. It can only hide others, as when it pads labels that are too short.
+_MENDABLE = {
+    *("padding_leak", "negative_id", "id_too_large", "too_long", "mixed_lengths", "narrow_dtype"),
+    *("missing_eos", "masked_eos", "loss_on_padding", "inner_padding", "misaligned_labels", "placeholder_mismatch"),
+}
+
+
+class Audited(NamedTuple):
+    results: Sequence[DatasetResult] = ()
+    notes: Sequence[str] = ()
+    diagnoses: Sequence[Diagnosis] = ()
+    unchecked: Sequence[Unchecked] = ()
+
+
+# Takes a name, a source, and whether it yields batches.
+Scan = Callable[[str, Any, Optional[bool]], Tuple[Split, DatasetResult]]
+
+
+def audit_trainer(trainer: Any, scan: Scan, judge: Callable[[DatasetResult], ReportData]) -> Iterator[Audited]:
+    evaluated = trainer.eval_dataset
+    datasets: Dict[str, Any] = {"train": trainer.train_dataset}
+    if isinstance(evaluated, Mapping):
+        datasets.update({f"eval_{name}": dataset for name, dataset in evaluated.items()})
+    else:
+        datasets["eval"] = evaluated
+    for name, dataset in datasets.items():
+        method = "get_train_dataloader" if name == "train" else "get_eval_dataloader"
+        if dataset is not None and hasattr(dataset, "__next__"):
+            yield Audited(unchecked=[Unchecked(name, None, "is an iterator, which an audit would use up")])
+        elif dataset is not None:
+            yield _TrainerSplit(trainer, name, dataset).audit(scan, judge)
+            if not getattr(trainer, method).__module__.startswith("transformers."):
+                reason = (
+                    f"is batched by {type(trainer).__name__}'s own {method}, which was not run. Audit its batches "
+                    f"with audit(trainer.{method}(), model=trainer.model)"
+                )
+                yield Audited(unchecked=[Unchecked(name, None, reason)])
+
+
+class _Sized:
+    """Elements that are made anew for each pass."""
+
+    def __init__(self, make: Callable[[], Iterable[Any]], length: Optional[int]) -> None:
+        self._make, self._length = make, length
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._make())
+
+    def __len__(self) -> int:
+        if self._length is None:
+            raise TypeError("it has no length")
+        return self._length
+
+
+class _TrainerSplit:
+    def __init__(self, trainer: Any, name: str, dataset: Any) -> None:
+        args, self._name, self._collator = trainer.args, name, trainer.data_collator
+        self._batch_size = args.per_device_train_batch_size if name == "train" else args.per_device_eval_batch_size
+        self._length = length_of(dataset)
+        if hasattr(dataset, "_indices"):  # As the trainer does, leave out what the model would not take.
+            self._dataset = trainer._remove_unused_columns(dataset)
+            self._record = self._dataset.__getitem__
+        else:
+            kept = trainer._get_collator_with_removed_columns(list)
+            self._dataset = _Sized(lambda: (kept([one])[0] for one in iterated(dataset)), self._length)
+            self._record = lambda index: kept([dataset[index]])[0]
+        self._is_indexed = self._length is not None and (hasattr(dataset, "_indices") or _is_indexed(dataset))
+
+    def audit(self, scan: Scan, judge: Callable[[DatasetResult], ReportData]) -> Audited:
+        name, collator = self._name, getattr(self._collator, "__name__", type(self._collator).__name__)
+        if self._length == 0:
+            return Audited([scan(name, self._dataset, False)[1]])
+        first = elements.leaves_of(next(iter(iterated(self._dataset)), {}))
+        if not any(elements.rank(value) and elements.holds_integers(value) for value in first.values()):
+            return self._whole(scan, f"{name} holds no ids, so it was audited as {collator} gives it.")
+        split, stored = scan(name, self._dataset, False)
+        before = judge(stored)
+        flagged = sorted({found.record for found in before.findings if found.record is not None})
+        batches = scan(f"{name} batches", _Sized(lambda: self._batches(self._some(flagged, split)), None), True)[1]
+        after = judge(batches)
+        mended = _MENDABLE.intersection(before.counts).difference(after.counts)
+        errors = {found.kind for found in before.findings if found.severity == "error"}
+        is_unclear = any(gap.feature or not gap.flag for gap in before.unchecked) and not stored.scans[0][1].unread
+        if (errors and errors <= mended) or (
+            not errors and (is_unclear or _lacks_tokens(stored)) and not after.unchecked
+        ):
+            why = f"{collator} mends its {listed(sorted(errors))}" if errors else f"{collator} makes its features"
+            return self._whole(scan, f"All of {name} was audited in batches, since {why}.")
+        options = stored.plan.options
+        stored = stored._replace(plan=stored.plan._replace(options=options._replace(ignore=(*options.ignore, *mended))))
+        notes = [f"{name} batches are {plural(batches.records, 'row')} that {collator} made from records of {name}."]
+        return Audited([stored, batches], notes, list(self._blame(collator, set(before.counts), set(after.counts))))
+
+    def _blame(self, collator: str, stored: Set[str], collated: Set[str]) -> Iterator[Diagnosis]:
+        name = self._name
+        if collated - stored:
+            evidence = f"{collator} made the {listed(sorted(collated - stored))}: the records of {name} show none."
+            yield Diagnosis("collator", evidence, "Change the collator or its settings, not the dataset.")
+        if collated & stored:
+            evidence = f"{name} has the {listed(sorted(collated & stored))} before {collator} gets it."
+            yield Diagnosis("dataset", evidence, "Change the code that made the dataset, not the collator.")
+
+    def _whole(self, scan: Scan, note: str) -> Audited:
+        length = None if self._length is None else -(-self._length // self._batch_size)
+        return Audited(
+            [scan(self._name, _Sized(lambda: self._batches(iterated(self._dataset)), length), True)[1]], [note]
+        )
+
+    def _some(self, flagged: List[int], split: Split) -> Iterable[Any]:
+        """Records from all over the dataset, and those that have a finding."""
+        length = min(self._length or 0, split.most or self._length or 0)
+        if not self._is_indexed:
+            wanted, last = set(flagged), max([_COLLATED_RECORDS - 1, *flagged])
+            numbered = enumerate(islice(iterated(self._dataset), min(last + 1, split.most or last + 1)))
+            return (record for number, record in numbered if number < _COLLATED_RECORDS or number in wanted)
+        starts = (length * place // _PLACES for place in range(_PLACES))
+        runs = (range(start, min(length, start + _COLLATED_RECORDS // _PLACES)) for start in starts)
+        return map(self._record, sorted({*chain.from_iterable(runs), *flagged}))
+
+    def _batches(self, records: Iterable[Any]) -> Iterator[Any]:
+        records = iter(records)
+        return map(self._collator, iter(lambda: list(islice(records, self._batch_size)), []))
+
+
+def _is_indexed(dataset: Any) -> bool:
+    """PyTorch's iterable datasets inherit a `__getitem__` that only raises."""
+    return isinstance(dataset, (list, tuple)) or not hasattr(dataset, "__iter__")
+
+
+def _lacks_tokens(result: DatasetResult) -> bool:
+    return not any(one.needs_size and name in result.features for name, one in result.plan.schema.ids.items())

@@ -1,0 +1,173 @@
+"""Real runs of transformers' and TRL's trainers."""
+
+import pytest
+
+from t2t_guard import audit
+from tests.objects.helpers import assert_clean, found
+
+trl = pytest.importorskip("trl")
+import transformers  # noqa: E402
+from datasets import Dataset  # noqa: E402
+
+from tests.objects.tiny_models import llama, make_tokenizer, texts, turns  # noqa: E402
+
+COUNT = 48
+
+
+def settings(folder):
+    quiet = {"report_to": [], "save_strategy": "no", "disable_tqdm": True, "logging_steps": 1}
+    sizes = {"max_steps": 3, "per_device_train_batch_size": 4, "gradient_checkpointing": False}
+    return {"output_dir": str(folder), "use_cpu": True, "bf16": False, **quiet, **sizes}
+
+
+def tokenised(tokenizer, count=COUNT, seed=0):
+    own = texts(count, seed)
+    return Dataset.from_dict({"text": own, **tokenizer([text + " <eos>" for text in own])})
+
+
+def stock(folder, dataset=None, collator=None, pad="<pad>", kind=transformers.Trainer, model=None, **more):
+    tokenizer = make_tokenizer(pad)
+    return kind(
+        model or llama(),
+        transformers.TrainingArguments(**settings(folder), **more),
+        collator or transformers.DataCollatorForLanguageModeling(tokenizer, mlm=False),
+        tokenised(tokenizer) if dataset is None else dataset,
+        tokenised(tokenizer, 12, seed=1) if dataset is None else None,
+        processing_class=tokenizer,
+    )
+
+
+def masked_lm(folder):
+    tokenizer = make_tokenizer()
+    tokenizer.add_special_tokens({"mask_token": "rare99"})
+    transformers.set_seed(0)
+    config = transformers.BertConfig(
+        vocab_size=100, hidden_size=8, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8
+    )
+    collator = transformers.DataCollatorForLanguageModeling(tokenizer, seed=5)
+    arguments = transformers.TrainingArguments(**settings(folder))
+    return transformers.Trainer(transformers.BertForMaskedLM(config), arguments, collator, tokenised(tokenizer))
+
+
+def raw_text(folder, ending=" <eos>"):
+    tokenizer = make_tokenizer()
+    collator = transformers.DataCollatorForLanguageModeling(tokenizer, mlm=False)
+
+    def tokenise(rows):
+        return collator([tokenizer(row["text"] + ending) for row in rows])
+
+    return stock(folder, Dataset.from_dict({"text": texts(COUNT)}), tokenise, remove_unused_columns=False)
+
+
+def with_trl(name, folder, columns, model=None, **more):
+    arguments = getattr(trl, f"{name}Config")(**settings(folder), **more)
+    reference = {"ref_model": llama()} if name in ("DPO", "KTO") else {}
+    return getattr(trl, f"{name}Trainer")(
+        model or llama(),
+        args=arguments,
+        train_dataset=Dataset.from_dict(columns),
+        processing_class=make_tokenizer(),
+        **reference,
+    )
+
+
+PROMPTS, ANSWERS, OTHERS = turns("user", COUNT, 1), turns("assistant", COUNT, 2), turns("assistant", COUNT, 3)
+CHATS = {"messages": [prompt + answer for prompt, answer in zip(PROMPTS, ANSWERS)]}
+PAIRS = {"prompt": PROMPTS, "chosen": ANSWERS, "rejected": OTHERS}
+TRAINERS = {
+    "Trainer": stock,
+    "list": lambda folder: stock(folder, tokenised(make_tokenizer()).to_list()),
+    "stream": lambda folder: stock(folder, tokenised(make_tokenizer()).to_iterable_dataset(4).shuffle(seed=0)),
+    "masked LM": masked_lm,
+    "raw text": raw_text,
+    "flattening": lambda folder: stock(folder, None, transformers.DataCollatorWithFlattening()),
+    "SFT": lambda folder: with_trl("SFT", folder, CHATS),
+    "SFT on completions": lambda folder: with_trl("SFT", folder, {"prompt": PROMPTS, "completion": ANSWERS}),
+    "SFT packed": lambda folder: with_trl("SFT", folder, CHATS, packing=True, max_length=64),
+    "SFT wrapped": lambda f: with_trl("SFT", f, CHATS, packing=True, packing_strategy="wrapped", max_length=64),
+    "SFT padding-free": lambda folder: with_trl("SFT", folder, CHATS, padding_free=True, max_length=None),
+    "DPO": lambda folder: with_trl("DPO", folder, PAIRS),
+    "KTO": lambda f: with_trl("KTO", f, {"prompt": PROMPTS, "completion": ANSWERS, "label": [True, False] * 24}),
+    "reward": lambda f: with_trl("Reward", f, PAIRS, llama(transformers.LlamaForSequenceClassification, num_labels=1)),
+}
+
+
+def losses(trainer):
+    trainer.train()
+    return [step["loss"] for step in trainer.state.log_history if "loss" in step]
+
+
+@pytest.mark.parametrize("name", TRAINERS)
+def test_good_data_is_clean_and_trains_to_the_same_losses(name, tmp_path):
+    expected = losses(TRAINERS[name](tmp_path))
+    trainer = TRAINERS[name](tmp_path)
+    report = audit(trainer)
+    assert_clean(report)
+    assert any(one.checked and one.name == "input_ids" for one in report.features)
+    assert losses(trainer) == expected
+    assert len(set(expected)) == 3
+
+
+def blame(report):
+    return [one.cause for one in report.diagnoses if one.cause in ("collator", "dataset")]
+
+
+def test_a_pad_that_is_the_eos_is_found_and_blamed_on_the_collator(tmp_path):
+    report = audit(stock(tmp_path, pad="<eos>"))
+    assert {(one.kind, one.file) for one in report.findings} == {
+        ("masked_eos", "train batches"),
+        ("masked_eos", "eval batches"),
+    }
+    assert set(blame(report)) == {"collator"}
+    assert "DataCollatorForLanguageModeling made the masked_eos" in str(report)
+
+
+def with_last_id(value, count=3000, row=2500):
+    rows = tokenised(make_tokenizer(), count).to_list()
+    rows[row]["input_ids"].append(value)
+    rows[row]["attention_mask"].append(1)
+    return Dataset.from_list(rows)
+
+
+def test_one_bad_record_is_found_by_its_index_and_blamed_on_the_data(tmp_path):
+    report = audit(stock(tmp_path, with_last_id(100)))
+    assert ("id_too_large", "train", 2500) in [one[:3] for one in found(report)]
+    assert blame(report) == ["dataset"]
+
+
+def test_a_fault_that_the_collator_mends_is_no_alarm(tmp_path):
+    collator = transformers.DataCollatorForLanguageModeling(make_tokenizer(), mlm=False)
+
+    def without_padding(rows):
+        return collator([{"input_ids": [id_ for id_ in row["input_ids"] if id_ >= 0]} for row in rows])
+
+    report = audit(stock(tmp_path, with_last_id(-1, 1500, 1400), without_padding))
+    assert_clean(report, 1500)
+    assert "All of train was audited in batches, since without_padding mends its padding_leak." in report.notes
+
+
+def test_labels_that_are_too_short_are_found_although_padding_hides_it(tmp_path):
+    dataset = tokenised(make_tokenizer()).map(lambda row: {"labels": row["input_ids"][:-1]})
+    collator = transformers.DataCollatorForSeq2Seq(make_tokenizer(), padding="max_length", max_length=20)
+    assert audit(stock(tmp_path, dataset, collator)).counts["length_mismatch"] == COUNT
+
+
+def test_raw_text_is_audited_through_the_collator(tmp_path):
+    report = audit(raw_text(tmp_path, ending=""))
+    assert (report.records, list(report.counts)) == (COUNT, ["missing_eos"])
+
+
+def test_columns_that_the_trainer_drops_are_not_audited(tmp_path):
+    dataset = tokenised(make_tokenizer()).add_column("tokens", [[-1, 500]] * COUNT)
+    assert_clean(audit(stock(tmp_path, dataset)))
+    assert_clean(audit(stock(tmp_path, dataset.to_list())))
+
+
+def test_a_trainer_with_a_loader_of_its_own_is_incomplete(tmp_path):
+    class Own(transformers.Trainer):
+        def get_train_dataloader(self):
+            return super().get_train_dataloader()
+
+    trainer = stock(tmp_path, kind=Own)
+    assert "audit(trainer.get_train_dataloader(), model=trainer.model)" in audit(trainer).unchecked[0].reason
+    assert_clean(audit(trainer.get_train_dataloader(), model=trainer.model), COUNT)
