@@ -2,21 +2,41 @@
 
 import re
 from functools import lru_cache
-from typing import Collection, NamedTuple, Optional, Pattern
+from typing import Collection, NamedTuple, Optional, Pattern, Tuple
+
+from t2t_guard.auditor.results.files import Why
 
 QUARANTINE_FOLDER = "t2t_guard_quarantine"
 REPAIR_LOG = "repair-log.jsonl"
 STAGING_SUFFIX = ".t2t_guard-unfinished"
 LEFT_BY_DATASETS = "left by Hugging Face's datasets"  # How the reason for passing over such a file begins.
 OWN_FOLDER = ".t2t_guard"  # Holds our files among Arrow, Parquet and JSON files, which loaders gather by pattern.
-_OTHER_FOLDERS = (".git", ".hg", ".svn", ".dvc", ".cache", "__pycache__", "lost+found")
+_OTHER_FOLDERS = (
+    ".git",
+    ".hg",
+    ".svn",
+    ".dvc",
+    ".cache",
+    "__pycache__",
+    "lost+found",
+    "__MACOSX",
+    "node_modules",
+    "site-packages",
+    ".ipynb_checkpoints",
+    ".mypy_cache",
+    ".pytest_cache",
+    ".ruff_cache",
+)
 
+_UNFINISHED, _UNSHUFFLED = "unfinished", "left over from before shuffling"
 _SPLITS = ("train", "dev", "test")
 _NUMBERED = re.compile(r"(?P<stem>.*)-(?P<index>[0-9]{5,})-of-(?P<total>[0-9]{5,})(?P<suffix>.*)", re.S)
 _T2T_STEM = re.compile(rf"(?P<problem>.+?)(?P<unshuffled>-unshuffled)?-(?:{'|'.join(_SPLITS)})", re.S)
 _SPLIT = re.compile(f"-({'|'.join(_SPLITS)})")
 _RECORD_EXTENSION = re.compile(
-    r"\.tf_?record.*|(\.(gz|zlib|z|records?|tfr|tfrec|parquet|arrow|feather|jsonl?|npy|bin|ds|array_?record))+$", re.S
+    r"\.tf_?record.*|(\.(gz|zstd?|zlib|z|records?|tfr|tfrec|parquet|arrow|feather|jsonl?|np[yz]|pth?"
+    r"|safetensors|bin|ds|array_?record))+$",
+    re.S,
 )
 # What may follow a TFRecord shard's numbers or extension, a backup's ending aside.
 _TFRECORD_ENDING = r"([-_.][0-9]+(-of-[0-9]+)?)?(\.(gz|gzip|zlib|zz?|deflate|snappy))?(\.incomplete)?"
@@ -37,11 +57,32 @@ _NAMED_LIKE_DATA = re.compile(
     r"|\.tf_?rec",
     re.I,
 )
-INDEX_CACHE = r"[_.](idx|index)\.npy$"
-WEIGHTS = (
-    r"\.(safetensors|ckpt|keras|onnx|gguf|tflite)$|\.ckpt\b|\.data-[0-9]+-of-[0-9]+"
-    r"|(^|[_.-])(model|weights|checkpoint|ckpt|adapter|optim(izer)?|scheduler|scaler|states?|args|consolidated)"
-    r"([_.-][0-9a-z_.-]*)?\.(bin|pth?|h5|msgpack|pb|pkl|npz|distcp)$"
+_SPLIT_WORD = re.compile(r"(^|[-_./])((pre)?train(ing)?|val|valid|validation|dev|test|eval)(?=$|[-_./])", re.I)
+_HASH = re.compile(r"(?<=[0-9])-[0-9a-f]{4,}(-[0-9a-f]{4,})*(?=$|[._])")  # After a shard's number.
+_TEXT_EXTENSION = re.compile(r"\.(txt|text|csv|tsv|md|log|raw|xml|sgm|src|tgt|(?!pt|h5|ds|gz|xz)[a-z]{2})$", re.I)
+_COMPRESSION = re.compile(r"\.(gz|bz2|xz|zstd?|lz4)$")
+# Of Megatron-LM and NeoX; of Megatron-Core; and of the releases between them.
+_INDEX_CACHE = re.compile(
+    r".*_indexmap_.*_(doc|sample|shuffle)_idx\.npy|.*_indexmap_.*[0-9]+s\.npy|[0-9a-f]{32}_(doc|sample|shuffle)_idx\.npy"
+    r"|.*-(train|valid|test|\w*Dataset)-(document|sample|shuffle|dataset|dataset_sample)_index\.npy"
+    r"|[0-9a-f]{32}_(sample_)?index\.npy",
+    re.S,
+)
+_WEIGHTS = re.compile(
+    r".*\.(ckpt|keras|onnx|onnx_data|gguf|tflite|distcp)|.*ckpt(-[0-9]+)?\.(meta|data-[0-9]+-of-[0-9]+)"
+    r"|(saved_model|keras_metadata|fingerprint|frozen_graph|graph)\.pb|\.metadata|checkpoint_[0-9]+"
+    r"|((pytorch|diffusion_pytorch|adapter|tf|flax|best)_)?"
+    r"(model|weights|params|checkpoint|ckpt|optimizer|scheduler|scaler|rng_state|random_states|training_args|consolidated)"
+    r"([-_.][0-9]+(-of-[0-9]+)?)*(\.weights)?\.(bin|pth?|h5|hdf5|msgpack|pb|pkl|joblib|npz|safetensors)",
+    re.S,
+)
+# What tools call their files. A name counts only where the content shows no ids.
+_KNOWN_NAMES = (
+    (re.compile(r"manifest\..*\.json"), "a manifest", Why.COMPANION),
+    (re.compile(r"vocab\..*|.*\.(subwords|spm|tiktoken|model)"), "a vocabulary", Why.COMPANION),
+    (re.compile(r".*\.tfevents\..*"), "a TensorBoard log", Why.TRAINING_LOG),
+    (_WEIGHTS, "a model's weights", Why.WEIGHTS),
+    (re.compile(r".*\.(bmp|ico|mp3|pyc|ttf|otf|woff2?)", re.I), "not token data, by its extension", Why.NO_IDS),
 )
 
 
@@ -53,6 +94,11 @@ class ShardName(NamedTuple):
     total: Optional[int] = None
     suffix: str = ""  # After the numbers.
     leftover: Optional[str] = None  # What kind of stray it is, going by its name.
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether a generation that ran to its end would not have left it."""
+        return self.leftover in (_UNFINISHED, _UNSHUFFLED)
 
 
 def why_not_searched(folder_name: str) -> Optional[str]:
@@ -79,17 +125,51 @@ def _names_split(word: Pattern[str], split: str, folder_label: str) -> bool:
     return bool(named) and word.search(named[-1]) is not None
 
 
-def has_binary_extension(name: str) -> bool:
-    """That of another format than TFRecord."""
-    return name.endswith((".bin", ".npy", ".npz", ".pkl", ".pickle", ".pt", ".pth", ".h5", ".hdf5", ".ds", ".mds"))
+def split_off(name: str) -> Tuple[str, str]:
+    """The split that a name tells of, and the rest of it: `train_labels` gives `train` and `labels`."""
+    rest = _SPLIT_WORD.sub("", name).strip("-_./")
+    split = " ".join(match[2] for match in _SPLIT_WORD.finditer(name))
+    return (f"{split} {rest}", "") if rest.isdecimal() else (split, rest)
+
+
+def without_hash(name: str) -> str:
+    """`part-00001-9be2d.parquet` gives `part-00001.parquet`."""
+    return _HASH.sub(lambda found: found[0] if found[0][1:].replace("-", "").isdecimal() else "", name)
+
+
+def uncompressed(name: str) -> str:
+    return re.sub(r"\.tgz$", "", _COMPRESSION.sub("", name))
+
+
+def has_text_extension(name: str) -> bool:
+    return _TEXT_EXTENSION.search(name) is not None
+
+
+def is_index_cache(name: str) -> bool:
+    return _INDEX_CACHE.fullmatch(name) is not None
+
+
+def is_tensorboard_log(name: str) -> bool:
+    return name.startswith("events.out.tfevents.")
+
+
+def checkpoint_of(name: str) -> Optional[str]:
+    """The prefix of the TensorFlow checkpoint whose values it would hold."""
+    found = re.fullmatch(r"(.*)\.data-[0-9]{5}-of-[0-9]{5}", name, re.S)
+    return found[1] if found else None
+
+
+def known_as(name: str) -> Optional[Tuple[str, Why]]:
+    known = next(((what, why) for pattern, what, why in _KNOWN_NAMES if pattern.fullmatch(name)), None)
+    return known or (("a checksum or an index", Why.CHECKSUM) if is_sidecar(name) else None)
 
 
 def is_named_like_data(name: str) -> bool:
     return _NAMED_LIKE_DATA.search(name) is not None
 
 
-def is_named_like_weights(name: str) -> bool:
-    return re.search(WEIGHTS, name, re.I) is not None
+def is_known_as_weights(name: str) -> bool:
+    return _WEIGHTS.fullmatch(name) is not None
 
 
 def is_sidecar(name: str) -> bool:
@@ -134,12 +214,12 @@ def _t2t_name(stem: str, suffix: str) -> Optional[ShardName]:
     t2t = _T2T_STEM.fullmatch(stem)
     if not t2t:
         return None
-    leftover = "left over from before shuffling" if t2t["unshuffled"] else _leftover(suffix)
+    leftover = _UNSHUFFLED if t2t["unshuffled"] else _leftover(suffix)
     return ShardName(t2t["problem"], stem, True, suffix=suffix, leftover=leftover)
 
 
 def _leftover(ending: str) -> Optional[str]:
-    return "an unfinished file" if ending.endswith(".incomplete") else "a backup" if _BACKUP.search(ending) else None
+    return _UNFINISHED if ending.endswith(".incomplete") else "a backup" if _BACKUP.search(ending) else None
 
 
 def parse_name(name: str, problems: Collection[str]) -> ShardName:
@@ -158,7 +238,7 @@ def parse_name(name: str, problems: Collection[str]) -> ShardName:
         numbers = int(numbered["index"]), int(numbered["total"])
         stem = numbered["stem"]
         return ShardName(_family(stem), stem, False, *numbers, numbered["suffix"], leftover)
-    family = _family(_BACKUP.sub("", name))
+    family = _family(without_hash(_BACKUP.sub("", re.sub(r"\.incomplete$", "", name))))
     return ShardName(family, family, leftover=leftover)
 
 

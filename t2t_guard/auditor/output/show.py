@@ -7,10 +7,11 @@ from typing import Any, Callable, Iterator, List, Optional, Sequence, TextIO, Tu
 from t2t_guard import storage
 from t2t_guard.auditor.checks.signs import signs_in
 from t2t_guard.auditor.formats import FORMATS
-from t2t_guard.auditor.formats.base import Record
+from t2t_guard.auditor.formats.base import Record, Shard
+from t2t_guard.auditor.formats.file_names import is_training_split
 from t2t_guard.auditor.options import as_path, make_options
 from t2t_guard.auditor.output.terminal import Printer, describe_unchecked
-from t2t_guard.auditor.plan.planner import ProblemLoader, make_plan
+from t2t_guard.auditor.plan.planner import DatasetPlan, Plan, ProblemLoader, make_plan
 from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.request import Request
 from t2t_guard.auditor.results.spec import Sign
@@ -21,7 +22,7 @@ from t2t_guard.auditor.verdict.features import check_features
 from t2t_guard.auditor.verdict.unchecked import find_unchecked
 from t2t_guard.auditor.verdict.wording import excerpt, message_of
 from t2t_guard.errors import AuditError
-from t2t_guard.formatting import plural
+from t2t_guard.formatting import listed, plural
 from t2t_guard.schema.feature import Feature
 
 _OTHER_VALUES_SHOWN, _BYTES_SHOWN = 32, 200
@@ -41,12 +42,12 @@ def show_record(place: str, request: Request, loader: ProblemLoader) -> Tuple[st
     if not plan.datasets:
         raise AuditError(f"cannot show a record: {describe_unchecked(plan.found.unchecked[0])}")
     # What a feature is for, and so which ids are bad, can depend on the file's other records.
-    (result,) = scan_locally(plan, None)
-    rules, shard = result.plan, result.plan.dataset.shards[0]
+    (result,) = scan_locally(plan._replace(datasets=(_only_split(plan, path),)), None)
+    rules, (shard, number) = result.plan, _shard_with(number, result, path)
     try:
         record = FORMATS[shard.format].read(shard, number, rules.scan_spec(shard.name.split)._replace(max_findings=100))
     except OSError as error:
-        raise AuditError(f"cannot read {path}: {storage.describe(error)}") from None
+        raise AuditError(f"cannot read {shard.path}: {storage.describe(error)}") from None
     findings = [*record.findings, *_signs_in(record, result)]
     findings = [found for found in findings if found.fault.is_error or found.fault.kind not in options.ignore]
     unchecked = {gap.feature for gap in find_unchecked(result)} & set(record.features)
@@ -58,7 +59,7 @@ def show_record(place: str, request: Request, loader: ProblemLoader) -> Tuple[st
 
     def write(stream: TextIO) -> None:
         out = Printer(stream)
-        out.line((f"{path}:{number}", "bold"), f"  {record.remark}" if record.remark else "")
+        out.line((f"{shard.path}:{number}", "bold"), f"  {record.remark}" if record.remark else "")
         for name, values in sorted(record.features.items()):
             out.line()
             _print_feature(out, name, values, rules.schema.ids.get(name), vocabularies)
@@ -68,6 +69,31 @@ def show_record(place: str, request: Request, loader: ProblemLoader) -> Tuple[st
             out.line((found.fault.kind, "red" if found.fault.is_error else "yellow"), "  ", message_of(found, rules))
 
     return status, write
+
+
+def _only_split(plan: Plan, path: str) -> DatasetPlan:
+    """In a folder of several, that for training."""
+    splits = {(one.dataset.label, shard.name.split): one for one in plan.datasets for shard in one.dataset.shards}
+    training = [key for key, one in splits.items() if is_training_split(key[1], one.dataset.folder.label)]
+    chosen = training or list(splits)
+    if len(chosen) != 1:
+        files = [next(s.path for s in splits[key].dataset.shards if s.name.split == key[1]) for key in chosen]
+        raise AuditError(
+            f"{path} holds {plural(len(chosen), 'dataset')}. Name a file" + f": {listed(files)}" * bool(files)
+        )
+    dataset = splits[chosen[0]].dataset
+    shards = tuple(shard for shard in dataset.shards if shard.name.split == chosen[0][1])
+    return splits[chosen[0]]._replace(dataset=dataset._replace(shards=shards))
+
+
+def _shard_with(number: int, result: DatasetResult, path: str) -> Tuple[Shard, int]:
+    """Records count through the shards in turn. Also returns the number within the shard."""
+    left = number
+    for shard, scan, _ in result.shards:
+        if len(result.shards) == 1 or not scan or scan.unread or left < scan.records:
+            return shard, left
+        left -= scan.records
+    raise AuditError(f"{path} has no record {number}: it holds {plural(result.records, 'record')}, counted from 0")
 
 
 def _signs_in(record: Record, result: DatasetResult) -> Iterator[RawFinding]:
@@ -86,7 +112,7 @@ def _parse_place(place: str, folders: Sequence[str]) -> Tuple[str, int]:
     name = as_path(name, "show")
     for path in (*(storage.join(as_path(folder, "data_dir"), name) for folder in folders), name):
         with suppress(FileNotFoundError, NotADirectoryError):
-            if storage.look_up(path).kind is storage.Kind.FILE:
+            if storage.look_up(path).kind in (storage.Kind.FILE, storage.Kind.FOLDER):
                 return path, int(number)
     raise AuditError(f"no such file: {name}")
 

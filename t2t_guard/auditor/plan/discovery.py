@@ -3,11 +3,12 @@
 import glob
 import os
 from collections import Counter, defaultdict
+from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Dict, FrozenSet, Hashable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple, Union
+from typing import Dict, FrozenSet, Hashable, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple, Union
 
 from t2t_guard import storage
-from t2t_guard.auditor.formats import FORMATS, file_names, shard_by_default
+from t2t_guard.auditor.formats import FORMATS, file_names, tfds, unread_stores
 from t2t_guard.auditor.formats.base import Claim, Shard
 from t2t_guard.auditor.formats.listing import Listing
 from t2t_guard.auditor.options import Options
@@ -18,6 +19,8 @@ from t2t_guard.formatting import listed
 from t2t_guard.manifest import manifest_name
 from t2t_guard.storage import Entry, Kind
 
+_SERVE_SHARDS = (Why.COMPANION, Why.METADATA, Why.CHECKSUM)
+
 
 class Folder(NamedTuple):
     path: str
@@ -25,6 +28,8 @@ class Folder(NamedTuple):
     other_names: FrozenSet[str]  # Of files that are not shards, such as vocabularies.
     is_whole: bool  # False if the user picked files from it.
     left_out: FrozenSet[str] = frozenset()  # Of files that --exclude or --problem leaves out.
+    listed: Mapping[str, int] = {}  # The records of each shard, by name, according to TFDS.
+    lost: Tuple[str, ...] = ()  # Those of them that are gone.
 
 
 class Dataset(NamedTuple):
@@ -44,16 +49,20 @@ class Discovery(NamedTuple):
 
 def discover(options: Options) -> Discovery:
     search = _Search(options)
-    for path, entry in (found for argument in options.paths for found in _expand(argument)):
-        if entry.kind is Kind.FOLDER:
-            search.add_tree(path)
-        else:
-            search.picked[storage.dirname(path)][entry.name] = entry
+    for argument in options.paths:
+        for path, entry in _expand(argument):
+            if entry.kind is Kind.FOLDER:
+                search.add_tree(path)
+            else:
+                search.picked[storage.dirname(path)][entry.name] = entry
+                search.named[storage.dirname(path)].update([entry.name] if path == argument else [])
     search.add_picked_files()
     may_hold_tokens = any(gap._why is not Why.UNREADABLE for gap in search.unchecked)
     if not search.datasets and (options.problem or not may_hold_tokens):
         raise AuditError(_nothing_found(options, search))
-    found = (search.unchecked, sorted(search.passed_over, key=lambda file: file.path), search.folders, search.aliases)
+    stated = {shard.vocabulary.path for dataset in search.datasets for shard in dataset.shards if shard.vocabulary}
+    passed_over = [replace(file, _why=Why.METADATA) if file.path in stated else file for file in search.passed_over]
+    found = (search.unchecked, sorted(passed_over, key=lambda file: file.path), search.folders, search.aliases)
     return Discovery._make(map(tuple, (_with_unique_labels(search.datasets), *found)))
 
 
@@ -63,6 +72,8 @@ def _expand(argument: str) -> Iterator[Tuple[str, Entry]]:
             yield argument, storage.look_up(argument)
         except FileNotFoundError:
             matches = storage.expand_glob(argument) if glob.has_magic(argument) else []
+            pair = (f"{argument}.bin", f"{argument}.idx")  # Megatron and fairseq take the prefix of their two files.
+            matches = matches or [path for path in pair if storage.is_file(path)]
             if not matches:
                 cause = "nothing matches" if glob.has_magic(argument) else "no such file or directory:"
                 raise AuditError(f"{cause} {argument}") from None
@@ -79,6 +90,8 @@ class _Search:
         self.folders: List[Folder] = []
         self.aliases: List[Tuple[str, str]] = []
         self.picked: Dict[str, Dict[str, Entry]] = defaultdict(dict)
+        self.named: Dict[str, Set[str]] = defaultdict(set)  # Those of them that no pattern chose.
+        self.sizes: Dict[str, int] = {}  # Of the files that were passed over.
         self.other_problems: Set[str] = set()
         self._options = options
         self._label_of: Dict[Hashable, str] = {}  # Of each folder that was searched whole.
@@ -117,9 +130,13 @@ class _Search:
                 raise AuditError(f"cannot read {path}: {storage.describe(listing)}")
             self._note_unreadable(path, listing)
             return
+        whole = unread_stores.zarr_array(listing)
+        if whole:
+            self._set_aside(whole)
+            return
         self._add_files(listing, label, list(listing.entries))
         for entry in (entry for entry in listing.entries.values() if entry.kind is Kind.FOLDER):
-            own, excluded = file_names.why_not_searched(entry.name), self._exclusion(listing, label, entry.name)
+            own, excluded = _why_not_searched(listing, entry.name), self._exclusion(listing, label, entry.name)
             if own or excluded:
                 self.passed_over.append(excluded or PassedOver(listing.path_of(entry.name), str(own), Why.NOT_SEARCHED))
             else:
@@ -136,7 +153,12 @@ class _Search:
             ]
             self._picked_before.update((identity, name) for name in names)
             if names:
-                self._add_files(Listing(path, [*entries, *picked.values()], self._options, is_picked=True), "", names)
+                named = self.named[path]
+                if len(named) > 1 and all(
+                    e.name in named or e.name[0] == "." or e.kind is Kind.FOLDER for e in entries
+                ):
+                    named = set(filter(file_names.is_named_like_data, named))  # A shell's `*` gave the whole folder.
+                self._add_files(Listing(path, [*entries, *picked.values()], self._options, True, named), "", names)
 
     def _manifests_for(self, folder: str, picked: List[str]) -> List[Entry]:
         """In a folder that cannot be listed, only a file with a known name can be found."""
@@ -167,7 +189,12 @@ class _Search:
         problem = self._options.problem
         for claim in self._claims(listing, [name for name in names if name not in left_out]):
             if isinstance(claim, PassedOver):
-                self.passed_over.append(claim)
+                name = storage.basename(claim.path)
+                self.sizes[claim.path] = listing.entries[name].size if name in listing.entries else 0
+                if name in listing.named and claim._why not in _SERVE_SHARDS and problem is None:
+                    self.unchecked.append(Unchecked(file=claim.path, reason=f"was named, but is {claim.reason}"))
+                else:
+                    self.passed_over.append(claim)
             elif problem is not None and problem != _dataset_of(claim, listing):
                 self.other_problems.update([claim.name.dataset] if isinstance(claim, Shard) else [])
                 left_out.add(storage.basename(_path_of(claim)))
@@ -192,30 +219,42 @@ class _Search:
         files = (name for name, entry in listing.entries.items() if entry.kind is not Kind.FOLDER)
         others = frozenset(name for name in files if listing.path_of(name) not in audited)
         folder = Folder(listing.path, label, others, not listing.is_picked, left_out)
+        listed = tfds.listed_shards(listing.path) if shards and tfds.INFO in others - left_out else {}
+        is_own = not listed.keys().isdisjoint(listing.entries)
+        lost = tuple(name for name in listed if name not in listing.entries and is_own and folder.is_whole)
+        folder = folder._replace(listed=listed, lost=lost)
         self.folders.append(folder)
         for name, found in sorted(shards.items(), key=lambda item: min(shard.path for shard in item[1])):
             self.datasets.append(
                 Dataset(label + name, name, folder, tuple(sorted(found, key=lambda shard: shard.path)))
             )
+            folder = folder._replace(lost=())  # The first dataset reports them.
 
     def _claims(self, listing: Listing, names: List[str]) -> Iterator[Claim]:
         """Every format chooses by content before any does by name."""
         steps = [format_.claim for format_ in FORMATS.values()] + [f.claim_by_name for f in FORMATS.values()]
         free = {listing.path_of(name): name for name in names}
-        has_claims = False
         for step in steps:
             for claim in list(step(listing, list(free.values()))) if free else ():
-                has_claims = True
                 for path in _paths_of(claim):
                     free.pop(path, None)
                 yield claim
-        judged = {name: judge(listing, name) for name in free.values() if listing.entries[name].kind is not Kind.FOLDER}
-        is_only_file = not (has_claims or self.datasets) and len(self.picked) == 1 and len(names) == 1
-        for name, claim in judged.items():
-            yield (listing.is_picked and shard_by_default(listing, name, claim, is_only_file)) or claim
+        yield from (judge(listing, name) for name in free.values() if listing.entries[name].kind is not Kind.FOLDER)
+
+    def _set_aside(self, claim: Union[PassedOver, Unchecked]) -> None:
+        if isinstance(claim, PassedOver):
+            self.passed_over.append(claim)
+        else:
+            self.unchecked.append(claim)
 
     def _note_unreadable(self, path: str, error: OSError) -> None:
         self.unchecked.append(Unchecked.unreadable(path, storage.describe(error)))
+
+
+def _why_not_searched(listing: Listing, name: str) -> Optional[str]:
+    if "manifest.ocdbt" in listing.entries and (name == "d" or name.startswith("ocdbt.process_")):
+        return "the weights of an Orbax checkpoint"
+    return file_names.why_not_searched(name)
 
 
 def _path_of(claim: Claim) -> str:
@@ -264,5 +303,7 @@ def _nothing_found(options: Options, search: _Search) -> str:
         return f"no record files in {where}"
     if all(file._why is Why.TRAINING_LOG for file in search.passed_over):
         return f"no record files in {where}, only TensorBoard logs"
-    largest = max(search.passed_over, key=lambda file: file._why is not Why.COMPANION)
+    largest = max(
+        search.passed_over, key=lambda file: (file._why in (Why.NO_IDS, Why.CACHE), search.sizes.get(file.path, 0))
+    )
     return f"no record files in {where}; passed over, among others: {storage.basename(largest.path)} ({largest.reason})"

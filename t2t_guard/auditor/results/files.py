@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Optional
+from typing import NamedTuple, Optional
 
 
 class Why(Enum):
@@ -35,9 +35,18 @@ class Unchecked:
         return Unchecked(file=path, reason=f"cannot be read: {cause}", _why=Why.UNREADABLE)
 
 
+class Numbers(NamedTuple):
+    """Of an array that only its name sets apart from ids."""
+
+    length: Optional[int]  # None if it has several dimensions.
+    low: int
+    high: int
+
+
 @dataclass(frozen=True)
 class PassedOver:
     path: str
     reason: str
     _why: Why = field(default=Why.NO_IDS, repr=False, compare=False)
     _pattern: Optional[str] = field(default=None, repr=False, compare=False)  # Of the --exclude that it matches.
+    _numbers: Optional[Numbers] = field(default=None, repr=False, compare=False)  # The verdict weighs them.

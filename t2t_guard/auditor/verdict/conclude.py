@@ -8,13 +8,13 @@ from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 from t2t_guard.auditor.options import Options
 from t2t_guard.auditor.plan.planner import Plan
 from t2t_guard.auditor.plan.sources import Vocabularies
-from t2t_guard.auditor.results.files import Why
 from t2t_guard.auditor.results.kinds import KINDS, WARNING
 from t2t_guard.auditor.results.report import DatasetSummary, FeatureSummary, FileSummary, Finding, ReportData
 from t2t_guard.auditor.results.tally import FileScan, RawFinding
 from t2t_guard.auditor.run.tasks import DatasetResult, Outcome, ShardResult, gather
 from t2t_guard.auditor.verdict.diagnosis import diagnose
 from t2t_guard.auditor.verdict.features import check_features
+from t2t_guard.auditor.verdict.files import account_for_files
 from t2t_guard.auditor.verdict.sampled import check_a_sample
 from t2t_guard.auditor.verdict.shards import check_shards
 from t2t_guard.auditor.verdict.tables import check_tables, notes_on_tables, unchecked_against_model
@@ -41,8 +41,9 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
     ignored = [found for found in every if found.raw.fault.kind in options.ignore and not found.raw.fault.is_error]
     every = [found for found in every if found.raw.fault.kind not in options.ignore or found.raw.fault.is_error]
     counts = _counts(scans, of_datasets, options)
+    unchecked_files, passed_over = account_for_files(plan.found, results)
     unchecked = (
-        *plan.found.unchecked,
+        *unchecked_files,
         *(gap for result in results for gap in (*find_unchecked(result), *unchecked_against_model(result))),
     )
 
@@ -68,7 +69,7 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
         diagnoses=tuple(chain.from_iterable(diagnoses)),
         unchecked=unchecked,
         notes=tuple(dict.fromkeys(notes)),
-        passed_over=tuple(file for file in plan.found.passed_over if file._why is not Why.METADATA),
+        passed_over=passed_over,
         samples=tuple(one.summary for one in sampled if one.summary),
         datasets=tuple(map(_dataset_summary, results)),
     )

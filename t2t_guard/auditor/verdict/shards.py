@@ -4,8 +4,9 @@ from collections import defaultdict
 from typing import Collection, Dict, Iterator, List, Optional, Sequence, Tuple
 
 from t2t_guard import storage
+from t2t_guard.auditor.formats import tfds
 from t2t_guard.auditor.formats.base import Shard
-from t2t_guard.auditor.formats.file_names import parse_name
+from t2t_guard.auditor.formats.file_names import ShardName, parse_name
 from t2t_guard.auditor.plan.sources import beside
 from t2t_guard.auditor.results.kinds import ERROR, Fault
 from t2t_guard.auditor.results.tally import FileScan, RawFinding
@@ -33,10 +34,15 @@ def _faults(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
             yield shard.path, Fault("wrong_compression", message, "compressed_shard")
     for split, members in splits.items():
         yield from _check_emptiness(split, members)
-        if result.plan.dataset.folder.is_whole:
+        if (
+            result.plan.dataset.folder.is_whole
+            and storage.basename(members[0].shard.path) not in result.plan.dataset.folder.listed
+        ):
             yield from _check_numbering(
                 split, [member.shard for member in members], result.plan.dataset.folder.left_out
             )
+    yield from _check_unfinished(result)
+    yield from _check_listed(result)
     yield from _check_manifest(result)
 
 
@@ -73,6 +79,22 @@ def has_wrong_compression(shard: Shard, scan: FileScan, is_t2t_problem: bool) ->
         and _is_read_by_training(shard)
         and not scan.is_foreign
     )
+
+
+def _check_unfinished(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
+    """A split of which there is nothing but what a generation leaves when it stops part-way."""
+    dataset = result.plan.dataset
+    unfinished = {_final_split(shard.name): shard for shard in reversed(dataset.shards) if shard.name.is_unfinished}
+    others = () if dataset.folder.is_whole else dataset.folder.other_names
+    beside = (parse_name(name, [dataset.name]) for name in (*others, *dataset.folder.left_out)) if unfinished else ()
+    finished = {name.split for name in (*(shard.name for shard in dataset.shards), *beside) if not name.is_unfinished}
+    for split in sorted(set(unfinished) - finished):
+        message = f"{split} has no finished shard, so training would read none."
+        yield unfinished[split].path, Fault("missing_shard", message, "generation_stopped", ERROR)
+
+
+def _final_split(name: ShardName) -> str:
+    return name.split.replace("-unshuffled-", "-") if name.is_t2t else name.split
 
 
 def _check_emptiness(split: str, members: List[ShardResult]) -> Iterator[Tuple[str, Fault]]:
@@ -113,6 +135,19 @@ def _gap(numbers: List[int], total: int) -> Tuple[int, Optional[int]]:
     numbers = [number for number in numbers if number < first + total]
     gap = next((first + i for i, number in enumerate(numbers) if number != first + i), first + len(numbers))
     return total - len(numbers), gap if len(numbers) < total else None
+
+
+def _check_listed(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
+    """TFDS reads the shards that it lists, and expects their counts."""
+    folder = result.plan.dataset.folder
+    if folder.lost:
+        message = f"The folder lacks {plural(len(folder.lost), 'shard')} that {tfds.INFO} lists; this is the first."
+        yield storage.join(folder.path, folder.lost[0]), Fault("missing_shard", message, "index_mismatch", ERROR)
+    for shard, scan in result.scans if folder.listed else ():
+        count = folder.listed.get(storage.basename(shard.path), scan.records)
+        if count != scan.records and not (scan.unread or scan.damage):
+            message = f"The shard holds {plural(scan.records, 'record')}, but {tfds.INFO} lists {count:,}."
+            yield shard.path, Fault("bad_index", message, "index_mismatch")
 
 
 def _check_manifest(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:

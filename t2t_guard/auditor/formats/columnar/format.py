@@ -32,6 +32,7 @@ class Details(NamedTuple):
     dtype: Optional[str] = None  # From --dtype, as NumPy spells it.
     feature: str = "tokens"
     partner: Optional[str] = None  # Other files whose records may line up with its own.
+    other_features: Tuple[Tuple[str, str], ...] = ()  # Each that has a file of its own, with that file's path.
 
 
 class Field(NamedTuple):
@@ -84,7 +85,8 @@ class StoreFormat(Format):
 
 
 def files_among(listing: Listing, names: Sequence[str]) -> Sequence[str]:
-    return [name for name in names if listing.entries[name].kind is not storage.Kind.FOLDER and name[:2] != "._"]
+    files = (name for name in names if listing.entries[name].kind is not storage.Kind.FOLDER)
+    return [name for name in files if not (name.startswith("._") and signatures.other_kind(listing.head(name)))]
 
 
 def apart_from_namesakes(listing: Listing, claims: Sequence[Claim]) -> Iterator[Claim]:
@@ -103,7 +105,7 @@ def apart_from_namesakes(listing: Listing, claims: Sequence[Claim]) -> Iterator[
 
 
 def _extension(name: str) -> str:
-    return re.sub(r"-?[0-9]+(-of-[0-9]+)?|\.gz$", "", name).partition(".")[2].rpartition(".")[2]
+    return re.sub(r"-?[0-9]+(-of-[0-9]+)?|(\.(gz|zstd?|incomplete))+$", "", name).partition(".")[2].rpartition(".")[2]
 
 
 def is_installed(module: str) -> bool:
@@ -126,8 +128,7 @@ def unreadable_by_name(listing: Listing, names: Sequence[str], pattern: str, wha
 
 def may_hold_tokens(listing: Listing, fields: Sequence[Field]) -> bool:
     """False for raw text and its annotations, logs, and tables of numbers."""
-    options = listing.options
-    if any(field.name in (*(options.features or ()), *options.features_with_bounds) for field in fields):
+    if any(listing.is_asked_for(field.name) for field in fields):
         return True
     has_text = any(field.holds == TEXT for field in fields)
     for name, holds, is_list in fields:

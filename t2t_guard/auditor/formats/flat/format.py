@@ -1,38 +1,39 @@
 """Chooses flat files of ids. Their width comes from a header, a sidecar or --dtype, and is never guessed."""
 
 import re
-from collections import defaultdict
 from contextlib import suppress
-from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Iterator, List, Optional, Sequence, Tuple
 
-from t2t_guard.auditor.formats import file_names, signatures
+from t2t_guard.auditor.formats import file_names, numbers, signatures
 from t2t_guard.auditor.formats.base import Claim, Part, Shard, StatedVocabulary
 from t2t_guard.auditor.formats.columnar import format as columnar
-from t2t_guard.auditor.formats.columnar.faults import Damage, Unread
 from t2t_guard.auditor.formats.columnar.format import Details, StoreFormat
+from t2t_guard.auditor.formats.feature_names import FEATURE, feature_of, subject_of
 from t2t_guard.auditor.formats.flat import layout as layouts
 from t2t_guard.auditor.formats.flat.sidecars import vocab_size_in_pickle
-from t2t_guard.auditor.formats.listing import Listing, families
-from t2t_guard.auditor.formats.unread_stores import unread_store
-from t2t_guard.auditor.results.files import PassedOver, Unchecked, Why
+from t2t_guard.auditor.formats.listing import Listing
+from t2t_guard.auditor.formats.unread_stores import is_indexed_shard
+from t2t_guard.auditor.results.files import PassedOver, Unchecked
+from t2t_guard.auditor.results.kinds import ERROR, Fault
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan
+from t2t_guard.errors import AuditError
 from t2t_guard.formatting import flag
 from t2t_guard.schema import hints, roles
+from t2t_guard.vocab import read_vocabulary
 
 _META = "meta.pkl"
 _BARE_EXTENSION = re.compile(r"\.(bin|npy|ds|dat|tok(ens)?|ids|u(int)?(16|32))$")
-_PICKLE = re.compile(rb"\x80\x02[\x8a}\]c(]|\x80\x03[}\]c(]|\x80[\x04\x05]\x95")
-_FEATURE_IN_NAME = re.compile(
-    r"(^|[-_.])(?P<name>labels?|label_ids|token_type_ids|segment_ids|position_ids|input_ids|tokens)(?=$|[-_.])"
-)
+_DATATROVE_SIDECAR = re.compile(r"(.*\.ds)\.(index|metadata|loss)", re.S)
+_DOLMA_ROW = re.compile(rb"0,[0-9]+,.*,.*,[0-9]+\r?\n")
+_MASK_BYTES = 2**20  # So much of a file must hold only zeros and ones.
 
 
-class _FlatFormat(StoreFormat):
+class StreamFormat(StoreFormat):
     def verbs(self, shard: Shard) -> Any:
-        from t2t_guard.auditor.formats.flat import documents, rows, stream
+        from t2t_guard.auditor.formats.flat import documents, stream
 
-        return {"stream": stream, "documents": documents, "examples": rows}[shard.unit].VERBS
+        return stream.VERBS if shard.unit == "stream" else documents.VERBS
 
     def spanning(self, first: Any, last: Any) -> Any:
         from t2t_guard.auditor.formats.flat import stream
@@ -47,76 +48,28 @@ class _FlatFormat(StoreFormat):
         return stream.as_one_record(joined, spec) if joined and isinstance(scans[0][0], stream.Stretch) else joined
 
 
-class Npy(_FlatFormat):
-    name = "npy"
-
-    def choose(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:
-        arrays = [name for name in names if listing.head(name).startswith(layouts.NPY_MAGIC)]
-        by_rows: Dict[int, List[str]] = defaultdict(list)
-        for name in (name for name in listing.entries if arrays and name.endswith(".npy")):
-            layout = _npy_layout(listing, name)
-            by_rows[layout.shape[0] if layout and layout.shape else -1].append(name)
-        for name in arrays:
-            layout, path = _npy_layout(listing, name), listing.path_of(name)
-            reason = _why_no_ids(name, layout, listing.picks_one)
-            if reason:
-                yield PassedOver(path, reason, Why.CACHE if re.search(file_names.INDEX_CACHE, name) else Why.NO_IDS)
-            elif layout and not layout.holds_integers:
-                what = "pickled objects, which are never loaded" if "O" in layout.dtype else "records of several fields"
-                yield Unchecked(file=path, reason=f"is a NumPy array of {what}")
-            else:
-                shape = (layout and layout.shape) or (0,)
-                others = (other for other in by_rows[shape[0]] if len(families([name, other])) > 1)
-                yield self._array(listing, name, len(shape), next(others, None))
-
-    def _array(self, listing: Listing, name: str, dimensions: int, partner: Optional[str]) -> Shard:
-        """Labels, types and positions are known by the file's name, and join the dataset of their ids."""
-        found = _FEATURE_IN_NAME.search(name)
-        feature = found["name"] if found and roles.role_of(found["name"]) != roles.TOKEN else "tokens"
-        unit = "examples" if dimensions > 1 else "stream"
-        shard = self.shard(listing, name, unit=unit, details=Details(feature=feature, partner=partner))
-        dataset = _FEATURE_IN_NAME.sub("", shard.name.dataset).strip("-_.") or "tokens"
-        return shard._replace(name=shard.name._replace(dataset=dataset))
-
-
-def _npy_layout(listing: Listing, name: str) -> Optional[layouts.Layout]:
-    with suppress(Damage, Unread):
-        return layouts.npy_layout(listing.head(name)) if listing.head(name).startswith(layouts.NPY_MAGIC) else None
-    return None
-
-
-def _why_no_ids(name: str, layout: Optional[layouts.Layout], is_asked_for: bool) -> Optional[str]:
-    stem = re.sub(r"([-_.]?[0-9]+|[-_.](train|val|valid|dev|test))*\.npy$", "", name)
-    if not is_asked_for and re.search(file_names.INDEX_CACHE, name):
-        return "an index cache"
-    if layout and not (layout.holds_integers or "O" in layout.dtype or layout.dtype == "records"):
-        return "an array that holds no integers"
-    if layout and layout.holds_integers and (not layout.shape or (layout.width == 1 and len(layout.shape) > 2)):
-        return "an array of images, by its shape" if layout.shape else "a single number"
-    is_annotation = (hints.is_annotation(stem)) and not _FEATURE_IN_NAME.search(stem)
-    return "an array of masks, lengths or the like, by its name" if is_annotation and not is_asked_for else None
-
-
-class Flat(_FlatFormat):
+class Flat(StreamFormat):
     name = "flat"
 
     def choose(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:
         dtype = listing.options.dtype and layouts.spelled(listing.options.dtype)
-        for name in names:
+        for name in dict.fromkeys(_gone_beside(listing, name) or name for name in names):
             index, metadata, loss, rows = (
                 listing.path_of(one) if one in listing.entries else None
                 for one in (f"{name}.index", f"{name}.metadata", f"{name}.loss", f"{name[:-4]}.csv.gz")
             )
-            if name.endswith(".ds") and (index or metadata):
-                sidecars = tuple(filter(None, (index, metadata, loss)))
+            sidecars = tuple(filter(None, (index, metadata, loss) if name.endswith(".ds") else (rows,)))
+            if name not in listing.entries:
+                fault = Fault("missing_shard", "This is gone, but its sidecars are not.", "index_mismatch", ERROR)
+                yield self.shard(listing, name, sidecars=sidecars, unit="stream", details=Details(fault))
+            elif name.endswith(".ds") and (index or metadata):
                 details = Details(None, index, metadata, loss, dtype)
                 yield self.shard(
                     listing, name, sidecars=sidecars, unit="documents" if index else "stream", details=details
                 )
             elif name.endswith(".npy") and rows and not signatures.known_format(listing.head(name)):
-                yield self.shard(
-                    listing, name, sidecars=(rows,), unit="stream", details=Details(index_file=rows, dtype=dtype)
-                )
+                details = Details(index_file=rows, dtype=dtype)
+                yield self.shard(listing, name, sidecars=sidecars, unit="stream", details=details)
             elif layouts.is_llmc(listing.head(name)):
                 yield self.shard(listing, name, unit="stream")
 
@@ -124,39 +77,77 @@ class Flat(_FlatFormat):
         bare = [name for name in columnar.files_among(listing, names) if _may_be_bare_ids(listing, name)]
         size = vocab_size_in_pickle(listing.path_of(_META)) if bare and _META in listing.entries else None
         vocabulary = StatedVocabulary(listing.path_of(_META), size) if size else None
+        bound = (_flagged_bound(listing) or size) if bare and not listing.options.dtype else None
         claims: List[Claim] = []
         for name in bare:
-            if "mask" in name:
-                claims.append(PassedOver(listing.path_of(name), "a mask, by its name"))
+            what = None if listing.picks_one else _about_the_text(listing, name)
+            if what:
+                claims.append(PassedOver(listing.path_of(name), what))
             elif listing.options.dtype:
-                details = Details(dtype=layouts.spelled(listing.options.dtype))
+                feature = feature_of(listing, name)[0]
+                feature = feature if roles.role_of(feature or "") == roles.LABEL else None
+                details = Details(dtype=layouts.spelled(listing.options.dtype), feature=feature or FEATURE)
                 claims.append(self.shard(listing, name, unit="stream", vocabulary=vocabulary, details=details))
             else:
-                likely = layouts.likely_dtype(listing.head(name))
-                reason = "may hold bare ids, but does not record their width" + f"; they look like {likely}" * bool(
-                    likely
-                )
-                claims.append(
-                    Unchecked(file=listing.path_of(name), reason=reason, flag=flag("dtype", likely or "NAME"))
-                )
+                claims.append(_without_width(listing, name, bound))
         return columnar.apart_from_namesakes(listing, claims)
+
+
+def _gone_beside(listing: Listing, name: str) -> Optional[str]:
+    """The shard that this is a sidecar of, if it is gone."""
+    datatrove = _DATATROVE_SIDECAR.fullmatch(name)
+    shard = datatrove[1] if datatrove else f"{name[: -len('.csv.gz')]}.npy" if name.endswith(".csv.gz") else None
+    if shard is None or shard in listing.entries:
+        return None
+    return shard if datatrove or _DOLMA_ROW.match(signatures.inflated_start(listing.head(name)) or b"") else None
 
 
 def _may_be_bare_ids(listing: Listing, name: str) -> bool:
     is_asked_for = listing.is_picked and listing.options.dtype is not None and not file_names.is_companion(name)
-    if not (_BARE_EXTENSION.search(name) or is_asked_for) or file_names.is_named_like_weights(name):
+    if not (_BARE_EXTENSION.search(name) or is_asked_for) or is_indexed_shard(listing, name):
         return False
     head, is_of_bytes = listing.head(name), listing.options.dtype in ("uint8", "int8")
-    if (
-        name in listing.unreadable
-        or signatures.known_format(head)
-        or _PICKLE.match(head)
-        or file_names.is_sidecar(name)
-    ):
+    if name in listing.unreadable or signatures.known_format(head) or signatures.other_kind(head):
         return False
-    if unread_store(listing, name) or re.search(file_names.INDEX_CACHE, name):
+    if signatures.is_mostly_text(head) and not (name.endswith((".bin", ".npy")) and (is_of_bytes or not head)):
         return False
-    if signatures.is_text(head) and not (name.endswith((".bin", ".npy")) and (is_of_bytes or not head)):
-        return False
-    is_named_so = name.endswith((".npy", ".ds")) or file_names.is_named_like_data(name)
-    return is_asked_for or is_named_so or layouts.likely_dtype(head) is not None
+    if numbers.likely_dtype(head):
+        return _BARE_EXTENSION.search(name) is not None or not file_names.is_sidecar(name)
+    is_other = numbers.are_floats(head) or file_names.is_known_as_weights(name) or file_names.is_sidecar(name)
+    is_named_so = name.endswith((".npy", ".ds")) or file_names.is_named_like_data(name) or name in listing.named
+    return not is_other and (is_named_so or (bool(head) and set(head) <= {0, 1}))
+
+
+def _about_the_text(listing: Listing, name: str) -> Optional[str]:
+    """What the file is, if its values show that they are not ids."""
+    if set(listing.head(name)) <= {0, 1} and set(listing.start(name, _MASK_BYTES)) in ({1}, {0, 1}):
+        return "a mask: it holds only zeros and ones"
+    return (
+        "a list of offsets"
+        if hints.is_annotation(subject_of(name)) and numbers.are_offsets(listing.head(name))
+        else None
+    )
+
+
+def _flagged_bound(listing: Listing) -> Optional[int]:
+    options = listing.options
+    with suppress(AuditError):
+        path = None if None in options.vocab_sizes else options.vocab_files.get(None)
+        return read_vocabulary(path).size if path else options.vocab_sizes.get(None)
+    return None
+
+
+def _without_width(listing: Listing, name: str, bound: Optional[int]) -> Unchecked:
+    """A width is advised only if both the content and the bound allow it."""
+    head, reason = listing.head(name), "may hold bare ids, but does not record their width"
+    likely = numbers.likely_dtype(head)
+    ids = numbers.ids_in(head, likely or "uint16")
+    fits = bool(ids) and bound is not None and sum(id_ < bound for id_ in ids) > (0.5 if likely else 0.99) * len(ids)
+    likely = likely or ("uint16" if fits and bound and bound < 0.98 * 2**16 else None)
+    if likely is None:
+        return listing.may_hold_tokens(name, f"{reason}, and looks like no usual one")
+    if bound and (not fits or (likely == "uint16" and bound > 2**16 + 2**10)):
+        return listing.may_hold_tokens(name, f"{reason}. No width fits both its bytes and the bound of {bound}")
+    return Unchecked(
+        file=listing.path_of(name), reason=f"{reason}; they look like {likely}", flag=flag("dtype", likely)
+    )

@@ -51,7 +51,18 @@ def llmc_layout(head: bytes) -> Layout:
     return Layout(_LLMC_DTYPES[magic, version], LLMC_HEADER_BYTES, (count,))
 
 
+def is_npy(head: bytes) -> bool:
+    """Even with damage to its first bytes."""
+    return head.startswith(NPY_MAGIC) or head[10:19] == b"{'descr':"
+
+
+def is_dtype(text: str) -> bool:
+    return re.fullmatch(r"[<>|=]?([iu][1248]|f(2|4|8|12|16)|b1|[cSUVmM][0-9]{1,9}|O[48]?)", text) is not None
+
+
 def npy_layout(head: bytes) -> Layout:
+    if len(head) >= 8 and (head[:6] != NPY_MAGIC or head[6:8] not in (b"\1\0", b"\2\0", b"\3\0")):
+        raise corrupt("The NumPy header does not begin with its magic bytes and a known version.", 0)
     text_start = 10 if head[6:7] == b"\x01" else 12
     length = int.from_bytes(head[8:text_start], "little")
     if length > _MAX_NPY_HEADER:
@@ -64,15 +75,16 @@ def npy_layout(head: bytes) -> Layout:
     try:
         # Deep nesting overflows the parser's stack on old Pythons, and Python 2 wrote `3L`.
         is_plain = text.count("(") == 1 and not re.search(r"[-+~\[]|\{.*\{", text, re.S)
-        header = ast.literal_eval(re.sub(r"(?<=[0-9])L\b", "", text.strip())) if is_plain else {}
-        dtype, shape, is_column_major = header["descr"], header["shape"], header["fortran_order"]
-        is_valid = type(dtype) is str and type(shape) is tuple and type(is_column_major) is bool
+        is_plain = is_plain and "\\" not in text
+        header = ast.literal_eval(re.sub(r"(?<=[0-9])L\b", "", text.lstrip(" \t"))) if is_plain else {}
+        dtype, shape, is_column_major = header.pop("descr"), header.pop("shape"), header.pop("fortran_order")
+        is_valid = not header and type(dtype) is str and type(shape) is tuple and type(is_column_major) is bool
         is_valid = is_valid and len(shape) <= _MAX_DIMENSIONS and all(type(size) is int for size in shape)
-    except (KeyError, MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
+    except (AttributeError, KeyError, MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
         if re.search(r"'descr':\s*'[<>][mM]8\[", text):
             return Layout("times", text_start + length, ())
         is_valid = False
-    if not is_valid or not re.fullmatch(r"[<>|=]?([iu][1248]|[fcbSUVmM][0-9]+|O[48]?)", dtype):
+    if not is_valid or not is_dtype(dtype):
         raise corrupt("The NumPy header cannot be parsed.", 0)
     return Layout(dtype, text_start + length, shape, is_column_major)
 
@@ -82,15 +94,3 @@ def npy_header(dtype: str, shape: Tuple[int, ...], size: Optional[int] = None) -
     text = repr({"descr": dtype, "fortran_order": False, "shape": shape})
     size = size or (len(text) + 11 + 63) // 64 * 64
     return NPY_MAGIC + b"\x01\x00" + struct.pack("<H", size - 10) + text.ljust(size - 11).encode() + b"\n"
-
-
-def likely_dtype(head: bytes) -> Optional[str]:
-    """The type that these bytes look like. It is only ever suggested."""
-    for dtype, code, limit in (("int64", "q", 2**22), ("uint32", "i", 2**22)):
-        count = len(head) // struct.calcsize(code)
-        values = struct.unpack_from(f"<{count}{code}", head)
-        if any(values) and sum(-100 <= value < limit for value in values) > 0.9 * count:
-            return "int32" if dtype == "uint32" and min(values) < 0 else dtype
-    values = struct.unpack_from(f"<{len(head) // 2}H", head)
-    # Common tokens have low ids. Weights, compressed bytes and text are spread more evenly.
-    return "uint16" if any(values) and sum(value < 2**13 for value in values) > 0.3 * len(values) else None

@@ -124,7 +124,7 @@ class _Stream:
 
 def _layout(shard: Shard, head: bytes, size: int, width: int) -> layouts.Layout:
     details = shard.details
-    if head.startswith(layouts.NPY_MAGIC):
+    if layouts.is_npy(head):
         return layouts.npy_layout(head)
     if layouts.is_llmc(head):
         return layouts.llmc_layout(head)
@@ -143,6 +143,8 @@ class _Verbs:
 
     @contextmanager
     def _open(self, shard: Shard, on_read: OnRead = lambda size: None, width: int = 0) -> Iterator[_Stream]:
+        if shard.details.fault:
+            raise Damage(shard.details.fault)
         with storage.open_file(shard.path) as raw:
             yield _Stream(shard, raw, on_read, width)
 

@@ -4,10 +4,10 @@ from typing import Any, List, Optional
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats.columnar.faults import bad_index
-from t2t_guard.auditor.results.kinds import Fault
+from t2t_guard.auditor.results.kinds import ERROR, Fault
 from t2t_guard.formatting import plural
 
-_MIN_PAIRS = 16
+_MIN_PAIRS, _STRONG_PAIRS = 16, 256
 _MAX_UPPER_HALF = 15  # Of an id below a million.
 
 
@@ -41,7 +41,8 @@ def wrong_width(ids: Any, bound: int) -> List[Fault]:
     else:
         return []
     message = f"The ids were read as {ids.dtype.name}, but look like {other}: {sign}. Try --dtype {other}."
-    return [Fault("wrong_width", message, "wrong_dtype")]
+    is_strong = len(high) >= _STRONG_PAIRS and len(set(low.tolist())) >= _MIN_PAIRS
+    return [Fault("wrong_width", message, "wrong_dtype", ERROR if is_strong else None)]
 
 
 def _fit(ids: Any, width: int, bound: int) -> bool:

@@ -21,8 +21,8 @@ from t2t_guard.auditor.formats.flat.layout import npy_header
 from t2t_guard.errors import AuditError
 
 if TYPE_CHECKING:
+    from t2t_guard.auditor.formats.arrays.npy_reader import NpyReader
     from t2t_guard.auditor.formats.flat.documents import DocumentReader
-    from t2t_guard.auditor.formats.flat.rows import RowReader
 
 
 class DocumentWriter(Writer):
@@ -55,27 +55,35 @@ class DocumentWriter(Writer):
 
 
 class RowWriter(Writer):
-    """The copy is in row-major order, which loads as the same array."""
+    """The copies are in row-major order, which loads as the same array."""
 
-    def __init__(self, reader: RowReader, destination: Destination) -> None:
-        self._reader, self._destination, self._copy = reader, destination, destination.create()
-        self._header_bytes = self._copy.write(npy_header(reader.layout.dtype, (reader.rows, *reader.row_shape)))
-        self._rows = 0
+    def __init__(self, reader: NpyReader, destination: Destination) -> None:
+        self._reader, self._destination, self._rows = reader, destination, 0
+        self._copies = {
+            name: destination.create(None if path == reader.shard.path else path) for name, path in reader.paths.items()
+        }
+        self._header_bytes = {
+            name: self._copies[name].write(npy_header(array.dtype, array.shape))
+            for name, array in reader.arrays.items()
+        }
 
     def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
-        shard, column = self._reader.shard, batch.columns[self._reader.feature]
-        require_same_places(shard, column, changes, dropped)
-        kept = rewritten(column, changes, dropped)
-        if (np.diff(kept.offsets) != column.offsets[1]).any():
-            raise AuditError(f"cannot repair: the rows of {shard.path} have one length. Pass --repair_mode pad")
-        quarantine_rows(self._destination, batch, first, dropped)
-        self._copy.write(kept.values.data)
+        shard = self._reader.shard
+        for name, column in batch.source.items():
+            own = {row: {name: features[name]} for row, features in changes.items() if name in features}
+            require_same_places(shard, column, own, dropped)
+            if own and column.values.dtype.kind not in "iu":
+                raise AuditError(f"cannot repair: {name} would change beside {shard.path}, but it holds no integers")
+            kept = rewritten(column, own, dropped)
+            if (np.diff(kept.offsets) != column.offsets[1]).any():
+                raise AuditError(f"cannot repair: the rows of {shard.path} have one length. Pass --repair_mode pad")
+            self._copies[name].write(kept.values.data)
+        quarantine_rows(self._destination, batch._replace(columns=batch.source), first, dropped)
         self._rows += batch.rows - len(dropped)
 
     def finish(self) -> None:
-        if self._rows < self._reader.rows:
+        if self._rows < self._reader.stated_rows:
             require_same_places(self._reader.shard, None, {}, [self._rows])
-        self._copy.seek(0)
-        self._copy.write(
-            npy_header(self._reader.layout.dtype, (self._rows, *self._reader.row_shape), self._header_bytes)
-        )
+        for name, array in self._reader.arrays.items():
+            self._copies[name].seek(0)
+            self._copies[name].write(npy_header(array.dtype, (self._rows, *array.shape[1:]), self._header_bytes[name]))

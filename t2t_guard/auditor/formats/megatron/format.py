@@ -1,17 +1,18 @@
 """Chooses pairs of a `.bin` and an `.idx`."""
 
 import re
-from collections import defaultdict
 from contextlib import suppress
-from typing import Any, Dict, Iterator, List, Optional, Sequence
+from typing import Any, Iterator, Optional, Sequence
 
 from t2t_guard.auditor.formats.base import Claim, Shard, StatedVocabulary
 from t2t_guard.auditor.formats.columnar.faults import Damage, Unread, bad_index
 from t2t_guard.auditor.formats.columnar.format import Details, StoreFormat
-from t2t_guard.auditor.formats.listing import Listing
+from t2t_guard.auditor.formats.feature_names import FEATURE
+from t2t_guard.auditor.formats.listing import Listing, Partners
 from t2t_guard.auditor.formats.megatron.index import MAGIC, OLD_MAGIC, Index, parse_index
 
 _MEGATRON_NAME = re.compile(r"_(document|sentence)$")
+_NEOX_LABELS = "_label_document"
 
 
 class Megatron(StoreFormat):
@@ -25,18 +26,11 @@ class Megatron(StoreFormat):
             if _is_pair(listing, stem)
         ]
         indexes = {name[:-4]: _index(listing, name) for name in listing.entries if stems and name.endswith(".idx")}
-        by_count: Dict[int, List[str]] = defaultdict(list)
-        for stem, index in indexes.items():
-            by_count[index.sequences if index else -1].append(stem)
+        partners = Partners((f"{stem}.bin", index.sequences) for stem, index in indexes.items() if index)
         for stem in stems:
             if f"{stem}.bin" in chosen or f"{stem}.bin" not in listing.entries or listing.is_picked:
                 index = indexes.get(stem)
-                others = (
-                    (other for other in by_count[index.sequences] if _pattern(other) != _pattern(stem))
-                    if index
-                    else iter(())
-                )
-                yield self._pair(listing, stem, index, next((f"{other}.bin" for other in others), None))
+                yield self._pair(listing, stem, index, partners.of(f"{stem}.bin", index.sequences) if index else None)
 
     def verbs(self, shard: Shard) -> Any:
         from t2t_guard.auditor.formats.megatron.reader import VERBS
@@ -58,7 +52,12 @@ class Megatron(StoreFormat):
             sidecars=(path,) if f"{stem}.idx" in listing.entries else (),
             unit="examples" if is_fairseq and stem.count(".") > 1 else "documents",  # As in `train.de-en.de`.
             vocabulary=next((StatedVocabulary(listing.path_of(n)) for n in dictionaries if n in listing.entries), None),
-            details=Details(fault, path, partner="fairseq's other files" if is_fairseq else partner),
+            details=Details(
+                fault,
+                path,
+                feature="labels" if stem.endswith(_NEOX_LABELS) else FEATURE,
+                partner="fairseq's other files" if is_fairseq else partner,
+            ),
         )
 
 
@@ -74,7 +73,3 @@ def _index(listing: Listing, name: str) -> Optional[Index]:
     with suppress(Damage, Unread):
         return parse_index(listing.head(name), listing.entries[name].size)
     return None
-
-
-def _pattern(stem: str) -> str:
-    return re.sub("[0-9]+", "0", stem)

@@ -17,7 +17,6 @@ from t2t_guard.auditor.formats.columnar.reader import (
     even_parts,
 )
 from t2t_guard.auditor.formats.columnar.scan import Columns
-from t2t_guard.auditor.formats.columnar.sequences import FEATURE
 from t2t_guard.auditor.formats.megatron.index import HEAD_BYTES, parse_index
 from t2t_guard.auditor.formats.megatron.writer import MegatronWriter
 from t2t_guard.formatting import plural
@@ -33,7 +32,7 @@ class MegatronReader(Reader):
         stream = self.files.enter_context(storage.open_file(self.shard.details.index_file))
         self.index = parse_index(stream.read(HEAD_BYTES), stream.seek(0, 2))
         self.dtype = np.dtype(self.index.dtype)
-        self.dtypes = {FEATURE: self.dtype.name}
+        self.dtypes = {self.shard.details.feature: self.dtype.name}
         self._index_window, self._length_window = Window(stream), Window(stream)
 
     def split(self, count: int) -> Sequence[Part]:
@@ -46,7 +45,7 @@ class MegatronReader(Reader):
         for first in range(start, stop, step):
             listed = self._offsets(first, min(first + step, stop))
             offsets = listed[: listed.searchsorted(self.size // width, "right")]
-            yield from self.rows_in_file(window, FEATURE, self.dtype, 0, offsets)
+            yield from self.rows_in_file(window, self.shard.details.feature, self.dtype, 0, offsets)
             if len(offsets) < len(listed):
                 lost = plural(self.index.sequences - first - max(len(offsets) - 1, 0), "sequence")
                 raise bad_index(

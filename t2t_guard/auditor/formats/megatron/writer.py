@@ -14,7 +14,7 @@ from t2t_guard.auditor.formats.columnar.reader import (
     Writer,
 )
 from t2t_guard.auditor.formats.columnar.rewrite import rewritten
-from t2t_guard.auditor.formats.columnar.sequences import FEATURE, quarantine_rows, require_same_places
+from t2t_guard.auditor.formats.columnar.sequences import quarantine_rows, require_same_places
 
 if TYPE_CHECKING:
     from t2t_guard.auditor.formats.megatron.reader import MegatronReader
@@ -27,7 +27,7 @@ class MegatronWriter(Writer):
         self._dropped: List[int] = []
 
     def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
-        column = batch.columns[FEATURE]
+        column = batch.columns[self._reader.shard.details.feature]
         require_same_places(self._reader.shard, column, changes, dropped)
         quarantine_rows(self._destination, batch, first, dropped)
         kept = rewritten(column, changes, dropped)

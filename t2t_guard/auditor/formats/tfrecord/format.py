@@ -1,6 +1,7 @@
 """TFRecord's side of the interface in ../base.py."""
 
 import io
+import re
 from typing import Iterator, Optional, Sequence
 
 from t2t_guard import storage
@@ -25,9 +26,9 @@ class TFRecord(Format):
     small_bytes = 2**18
 
     def claim(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:
-        candidates = (name for name in names if not file_names.is_companion(name) and ".tfevents." not in name)
+        candidates = (name for name in names if listing.picks_one or not file_names.is_tensorboard_log(name))
         for family in families(name for name in candidates if listing.entries[name].kind is not storage.Kind.FOLDER):
-            if any(_begins_with_record(listing.head(name)) for name in family):
+            if any(_begins_with_record(listing.head(name), listing.picks_one) for name in family):
                 yield from (self.shard(listing, name) for name in family)
 
     def claim_by_name(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:
@@ -42,6 +43,8 @@ class TFRecord(Format):
                 is_plain_text = head and signatures.identify(head) == "a text file"
                 if not signatures.is_token_store(head) and (is_named_so or not is_plain_text):
                     yield self.shard(listing, name)
+            elif _has_later_record(listing.head(name)) and not file_names.is_tensorboard_log(name):
+                yield self.shard(listing, name)
 
     def split(self, shard: Shard, count: int) -> Sequence[Part]:
         if payload_length(storage.read_head(shard.path, HEADER_BYTES)) is None:
@@ -75,6 +78,14 @@ class TFRecord(Format):
     rewrite = staticmethod(rewrite_shard)
 
 
-def _begins_with_record(head: bytes) -> bool:
+def _has_later_record(head: bytes) -> bool:
+    """Then only its start is damaged. A header is a length whose upper half is zero, and a checksum."""
+    starts = (found.start() for found in re.finditer(rb"(?=.{4}\0{4}(?!\0{4}))", head, re.S))
+    is_other = signatures.known_format(head) or signatures.other_kind(head)
+    return not is_other and any(payload_length(head[at : at + HEADER_BYTES]) is not None for at in starts)
+
+
+def _begins_with_record(head: bytes, may_be_log: bool) -> bool:
     content = inflated_head(head)
-    return (payload_length(content) is not None and b"brain.Event:" not in content[:64]) or is_snappy(head)
+    is_log = b"brain.Event:" in content[:64]
+    return (payload_length(content) is not None and (may_be_log or not is_log)) or is_snappy(head)

@@ -27,6 +27,10 @@ _CAUSES = {
         "a write that stopped part-way",
         f"Close the writer or finish the copy, check for a full disk, and write it again. {_SALVAGE}",
     ),
+    "generation_stopped": (
+        "a generation that stopped before its end",
+        "Delete what it left, find out why it stopped, and generate again.",
+    ),
     "text_mode_transfer": (
         "CRLF where records begin with LF",
         "Copy the data again in binary mode. In git, mark it `binary` in .gitattributes.",

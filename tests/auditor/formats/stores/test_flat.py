@@ -8,7 +8,7 @@ import pytest
 
 from t2t_guard import AuditError, audit
 from t2t_guard.cli import main
-from tests.support.records import causes, places
+from tests.support.records import causes
 from tests.support.stores import TFRECORD, kinds, token_records, write_bare, write_dolma, write_llmc, write_npy
 
 IDS = [int(2 * 450 ** Random(i).random()) for i in range(3000)]
@@ -165,22 +165,56 @@ def test_an_array_of_three_dimensions_is_read_and_repaired_by_rows(order, tmp_pa
     assert np.load(tmp_path / "copy/choices.npy").tolist() == np.delete(array, 40, axis=0).tolist()
 
 
-def test_arrays_beside_the_ids_are_known_by_name_and_stay_aligned(tmp_path):
-    (tmp_path / "data").mkdir()
-    ids = np.load(write_npy(tmp_path / "data/input_ids.npy", token_records()))
-    for name, array in (
-        ("labels", np.where(ids > 50, ids, -100)),
-        ("attention_mask", ids * 0 + 1),
-        ("token_type_ids", ids * 0),
-    ):
-        np.save(tmp_path / f"data/{name}.npy", array)
-    assert audit(tmp_path / "data", vocab_size=100).status == "clean"
-    ids[5, -3:] = [-1, -1, 1]
-    np.save(tmp_path / "data/input_ids.npy", ids)
-    assert places(audit(tmp_path / "data", vocab_size=100)) == [("padding_leak", 5)]
-    for mode in ("drop", "pad"):
-        with pytest.raises(AuditError, match="may line up with"):
-            audit(tmp_path / "data", vocab_size=100, repair_dir=tmp_path / "copy", repair_mode=mode)
-    ids[5, -3:] = [1, -1, -1]
-    np.save(tmp_path / "data/input_ids.npy", ids)
-    assert audit(tmp_path / "data", vocab_size=100, repair_dir=tmp_path / "copy").repair.mended == 1
+def side_by_side(folder, **others):
+    folder.mkdir(exist_ok=True)
+    ids = np.array([record["tokens"] for record in token_records(100)], np.int32)
+    usual = {"input_ids": ids, "labels": np.where(ids > 50, ids, -100), "attention_mask": ids > 0}
+    arrays = {**usual, "token_type_ids": ids * 0, **others}
+    for name, array in arrays.items():
+        np.save(folder / f"{name}.npy", array)
+    return arrays
+
+
+def test_arrays_side_by_side_are_one_dataset_and_a_repair_keeps_them_aligned(tmp_path, small_pieces):
+    arrays = side_by_side(tmp_path / "data")
+    report = audit(tmp_path / "data", vocab_size=100, workers=2)
+    assert (report.status, report.records, report.passed_over) == ("clean", 100, ())
+    assert [feature.name for feature in report.features] == sorted(arrays)
+    arrays["labels"][5, 3] = 100
+    side_by_side(tmp_path / "data", **arrays)
+    assert [(f.feature, f.record) for f in audit(tmp_path / "data", vocab_size=100).findings] == [("labels", 5)]
+    assert audit(tmp_path / "data", vocab_size=100, repair_dir=tmp_path / "copy", repair_mode="drop").status == "clean"
+    for name, array in arrays.items():
+        copy = np.load(tmp_path / f"copy/{name}.npy")
+        assert (copy.dtype, copy.tolist()) == (array.dtype, np.delete(array, 5, axis=0).tolist())
+
+
+@pytest.mark.parametrize(
+    "name, cut",
+    [
+        ("labels", np.s_[:90]),
+        ("attention_mask", np.s_[:90]),
+        ("attention_mask", np.s_[:, 1:]),
+        ("token_type_ids", np.s_[:, 1:]),
+    ],
+)
+def test_an_array_that_does_not_fit_its_ids_is_faulty(name, cut, tmp_path):
+    side_by_side(tmp_path, **{name: side_by_side(tmp_path)[name][cut]})
+    assert set(kinds(audit(tmp_path, vocab_size=100))) == {"length_mismatch"}
+
+
+def test_streams_side_by_side_have_one_length(tmp_path):
+    for name, count in (("input_ids", 3000), ("labels", 3000)):
+        write_array(tmp_path / f"train_{name}.npy", IDS[:count])
+    assert audit(tmp_path, vocab_size=1000).status == "clean"
+    write_array(tmp_path / "train_labels.npy", IDS[:2990])
+    assert kinds(audit(tmp_path, vocab_size=1000)) == ["length_mismatch"]
+
+
+@pytest.mark.parametrize("names", [("sentence1.npy", "sentence2.npy"), ("input_ids/train.npy", "labels/train.npy")])
+def test_no_row_is_dropped_from_one_of_two_parallel_arrays(names, tmp_path):
+    for name, last in zip(names, (100, 5)):
+        (tmp_path / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        write_npy(tmp_path / "data" / name, [*token_records(), {"tokens": [5] * 23 + [last]}])
+    with pytest.raises(AuditError, match="may line up with"):
+        audit(tmp_path / "data", vocab_size=100, repair_dir=tmp_path / "copy", repair_mode="drop")

@@ -89,14 +89,12 @@ def test_a_repair_keeps_documents_and_modes_with_their_sequences(tmp_path, small
     [
         ("uint16", 65536, False),
         ("uint16", 65537, True),
-        ("uint16", 65664, False),
+        ("uint16", 65664, True),
         ("int16", 50304, True),
         ("int32", 10**6, False),
     ],
 )
-def test_a_type_that_cannot_hold_the_vocabulary_is_an_error_unless_the_rest_is_padding(
-    dtype, bound, is_narrow, tmp_path
-):
+def test_a_type_that_cannot_hold_the_vocabulary_is_an_error(dtype, bound, is_narrow, tmp_path):
     report = audit(write_megatron(tmp_path / "corpus.bin", token_records(), dtype), vocab_size=bound)
     assert (kinds(report), causes(report)) == ((["narrow_dtype"], ["narrow_type"]) if is_narrow else ([], []))
 

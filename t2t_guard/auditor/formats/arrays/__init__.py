@@ -1,0 +1,1 @@
+"""Arrays with names: `.npy`, `.npz`, `.pt` and `.safetensors`."""
