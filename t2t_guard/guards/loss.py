@@ -18,8 +18,8 @@ def guard_loss(loss: Loss) -> Loss:
     It warns once if every label of a batch is ignored. On a GPU, each call waits for the device once.
 
     Args:
-        loss: Cross-entropy or negative log-likelihood as a module or a function, or one of your own that
-            calls them. A module is guarded in place, and returned.
+        loss: Cross-entropy, fused linear cross-entropy, negative log-likelihood or CTC, as a module or a function;
+            or a loss or model of your own that calls them. A module is guarded in place, and returned.
 
     Raises:
         TypeError: `loss` is a class, or another of PyTorch's losses, which takes no class indices.

@@ -7,8 +7,10 @@ import t2t_guard
 from tests.support.shared import REPOSITORY
 
 
-def assert_page_runs_as_shown(name):
+def assert_page_runs_as_shown(name, section=None):
+    """`section` is the title of the only one to run, on a page whose sections need different stacks."""
     page = (REPOSITORY / "docs" / name).read_text("utf-8")
+    page = page if section is None else page.split(f"\n## {section}\n")[1].split("\n## ")[0]
     session = "\n".join(re.findall(r"```pycon\n(.*?)```", page, re.DOTALL))
     examples = doctest.DocTestParser().get_doctest(session, {"__name__": "__main__"}, name, name, 0)
     report = []

@@ -8,7 +8,7 @@ import functools
 import inspect
 import re
 import textwrap
-from typing import Any, Dict, Iterator, List, Optional
+from typing import Any, Dict, Iterator, Optional
 
 from t2t_guard.rules import IGNORE_INDEX
 
@@ -43,13 +43,18 @@ def ignores_negative_labels(model_class: type) -> bool:
 
 
 def _forwards(model_class: type) -> Iterator[Optional[ast.AST]]:
-    """The `forward` of the class and of each base. None for one whose source cannot be had."""
+    """The `forward` of the class and of each base."""
     for base in model_class.__mro__:
         if "forward" in vars(base) and not base.__module__.startswith("torch."):
-            try:  # Indented under an `if`, since a docstring with a line at the margin defeats a dedent.
-                yield ast.parse("if True:\n" + textwrap.indent(inspect.getsource(vars(base)["forward"]), " "))
-            except (OSError, TypeError, SyntaxError):
-                yield None
+            yield parse(vars(base)["forward"])
+
+
+def parse(function: Any) -> Optional[ast.AST]:
+    """None if its source cannot be had."""
+    try:  # Indented under an `if`, since a docstring with a line at the margin defeats a dedent.
+        return ast.parse("if True:\n" + textwrap.indent(inspect.getsource(function), " "))
+    except (OSError, TypeError, SyntaxError):
+        return None
 
 
 def _is_labels(node: Any) -> bool:
@@ -65,10 +70,11 @@ def _is_plain(node: ast.AST, parents: Dict[ast.AST, ast.AST]) -> bool:
     if isinstance(user, (ast.keyword, ast.IfExp)) or (isinstance(user, ast.Call) and user.func is node):
         return _is_plain(user, parents)
     if isinstance(user, ast.Call):
-        return bool(_PLAIN_CALLS.search(_last_name(user.func)))
+        name = _last_name(user.func)
+        return _is_plain(user, parents) if name in ("get", "pop") else bool(_PLAIN_CALLS.search(name))
     if isinstance(user, ast.Compare):
-        other: List[ast.expr] = user.comparators
-        is_ignored = _number(other[0]) == IGNORE_INDEX or _last_name(other[0]).endswith("ignore_index")
+        other = user.comparators[0]
+        is_ignored = _number(other) == IGNORE_INDEX or _last_name(other).endswith("ignore_index")
         return is_ignored or isinstance(user.ops[0], (ast.Is, ast.IsNot))
     return isinstance(user, ast.Assign) and all(map(_is_labels, user.targets))
 

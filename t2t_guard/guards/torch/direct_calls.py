@@ -1,6 +1,6 @@
 """Covers code that calls `module.forward(...)`, as PEFT does, and so skips the module's hooks."""
 
-import dis
+import ast
 import functools
 import inspect
 from typing import Any, FrozenSet, Set
@@ -8,7 +8,7 @@ from typing import Any, FrozenSet, Set
 from torch import nn
 
 from t2t_guard.guards import pickled
-from t2t_guard.guards.torch import compiling, hooks
+from t2t_guard.guards.torch import compiling, conventions, hooks
 from t2t_guard.guards.torch.watching import warn_unchecked
 
 _checked_models: Set[str] = set()
@@ -33,15 +33,16 @@ def cover(parent: nn.Module, name: str, child: nn.Module, path: str) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _called_directly(module_class: Any) -> FrozenSet[str]:
-    """Each `name` that is followed by `.forward` in a method of the class."""
+    """Each `name` in a call `x.name.forward(...)` in a method of the class."""
     names: Set[str] = set()
     for base in module_class.__mro__:
         methods = () if base.__module__.startswith("torch.") else filter(inspect.isfunction, vars(base).values())
-        for code in [getattr(inspect.unwrap(method), "__code__", None) for method in methods]:
-            if code is not None and "forward" in code.co_names:
-                steps = list(dis.get_instructions(code))
-                pairs = zip(steps, steps[1:])
-                names.update(a.argval for a, b in pairs if a.opname == "LOAD_ATTR" and b.argval == "forward")
+        for method in methods:
+            code = getattr(inspect.unwrap(method), "__code__", None)
+            tree = conventions.parse(method) if code is not None and "forward" in code.co_names else None
+            for node in ast.walk(tree) if tree is not None else ():
+                if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "forward":
+                    names.add(getattr(node.func.value, "attr", ""))
     return frozenset(names)
 
 

@@ -7,6 +7,7 @@ from torch import nn
 
 from t2t_guard.errors import BadIdError
 from t2t_guard.guards.torch import compiling, watching
+from t2t_guard.rules import PREFIX
 
 Call = Tuple[tuple, dict]
 
@@ -24,6 +25,11 @@ class Hook:
     def __new__(cls, *_: Any, **__: Any) -> Any:
         compiling.notice_hooks()  # Here, so that unpickling does it too.
         return super().__new__(cls)
+
+    @property
+    def __name__(self) -> str:
+        """The first thing that torch.jit.script asks of a hook."""
+        raise AttributeError(f"{PREFIX}torch.jit.script cannot compile a guard. Remove the guard first.")
 
     @compiling.never_alone
     def __call__(self, module: Any, args: tuple, kwargs: Optional[dict] = None) -> Any:

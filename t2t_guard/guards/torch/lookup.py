@@ -7,6 +7,7 @@ Idefics sends large ids to a second table. So the guard watches the operations i
 from typing import Any, Optional
 
 import torch
+import torch.fx
 from torch.nn import functional
 
 from t2t_guard.guards import pickled
@@ -44,6 +45,9 @@ class TableHook(hooks.Hook):
             and self.sees_what_forward_gets(table)
         ):
             rows = weight.shape[0]  # These look up their first argument, and knowing so saves the cost of watching.
+        elif len(args) > 0 and isinstance(args[0], torch.fx.Proxy):
+            watching.warn_unchecked(f"a graph from torch.fx does not check {self._name}.")
+            return args, kwargs
         else:
             unseen = ""
             if any([are_ids(value) for value in (*args, *kwargs.values())]):  # noqa: C419

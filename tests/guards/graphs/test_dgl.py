@@ -192,4 +192,4 @@ def test_switch_turns_both_guards_off(graph, monkeypatch):
 
 
 def test_dgl_page_runs_as_shown():
-    assert_page_runs_as_shown("dgl.md")
+    assert_page_runs_as_shown("guards.md", "DGL")

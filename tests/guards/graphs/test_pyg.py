@@ -139,4 +139,4 @@ def test_switch_turns_the_checks_off(monkeypatch):
 
 
 def test_pyg_page_runs_as_shown():
-    assert_page_runs_as_shown("pyg.md")
+    assert_page_runs_as_shown("guards.md", "PyTorch Geometric")

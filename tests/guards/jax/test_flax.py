@@ -71,4 +71,4 @@ def test_line_that_the_refusal_of_flax_gives_does_stop_a_bad_id(build):
 
 
 def test_page_on_batches_runs_as_shown():
-    assert_page_runs_as_shown("jax.md")
+    assert_page_runs_as_shown("guards.md", "JAX, and any loader")

@@ -550,6 +550,19 @@ def test_recording_a_graph_for_use_elsewhere_warns_that_it_is_unchecked(record):
     assert torch.equal(recorded(GOOD), model(GOOD))
 
 
+def test_graph_from_fx_keeps_a_plain_tables_guard_and_warns_of_one_that_it_takes_apart():
+    assert_is_guarded(torch.fx.symbolic_trace(guarded(small_model())))
+    with pytest.warns(UserWarning, match="graph from torch.fx does not check Sequential.0"):
+        torch.fx.symbolic_trace(guarded(small_model(Shifted)))
+
+
+def test_scripting_says_to_remove_the_guard():
+    model = small_model()
+    with guard_embeddings(model), pytest.raises(AttributeError, match="Remove the guard first"):
+        torch.jit.script(model)
+    assert torch.equal(torch.jit.script(model)(GOOD), model(GOOD))
+
+
 def test_model_without_a_table_is_refused():
     with pytest.raises(ValueError, match=r"Linear has no nn\.Embedding"):
         guard_embeddings(nn.Linear(2, 2))

@@ -119,6 +119,21 @@ def test_labels_are_checked_though_peft_calls_forward_directly(compiled):
         run(model, {**GOOD, "labels": 3})
 
 
+@pytest.mark.parametrize("guard_first", [False, True])
+@pytest.mark.parametrize("method", ["PromptTuningConfig", "PrefixTuningConfig"])
+def test_prompt_learning_is_checked_and_raises_no_alarm(method, guard_first):
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=10, **sizes))
+    if guard_first:
+        guard_embeddings(model)
+    model = peft.get_peft_model(model, getattr(peft, method)(task_type="CAUSAL_LM", num_virtual_tokens=2))
+    if not guard_first:
+        guard_embeddings(model)
+    assert run(model, {**GOOD, "labels": [5, 6, 9]}).isfinite()
+    with pytest.raises(BadIdError, match=r"labels\[0,\d\] = 10 "):
+        run(model, {**GOOD, "labels": [5, 6, 10]})
+
+
 def test_model_that_is_guarded_inside_pefts_wrapper_is_checked():
     model = classifier()
     wrapper = with_lora(model)
