@@ -7,7 +7,7 @@ from t2t_guard import storage
 from t2t_guard.checkpoints import describe_tables, files, model_of, read_model
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import printable
-from t2t_guard.manifest import dataset_of_manifest, parse_manifest
+from t2t_guard.manifest import OWN_FOLDER, dataset_of_manifest, manifest_among, parse_manifest
 from t2t_guard.rules import IdRule
 from t2t_guard.schema import roles
 from t2t_guard.schema.batch_rules import SchemaRules
@@ -67,9 +67,13 @@ def _of_model(checkpoint: Checkpoint) -> Known:
 
 def _manifest_at(path: str) -> Optional[str]:
     if dataset_of_manifest(storage.basename(path)):
-        return path
+        hidden = storage.join(storage.dirname(path), f"{OWN_FOLDER}/{storage.basename(path)}")
+        return hidden if not storage.is_file(path) and storage.is_file(hidden) else path
     try:
-        names = [entry.name for entry in storage.list_folder(path) if dataset_of_manifest(entry.name)]
+        listed = [entry.name for entry in storage.list_folder(path)]
+        own = storage.list_folder(storage.join(path, OWN_FOLDER)) if OWN_FOLDER in listed else ()
+        listed += [f"{OWN_FOLDER}/{entry.name}" for entry in own]
+        names = sorted({str(manifest_among(listed, one)) for one in map(dataset_of_manifest, listed) if one})
     except OSError:
         return None  # No folder. If it is no vocabulary either, reading it says so.
     if len(names) > 1:

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from typing import Any, Dict, Mapping, NamedTuple, Optional, Tuple
+from typing import Any, Collection, Dict, Mapping, NamedTuple, Optional, Tuple
 
 FORMAT_VERSION = 1
+OWN_FOLDER = ".t2t_guard"  # Holds our files among Arrow, Parquet and JSON files, which loaders gather by pattern.
 _PREFIX, _SUFFIX = "manifest.", ".json"
 
 
@@ -18,7 +19,7 @@ class ManifestFeature(NamedTuple):
 
 
 class Manifest(NamedTuple):
-    """File names are relative to the manifest's folder; features are named as the records store them."""
+    """File names are relative to the shards' folder; features are named as the records store them."""
 
     problem: str  # The shards' prefix: Problem.dataset_filename().
     features: Dict[str, ManifestFeature]
@@ -47,7 +48,13 @@ def manifest_name(problem: str) -> str:
     return _PREFIX + problem + _SUFFIX
 
 
+def manifest_among(names: Collection[str], dataset: str) -> Optional[str]:
+    """`names` are those in the shards' folder, and those in OWN_FOLDER with it before them."""
+    return next(filter(names.__contains__, [f"{OWN_FOLDER}/{manifest_name(dataset)}", manifest_name(dataset)]), None)
+
+
 def dataset_of_manifest(name: str) -> Optional[str]:
+    name = name.rpartition("/")[2]
     return name[len(_PREFIX) : -len(_SUFFIX)] if name.startswith(_PREFIX) and name.endswith(_SUFFIX) else None
 
 

@@ -6,11 +6,11 @@ from t2t_guard.auditor.flags import with_flagfile_read
 from t2t_guard.auditor.formats import FALLBACK, scanner_names
 from t2t_guard.auditor.options import Options, make_options
 from t2t_guard.auditor.output.files import as_json, check_destinations, remove_earlier_report, write_text
-from t2t_guard.auditor.plan.planner import ProblemLoader, make_plan
+from t2t_guard.auditor.plan.planner import Plan, ProblemLoader, make_plan
 from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.report import Report
 from t2t_guard.auditor.request import Request
-from t2t_guard.auditor.run.tasks import gather
+from t2t_guard.auditor.run.tasks import Outcome, gather
 from t2t_guard.auditor.run.threads import OnProgress, scan_locally
 from t2t_guard.auditor.verdict.conclude import report_on
 
@@ -59,17 +59,20 @@ def _audit_files(
     check_destinations(plan, vocabularies)
     summary = None
     notes: List[str] = []
+    done: List[Outcome] = []
     if options.repair:
         from t2t_guard.auditor.repair import write_repair
 
-        summary, notes = write_repair(plan, options.repair, vocabularies, on_progress)
-        plan = make_plan(options._replace(paths=(options.repair.folder,), exclude=()), vocabularies, load_problem)
+        def plan_for(folder: str) -> Plan:
+            return make_plan(options._replace(paths=(folder,), exclude=()), vocabularies, load_problem)
+
+        summary, notes, plan, done = write_repair(plan, options.repair, vocabularies, plan_for, on_progress)
     if request.runner:
         from t2t_guard.auditor.run.beam import scan_with_runner
 
         results = gather(plan, scan_with_runner(plan, request.runner, request.runner_args))
     else:
-        results = scan_locally(plan, on_progress)
+        results = scan_locally(plan, on_progress, done)
     found = report_on(plan, results, vocabularies)
     if options.write_manifest:
         from t2t_guard.auditor.output.manifests import write_manifests

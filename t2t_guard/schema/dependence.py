@@ -1,36 +1,205 @@
-"""Which features move with a sequence of ids, point into it, or do not depend on it."""
+"""Which features move with a sequence of ids, point into it, or do not depend on it. A repair goes by this.
+
+A feature is independent only where its role, its name or its values say so. Any other is unknown.
+"""
 
 import re
-from typing import Collection
+from collections import Counter
+from enum import Enum, auto
+from typing import Any, List, Mapping, Optional, Sequence, Set, Tuple
 
+from t2t_guard import tasks
+from t2t_guard.rules import IGNORE_INDEX, PAD_ID
 from t2t_guard.schema import roles
+from t2t_guard.schema.feature import Feature
+from t2t_guard.schema.resolve import Schema
 
-_POINTER_WORDS = {"position", "positions", "pos", "index", "indices", "idx", "span", "spans", "start", "end", "offset"}
+Record = Mapping[str, Sequence[Any]]
+_Pairs = List[Tuple[Sequence[Any], Sequence[Any]]]  # The ids and another feature, in each record that has both.
+
+_PLACE_WORDS = {
+    *("position", "positions", "pos", "index", "indices", "idx", "span", "spans", "offset", "offsets", "head", "heads"),
+    *("start", "starts", "end", "ends", "len", "lens", "length", "lengths", "seqlen", "seqlens", "splits", "shape"),
+    *("size", "count", "num", "n"),
+}
+# As a name's last word.
+_NO_PLACE_WORDS = {
+    *("id", "uid", "guid", "row", "number", "source", "domain", "language", "lang", "task", "year", "hash", "seed"),
+    *("class", "category", "tag", "tags", "labels", "label", "score", "rating", "reward", "weight", "weights", "mask"),
+}
+_ROW_NUMBER = re.compile(r"((row|example|sample|record|doc|document)_)?(idx|index)|__index_level_0__")
 _LOSS_WEIGHTS = re.compile(r"(loss|labels?|completion|assistant|targets?)_masks?$|(^|_)weights?$")
 
 
-def may_point_into_ids(name: str, names: Collection[str]) -> bool:
-    return bool(_POINTER_WORDS & set(name.split("_"))) and (
-        lists_predictions(name) or not roles.partner_of(name, names)
-    )
-
-
-def lists_predictions(name: str) -> bool:
-    return roles.points_into_record(name)
-
-
-def holds_predictions(name: str) -> bool:
-    return name.endswith("masked_lm_ids")
-
-
-def feeds_decoder(name: str) -> bool:
-    """Such ids may begin with the pad id."""
-    return name.startswith("decoder_")
+class Tie(Enum):
+    NONE = auto()
+    BESIDE = auto()  # One value for each id.
+    POINTS = auto()  # It holds positions among the ids.
+    UNKNOWN = auto()
 
 
 def weighs_loss(name: str) -> bool:
-    return _LOSS_WEIGHTS.search(name) is not None
+    return roles.role_of(name) == roles.LOSS_MASK or _LOSS_WEIGHTS.search(name) is not None
 
 
-def counts_packed_positions(name: str) -> bool:
-    return name.endswith("_position")
+def hides_padding(name: str) -> bool:
+    """Whether it is a mask in which 0 means padding."""
+    return roles.role_of(name) == roles.MASK and not roles.is_position_ids(name)
+
+
+def holds_positions(name: str) -> bool:
+    return roles.role_of(name) == roles.POSITION or roles.is_position_ids(name)
+
+
+def doubt_of_pad(feature: Feature) -> Optional[str]:
+    """Why its pad id might be learned as a word. tensor2tensor's features are padded with 0 by convention."""
+    pad = feature.special.pad
+    if pad is None:
+        return "its tokenizer has no pad token"
+    if "pad" in feature.assumed and roles.parse(feature.name).plain not in roles.T2T_NAMES:
+        return "nothing states its pad id"
+    return (
+        f"its pad id, {pad}, is also its EOS" if pad == feature.special.eos and "eos" not in feature.assumed else None
+    )
+
+
+def is_covered(schema: Schema, name: str) -> bool:
+    """Whether a mask or labels can hide its padding."""
+    beside = [one for one in (*schema.ids.values(), *schema.others.values()) if one.partner == name]
+    return any(one.must_match_partner and (one.role in roles.MASKS or IGNORE_INDEX in one.allow) for one in beside)
+
+
+class Dependence:
+    def __init__(self, schema: Schema, sample: Sequence[Record]) -> None:
+        self._schema, self._sample = schema, sample
+        present = {name for record in sample for name in record}
+        self._tokens = [name for name, one in schema.ids.items() if one.role == roles.TOKEN and name in present]
+
+    def tie(self, other: str, name: str) -> Tie:
+        """How `other` depends on the ids in `name`."""
+        feature, pairs = self._schema.get(other), self._pairs(name, other)
+        role, partner = (feature.role, feature.partner) if feature else (None, None)
+        if role == roles.TOKEN:
+            return Tie.BESIDE if self._are_parallel(name, other) else Tie.NONE
+        if self._schema.ids[name].partner == other:
+            return Tie.BESIDE
+        if feature and partner:
+            if partner != name and self.tie(partner, name) is not Tie.BESIDE:
+                return Tie.NONE
+            if feature.must_match_partner:
+                return Tie.BESIDE
+            if feature.is_held_to_partner:
+                return Tie.POINTS
+        if feature and role == roles.LABEL and not _mostly_equal(pairs) and not _has_tied_length(pairs):
+            return Tie.NONE
+        if role == roles.LABEL and self._schema.task == tasks.SEQ2SEQ and roles.is_main_label(other):
+            return Tie.NONE
+        if role == roles.LENGTHS:
+            return Tie.UNKNOWN
+        if not pairs:  # A sample lacks lists with nulls, and `word_ids` has some in every record.
+            return Tie.BESIDE if role == roles.ALIGNMENT else Tie.UNKNOWN
+        owners = [token for token in self._tokens if _mostly_equal(self._pairs(token, other))]
+        owners = [token for token in owners if _share_a_prefix(token, other)] or owners
+        if owners and not _has_tied_length(pairs) and name not in owners:
+            return Tie.NONE
+        if _mostly_equal(pairs):
+            rivals = [token for token in owners if token != name and not self._are_parallel(name, token)]
+            return Tie.BESIDE if not rivals else Tie.UNKNOWN if name in owners else Tie.NONE
+        return Tie.UNKNOWN if role or _has_tied_length(pairs) or self.may_hold_places(other) else Tie.NONE
+
+    def may_hold_places(self, name: str) -> bool:
+        """Whether its values may be positions or lengths."""
+        if self._schema.get(name) or _ROW_NUMBER.fullmatch(name):
+            return False
+        rows = [(record[name], record) for record in self._sample if len(record.get(name, ()))]
+        values = [value for own, _ in rows for value in own]
+        if any(isinstance(value, (list, tuple, dict)) or _is_opaque(value) for value in values):
+            return True
+        numbers = [value for value in values if type(value) in (int, float)]
+        if not numbers or any(number % 1 for number in numbers):
+            return False
+        words = re.findall("[a-z]+", name.lower())
+        if _PLACE_WORDS.intersection(words) or roles.may_be_a_number(name):
+            return True
+        if _NO_PLACE_WORDS.intersection(words[-1:]) or max(numbers) <= 1:
+            return False
+        if len({tuple(own) for own, _ in rows}) == 1 and any(
+            len(set(map(len, self.sequences(one)))) > 1 for one in self._tokens
+        ):
+            return False  # It stays the same while the records' lengths vary.
+        beyond = [
+            own
+            for own, record in rows
+            if any(type(n) in (int, float) and n > sum(len(record.get(one, ())) for one in self._tokens) for n in own)
+        ]
+        return 4 * len(beyond) < len(rows) and not (len(numbers) == len(rows) and _counts_up(numbers))
+
+    def zero_is_a_word(self, name: str) -> bool:
+        """It stands between two words, or begins every sequence as a BOS does."""
+        eos, rows = self._schema.ids[name].special.eos, self.sequences(name)
+        starts = [ids[:2] for ids in rows if ids[0] >= 0]
+        if len(starts) > 2 and all(a == PAD_ID != b for a, b in starts) and not roles.is_target_side(name):
+            return True
+        texts = ("".join("0" if id_ == PAD_ID else "w" if 0 < id_ != eos else "." for id_ in ids) for ids in rows)
+        return any(re.search("w0+w", text) for text in texts)
+
+    def mostly_ends_with(self, name: str, id_: int) -> bool:
+        """Once, before its padding leaks, as with an EOS."""
+        leaky = ([one for one in ids if one >= 0] for ids in self.sequences(name) if ids[-1] < 0)
+        ends = [ids[-1] == id_ != ids[-2] for ids in leaky if len(ids) > 1]
+        return len(ends) > 2 and 4 * sum(ends) >= 3 * len(ends)
+
+    def sequences(self, name: str) -> List[Sequence[int]]:
+        """Those of the sample with several ids."""
+        rows = (record.get(name, ()) for record in self._sample)
+        return [ids for ids in rows if len(ids) > 1 and set(map(type, ids)) == {int}]
+
+    def _pairs(self, name: str, other: str) -> _Pairs:
+        return [(one[name], one[other]) for one in self._sample if len(one.get(name, ())) > 1 and other in one]
+
+    def _are_parallel(self, name: str, other: str) -> bool:
+        """Two texts that are only padded to one length, as a translation's may be, are not."""
+        pairs = self._pairs(name, other)
+        if not _mostly_equal(pairs):
+            return False
+        if all("decoder" in roles.words_of(one) for one in (name, other)) or len({len(ids) for ids, _ in pairs}) > 1:
+            return True
+        leaks = [(_leaks(ids), _leaks(values)) for ids, values in pairs]
+        return all(mine == theirs for mine, theirs in leaks) and any(mine for mine, _ in leaks)
+
+
+def _mostly_equal(pairs: _Pairs) -> bool:
+    return bool(pairs) and 4 * sum(len(ids) == len(values) for ids, values in pairs) >= 3 * len(pairs)
+
+
+def _has_tied_length(pairs: _Pairs) -> bool:
+    """Such as two values for each id, or one fewer than the ids."""
+    lengths = [(len(ids), len(values)) for ids, values in pairs]
+    if all(other <= 1 for _, other in lengths):
+        return False
+    gaps = Counter(other - own for own, other in lengths if abs(other - own) <= 2)
+    multiples = sum(other >= own and not other % own for own, other in lengths)
+    return 4 * max([multiples, *gaps.values()]) >= 3 * len(lengths)
+
+
+def _share_a_prefix(token: str, other: str) -> bool:
+    """As `targets` and `targets_weights` do, or `chosen_ids` and `chosen_logps`."""
+    parts = roles.parse(token)
+    return other.startswith(parts.path + parts.prefix or token)
+
+
+def _counts_up(numbers: Sequence[float]) -> bool:
+    """As the numbers of rows do."""
+    return len(numbers) >= 8 and all(a < b for a, b in zip(numbers, numbers[1:]))
+
+
+def _is_opaque(value: Optional[Any]) -> bool:
+    """Bytes that are no text may be a tensor."""
+    return (
+        isinstance(value, bytes)
+        and re.search("[\0-\x08\ufffd]", value[:4096].decode("utf-8", "replace")[:1024]) is not None
+    )
+
+
+def _leaks(ids: Sequence[Any]) -> Set[int]:
+    return {position for position, value in enumerate(ids) if value in (-1, IGNORE_INDEX)}

@@ -26,8 +26,8 @@ scanner *new_scanner(const kernel *k, const uint8_t *settings) {
                   .allowed = allowed,
                   .allowed_count = i == 3 || (i == 1 && settings[1] & 8) ? 2 : 0,
                   .bytes_are_wrong = i == 1,
-                  .may_mend = i != 3,
-                  .pad = settings[2] >> 2 & 1,
+                  .may_mend = i == 3 ? MEND_NEVER : i == 0 && settings[0] & 16 ? MEND_IN_PLACE : MEND_FREELY,
+                  .pad = i == 3 ? IGNORE_INDEX : i == 2 && settings[0] & 32 ? -1 : settings[2] >> 2 & 1,
                   .eos = settings[2] & 8 ? 102 : 1,
                   .max_length = settings[2] & 16 ? 20 : -1,
                   .usual_length = settings[2] & 32 ? 8 : -1,
@@ -157,7 +157,7 @@ static void require_clean_repair(const scanner *mender, const uint8_t *settings)
     scanner *s = new_scanner(mender->options.kernel, settings);
     require(scan_copy(s, mender->kept.bytes, mender->kept.size) == mender->kept.size);
     bool stripping_may_misalign = settings[2] & 64; /* Python leaves such features to itself. */
-    require(stripping_may_misalign || (size_t)s->bad_records == mender->left.size / (6 * sizeof(int64_t)));
+    require(stripping_may_misalign || (size_t)s->bad_records == mender->left.size / (5 * sizeof(int64_t)));
     scanner_free(s);
 }
 

@@ -5,7 +5,7 @@ import io
 from t2t_guard.auditor.formats.tfrecord.engine import new_scanner
 from t2t_guard.auditor.formats.tfrecord.mend import take_repaired
 from t2t_guard.auditor.formats.tfrecord.walk import Listener, Walk
-from t2t_guard.auditor.results.spec import NO_BOUND, ScanRule, ScanSpec, Sign
+from t2t_guard.auditor.results.spec import NO_BOUND, InC, Parallel, ScanRule, ScanSpec, Sign, Text
 from tests.support.strategies import ID_FEATURES
 
 
@@ -23,7 +23,9 @@ class Trickle(io.BytesIO):
 def spec_for(bound, eos=1, signs=False, **settings):
     """With `signs`, every check of lengths is on as well."""
     rules = [
-        ScanRule(name, bound, bytes_are_wrong=name == "targets", eos=eos, may_mend=True, pad=eos % 2)
+        ScanRule(
+            name, bound, bytes_are_wrong=name == "targets", eos=eos, may_mend=InC.FREELY, pad=eos % 2 * 300 % bound
+        )
         for name in ID_FEATURES[:-1]
     ]
     rules.append(ScanRule("labels", bound, (-100,), "label", eos=eos))
@@ -34,7 +36,9 @@ def spec_for(bound, eos=1, signs=False, **settings):
         rules[3] = rules[3]._replace(partner="inputs", fillers=(-100,))
         rules.append(ScanRule("mask", NO_BOUND, role="mask", partner="targets", error_signs=every))
         rules.append(ScanRule("masked_lm_positions", NO_BOUND, role="position", partner="inputs", error_signs=every))
-    return ScanSpec(tuple(rules), **{"max_findings": 10**6, **settings})
+    texts = (Text(rule.name, rule.pad, keeps_ignore_index=rule.name == "targets") for rule in rules if rule.may_mend)
+    parallels = tuple(Parallel((text,)) for text in texts if settings.get("repair_mode") != "drop")
+    return ScanSpec(tuple(rules), parallels=parallels, **{"max_findings": 10**6, **settings})
 
 
 def scan(name, content, spec, random=None, chunk=2**18):

@@ -64,7 +64,7 @@ class Destination(ABC):
 
     @abstractmethod
     def log_changes(self, rows: Sequence[int]) -> None:
-        """Four numbers for each change; see checks/mend.py. A drop's offset and size are -1 where unknown."""
+        """Four numbers for each change; see checks/mend/batch.py. A drop's offset and size are -1 where unknown."""
 
     @abstractmethod
     def log_damage(self, kind: str, record: Optional[int], offset: int, size: int) -> None: ...

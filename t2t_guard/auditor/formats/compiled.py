@@ -94,7 +94,7 @@ def _rules_for_c(rules: Tuple[ScanRule, ...]) -> Tuple[Any, ...]:
     return tuple(
         (
             *(stored_name(rule.name), rule.bound, rule.allowed, rule.fillers, rule.holds_ids, rule.bytes_are_wrong),
-            rule.may_mend and rule.ends_are_padding and not (rule.parallel or rule.is_pointed_at),
+            int(rule.may_mend),
             *(roles.is_predicted(rule.name), rule.points_into_partner, rule.role == roles.TOKEN),
             *(-1 if n is None else n for n in (rule.pad, rule.eos, rule.max_length, rule.usual_length)),
             *(index_of.get(rule.partner, -1) if rule.partner else -1, sum(1 << sign for sign in rule.error_signs)),

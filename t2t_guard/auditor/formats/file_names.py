@@ -5,12 +5,12 @@ from functools import lru_cache
 from typing import Collection, NamedTuple, Optional, Pattern, Tuple
 
 from t2t_guard.auditor.results.files import Why
+from t2t_guard.manifest import OWN_FOLDER
 
 QUARANTINE_FOLDER = "t2t_guard_quarantine"
 REPAIR_LOG = "repair-log.jsonl"
 STAGING_SUFFIX = ".t2t_guard-unfinished"
 LEFT_BY_DATASETS = "left by Hugging Face's datasets"  # How the reason for passing over such a file begins.
-OWN_FOLDER = ".t2t_guard"  # Holds our files among Arrow, Parquet and JSON files, which loaders gather by pattern.
 _OTHER_FOLDERS = (
     ".git",
     ".hg",

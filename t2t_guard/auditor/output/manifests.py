@@ -1,21 +1,24 @@
 """`--write_manifest`: records what clean data was checked against, so that later changes show."""
 
 import os
-from typing import Dict, Iterator, List, Optional, Sequence
+from typing import Dict, Iterable, Iterator, List, Optional, Sequence
 
 from t2t_guard import storage
+from t2t_guard.auditor.formats.base import Shard
+from t2t_guard.auditor.plan.discovery import Dataset
 from t2t_guard.auditor.plan.planner import hash_of
 from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.shards import find_strays
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import listed
-from t2t_guard.manifest import Manifest, ManifestFeature, manifest_name
+from t2t_guard.manifest import OWN_FOLDER, Manifest, ManifestFeature, manifest_among, manifest_name
 from t2t_guard.redaction import without_secrets
 from t2t_guard.schema import roles
 from t2t_guard.schema.feature import Feature
 from t2t_guard.storage.writing import replace_file
 
+_GATHERED = ("arrow", "parquet", "jsonl")
 _PART_OF_VOCABULARY = ("added_tokens.json", "merges.txt")
 
 
@@ -24,16 +27,26 @@ def write_manifests(results: Sequence[DatasetResult], status: str, vocabularies:
     if status != "clean":
         yield f"No manifest was written, since the data is {status}."
         return
-    manifests = {
-        storage.join(r.plan.dataset.folder.path, manifest_name(r.plan.dataset.name)): manifest_for(r, vocabularies)
-        for r in results
-    }
+    manifests = {_place_for(result.plan.dataset): manifest_for(result, vocabularies) for result in results}
     for path, manifest in manifests.items():
         try:
+            if not storage.is_url(path):
+                os.makedirs(os.path.dirname(path) or os.curdir, exist_ok=True)
             replace_file(path, manifest.to_bytes())
         except OSError as error:
             raise AuditError(f"cannot write {path}: {storage.describe(error)}") from None
     yield f"Wrote {listed(list(manifests), 3)}."
+
+
+def home_among(shards: Iterable[Shard]) -> str:
+    """What comes before the names of our own files. Loaders gather some formats by pattern, and would take ours."""
+    return f"{OWN_FOLDER}/" if any(shard.format in _GATHERED for shard in shards) else ""
+
+
+def _place_for(dataset: Dataset) -> str:
+    """One that exists is updated where it lies."""
+    new = home_among(dataset.shards) + manifest_name(dataset.name)
+    return storage.join(dataset.folder.path, manifest_among(dataset.folder.other_names, dataset.name) or new)
 
 
 def manifest_for(result: DatasetResult, vocabularies: Vocabularies, with_flags: bool = True) -> Manifest:

@@ -16,7 +16,7 @@ from t2t_guard.auditor.plan.other_files import judge
 from t2t_guard.auditor.results.files import PassedOver, Unchecked, Why
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import listed
-from t2t_guard.manifest import manifest_name
+from t2t_guard.manifest import OWN_FOLDER, manifest_name
 from t2t_guard.storage import Entry, Kind
 
 _SERVE_SHARDS = (Why.COMPANION, Why.METADATA, Why.CHECKSUM)
@@ -163,10 +163,11 @@ class _Search:
     def _manifests_for(self, folder: str, picked: List[str]) -> List[Entry]:
         """In a folder that cannot be listed, only a file with a known name can be found."""
         manifests = []
-        for dataset in sorted({file_names.parse_name(name, [self._options.problem or ""]).dataset for name in picked}):
-            path = storage.join(folder, manifest_name(dataset))
+        datasets = sorted({file_names.parse_name(name, [self._options.problem or ""]).dataset for name in picked})
+        for name in (home + manifest_name(dataset) for dataset in datasets for home in ("", f"{OWN_FOLDER}/")):
+            path = storage.join(folder, name)
             try:
-                manifests.append(storage.look_up(path))
+                manifests.append(storage.look_up(path)._replace(name=name))
             except (FileNotFoundError, PermissionError):  # Stores that refuse listings hide what is absent.
                 pass
             except OSError as error:
@@ -218,7 +219,7 @@ class _Search:
         ]
         files = (name for name, entry in listing.entries.items() if entry.kind is not Kind.FOLDER)
         others = frozenset(name for name in files if listing.path_of(name) not in audited)
-        folder = Folder(listing.path, label, others, not listing.is_picked, left_out)
+        folder = Folder(listing.path, label, others | self._own_files(listing, label), not listing.is_picked, left_out)
         listed = tfds.listed_shards(listing.path) if shards and tfds.INFO in others - left_out else {}
         is_own = not listed.keys().isdisjoint(listing.entries)
         lost = tuple(name for name in listed if name not in listing.entries and is_own and folder.is_whole)
@@ -229,6 +230,16 @@ class _Search:
                 Dataset(label + name, name, folder, tuple(sorted(found, key=lambda shard: shard.path)))
             )
             folder = folder._replace(lost=())  # The first dataset reports them.
+
+    def _own_files(self, listing: Listing, label: str) -> FrozenSet[str]:
+        if OWN_FOLDER not in listing.entries or self._exclusion(listing, label, OWN_FOLDER):
+            return frozenset()
+        try:
+            names = [entry.name for entry in storage.list_folder(listing.path_of(OWN_FOLDER))]
+        except OSError as error:
+            self._note_unreadable(listing.path_of(OWN_FOLDER), error)
+            return frozenset()
+        return frozenset(f"{OWN_FOLDER}/{name}" for name in names if not self._exclusion(listing, label, name))
 
     def _claims(self, listing: Listing, names: List[str]) -> Iterator[Claim]:
         """Every format chooses by content before any does by name."""

@@ -13,7 +13,7 @@ from t2t_guard.auditor.plan.scan_rules import Stats, scan_rules, seen_in
 from t2t_guard.auditor.plan.sources import Vocabularies, beside, known_of
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
 from t2t_guard.errors import AuditError
-from t2t_guard.manifest import Manifest, dataset_of_manifest, manifest_name, parse_manifest, vocabulary_hash
+from t2t_guard.manifest import Manifest, dataset_of_manifest, manifest_among, parse_manifest, vocabulary_hash
 from t2t_guard.schema import roles
 from t2t_guard.schema.known import Known
 from t2t_guard.schema.resolve import Schema, resolve
@@ -128,7 +128,7 @@ def _lost_datasets(found: Discovery) -> Iterator[Dataset]:
     """Those of which only the manifest is left. A tensor2tensor problem may simply have been deleted."""
     present = {(dataset.folder.path, dataset.name) for dataset in found.datasets}
     for folder in (folder for folder in found.folders if folder.is_whole):
-        for name in sorted(filter(None, map(dataset_of_manifest, folder.other_names - folder.left_out))):
+        for name in sorted({*filter(None, map(dataset_of_manifest, folder.other_names - folder.left_out))}):
             if (folder.path, name) not in present:
                 dataset = Dataset(folder.label + name, name, folder, ())
                 try:
@@ -151,8 +151,8 @@ def plan_dataset(
 
 
 def _read_manifest(dataset: Dataset) -> Optional[Manifest]:
-    name = manifest_name(dataset.name)
-    if name not in dataset.folder.other_names or name in dataset.folder.left_out:
+    name = manifest_among(dataset.folder.other_names, dataset.name)
+    if not name or name in dataset.folder.left_out:
         return None
     path = storage.join(dataset.folder.path, name)
     try:

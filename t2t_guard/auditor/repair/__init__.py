@@ -1,11 +1,12 @@
 """Stage 5: writes a repaired copy of a data_dir. See docs/repair.md."""
 
 import os
-from typing import List, Optional, Sequence, Tuple
+from typing import Callable, List, NamedTuple, Optional, Sequence, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats.file_names import REPAIR_LOG
 from t2t_guard.auditor.options import RepairOptions
+from t2t_guard.auditor.output.manifests import home_among
 from t2t_guard.auditor.plan.planner import Plan
 from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.repair.companions import Companions
@@ -13,28 +14,43 @@ from t2t_guard.auditor.repair.destination import Rewritten, rewrite_shard
 from t2t_guard.auditor.repair.jobs import Work, make_jobs
 from t2t_guard.auditor.repair.log import RepairLog
 from t2t_guard.auditor.repair.staging import Staging, check_repair_dir
+from t2t_guard.auditor.repair.verify import carried_over, require_sound
 from t2t_guard.auditor.results.report import RepairSummary
+from t2t_guard.auditor.run.tasks import Outcome
 from t2t_guard.auditor.run.threads import Meter, OnProgress, map_in_threads, scan_locally
 from t2t_guard.auditor.verdict.conclude import report_on
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import listed, plural
+from t2t_guard.manifest import OWN_FOLDER
+
+
+class Repaired(NamedTuple):
+    summary: RepairSummary
+    notes: List[str]
+    plan: Plan  # Of the copy,
+    outcomes: List[Outcome]  # and its scans.
 
 
 def write_repair(
-    plan: Plan, repair: RepairOptions, vocabularies: Vocabularies, on_progress: Optional[OnProgress]
-) -> Tuple[RepairSummary, List[str]]:
-    """Returns the summary, and notes for the copy's report."""
+    plan: Plan,
+    repair: RepairOptions,
+    vocabularies: Vocabularies,
+    plan_for: Callable[[str], Plan],
+    on_progress: Optional[OnProgress],
+) -> Repaired:
+    """`plan_for` plans the audit of a folder."""
     check_repair_dir(repair.folder, [dataset.dataset.folder.path for dataset in plan.datasets])
     plan, notes = _without_earlier_copies(plan)
     outputs = [path for path in (plan.options.json, plan.options.html) if path]
     quick = plan.options._replace(html=None, max_findings=1, ignore=())
     plan = plan._replace(options=quick, datasets=tuple(dataset._replace(options=quick) for dataset in plan.datasets))
     results = scan_locally(plan, on_progress)
-    work = make_jobs(report_on(plan, results, vocabularies), results, repair)
+    home = home_among(shard for result in results for shard, _ in result.scans)
+    work = make_jobs(plan, report_on(plan, results, vocabularies), results, repair, home)
     meter = Meter("Repairing", sum(job.shard.size for job in work.jobs), on_progress)
     try:
         with Staging(repair.folder) as staging:
-            with staging.create(REPAIR_LOG) as stream:
+            with staging.create(home + REPAIR_LOG) as stream:
                 log = RepairLog(stream, quick.paths, repair)
                 rewritten = map_in_threads(
                     lambda j: rewrite_shard(j, staging, log, meter), work.jobs, quick.workers, meter
@@ -42,16 +58,24 @@ def write_repair(
                 for job in (job for job in work.jobs if job.is_kept):
                     staging.rename(job.unfinished_name, job.name)
                 notes += Companions(plan, rewritten, staging, log).write(results, vocabularies)
+            checked = scan_locally(plan_for(staging.as_data_dir), on_progress)
+            require_sound(checked, rewritten, repair.force)
             staging.publish(never_over=outputs)
     except OSError as error:
         raise AuditError(f"cannot write {repair.folder}: {storage.describe(error)}. Nothing was changed") from None
-    return _summary(repair, rewritten, work), [*_notes_on_damage(rewritten), *dict.fromkeys(work.notes), *notes]
+    notes = [*_notes_on_damage(rewritten), *dict.fromkeys(work.notes), *notes]
+    plan = plan_for(repair.folder)
+    return Repaired(_summary(repair, rewritten, work, home), notes, plan, carried_over(checked, plan))
 
 
 def _without_earlier_copies(plan: Plan) -> Tuple[Plan, List[str]]:
     """A finished repair of this data, inside it, would put every record in the new copy twice."""
     found = plan.found
-    copies = [folder for folder in found.folders if folder.label and REPAIR_LOG in folder.other_names]
+    copies = [
+        folder
+        for folder in found.folders
+        if folder.label and {REPAIR_LOG, f"{OWN_FOLDER}/{REPAIR_LOG}"} & folder.other_names
+    ]
     elsewhere = {d.name for d in found.datasets if not d.folder.label.startswith(tuple(c.label for c in copies))}
     copies = [
         c for c in copies if any(d.name in elsewhere for d in found.datasets if d.folder.label.startswith(c.label))
@@ -68,10 +92,10 @@ def _without_earlier_copies(plan: Plan) -> Tuple[Plan, List[str]]:
     return plan._replace(datasets=datasets, found=found), [note]
 
 
-def _summary(repair: RepairOptions, rewritten: Sequence[Rewritten], work: Work) -> RepairSummary:
+def _summary(repair: RepairOptions, rewritten: Sequence[Rewritten], work: Work, home: str) -> RepairSummary:
     return RepairSummary(
         repair_dir=repair.folder,
-        log=os.path.join(repair.folder, REPAIR_LOG),
+        log=os.path.join(repair.folder, home + REPAIR_LOG),
         records_in=sum(shard.records_in for shard in rewritten),
         records_out=sum(shard.records_out for shard in rewritten),
         mended=sum(shard.mended for shard in rewritten),

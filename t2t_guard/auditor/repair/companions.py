@@ -1,24 +1,24 @@
 """What a repaired data_dir needs beside its shards, so that it works wherever the source did."""
 
-import json
 import os
-from typing import Dict, Iterator, List, Optional, Sequence
+from typing import Dict, Iterator, List, Optional, Sequence, Set
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names
-from t2t_guard.auditor.output.manifests import location_from, manifest_for
+from t2t_guard.auditor.output.manifests import home_among, location_from, manifest_for
 from t2t_guard.auditor.plan.planner import MAX_COMPANION_BYTES, Plan
 from t2t_guard.auditor.plan.sources import Vocabularies, beside
+from t2t_guard.auditor.repair.counts import STORES_COUNTS, updated
 from t2t_guard.auditor.repair.destination import Rewritten
 from t2t_guard.auditor.repair.log import RepairLog
 from t2t_guard.auditor.repair.staging import Staging
 from t2t_guard.auditor.results.files import PassedOver, Why
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.formatting import listed
-from t2t_guard.manifest import manifest_name
+from t2t_guard.manifest import OWN_FOLDER, manifest_name
+from t2t_guard.schema.feature import Source
 from t2t_guard.vocab import find_vocabulary
 
-_TFDS_INFO = "dataset_info.json"
 # They say which tokens a Hugging Face vocabulary beside them lacks.
 _TOKENIZER_FILES = ("added_tokens.json", "merges.txt", "special_tokens_map.json", "tokenizer_config.json")
 _NOT_COPIED = (Why.EXCLUDED, Why.OTHER_PROBLEM, Why.NOT_SEARCHED, Why.CACHE, Why.WEIGHTS, Why.TRAINING_LOG)
@@ -33,7 +33,8 @@ class Companions:
         for shard in (shard for shard in rewritten if shard.job.is_kept):
             self._written.setdefault(shard.job.dataset, []).append(shard)
         self._changed = {shard.job.name for shard in rewritten if shard.is_changed}
-        self._counts = {shard.job.name: shard.records_out for shard in rewritten}
+        self._rewritten = rewritten
+        self._replaced: Set[str] = set()  # Manifests, by the name that they may have had.
         self._left_out: List[str] = []
 
     def write(self, results: Sequence[DatasetResult], vocabularies: Vocabularies) -> Iterator[str]:
@@ -56,42 +57,28 @@ class Companions:
         files.update({file.path: file for file in self._plan.found.passed_over})
         for path, passed_over in files.items():
             name = label_of.get(storage.dirname(path).rstrip("/"), "") + storage.basename(path)
-            is_bookkeeping = storage.basename(path) == file_names.REPAIR_LOG or name + "/" in dict(
-                self._plan.found.aliases
-            )
+            is_own = storage.basename(path) in (file_names.REPAIR_LOG, OWN_FOLDER) or name in self._replaced
+            is_bookkeeping = is_own or name + "/" in dict(self._plan.found.aliases)
             if self._staging.exists(name) or is_bookkeeping or not (passed_over or storage.is_file(path)):
                 continue
             why_not = passed_over and self._why_not_copied(passed_over, name)
             if why_not:
                 self._left_out.append(name)
                 self._log.add("leave_out", name, reason=why_not)
-            elif not (storage.basename(path) == _TFDS_INFO and self._write_tfds_info(path, name)):
+            elif storage.basename(path) in STORES_COUNTS:
+                with self._staging.create(name) as stream:
+                    stream.write(updated(name, storage.read_bytes(path, MAX_COMPANION_BYTES), self._rewritten))
+            else:
                 self._staging.copy(path, name)
 
     def _why_not_copied(self, file: PassedOver, name: str) -> Optional[str]:
         if file._why in _NOT_COPIED or not storage.is_file(file.path):
             return file.reason
-        if storage.look_up(file.path).size > MAX_COMPANION_BYTES:
+        if file._why is not Why.METADATA and storage.look_up(file.path).size > MAX_COMPANION_BYTES:
             return f"{file.reason}; over {MAX_COMPANION_BYTES >> 20} MiB"
         folder = name[: -len(storage.basename(file.path))]
         is_stale = file._why is Why.CHECKSUM and any(one.startswith(folder) for one in self._changed)
         return "a checksum or an index of shards that changed" if is_stale else None
-
-    def _write_tfds_info(self, path: str, name: str) -> bool:
-        """TensorFlow Datasets reads as many records from each shard as this file says. False if it is not theirs."""
-        prefix = name[: -len(_TFDS_INFO)]
-        try:
-            info = json.loads(storage.read_bytes(path, MAX_COMPANION_BYTES))
-            for split in info["splits"]:
-                start = f"{prefix}{info['name']}-{split['name']}."
-                counts = [count for shard, count in sorted(self._counts.items()) if shard.startswith(start)]
-                if len(counts) == len(split["shardLengths"]):
-                    split["shardLengths"] = list(map(str, counts))
-        except (ValueError, KeyError, TypeError):
-            return False
-        with self._staging.create(name) as stream:
-            stream.write(json.dumps(info, indent=2).encode() + b"\n")
-        return True
 
     def _copy_vocabularies(self, result: DatasetResult, vocabularies: Vocabularies) -> None:
         """Those given by flag; and for picked files all that lie beside them, since only a problem knows its own."""
@@ -104,8 +91,13 @@ class Companions:
             vocabularies.try_to_read, sorted({b.vocabulary or "" for b in result.plan.schema.ids.values()})
         ):
             paths += vocabulary.files if vocabulary else ()
+        features = result.plan.schema.ids.values()
+        # These are found only where they lie.
+        in_place = {one.vocabulary for one in features if one.size_is_from(Source.FILE_NAME)}
+        in_place |= {shard.vocabulary.path for shard, _ in result.scans if shard.vocabulary}
+        home = home_among(shard for shard, _ in result.scans)
         for path in paths:
-            name = folder.label + storage.basename(path)
+            name = folder.label + home * (path not in in_place) + storage.basename(path)
             if not (self._staging.has_copy_of(path) or self._staging.exists(name)):
                 self._staging.copy(path, name)
             elif not self._staging.has_copy_of(path):
@@ -135,7 +127,9 @@ class Companions:
                 for n, f in manifest.features.items()
             },
         )
-        with self._staging.create(label + manifest_name(dataset.name)) as stream:
+        home = home_among(shard.job.shard for shard in written)
+        self._replaced.add(label + manifest_name(dataset.name))
+        with self._staging.create(label + home + manifest_name(dataset.name)) as stream:
             stream.write(manifest.to_bytes())
 
     def _place_vocabulary(self, folder: str, label: str, name: str) -> str:

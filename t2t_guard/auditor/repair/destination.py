@@ -27,10 +27,16 @@ class Rewritten(NamedTuple):
 
     @property
     def is_changed(self) -> bool:
-        return bool(self.mended or self.quarantined or self.job.scan.damage) or self.job.scan.compression != "none"
+        return not self.job.needs_no_change
 
 
 def rewrite_shard(job: ShardJob, staging: Staging, log: RepairLog, meter: Meter) -> Rewritten:
+    if job.needs_no_change:
+        staging.copy(job.shard.path, job.unfinished_name)  # Its sidecars are copied with the other files.
+        meter.add(job.shard.size)
+        return Rewritten(job, job.scan.records, 0, 0)
+    if job.scan.damage:
+        _require_no_neighbour(job)
     # Bytes that do not inflate can be kept only in the file as it was.
     if not job.is_kept or (job.scan.damage and job.scan.compression != "none"):
         _keep_original(job, staging, log)
@@ -40,11 +46,22 @@ def rewrite_shard(job: ShardJob, staging: Staging, log: RepairLog, meter: Meter)
         log.add("inflate", job.name)
     with ExitStack() as files:
         destination = _Destination(job, staging, files, log)
-        scan = FORMATS[job.shard.format].rewrite(job.shard, job.spec, destination, meter.add)
+        try:
+            scan = FORMATS[job.shard.format].rewrite(job.shard, job.spec, destination, meter.add)
+        except OverflowError as error:
+            raise AuditError(f"cannot repair {job.shard.path}: {error}") from None
     if (scan.records, scan.end, scan.damage) != (job.scan.records, job.scan.end, job.scan.damage):
         raise AuditError(f"cannot repair: {job.shard.path} changed while it was read")
     dropped = destination.dropped
     return Rewritten(job, scan.records, scan.tally.bad_records - dropped, dropped + scan.corrupt_records)
+
+
+def _require_no_neighbour(job: ShardJob) -> None:
+    if job.neighbour:
+        raise AuditError(
+            f"cannot repair: the records of {job.shard.path} may line up with {job.neighbour}, so none can be dropped. "
+            "--unknown_id N replaces a bad id where it stands"
+        )
 
 
 def _keep_original(job: ShardJob, staging: Staging, log: RepairLog) -> None:
@@ -75,9 +92,12 @@ class _Destination(Destination):
         del numbers[::_ROW]
         self._log.write(self._lines.format(whats, numbers))
         if min(whats, default=0) < 0:
+            _require_no_neighbour(self._job)
             sizes = [max(0, size) for what, size in zip(whats, rows[_ROW - 1 :: _ROW]) if what < 0]
             self.dropped += len(sizes)
-            self._job.loss.add(len(sizes), sum(sizes))
+            scan = self._job.scan  # Sizes are those of inflated bytes, and only some scans measure the file so.
+            is_comparable = scan.compression == "none" or scan.end != self._job.shard.size
+            self._job.loss.add(len(sizes), sum(sizes) if is_comparable else 0)
 
     def log_damage(self, kind: str, record: Optional[int], offset: int, size: int) -> None:
         place = {"record": record, "offset": offset, "bytes": size}

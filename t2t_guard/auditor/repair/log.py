@@ -5,7 +5,7 @@ import threading
 from typing import Any, BinaryIO, Dict, Sequence
 
 from t2t_guard import __version__
-from t2t_guard.auditor.checks.mend import ACTIONS, MAPPED_TO_UNKNOWN, REALIGNED
+from t2t_guard.auditor.checks.mend.batch import ACTIONS, MAPPED_TO_UNKNOWN, REALIGNED
 from t2t_guard.auditor.options import RepairOptions
 from t2t_guard.auditor.repair.jobs import ShardJob
 from t2t_guard.auditor.results.kinds import BIT_OF_KIND
@@ -33,7 +33,7 @@ class RepairLog:
 
 
 class ChangeLines(Dict[int, bytes]):
-    """Words rows of changes (see checks/mend.py) in bulk, since every record may have one."""
+    """Words rows of changes (see checks/mend/batch.py) in bulk, since every record may have one."""
 
     def __init__(self, job: ShardJob) -> None:
         self._job = job

@@ -79,8 +79,9 @@ def losses_by_split(result: DatasetResult, is_forced: bool) -> Dict[str, Loss]:
     splits: Dict[str, List[Tuple[Shard, FileScan]]] = result.scans_by_split
     split_of = {storage.basename(shard.path): shard.name.split for shard in dataset.shards}
     listed: Dict[str, Dict[str, int]] = {}
-    for name, count in manifest.shards.items() if manifest else ():
-        if name in split_of or (dataset.folder.is_whole and name not in dataset.folder.left_out):
+    for name, count in {**dataset.folder.listed, **(manifest.shards if manifest else {})}.items():
+        is_own = name in dataset.folder.lost or (manifest and name in manifest.shards)
+        if name in split_of or (is_own and dataset.folder.is_whole and name not in dataset.folder.left_out):
             listed.setdefault(split_of.get(name) or parse_name(name, [dataset.name]).split, {})[name] = count
     return {
         split: Loss(dataset.folder.label + split, splits.get(split, []), listed.get(split, {}), is_forced)

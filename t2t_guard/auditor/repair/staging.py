@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, Iterable, Iterator, Optional, Set
 from t2t_guard import storage
 from t2t_guard.auditor.formats.file_names import REPAIR_LOG, STAGING_SUFFIX
 from t2t_guard.errors import AuditError
+from t2t_guard.manifest import OWN_FOLDER
 
 
 def check_repair_dir(folder: str, sources: Iterable[str]) -> None:
@@ -19,12 +20,16 @@ def check_repair_dir(folder: str, sources: Iterable[str]) -> None:
         raise AuditError(f"--repair_dir {folder} is the source; a repair writes a copy, in a new directory")
     if not os.path.exists(real):
         return
-    if os.path.exists(os.path.join(real, REPAIR_LOG)):
+    if holds_a_repair(real):
         raise AuditError(f"--repair_dir {folder} is not empty: it holds a finished repair")
     if not os.path.isdir(real) or os.listdir(real):
         raise AuditError(f"--repair_dir {folder} is not empty; give a new or empty directory")
     if os.path.ismount(real) or real == os.getcwd():
         raise AuditError(f"--repair_dir {folder} cannot be replaced in one step; give a new directory inside it")
+
+
+def holds_a_repair(folder: str) -> bool:
+    return any(storage.is_file(storage.join(folder, name)) for name in (REPAIR_LOG, f"{OWN_FOLDER}/{REPAIR_LOG}"))
 
 
 class Staging:
@@ -67,6 +72,11 @@ class Staging:
             raise AuditError(f"another repair is writing {self.destination}") from None
         except OSError:
             pass  # Some network file systems have no locks.
+
+    @property
+    def as_data_dir(self) -> str:
+        """An audit passes over the folder by its own name."""
+        return os.path.join(self._path, os.curdir)
 
     def exists(self, name: str) -> bool:
         return os.path.lexists(os.path.join(self._path, name))

@@ -20,6 +20,14 @@ class Sign(IntEnum):
     HOLDS_PADDING = 5  # Only a RowCheck counts it.
 
 
+class InC(IntEnum):
+    """How far the C may mend a feature by itself."""
+
+    NEVER = 0
+    IN_PLACE = 1
+    FREELY = 2
+
+
 class ScanRule(NamedTuple):
     name: str
     bound: int
@@ -35,12 +43,9 @@ class ScanRule(NamedTuple):
     error_signs: Tuple[Sign, ...] = ()  # These make a record bad.
     refuses_negatives: bool = False  # It is a mask, and is checked as ids are.
     token_count: Optional[int] = None  # The tokenizer's. The bound may be that of a larger table.
-    # For a repair.
-    may_mend: bool = False
-    pad: Optional[int] = 0
-    ends_are_padding: bool = True  # False where -1 stands for an unknown word.
-    parallel: Tuple[str, ...] = ()  # Features with one value for each of its ids.
-    is_pointed_at: bool = False  # Another feature holds positions in it.
+    # For the C's share of a repair. See native/mend.c.
+    may_mend: InC = InC.NEVER
+    pad: Optional[int] = None  # In a mask or a label: what it must hold where its partner has padding.
 
     @property
     def holds_ids(self) -> bool:
@@ -68,6 +73,34 @@ class RowCheck(NamedTuple):
     settings: Tuple[Any, ...] = ()
 
 
+class Text(NamedTuple):
+    """A token feature in a repair."""
+
+    name: str
+    pad: Optional[int] = 0  # None if no padding may be written.
+    needs_cover: bool = False  # Its padding is harmless only under a mask of 0 or labels of -100.
+    ends_are_padding: bool = True  # False where -1 stands for an unknown word.
+    keeps_ignore_index: bool = False  # A loss may read it, so -100 may mean "ignore".
+
+
+class Parallel(NamedTuple):
+    """Features with one value for each position, which a repair mends together."""
+
+    texts: Tuple[Text, ...]
+    masks: Tuple[str, ...] = ()
+    labels: Tuple[str, ...] = ()  # Those that take -100.
+    weights: Tuple[str, ...] = ()  # Of the loss.
+    indexes: Tuple[str, ...] = ()  # Types and positions.
+    riders: Tuple[str, ...] = ()  # Any others. They move, and keep their values.
+    may_move_eos: bool = True
+    may_shift_words: bool = True  # When padding before them is stripped.
+
+    @property
+    def names(self) -> Tuple[str, ...]:
+        texts = (text.name for text in self.texts)
+        return (*texts, *self.labels, *self.masks, *self.weights, *self.indexes, *self.riders)
+
+
 class ScanSpec(NamedTuple):
     rules: Tuple[ScanRule, ...]
     max_findings: int = 100  # For errors, and again for warnings.
@@ -76,6 +109,7 @@ class ScanSpec(NamedTuple):
     unknown_id: Optional[int] = None  # What a repair maps bad ids to.
     sample_step: int = 1  # A power of two. Histograms of good ids and lengths may draw one record in so many.
     checks: Tuple[RowCheck, ...] = ()
+    parallels: Tuple[Parallel, ...] = ()  # What a repair may mend. Each of their features has a rule.
 
     def rule_for(self, name: str) -> Optional[ScanRule]:
         return next((rule for rule in self.rules if rule.name == name), None)

@@ -79,10 +79,11 @@ def _start_and_await(threads: List[threading.Thread], meter: Meter) -> None:
                 meter.show()
 
 
-def scan_locally(plan: Plan, on_progress: Optional[OnProgress]) -> List[DatasetResult]:
-    outcomes: List[Outcome] = []
-    results: List[DatasetResult] = []
-    for round_ in range(ROUNDS):
+def scan_locally(plan: Plan, on_progress: Optional[OnProgress], done: Sequence[Outcome] = ()) -> List[DatasetResult]:
+    """`done` stands for the first round."""
+    outcomes = list(done)
+    results = gather(plan, outcomes) if done else []
+    for round_ in range(bool(done), ROUNDS):
         tasks = tasks_after(plan, results, round_)
         if round_ and not tasks:
             break

@@ -32,10 +32,10 @@ def test_roberta_is_padded_with_its_own_pad_id(repaired, scanner):
     assert repaired({"input_ids": [0, 4, 5, 2, -1, -1]}, ROBERTA) == {"input_ids": [0, 4, 5, 2, 1, 1]}
 
 
-def test_a_tokenizer_without_a_pad_token_needs_a_flag(repaired):
-    with pytest.raises(AuditError, match=r"no pad token: pass --pad_id N \(its EOS, 199"):
+def test_a_tokenizer_without_a_pad_token_needs_a_mask_or_a_flag(repaired):
+    with pytest.raises(AuditError, match=r"no pad token.* Pass --pad_id N"):
         repaired({"input_ids": [4, 5, -1]}, GPT2)
-    assert repaired({"input_ids": [4, 5, -1]}, GPT2, pad_id=199) == {"input_ids": [4, 5, 199]}
+    assert repaired({"input_ids": [4, 5, -1], "attention_mask": [1, 1, 0]}, GPT2)["input_ids"] == [4, 5, 199]
 
 
 def test_a_repair_says_when_it_assumed_the_special_ids(tmp_path):
@@ -120,8 +120,8 @@ def test_a_sequence_examples_lists_are_stripped_together(tmp_path):
         ({"targets": [7, 8, -100]}, {"repair_mode": "unknown", "unknown_id": 2}),
         ({"input_ids": [5, 6, 7], "segment_ids": [0, 1, -1]}, {"unknown_id": 2}),
         ({"input_ids": [-1, 6, 0], "attention_mask": [1, 1, 0]}, {}),  # The mask says that it was a word.
-        ({"input_ids": [5, 6, -1], "attention_mask": [1, 0, 0, 1, 1, 0, 0, 0, 0]}, {"repair_mode": "strip"}),
-        ({"input_ids": [-1, 6, 7], "start_position": [1]}, {"repair_mode": "strip"}),
+        ({"input_ids": [5, 6, -1], "labels": [5, 6, 7]}, {}),  # So does the label.
+        ({"input_ids": [-1, 6, 7], "heads": [0, 2, 1]}, {"repair_mode": "strip"}),
         ({"input_ids": [-1, 6, 7], "start_positions": [1]}, {"repair_mode": "strip"}),
         ({"input_ids": [-1, 6, 7], "masked_lm_positions": [1]}, {"repair_mode": "strip"}),
     ],

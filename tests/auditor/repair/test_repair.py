@@ -72,7 +72,7 @@ def test_padded_varints_are_shortened_in_a_mended_list_and_kept_in_a_good_record
         *(
             (options, record)
             for options in ({}, {"repair_mode": "strip"}, {"unknown_id": 2})
-            for record in ([-1], [-1, -1], [-1, -1, 1], {"inputs": [5, -1], "labels": [5, -1]})
+            for record in ([-1], [-1, -1], [-1, -1, 1], {"inputs": [5, 6, -1], "labels": [-1, 6, -1]})
         ),
     ],
 )

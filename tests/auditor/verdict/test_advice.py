@@ -44,10 +44,10 @@ def test_leaked_padding_becomes_padding(follow, value, cause):
     assert follow(leaky, cause) == [ids + [0] * (9 - len(ids)) for ids in MEANT]
 
 
-@pytest.mark.parametrize(("family", "pad"), [(ROBERTA, 1), (GPT2, 199)])
-def test_the_advice_pads_with_the_tokenizers_id_or_asks_for_one(follow, tmp_path, family, pad):
+@pytest.mark.parametrize(("family", "padding"), [(ROBERTA, [1, 1]), (GPT2, [])])
+def test_the_advice_pads_with_the_tokenizers_id_or_strips(follow, tmp_path, family, padding):
     flag = f"--vocab_file={family.write(tmp_path)}"
-    assert follow([[7, family.eos, -1, -1]], "padded_with_negative", flag, n=199) == [[7, family.eos, pad, pad]]
+    assert follow([[7, family.eos, -1, -1]], "padded_with_negative", flag) == [[7, family.eos, *padding]]
 
 
 SCATTERED = [[5, 6, -1, 1], [-1, 5, 6, 1], *[[5, -1, 6, 7, 1]] * 5]

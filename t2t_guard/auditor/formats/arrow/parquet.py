@@ -1,6 +1,7 @@
 """Reads and writes Parquet. Every page is decoded, since the footer's statistics cannot see later damage."""
 
 import os
+from functools import partial
 from typing import Any, Dict, Iterator, List, Optional, Sequence, Union
 
 import pyarrow as pa
@@ -50,14 +51,18 @@ class ParquetReader(Reader):
                 source, buffer = self.files.enter_context(pa.OSFile(os.fsencode(self.stream.name))), _LOCAL_BUFFER_BYTES
             else:
                 source, buffer = pa.PythonFile(self._watched, "r"), _BUFFER_BYTES
-            self._file = pq.ParquetFile(source, buffer_size=buffer, pre_buffer=False, page_checksum_verification=True)
-            self.schema, self._footer = self._file.schema_arrow, self._file.metadata
+            options = {"buffer_size": buffer, "pre_buffer": False, "page_checksum_verification": True}
+            self.open_file = partial(pq.ParquetFile, source, **options)
+            self.use_file(self.open_file())
             self.leaves = tables.leaves_of(self.schema)
             if self._footer.num_row_groups and self._footer.num_columns:
                 codec = self._footer.row_group(0).column(0).compression
                 self.compression = _CODECS.get(codec, codec.lower())
         self.fields = [leaf.field for leaf in self.leaves]
         self.dtypes = {leaf.name: leaf.dtype for leaf in self.leaves if leaf.holds_integers}
+
+    def use_file(self, file: Any) -> None:
+        self._file, self.schema, self._footer = file, file.schema_arrow, file.metadata
 
     def split(self, count: int) -> Sequence[Part]:
         return even_parts(self._footer.num_row_groups, count)

@@ -1,4 +1,4 @@
-"""Turns pyarrow's arrays into columns of ids, and puts changed rows back."""
+"""Turns pyarrow's arrays into columns of ids."""
 
 from contextlib import suppress
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
@@ -115,7 +115,7 @@ def column_of(whole: Any, leaf: Leaf, is_wanted: bool) -> Column:
         if pa.types.is_struct(array.type):
             array = array.field(leaf.steps[depth])
         elif is_list(array.type):
-            inner = _offsets_of(array)
+            inner = offsets_of(array)
             array, offsets = array.values.slice(inner[0], inner[-1] - inner[0]), inner[offsets] - inner[0]
         elif not pa.types.is_integer(array.type):
             return column_of_rows([flattened(row, leaf.steps) for row in whole.to_pylist()])
@@ -126,7 +126,7 @@ def column_of(whole: Any, leaf: Leaf, is_wanted: bool) -> Column:
     return with_rows(column, rows, [flattened(value, leaf.steps) for value in whole.take(rows).to_pylist()])
 
 
-def _offsets_of(array: Any) -> Any:
+def offsets_of(array: Any) -> Any:
     if pa.types.is_fixed_size_list(array.type) or not len(array):
         return (array.offset + np.arange(len(array) + 1)) * getattr(array.type, "list_size", 0)
     return _numbers(array, "int64" if pa.types.is_large_list(array.type) else "int32", len(array) + 1).astype(np.int64)

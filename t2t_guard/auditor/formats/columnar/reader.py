@@ -20,6 +20,7 @@ from typing import (
 import numpy as np
 
 from t2t_guard.auditor.checks.columns import Column
+from t2t_guard.auditor.checks.mend.edits import Edits, Sequences
 from t2t_guard.auditor.formats.base import Destination, OnRead, Part, Shard
 from t2t_guard.auditor.formats.columnar.faults import MAX_RECORD_IDS, Damage, Unread
 from t2t_guard.auditor.formats.columnar.format import Field
@@ -31,7 +32,6 @@ BATCH_ROWS = 2**16
 _SAMPLED_BATCH_BYTES = 2**15
 _PAGE, _CACHE_LINE = 4096, 64
 
-Changes = Dict[int, Dict[str, List[Any]]]  # New values by row and feature, with STRIPPED among them.
 # Tells which features have a rule; others need not be read closely.
 # With None, each batch is whole, for a writer or for display.
 IsWanted = Optional[Callable[[str], bool]]
@@ -49,8 +49,12 @@ class Batch(NamedTuple):
 
 
 class Writer(ABC):
+    def sequences(self, batch: Batch, rows: List[int], names: Sequence[str]) -> Dict[str, Sequences]:
+        """Those of these features that the batch has, with their stored values. Only `rows` will be mended."""
+        return {name: Sequences(*batch.columns[name][:2]) for name in names if name in batch.columns}
+
     @abstractmethod
-    def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
+    def write(self, batch: Batch, first: int, edits: Edits, dropped: List[int]) -> None:
         """`first` is the number of the batch's first record."""
 
     @abstractmethod

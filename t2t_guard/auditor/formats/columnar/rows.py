@@ -1,12 +1,11 @@
 """Between columns and Python's nested lists and dictionaries."""
 
 from array import array
-from typing import Any, Dict, Iterator, Optional, Sequence
+from typing import Any, Dict, Optional, Sequence
 
 import numpy as np
 
 from t2t_guard.auditor.checks.columns import Column, Other
-from t2t_guard.auditor.checks.mend import STRIPPED
 from t2t_guard.rules import INT64_MAX
 
 Steps = Sequence[Optional[str]]  # A field's name, or None for each level of lists.
@@ -21,17 +20,6 @@ def flattened(value: Any, steps: Steps) -> Any:
         else:
             values = [None if inner is None else inner[step] for inner in values]
     return None if value is None or (None not in steps and values == [None]) else values
-
-
-def refilled(value: Any, steps: Steps, new: Iterator[Any]) -> Any:
-    """`value` in its own shape, with the next of `new` in each place."""
-    if not steps or value is None:
-        return next(new)
-    if steps[0] is not None:
-        inner = refilled(value[steps[0]], steps[1:], new)
-        return inner if inner is STRIPPED else {**value, steps[0]: inner}
-    items = (refilled(item, steps[1:], new) for item in value)
-    return [item for item in items if item is not STRIPPED]
 
 
 def column_of_rows(rows: Sequence[Any]) -> Column:
@@ -68,8 +56,3 @@ def _oddity(row: Any) -> Any:
         return Other.NULL if row is None else row
     types = set(map(type, row)) - {int, type(None)}
     return row if not types else Other.FLOATS if types == {float} else Other.BYTES
-
-
-def moves_values(old: Sequence[Any], new: Sequence[Any]) -> bool:
-    """Whether a mend did more than replace bad ids where they stood. It moves an EOS from the last place."""
-    return STRIPPED in new or (old[-1] != new[-1] and any(b == old[-1] != a for a, b in zip(old, new)))

@@ -79,7 +79,7 @@ class Columns:
             with ledger.until_stopped():
                 for first, batch in _counted(reader, reader.batches(None, None), ledger):
                     errors = counter.check_batch(first, batch.columns, batch.faults)
-                    repair_batch(reader, writer, batch, first, errors, spec, destination)
+                    repair_batch(writer, batch, first, errors, spec, destination)
             writer.finish()
         return ledger.scan(counter.tally())
 

@@ -17,7 +17,6 @@ from t2t_guard.auditor.formats.columnar.reader import (
     even_parts,
 )
 from t2t_guard.auditor.formats.columnar.scan import Columns
-from t2t_guard.auditor.formats.columnar.sequences import FEATURE
 from t2t_guard.auditor.formats.flat.sidecars import read_metadata
 from t2t_guard.auditor.formats.flat.widths import dtype_from_count
 from t2t_guard.auditor.formats.flat.writer import DocumentWriter
@@ -42,7 +41,7 @@ class DocumentReader(Reader):
             raise bad_index(f"The .loss file does not have one byte for each of {plural(self._count, 'id')}.")
         stated = f"<u{self.metadata.width}" if self.metadata and self.metadata.width else details.dtype
         self.dtype = np.dtype(dtype_from_count(self.size, self._count, stated, details.index_file))
-        self.dtypes = {FEATURE: self.dtype.name}
+        self.dtypes = {self.shard.details.feature: self.dtype.name}
 
     def split(self, count: int) -> Sequence[Part]:
         return even_parts(self._documents, count)
@@ -57,7 +56,7 @@ class DocumentReader(Reader):
             offsets = ends.astype(np.int64) if before else np.append(0, ends)
             if offsets[0] < 0 or offsets[-1] > self._count or (offsets[1:] < offsets[:-1]).any():
                 raise bad_index("The documents' ends in the .index file do not run in order.")
-            yield from self.rows_in_file(window, FEATURE, self.dtype, 0, offsets)
+            yield from self.rows_in_file(window, self.shard.details.feature, self.dtype, 0, offsets)
 
     def writer(self, destination: Destination) -> Writer:
         return DocumentWriter(self, destination)

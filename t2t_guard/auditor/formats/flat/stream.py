@@ -10,23 +10,21 @@ import numpy as np
 from t2t_guard import storage
 from t2t_guard.auditor.checks.batches import add_evidence, add_to_histograms, check_range, first_of_each_kind
 from t2t_guard.auditor.checks.columns import BadIds, Column, find_bad_ids
-from t2t_guard.auditor.checks.mend import MAPPED_TO_UNKNOWN, change_code
+from t2t_guard.auditor.checks.mend.batch import MAPPED_TO_UNKNOWN, change_code
+from t2t_guard.auditor.checks.mend.edits import Edit
 from t2t_guard.auditor.checks.totals import FeatureTotals
 from t2t_guard.auditor.formats.base import Destination, OnRead, Part, Record, Sampled, Shard
 from t2t_guard.auditor.formats.columnar.faults import Damage, Unread, cut, trailing
 from t2t_guard.auditor.formats.columnar.ledger import Ledger, no_such_record
 from t2t_guard.auditor.formats.columnar.reader import Window, even_parts
-from t2t_guard.auditor.formats.columnar.rewrite import fitted
 from t2t_guard.auditor.formats.columnar.skimming import SKIM_BYTES, ColumnScanner
 from t2t_guard.auditor.formats.flat import layout as layouts
 from t2t_guard.auditor.formats.flat.sidecars import ids_listed_by_dolma, read_metadata
 from t2t_guard.auditor.formats.flat.widths import dtype_from_count, wrong_width
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
-from t2t_guard.auditor.results.tally import HISTOGRAM_BINS, FileScan, Group, Histogram, RawFinding, Tally
+from t2t_guard.auditor.results.tally import HISTOGRAM_BINS, FileScan, Histogram, RawFinding, Tally
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import plural
-from t2t_guard.rules import IGNORE_INDEX
-from t2t_guard.schema import roles
 
 BLOCK_BYTES = 2**22  # Parts begin at multiples of it, so that every split gives the same blocks.
 _MARGIN = 4096  # Ids read on both sides of a block with bad ones, to see what surrounds them.
@@ -175,8 +173,8 @@ class _Verbs:
                 for start, ids, bad in check.blocks(stream, (0, _END), ledger):
                     if ledger.remarks:
                         raise AuditError(f"cannot repair {shard.path}: {ledger.remarks[0].message}")
-                    if bad and rule:
-                        ids[bad.places] = fitted([_replacement(shard, bad, rule, spec)], stream.dtype)[0]
+                    if bad and rule and spec.unknown_id is not None:
+                        ids = Edit(bad.places, np.array([spec.unknown_id])).filled(ids)
                         what = change_code(spec.rules.index(rule), MAPPED_TO_UNKNOWN)
                         destination.log_changes([what, 0, start + int(bad.places[0]), len(bad.places)])
                     copy.write(ids.data)
@@ -269,20 +267,6 @@ def _header(stream: _Stream) -> bytes:
     if layouts.is_llmc(header):
         return header[:8] + struct.pack("<I", stream.count) + header[12:]
     return layouts.npy_header(stream.layout.dtype, (stream.count,))
-
-
-def _replacement(shard: Shard, bad: BadIds, rule: ScanRule, spec: ScanSpec) -> int:
-    refusal = f"cannot repair: {shard.path} is one stream of ids, with no records to drop"
-    if not rule.may_mend or (roles.is_predicted(rule.name) and (bad.values == IGNORE_INDEX).any()):
-        raise AuditError(f"{refusal}, and no label may be invented. Write the data again")
-    if spec.unknown_id is None or spec.repair_mode == "drop":
-        raise AuditError(f"{refusal}. Write it again, or pass --repair_mode unknown with --unknown_id")
-    if spec.repair_mode != "unknown" and rule.ends_are_padding and (bad.groups <= Group.END_MINUS_100).any():
-        raise AuditError(
-            f"{refusal}, and some bad ids look like padding. "
-            "Write it again, or pass --repair_mode unknown to map them too"
-        )
-    return spec.unknown_id
 
 
 VERBS = _Verbs()

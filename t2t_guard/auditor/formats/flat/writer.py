@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, List
+from typing import TYPE_CHECKING, Dict, List, Sequence
 
 import numpy as np
 
 from t2t_guard import storage
 from t2t_guard.auditor.checks.columns import Column
+from t2t_guard.auditor.checks.mend.edits import NOWHERE, Edit, Edits, Sequences, kept_rows
 from t2t_guard.auditor.formats.base import Destination
 from t2t_guard.auditor.formats.columnar.reader import (
     Batch,
-    Changes,
     Window,
     Writer,
 )
-from t2t_guard.auditor.formats.columnar.rewrite import rewritten
-from t2t_guard.auditor.formats.columnar.sequences import FEATURE, quarantine_rows, require_same_places
+from t2t_guard.auditor.formats.columnar.rewrite import quarantine_rows
 from t2t_guard.auditor.formats.flat.layout import npy_header
 from t2t_guard.errors import AuditError
 
@@ -34,16 +33,15 @@ class DocumentWriter(Writer):
             self._loss = Window(reader.files.enter_context(storage.open_file(self._details.loss)))
             self._new_loss = destination.create(self._details.loss)
 
-    def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
-        """The ids are unsigned, so there is no padding to move or strip: the loss mask only loses whole documents."""
-        column = batch.columns[FEATURE]
+    def write(self, batch: Batch, first: int, edits: Edits, dropped: List[int]) -> None:
+        ((name, column),) = batch.columns.items()
         if self._details.loss:
             start = int(batch.edges[0]) // self._reader.dtype.itemsize
             loss = Column(self._loss.array(start, "u1", len(column.values)), column.offsets)
-            self._new_loss.write(rewritten(loss, {}, dropped).values.data)
+            self._new_loss.write(kept_rows(loss, edits.get(name, Edit())._replace(places=NOWHERE), dropped).values.data)
             batch = batch._replace(columns={**batch.columns, "loss": loss})
-        quarantine_rows(self._destination, batch, first, dropped)
-        kept = rewritten(column, changes, dropped)
+        quarantine_rows(self._destination, batch.columns, first, dropped)
+        kept = kept_rows(column, edits.get(name), dropped)
         self._copy.write(kept.values.data)
         self._index.write((self._count + kept.offsets[1:]).astype("<u8").tobytes())
         self._count += len(kept.values)
@@ -67,23 +65,25 @@ class RowWriter(Writer):
             for name, array in reader.arrays.items()
         }
 
-    def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
-        shard = self._reader.shard
+    def sequences(self, batch: Batch, rows: List[int], names: Sequence[str]) -> Dict[str, Sequences]:
+        shapes = {name: self._reader.arrays[name].shape for name in names if name in batch.source}
+        return {name: _sequences(batch.source[name], shape) for name, shape in shapes.items()}
+
+    def write(self, batch: Batch, first: int, edits: Edits, dropped: List[int]) -> None:
+        if any(len(edit.removed) for edit in edits.values()):
+            path = self._reader.shard.path
+            raise AuditError(f"cannot repair: the rows of {path} have one length. Pass --repair_mode pad")
         for name, column in batch.source.items():
-            own = {row: {name: features[name]} for row, features in changes.items() if name in features}
-            require_same_places(shard, column, own, dropped)
-            if own and column.values.dtype.kind not in "iu":
-                raise AuditError(f"cannot repair: {name} would change beside {shard.path}, but it holds no integers")
-            kept = rewritten(column, own, dropped)
-            if (np.diff(kept.offsets) != column.offsets[1]).any():
-                raise AuditError(f"cannot repair: the rows of {shard.path} have one length. Pass --repair_mode pad")
-            self._copies[name].write(kept.values.data)
-        quarantine_rows(self._destination, batch._replace(columns=batch.source), first, dropped)
+            self._copies[name].write(kept_rows(column, edits.get(name), dropped).values.data)
+        quarantine_rows(self._destination, batch.source, first, dropped)
         self._rows += batch.rows - len(dropped)
 
     def finish(self) -> None:
-        if self._rows < self._reader.stated_rows:
-            require_same_places(self._reader.shard, None, {}, [self._rows])
         for name, array in self._reader.arrays.items():
             self._copies[name].seek(0)
             self._copies[name].write(npy_header(array.dtype, (self._rows, *array.shape[1:]), self._header_bytes[name]))
+
+
+def _sequences(column: Column, shape: Sequence[int]) -> Sequences:
+    pieces = np.arange(0, len(column.values) + 1, shape[-1]) if len(shape) > 2 and shape[-1] > 1 else None
+    return Sequences(column.values, column.offsets, pieces)

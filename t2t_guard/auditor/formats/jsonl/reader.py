@@ -14,7 +14,6 @@ from t2t_guard.auditor.formats.columnar.scan import Columns
 from t2t_guard.auditor.formats.jsonl import lines, parsing
 from t2t_guard.auditor.formats.jsonl.parsing import HAS_BOOLEAN, HAS_FLOAT, HAS_INTEGER, HAS_OTHER, Cells, Parsed
 from t2t_guard.auditor.formats.jsonl.writer import JsonlWriter
-from t2t_guard.errors import AuditError
 from t2t_guard.formatting import plural
 
 _BLOCK_BYTES = 2**19
@@ -59,9 +58,7 @@ class JsonlReader(Reader):
         return {name: [None] if values is None else values[:limit] for name, values in features.items()}
 
     def writer(self, destination: Destination) -> Writer:
-        if self.text.is_array or self.text.is_bare or self.compression == "zstd":
-            raise AuditError(f"cannot repair {self.shard.path}: only lines of objects, plain or gzipped, are written")
-        return JsonlWriter(destination)
+        return JsonlWriter(self.text, destination)
 
     def _parse(self, block: bytes) -> Parsed:
         return parsing.parse_block(block, self.text.is_bare, self.ruled.__contains__)

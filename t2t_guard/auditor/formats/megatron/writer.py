@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING, Any, List
 
 import numpy as np
 
+from t2t_guard.auditor.checks.mend.edits import Edits, kept_rows
 from t2t_guard.auditor.formats.base import Destination
 from t2t_guard.auditor.formats.columnar.reader import (
     BATCH_ROWS,
     Batch,
-    Changes,
     Writer,
 )
-from t2t_guard.auditor.formats.columnar.rewrite import rewritten
-from t2t_guard.auditor.formats.columnar.sequences import quarantine_rows, require_same_places
+from t2t_guard.auditor.formats.columnar.rewrite import quarantine_rows
 
 if TYPE_CHECKING:
     from t2t_guard.auditor.formats.megatron.reader import MegatronReader
@@ -26,11 +25,10 @@ class MegatronWriter(Writer):
         self._lengths: List[Any] = []
         self._dropped: List[int] = []
 
-    def write(self, batch: Batch, first: int, changes: Changes, dropped: List[int]) -> None:
-        column = batch.columns[self._reader.shard.details.feature]
-        require_same_places(self._reader.shard, column, changes, dropped)
-        quarantine_rows(self._destination, batch, first, dropped)
-        kept = rewritten(column, changes, dropped)
+    def write(self, batch: Batch, first: int, edits: Edits, dropped: List[int]) -> None:
+        ((name, column),) = batch.columns.items()
+        quarantine_rows(self._destination, batch.columns, first, dropped)
+        kept = kept_rows(column, edits.get(name), dropped)
         self._copy.write(kept.values.data)
         self._lengths.append(np.diff(kept.offsets).astype("<i4"))
         self._dropped += [first + row for row in dropped]

@@ -23,7 +23,7 @@ static bool add_rule(scanner *s, PyObject *item) {
     long long bound, pad, eos, max_length, usual_length, partner;
     int holds_ids, bytes_are_wrong, may_mend, keeps_ignore_index, points_into_partner, empty_is_sign;
     unsigned error_signs;
-    if (!PyArg_ParseTuple(item, "y#LO!O!ppppppLLLLLI", &name, &name_size, &bound, &PyTuple_Type, &allowed,
+    if (!PyArg_ParseTuple(item, "y#LO!O!ppipppLLLLLI", &name, &name_size, &bound, &PyTuple_Type, &allowed,
                           &PyTuple_Type, &fillers, &holds_ids, &bytes_are_wrong, &may_mend, &keeps_ignore_index,
                           &points_into_partner, &empty_is_sign, &pad, &eos, &max_length, &usual_length, &partner,
                           &error_signs)) {

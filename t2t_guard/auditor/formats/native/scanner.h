@@ -44,11 +44,14 @@ typedef struct {
     int64_t negative, far_past_bound;
 } histograms;
 
+enum { MEND_NEVER, MEND_IN_PLACE, MEND_FREELY };
+
 typedef struct {
     int64_t bound;
     int64_t *allowed;
     size_t allowed_count;
-    bool bytes_are_wrong, may_mend;
+    bool bytes_are_wrong;
+    int may_mend; /* One of the three above. */
     int64_t pad, eos, max_length, usual_length; /* Each is -1 if there is none. */
     int64_t partner;                            /* Its rule's index, likewise. */
     bool holds_ids, keeps_ignore_index, points_into_partner, empty_is_sign;

@@ -2,87 +2,95 @@
 
 import struct
 from array import array
-from typing import Any, Dict, Iterator, List, Optional, Tuple
+from typing import Any, Collection, Dict, Iterator, List, Optional, Tuple
 
-from t2t_guard.auditor.checks.mend import STRIPPED, is_mendable, mend
+import numpy as np
+
+from t2t_guard.auditor.checks.mend.batch import mend, with_drops, worth_mending
+from t2t_guard.auditor.checks.mend.edits import STRIPPED, Sequences, changes_by_row
 from t2t_guard.auditor.formats.tfrecord import example
 from t2t_guard.auditor.formats.tfrecord.engine import Scanner
 from t2t_guard.auditor.formats.tfrecord.framing import HEADER_BYTES, frame
-from t2t_guard.auditor.formats.tfrecord.values import UsualEntry, decode_values, encode_values, usual_entries
-from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2, Reader, encode_field
+from t2t_guard.auditor.formats.tfrecord.values import decode_values, encode_values, usual_entries
+from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2, Reader
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.formatting import feature_name
+from t2t_guard.protobuf import encode_field
 
-_Mended = Optional[Tuple[bytes, List[Tuple[int, int, int]]]]
 _KIND_OF = {int: example.INTEGERS, float: example.FLOATS, bytes: example.BYTES}
 
 
 def take_repaired(scanner: Scanner, spec: ScanSpec) -> Tuple[bytes, bytes, Any]:
     """The records kept, those dropped, and the rows of changes, since the last call."""
     records, done, left = scanner.take_output()
-    kept, dropped, changes = [], [], array("q")
-    copied = logged = 0
-    for number, offset, kinds, start, size, done_before in struct.iter_unpack("6q", left):
-        kept.append(records[copied:start])
-        changes.frombytes(done[logged:done_before])
-        copied, logged = start + size, done_before
-        record = records[start:copied]
-        mended = mend_example(record[HEADER_BYTES:-4], spec) if is_mendable(kinds, spec) else None
-        if mended:
-            kept.append(frame(mended[0]))
-        else:
-            dropped.append(record)
-        for what, where, how_many in mended[1] if mended else [(-kinds, offset, size)]:
-            changes.extend((what, number, where, how_many))
-    changes.frombytes(done[logged:])
-    return b"".join([*kept, records[copied:]]), b"".join(dropped), changes
+    if not left:
+        return records, b"", array("q", done)
+    numbers, offsets, kinds, starts, sizes = zip(*struct.iter_unpack("5q", left))
+    bad, errors = [records[start : start + size] for start, size in zip(starts, sizes)], dict(enumerate(kinds))
+    names = {rule.name for rule in spec.rules}
+    opened = {row: _Example(bad[row][HEADER_BYTES:-4], names) for row in worth_mending(errors, spec)}
+    lists = {name: [opened[row].lists.get(name, []) if row in opened else [] for row in errors] for name in names}
+    features = {name: Sequences.of_lists(rows) for name, rows in lists.items() if any(rows)}
+    mended = mend(features, errors, spec)
+    changes = changes_by_row(mended.edits, lists, features, mended.dropped)
+    kept, copied = [], 0
+    for row, start in enumerate(starts):
+        kept += [records[copied:start], frame(opened[row].with_values(changes[row])) if row in changes else b""]
+        copied = start + sizes[row]
+    logged = with_drops(mended, errors, [(offsets[row], sizes[row]) for row in mended.dropped])
+    logged[:, 1] = np.array(numbers)[logged[:, 1]]
+    logged = np.concatenate([np.frombuffer(done, np.int64).reshape(-1, 4), logged])
+    in_order = array("q", logged[np.argsort(logged[:, 1], kind="stable")].tobytes())
+    return b"".join([*kept, records[copied:]]), b"".join(bad[row] for row in mended.dropped), in_order
 
 
-def mend_example(payload: bytes, spec: ScanSpec) -> _Mended:
-    """The new payload and its changes, or None. What does not change keeps its bytes."""
-    usual = usual_entries(payload)
-    if usual:
-        return _mend_usual(payload, usual, spec)
-    entries = sorted(example.parse_example(payload, set()).items(), key=lambda item: item[1].value.at)
-    ruled = [(feature_name(name), entry.value, in_lists) for (name, in_lists), entry in entries]
-    ruled = [item for item in ruled if spec.rule_for(item[0])]
-    values = {name: example.open_values(value, in_lists) for name, value, in_lists in ruled}
-    # With one name both in a SequenceExample's context and in its lists, nothing says what runs beside what.
-    mended = len(values) == len(ruled) and mend({name: decode_values(one) for name, one in values.items()}, spec)
-    if not mended:
-        return None
-    changed = {value.at: name for name, value, _ in ruled if name in mended.features}
-    fields = []
-    for tag, body, where in example.top_level_fields(Reader(payload, 0, len(payload), set())):
-        if body is None or tag not in (TAG_1, TAG_2):
-            fields.append(payload[where])
-            continue
-        parts = []
+class _Example:
+    """`lists` has the innermost lists of each of `names`. What does not change keeps its bytes."""
+
+    def __init__(self, payload: bytes, names: Collection[str]) -> None:
+        self._payload, self._usual = payload, usual_entries(payload)
+        self._name_at: Dict[int, str] = {}
+        self.lists = {name: [entry.values] for name, entry in (self._usual or {}).items() if name in names}
+        for (stored, in_lists), entry in () if self._usual else example.parse_example(payload, set()).items():
+            name = feature_name(stored)
+            if (
+                name in self.lists
+            ):  # In a SequenceExample's context and in its lists: nothing says what runs beside what.
+                self.lists = {}
+                return
+            if name in names:
+                values = example.open_values(entry.value, in_lists)
+                steps = [decode_values(values._replace(runs=(run,))) for run in values.runs]
+                is_flat = all(len(step) <= 1 for step in steps)
+                self.lists[name] = [[value for step in steps for value in step]] if is_flat else steps
+                self._name_at[entry.value.at] = name
+
+    def with_values(self, new: Dict[str, List[Any]]) -> bytes:
+        payload = self._payload
+        if self._usual:
+            parts = [
+                _entry(stored, _feature(_KIND_OF[type(old[0])], new[name])) if name in new else payload[start:end]
+                for name, (stored, old, start, end) in self._usual.items()
+            ]
+            return encode_field(TAG_1, b"".join(parts))
+        fields = []
+        for tag, body, where in example.top_level_fields(Reader(payload, 0, len(payload), set())):
+            is_map = body is not None and tag in (TAG_1, TAG_2)
+            fields.append(encode_field(tag, b"".join(self._entries(body, tag, new))) if is_map else payload[where])
+        return b"".join(fields)
+
+    def _entries(self, body: Optional[Reader], tag: int, new: Dict[str, List[Any]]) -> Iterator[bytes]:
         while body:
             start = body.at
             stored, value = body.entry()
-            if value.at not in changed:
-                parts.append(payload[start : body.at])
-                continue
-            kind, new = values[changed[value.at]].kind, mended.features[changed[value.at]]
-            encoded = b"".join(_steps(value, kind, new)) if tag == TAG_2 else _feature(kind, new)
-            parts.append(_entry(stored, encoded))
-        fields.append(encode_field(tag, b"".join(parts)))
-    return b"".join(fields), mended.changes
-
-
-def _mend_usual(payload: bytes, entries: Dict[str, UsualEntry], spec: ScanSpec) -> _Mended:
-    ruled = {rule.name for rule in spec.rules}
-    mended = mend({name: entry.values for name, entry in entries.items() if name in ruled}, spec)
-    if not mended:
-        return None
-    parts = [
-        _entry(stored, _feature(_KIND_OF[type(old[0])], mended.features[name]))
-        if name in mended.features
-        else payload[start:end]
-        for name, (stored, old, start, end) in entries.items()
-    ]
-    return encode_field(TAG_1, b"".join(parts)), mended.changes
+            name = self._name_at.get(value.at)
+            if name in new:
+                kind = example.open_values(value, tag == TAG_2).kind
+                yield _entry(
+                    stored, b"".join(_steps(value, kind, new[name])) if tag == TAG_2 else _feature(kind, new[name])
+                )
+            else:
+                yield self._payload[start : body.at]
 
 
 def _entry(name: bytes, value: bytes) -> bytes:

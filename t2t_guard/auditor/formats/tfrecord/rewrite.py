@@ -4,9 +4,9 @@ import zlib
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats.base import Destination, OnRead, Shard
+from t2t_guard.auditor.formats.compression import WINDOW_BITS
 from t2t_guard.auditor.formats.tfrecord.engine import new_scanner
 from t2t_guard.auditor.formats.tfrecord.faults import Damage
-from t2t_guard.auditor.formats.tfrecord.inflate import WINDOW_BITS
 from t2t_guard.auditor.formats.tfrecord.mend import take_repaired
 from t2t_guard.auditor.formats.tfrecord.walk import Listener, Walk
 from t2t_guard.auditor.results.spec import ScanSpec

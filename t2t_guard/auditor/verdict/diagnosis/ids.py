@@ -11,13 +11,17 @@ from t2t_guard.auditor.run.sample import draw_sample
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.causes import IdSummary, describe_ids
 from t2t_guard.formatting import flag, plural, share
-from t2t_guard.schema import roles
+from t2t_guard.schema import dependence, roles
 from t2t_guard.schema.feature import Feature
+from t2t_guard.schema.resolve import Schema
 
 _NEAR_IDS, _NEAR_SHARE = 128, 0.01
 _SAMPLE_FOR_DISTINCT = 20_000
 _LEAVES_OUT = "--repair_dir OUT leaves these records out."
-_MINUS_ONE_IN_LABELS = "Write -100, not -1, for a label to ignore. A repair changes no label: it drops the record."
+_MINUS_ONE_IN_LABELS = (
+    "Write -100, not -1, for a label to ignore. A repair does so under padding, or everywhere with "
+    "--repair_mode unknown."
+)
 _FOREIGN_FIX = "Pass the vocabulary that wrote the data, or regenerate the data. A larger size would only hide this."
 _FIXES = {
     "padded_with_negative": "Pad with {pad}, not -1. {repair} writes a repaired copy{if_assumed}.",
@@ -57,10 +61,7 @@ def diagnose_ids(result: DatasetResult, fits: Mapping[str, Fit]) -> Iterator[Dia
         if cause == "unknown":
             evidence += " This fits no known cause."
         needed, has_padding = max(guess.seen.high for guess in same_cause) + 1, "padded_with_negative" in guesses
-        fixes = (
-            g.fix or _fix(cause, result.plan.schema.get(g.feature) or Feature(), needed, has_padding)
-            for g in same_cause
-        )
+        fixes = (g.fix or _fix(cause, result.plan.schema, g.feature, needed, has_padding) for g in same_cause)
         forbids_repair = any(guess.taints_good_ids for guess in same_cause)
         yield Diagnosis(cause, evidence, " ".join(dict.fromkeys(fixes)) + allow_hint, forbids_repair)
     shifts = {name: fit.shift for name, fit in fits.items() if fit.shift}
@@ -86,14 +87,19 @@ def ends_are_chance(stats: FeatureStats) -> bool:
     return bool(inner and end and inner.records > 1 and end.ids <= min(inner.ids, 2 * end.records))
 
 
-def _fix(cause: str, bound: Feature, needed: int, has_padding: bool) -> str:
+def _fix(cause: str, schema: Schema, name: str, needed: int, has_padding: bool) -> str:
+    bound = schema.get(name) or Feature()
+    may_pad = not dependence.doubt_of_pad(bound) or dependence.is_covered(schema, name)
+    flags = "" if may_pad else " --pad_id N" if "pad" in bound.assumed else " --repair_mode strip"
     pad, unknown = bound.special.pad, bound.special.unknown
     mode = "" if has_padding else " --repair_mode unknown"
     return _FIXES[cause].format(
         needed=needed,
-        if_assumed="; if 0 is not the pad id, add --vocab_file or --pad_id" if "pad" in bound.assumed else "",
-        pad="a pad id (this tokenizer has none; its EOS is the usual choice)" if pad is None else pad,
-        repair="--repair_dir OUT" + (" --pad_id N" if pad is None else ""),
+        if_assumed="; if 0 is not the pad id, add --vocab_file or --pad_id"
+        if "pad" in bound.assumed and may_pad
+        else "",
+        pad=pad if may_pad and pad is not None else "an id that training ignores",
+        repair=f"--repair_dir OUT{flags}",
         mapping=f"--repair_dir OUT{mode} --unknown_id {'N' if unknown is None else unknown}",
     )
 
@@ -142,7 +148,7 @@ class _FeatureGuesses:
         elif end and not (ends_are_chance(stats) and role == roles.TOKEN):
             lengths = f", and all have length {stats.max_length}" if one_length else ""
             if role == roles.TOKEN and end.ids == end.records > 2 and not one_length:
-                fix = _fix("padded_with_negative", self._bound, 0, True)
+                fix = _fix("padded_with_negative", self._result.plan.schema, self._name, 0, True)
                 fix += " But each run is a single -1: if that is an unknown word, use --repair_mode unknown."
             yield self._guess("padded_with_negative", end, "begins or ends with a run of -1", lengths, fix)
         if inner and (role != roles.TOKEN or (inner.ids > stats.ids / 4 and inner.ids > 2 * inner.records)):

@@ -70,9 +70,9 @@ def test_every_list_type_is_checked_and_repaired_in_its_own_type(layout, store, 
     ]
     if layout == "dictionary" and store is STORES["arrow file"]:  # Such a file can have only one dictionary.
         with pytest.raises(AuditError, match="--repair_mode drop"):
-            audit(tmp_path / "data", vocab_size=100, repair_dir=tmp_path / "copy")
+            audit(tmp_path / "data", vocab_size=100, pad_id=0, repair_dir=tmp_path / "copy")
         return
-    assert audit(tmp_path / "data", vocab_size=100, repair_dir=tmp_path / "copy").status == "clean"
+    assert audit(tmp_path / "data", vocab_size=100, pad_id=0, repair_dir=tmp_path / "copy").status == "clean"
     source = store.load(tmp_path / "data" / store.name)
     expected = [{**row, "input_ids": json.loads(json.dumps(row["input_ids"]).replace("-1", "0"))} for row in source]
     assert store.load(tmp_path / "copy" / store.name) == expected[:9] + expected[10:]
@@ -150,7 +150,7 @@ def test_a_repair_keeps_the_batches_before_a_cut_and_the_original(as_file, tmp_p
     path.write_bytes(content[: content.rindex(END_MARKER) - 50])
     assert audit(path.parent, vocab_size=100, repair_dir=tmp_path / "copy").status == "clean"
     assert load_arrow(tmp_path / "copy/train.arrow") == records[:133]
-    assert (tmp_path / "copy/t2t_guard_quarantine/00000.original").read_bytes() == path.read_bytes()
+    assert (tmp_path / "copy/.t2t_guard/t2t_guard_quarantine/00000.original").read_bytes() == path.read_bytes()
 
 
 def test_two_streams_in_one_file_are_faulty(tmp_path):
@@ -180,7 +180,7 @@ def test_state_json_chooses_the_shards_and_a_repair_leaves_the_rest_behind(tmp_p
     assert audit(str(folder / "*"), vocab_size=100).records == 60
     assert audit(folder / "cache-0123456789abcdef.arrow", vocab_size=100).status == "faulty"
     audit(folder, vocab_size=100, repair_dir=tmp_path / "copy")
-    names = ["data-00000-of-00001.arrow", "dataset_info.json", "repair-log.jsonl", "state.json"]
+    names = [".t2t_guard", "data-00000-of-00001.arrow", "dataset_info.json", "state.json"]
     assert sorted(path.name for path in (tmp_path / "copy").iterdir()) == names
 
 

@@ -1,6 +1,7 @@
 """The same records give the same report and the same repaired ids in every store. TFRecord is the reference."""
 
 import json
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -82,7 +83,7 @@ def test_repaired_ids_are_those_of_tfrecord(name, repair, tmp_path, small_pieces
     assert store.load(copies[1] / store.name) == TFRECORD.load(copies[0] / TFRECORD.name) != records_for(name)
     assert [report.status for report in reports] == ["clean", "clean"]
     assert len({(report.repair.mended, report.repair.quarantined) for report in reports}) == 1
-    logs = [load_jsonl(copy / "repair-log.jsonl")[1:] for copy in copies]
+    logs = [load_jsonl(Path(report.repair.log))[1:] for report in reports]
     changes = [sorted((one["action"], one["record"], one.get("feature", "")) for one in log) for log in logs]
     assert changes[0] == changes[1]
 
@@ -91,8 +92,10 @@ def test_repaired_ids_are_those_of_tfrecord(name, repair, tmp_path, small_pieces
 def test_every_dropped_record_can_be_loaded_from_the_quarantine(name, tmp_path):
     store, records = STORES[name], records_for(name)
     bad = sorted({f.record for f in audited(store, tmp_path / "data", records).findings if f.severity == "error"})
-    audit(tmp_path / "data", repair_dir=tmp_path / "copy", repair_mode="drop", force=True, **FLAGS)
-    dropped = (load_jsonl if name in BARE else store.load)(tmp_path / "copy/t2t_guard_quarantine/00000.records")
+    report = audit(tmp_path / "data", repair_dir=tmp_path / "copy", repair_mode="drop", force=True, **FLAGS)
+    dropped = (load_jsonl if name in BARE else store.load)(
+        Path(report.repair.log).parent / "t2t_guard_quarantine/00000.records"
+    )
     assert [{key: one[key] for key in records[0]} for one in dropped] == [records[row] for row in bad]
 
 

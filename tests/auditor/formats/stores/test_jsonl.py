@@ -54,7 +54,7 @@ def test_one_odd_line_is_found_and_quarantined_as_it_was(line, kind, tmp_path):
     assert "TensorFlow" not in str(report) and "tf.train" not in str(report)
     audit(tmp_path / "data", vocab_size=100, repair_dir=tmp_path / "copy", force=True)
     assert (tmp_path / "copy/train.jsonl").read_bytes() == GOOD * 31
-    assert (tmp_path / "copy/t2t_guard_quarantine/00000.records").read_bytes() == line
+    assert (tmp_path / "copy/.t2t_guard/t2t_guard_quarantine/00000.records").read_bytes() == line
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,6 @@ def test_every_form_is_audited_beside_good_data(name, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", FORMS)
 def test_a_repair_keeps_the_form(name, tmp_path):
-    pytest.skip("not yet")
     rows = tricky_rows(200)
     rows[0]["tokens"][3], rows[199]["tokens"][-3:] = 100, [1, -1, -1]
     report = audit_lines(tmp_path / "data", FORMS[name](rows), name, repair_dir=tmp_path / "copy", pad_id=0)
@@ -245,7 +244,9 @@ def test_what_is_past_a_limit_or_lacks_its_library_is_unchecked(tmp_path, monkey
 def test_a_repair_changes_only_the_ids_of_a_line(tmp_path):
     line = {"id": 10**30, "chat": [{"input_ids": [5, 1]}, {"text": "é", "input_ids": [6, -1, -1]}], "p": 0.1}
     good = b'{ "chat" : [{"input_ids":[5,6,1]}] }\r\n'
-    audit_lines(tmp_path / "data", good * 3 + json.dumps(line).encode() + b"\r\n", repair_dir=tmp_path / "copy")
+    audit_lines(
+        tmp_path / "data", good * 3 + json.dumps(line).encode() + b"\r\n", repair_dir=tmp_path / "copy", pad_id=0
+    )
     copy = (tmp_path / "copy/train.jsonl").read_bytes()
     line["chat"][1]["input_ids"] = [6, 0, 0]
     assert (copy[: 3 * len(good)], json.loads(copy[3 * len(good) :]), copy[-2:]) == (good * 3, line, b"\r\n")

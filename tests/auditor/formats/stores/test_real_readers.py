@@ -52,7 +52,8 @@ def test_datasets_loads_a_repaired_dataset_dict_and_maps_it_afresh(datasets, tmp
 @pytest.mark.parametrize("suffix", ["parquet", "json"])
 def test_datasets_loads_repaired_parquet_and_json(suffix, datasets, tmp_path):
     rows, repaired = faulty_and_repaired()
-    getattr(dataset_of(datasets, rows), f"to_{suffix}")(tmp_path / f"train.{suffix}")
+    written = dataset_of(datasets, rows).remove_columns(["box"] * (suffix == "json"))  # `to_json` garbles an Array2D.
+    getattr(written, f"to_{suffix}")(tmp_path / f"train.{suffix}")
     assert audit(tmp_path / f"train.{suffix}", repair_dir=tmp_path / "copy", **FLAGS).status == "clean"
     load = getattr(datasets.Dataset, f"from_{suffix}")
     source, copy = (load(str(tmp_path / one / f"train.{suffix}"), cache_dir=tmp_path / "cache") for one in ("", "copy"))

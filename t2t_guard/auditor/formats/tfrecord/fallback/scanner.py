@@ -65,7 +65,7 @@ class FallbackScanner:
             errors = self._counter.end_record(*(note for note in _RECORD_NOTES if note in notes))
             if errors and self._spec.repair_mode:
                 self._left.extend(
-                    (first_record + index, offset + start, errors, len(self._records) + start, end - start, 0)
+                    (first_record + index, offset + start, errors, len(self._records) + start, end - start)
                 )
         if self._spec.repair_mode:
             self._records += block[: offsets[-1]]
