@@ -6,14 +6,13 @@ from typing import Any, Callable, Dict, Iterator, Mapping, NamedTuple, Optional,
 
 from t2t_guard import storage
 from t2t_guard.auditor.request import Request
-from t2t_guard.auditor.results.kinds import KINDS, SOMETIMES_WARNINGS, WARNING
+from t2t_guard.auditor.results.kinds import IGNORABLE, KINDS
 from t2t_guard.errors import AuditError
 from t2t_guard.rules import INT64_MAX
 from t2t_guard.tasks import TASKS
 
 REPAIR_MODES = ("pad", "strip", "unknown", "drop")
 DTYPES = tuple(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("u", ""))
-_WARNINGS = (*(name for name, kind in KINDS.items() if kind.severity == WARNING), *SOMETIMES_WARNINGS)
 
 T = TypeVar("T")
 Scope = Optional[str]  # A feature, or None for all id features.
@@ -75,7 +74,7 @@ def make_options(asked: Request) -> Options:
         max_lengths=_by_scope(asked.max_length, "max_length", lambda value: as_integer(value, "max_length", 1)),
         pad_id=None if asked.pad_id is None else as_integer(asked.pad_id, "pad_id", 0),
         eos_id=None if asked.eos_id is None else as_integer(asked.eos_id, "eos_id", 0),
-        ignore=tuple(_warning(kind) for kinds in _each(asked.ignore) for kind in str(kinds).split(",")),
+        ignore=tuple(_ignorable(kind) for kinds in _each(asked.ignore) for kind in str(kinds).split(",")),
         write_manifest=bool(asked.write_manifest),
         vocab_sizes=_by_scope(asked.vocab_size, "vocab_size", lambda value: as_integer(value, "vocab_size", 1)),
         vocab_files=_by_scope(asked.vocab_file, "vocab_file", lambda value: as_path(value, "vocab_file")),
@@ -123,10 +122,10 @@ def _one_of(value: str, choices: Tuple[str, ...], name: str) -> str:
     return value
 
 
-def _warning(kind: str) -> str:
-    if kind in KINDS and kind not in _WARNINGS:
-        raise AuditError(f"{kind} is an error, and --ignore hides only warnings")
-    return _one_of(kind, _WARNINGS, "ignore")
+def _ignorable(kind: str) -> str:
+    if kind in KINDS and kind not in IGNORABLE:
+        raise AuditError(f"{kind} is an error, and --ignore hides only warnings and the errors that are inferred")
+    return _one_of(kind, IGNORABLE, "ignore")
 
 
 def _tables(tables: Any) -> Dict[str, str]:

@@ -52,7 +52,9 @@ class Request:
     html: Optional[Path] = _flag(OUTPUT, "PATH", "write the report as one page, with histograms")
     max_findings: int = _flag(OUTPUT, "N", "how many findings are listed (default 100; 0 for all)", 100)
     strict: bool = _flag(OUTPUT, None, "warnings count as errors")
-    ignore: Union[str, Sequence[str], None] = _flag(OUTPUT, "KIND", "hide one kind of warning", repeats=True)
+    ignore: Union[str, Sequence[str], None] = _flag(
+        OUTPUT, "KIND", "hide a kind of warning or of inferred error", repeats=True
+    )
     write_manifest: bool = _flag(OUTPUT, None, "if the data is clean, record its bounds and counts beside it")
     repair_dir: Optional[Path] = _flag(REPAIR, "DIR", "write a repaired copy here, and audit that")
     repair_mode: Optional[str] = _flag(

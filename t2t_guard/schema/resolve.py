@@ -1,6 +1,8 @@
 """Decides the task, and which features hold ids, with what role and beside which other."""
 
-from typing import Dict, Iterator, Mapping, NamedTuple, Optional, Tuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Dict, FrozenSet, Iterator, Mapping, NamedTuple, Optional, Tuple
 
 from t2t_guard import tasks
 from t2t_guard.rules import IGNORE_INDEX
@@ -10,6 +12,9 @@ from t2t_guard.schema.known import Known
 from t2t_guard.schema.seen import Seen
 from t2t_guard.schema.task import inferred_task, mostly_agree, stated_task
 
+if TYPE_CHECKING:
+    from t2t_guard.checkpoints.model import Model
+
 
 class Schema(NamedTuple):
     ids: Mapping[str, Feature] = {}  # The features whose values index a table.
@@ -18,6 +23,8 @@ class Schema(NamedTuple):
     task_origin: Optional[Origin] = None
     # Lists with negative values that nothing explains, each with the padding that it is known to hold.
     unsettled: Mapping[str, Optional[int]] = {}
+    names: FrozenSet[str] = frozenset()  # Of all the features that were seen.
+    model: Optional[Model] = None
 
     def get(self, name: Optional[str]) -> Optional[Feature]:
         return self.ids.get(name or "") or self.others.get(name or "")
@@ -40,7 +47,8 @@ def resolve(known: Known, seen: Mapping[str, Seen], has_unseen: bool = False) ->
         ids[name] = _with_own_length(feature, others, seen, task) if name in seen else feature
     if task is None:
         task, origin = inferred_task(known, {**ids, **others}, seen)
-    return Schema(ids, others, task, origin, dict(_unsettled(known, seen, ids, others)))
+    model = known.checkpoint.model if known.checkpoint else None
+    return Schema(ids, others, task, origin, dict(_unsettled(known, seen, ids, others)), frozenset(seen), model)
 
 
 def roles_of_ids(known: Known, seen: Mapping[str, Seen], has_unseen: bool = False) -> Dict[str, str]:

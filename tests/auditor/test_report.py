@@ -49,7 +49,7 @@ def test_ignore_hides_a_warning_even_under_strict_and_says_so(tmp_path):
     report = audit(tmp_path, vocab_size=100, strict=True, ignore=["missing_shard", "unusual_encoding"])
 
     assert (report.status, report.counts, report.findings) == ("clean", {}, ())
-    assert report.notes == ("--ignore hides the warnings of missing_shard and unusual_encoding.",)
+    assert report.notes == ("--ignore hides missing_shard and unusual_encoding.",)
     assert audit(tmp_path, vocab_size=100, strict=True, ignore="missing_shard").status == "faulty"
 
 

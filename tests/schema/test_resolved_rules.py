@@ -24,7 +24,7 @@ SHAPES = {
     "sentiment": {"input_ids": IDS, "input_mask": ONES, "segment_ids": ZEROS, "label": [1], "row": [4000]},
     "masked": {"input_ids": IDS, "masked_lm_positions": [1], "masked_lm_ids": [9], "next_sentence_labels": [1]},
     "pairs": {"chosen_input_ids": IDS, "chosen_attention_mask": ONES, "input_ids_rejected": IDS},
-    "seqio": {"encoder_input_tokens": IDS, "decoder_input_tokens": IDS, "decoder_target_tokens": IDS},
+    "seqio": {"encoder_input_tokens": IDS, "decoder_input_tokens": [IDS[-1], *IDS[:-1]], "decoder_target_tokens": IDS},
     "bare": {"text": IDS},
 }
 CLASSIFIER_CONFIG = {**BERT_CONFIG, "architectures": ["BertForTokenClassification"], "num_labels": 3}

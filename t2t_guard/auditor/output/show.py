@@ -49,7 +49,7 @@ def show_record(place: str, request: Request, loader: ProblemLoader) -> Tuple[st
     except OSError as error:
         raise AuditError(f"cannot read {shard.path}: {storage.describe(error)}") from None
     findings = [*record.findings, *_signs_in(record, result)]
-    findings = [found for found in findings if found.fault.is_error or found.fault.kind not in options.ignore]
+    findings = [found for found in findings if not found.fault.is_hidden_by(options.ignore)]
     unchecked = {gap.feature for gap in find_unchecked(result)} & set(record.features)
     if any(found.fault.is_error or options.strict for found in findings):
         status = "faulty"

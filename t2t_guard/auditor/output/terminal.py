@@ -8,6 +8,8 @@ from typing import Any, Dict, Iterator, List, Optional, Sequence, TextIO, Tuple
 from t2t_guard import storage
 from t2t_guard.auditor.results.files import Why
 from t2t_guard.auditor.results.report import (
+    DatasetSummary,
+    DecodedText,
     FeatureSummary,
     Finding,
     RepairSummary,
@@ -19,8 +21,8 @@ from t2t_guard.auditor.run.threads import OnProgress
 from t2t_guard.formatting import listed, plural, printable, share
 from t2t_guard.schema import roles
 
-_STYLE_OF_STATUS = {"clean": "bold green", "faulty": "bold red", "incomplete": "bold yellow"}
-_MAX_FEATURES, _MAX_FINDINGS, _MAX_GAPS, _MAX_DIAGNOSES, _MAX_NOTES = 12, 4, 4, 3, 4
+_STYLE_OF_BADGE = {"clean": "bold green", "faulty": "bold red", "incomplete": "bold yellow", "warnings": "bold yellow"}
+_MAX_FEATURES, _MAX_FINDINGS, _MAX_GAPS, _MAX_DIAGNOSES, _MAX_NOTES, _MAX_DATASETS = 12, 4, 4, 3, 4, 4
 _ANSI = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 
 
@@ -58,20 +60,18 @@ def print_report(report: ReportData, stream: TextIO, max_listed: Optional[int] =
     out = Printer(stream)
     if report.repair:
         _print_repair(out, report.repair)
-    out.line((report.status.upper(), _STYLE_OF_STATUS[report.status]), f": {verdict(report)}")
+    out.line((badge(report).upper(), _STYLE_OF_BADGE[badge(report)]), f": {verdict(report)}")
     if report.features:
         out.line()
         _print_features(out, report.features)
     if report.findings:
         out.line()
         _print_findings(out, report, max_listed or _MAX_FINDINGS)
-    if report.samples and report.status != "faulty":
-        out.line()
-        _print_sample(out, report.samples)
     notes = list(report.notes)
     others = [storage.basename(file.path) for file in report.passed_over if file._why is not Why.COMPANION]
-    if report.unchecked or notes or others:
+    if report.unchecked or notes or others or report.samples or any(map(describe_dataset, report.datasets)):
         out.line()
+    _print_learning(out, report)
     for gap in report.unchecked[:_MAX_GAPS]:
         out.line(("Not checked: ", "yellow"), describe_unchecked(gap))
     _print_more(out, len(report.unchecked) - _MAX_GAPS, "gap")
@@ -91,18 +91,24 @@ def print_report(report: ReportData, stream: TextIO, max_listed: Optional[int] =
     _print_more(out, len(alike) - _MAX_DIAGNOSES, "cause")
 
 
+def badge(report: ReportData) -> str:
+    """A report with warnings has the status `clean`, but is not called so."""
+    return "warnings" if report.status == "clean" and report.counts else report.status
+
+
 def verdict(report: ReportData) -> str:
     scope = f"{plural(report.records, 'record')} in {plural(len(report.files), 'file')}"
     counts = ", ".join(f"{count:,} {kind}" for kind, count in report.counts.items())
     if report.status == "faulty":
         return f"{report.bad_records:,} bad of {scope} ({counts})." if report.bad_records else f"{counts}; {scope}."
-    warnings = f" Warnings: {counts}." if counts else ""
     checked = listed(checked_features(report))
     left_out = listed(list(dict.fromkeys(feature.name for feature in report.features if feature._is_left_out)))
-    warnings = (f" --features left out {left_out}." if left_out else "") + warnings
+    remarks = f" --features left out {left_out}." if left_out else ""
     if report.status == "clean":
-        return f"{scope}; every id{f' of {checked}' if checked else ''} is in range.{warnings}"
-    return f"no error in {scope}, but not all was checked.{f' In range: {checked}.' if checked else ''}{warnings}"
+        lead = f"{counts}. No error in " if counts else ""
+        return f"{lead}{scope}; every id{f' of {checked}' if checked else ''} is in range.{remarks}"
+    remarks += f" Warnings: {counts}." if counts else ""
+    return f"no error in {scope}, but not all was checked.{f' In range: {checked}.' if checked else ''}{remarks}"
 
 
 def checked_features(report: ReportData) -> List[str]:
@@ -115,6 +121,19 @@ def place_of(finding: Finding) -> str:
 
 def describe_unchecked(gap: Unchecked) -> str:
     return (f"{gap.file}: " if gap.file else "") + f"{gap.reason}." + (f" Pass {gap.flag}" if gap.flag else "")
+
+
+def describe_dataset(dataset: DatasetSummary) -> str:
+    """`causal_lm (from the data); 41% learned, 0% padding; typical length 87`. Empty if nothing is known."""
+    named = {"learned": dataset.learned, "padding": dataset.padding, "truncated": dataset.truncated}
+    shares = ", ".join(f"{_percent(part)} {name}" for name, part in named.items() if part is not None)
+    lengths = [f"{length:,}" + f" in {name}" * (len(dataset._lengths) > 1) for name, length in dataset._lengths]
+    task = dataset.task and f"{dataset.task} (from {dataset.task_source})"
+    return "; ".join(filter(None, [task, shares, f"typical length {listed(lengths, 4)}" * bool(lengths)]))
+
+
+def _percent(part: float) -> str:
+    return "under 1%" if 0 < part < 0.01 else "over 99%" if 0.99 < part < 1 else f"{part:.0%}"
 
 
 def describe_losses(repair: RepairSummary) -> List[str]:
@@ -173,14 +192,35 @@ def _print_features(out: Printer, features: Sequence[FeatureSummary]) -> None:
     _print_more(out, len(features) - len(shown), "feature")
 
 
+def _print_learning(out: Printer, report: ReportData) -> None:
+    lines = [(one.name, describe_dataset(one)) for one in report.datasets if describe_dataset(one)]
+    for name, line in lines[:_MAX_DATASETS]:
+        out.line((f"{name}: ", "bold"), line, ".")
+    _print_more(out, len(lines) - _MAX_DATASETS, "dataset")
+    if report.samples:
+        _print_sample(out, report.samples)
+
+
 def _print_sample(out: Printer, samples: Sequence[SampleSummary]) -> None:
+    left_out = sum(sample._files_left_out for sample in samples)
     size = f"Sampled {plural(sum(sample.records for sample in samples), 'record')}"
-    decoded = next((sample.decoded for sample in samples if sample.decoded), ())
-    # The first record's features; in a stream, later windows have the same record number.
-    texts = [text for index, text in enumerate(decoded[:2]) if not index or text.feature != decoded[0].feature]
-    out.line(f"{size}. {texts[0].file}:{texts[0].record} reads:" if texts else f"{size}.")
-    for text in texts:
-        out.line(f"  {text.feature}: ", (text.text, "dim"))
+    size += f", from all but {plural(left_out, 'file')}." if left_out else "."
+    texts: Dict[str, DecodedText] = {}  # The first record's. In a stream, later windows have its number too.
+    for text in next((sample.decoded for sample in samples if sample.decoded), ()):
+        if all((text.file, text.record) == (other.file, other.record) for other in texts.values()):
+            texts.setdefault(text.feature, text)
+    if not texts:
+        out.line(size)
+        return
+    first = next(iter(texts.values()))
+    what = "what is learned in [[ ]]" if any(text.learned for text in texts.values()) else "nothing learned"
+    out.line(f"{size} {first.file}:{first.record} reads{'' if first.learned is None else f', with {what}'}:")
+    for text in texts.values():
+        parts, done = [], 0
+        for start, stop in text.learned or ():
+            parts += [(text.text[done:start], "dim"), (f"[[{text.text[start:stop]}]]", "green")]
+            done = stop
+        out.line(f"  {text.feature}: ", *parts, (text.text[done:], "dim"))
 
 
 def _print_findings(out: Printer, report: ReportData, limit: int) -> None:
@@ -190,8 +230,11 @@ def _print_findings(out: Printer, report: ReportData, limit: int) -> None:
         out.line("  ", finding.message)
         if finding.context:
             out.line("  ", (finding.context, "dim"))
-    if len(shown) < max(len(report.findings), sum(report.counts.values())):
-        out.line(("... and more: see --max_findings, --json and --html, or --show FILE:RECORD for one.", "dim"))
+    more = max(len(report.findings), sum(report.counts.values())) - len(shown)
+    if more > 0:
+        out.line(
+            (f"... and {more:,} more: see --max_findings, --json and --html, or --show FILE:RECORD for one.", "dim")
+        )
 
 
 @contextmanager

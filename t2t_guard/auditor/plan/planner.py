@@ -62,7 +62,8 @@ class DatasetPlan(NamedTuple):
         tolerant = self.signed_labels | {name for where, name in self.unlabelled if where == split}
         rules = tuple(r._replace(allowed=(*r.allowed, -1)) if r.name in tolerant else r for r in self.rules)
         wanted = self.options.max_findings, self.options.html is not None
-        return ScanSpec(rules, *wanted, sample_step=self.sample_step, checks=row_checks(self.schema))
+        checks = tuple(one for one in row_checks(self.schema) if not one.is_hidden_by(self.options.ignore))
+        return ScanSpec(rules, *wanted, sample_step=self.sample_step, checks=checks)
 
     def revised(self, stats: Stats, by_split: Mapping[str, Stats], is_partial: bool = False) -> "DatasetPlan":
         """With the rules that fit these records."""

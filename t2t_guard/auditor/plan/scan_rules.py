@@ -59,6 +59,7 @@ def scan_rules(schema: Schema, preview: Preview, stats: Stats, unit: str) -> Ite
                 feature.role,
                 eos=None,
                 partner=feature.partner,
+                fillers=(0,) if feature.partner and not roles.is_of_packing(name) else (),
                 error_signs=(Sign.LENGTH_DIFFERS,),
                 refuses_negatives=bool(stats[name].ids) and stats[name].low < 0 and not stats[name].float_records,
             )

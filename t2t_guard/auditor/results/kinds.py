@@ -1,6 +1,6 @@
 """The kinds of finding. A fault is one way to be of a kind; a finding is a fault at a place."""
 
-from typing import NamedTuple, Optional
+from typing import Collection, NamedTuple, Optional
 
 ERROR, WARNING = "error", "warning"
 
@@ -8,6 +8,7 @@ ERROR, WARNING = "error", "warning"
 class Kind(NamedTuple):
     severity: str
     meaning: str
+    is_inferred: bool = False  # It may be a warning or an error, by the evidence, and --ignore hides both.
 
 
 KINDS = {
@@ -33,20 +34,32 @@ KINDS = {
     "empty_shard": Kind(WARNING, "A shard with no records"),
     "missing_shard": Kind(WARNING, "A gap in the shards' numbers"),
     "stray_file": Kind(WARNING, "A backup or leftover among the shards"),
-    "nothing_to_learn": Kind(WARNING, "Records whose labels are all -100"),
+    "nothing_to_learn": Kind(WARNING, "Records whose labels are all -100, or whose mask is all 0", True),
     "unlabelled_split": Kind(WARNING, "A split whose labels are all -1"),
     "empty_sequence": Kind(WARNING, "Sequences with no token but special ones"),
     "mixed_lengths": Kind(WARNING, "A fixed length that some shards or records break"),
-    "vocab_mismatch": Kind(WARNING, "Ids that this vocabulary probably did not write"),
-    "missing_eos": Kind(WARNING, "Targets that never end"),
-    "masked_eos": Kind(WARNING, "An EOS whose label is always -100"),
+    "vocab_mismatch": Kind(WARNING, "Ids that this vocabulary probably did not write", True),
+    "missing_eos": Kind(WARNING, "Targets that never end", True),
+    "masked_eos": Kind(WARNING, "An EOS that never carries loss", True),
     "repeated_bos": Kind(WARNING, "Sequences that start with two BOS"),
     "inner_padding": Kind(WARNING, "The pad id between tokens"),
-    "unknown_flood": Kind(WARNING, "A large share of the unknown id"),
+    "unknown_flood": Kind(WARNING, "A large share of the unknown id", True),
     "reserved_ids_are_words": Kind(WARNING, "Ordinary words at the ids that the framework takes as pad and EOS"),
-    "wrong_width": Kind(WARNING, "Ids that look as if read at another width than they were written"),
+    "wrong_width": Kind(WARNING, "Ids that look as if read at another width than they were written", True),
+    "misaligned_labels": Kind(WARNING, "Labels that are shifted wrongly, or are another record's", True),
+    "loss_on_padding": Kind(WARNING, "Padding that carries loss", True),
+    "placeholder_mismatch": Kind(ERROR, "More or fewer image tokens than the image fills", True),
+    "untrained_tokens": Kind(ERROR, "Ids whose rows in the model are blank and frozen", True),
+    "truncated_targets": Kind(WARNING, "Most records cut before their EOS"),
+    "missing_bos": Kind(WARNING, "A BOS in some shards or records, and not in others"),
+    "identical_pair": Kind(WARNING, "A chosen answer that equals the rejected one"),
 }
-SOMETIMES_WARNINGS = ("negative_id", "too_long", "table_mismatch")
+INFERRED = tuple(name for name, kind in KINDS.items() if kind.is_inferred)
+_SOMETIMES_WARNINGS = ("negative_id", "too_long", "table_mismatch")
+IGNORABLE = (
+    *(name for name, kind in KINDS.items() if kind.severity == WARNING or kind.is_inferred),
+    *_SOMETIMES_WARNINGS,
+)
 BIT_OF_KIND = {name: 1 << index for index, name in enumerate(KINDS)}
 
 
@@ -59,6 +72,9 @@ class Fault(NamedTuple):
     @property
     def is_error(self) -> bool:
         return (self.severity or KINDS[self.kind].severity) == ERROR
+
+    def is_hidden_by(self, ignore: Collection[str]) -> bool:
+        return self.kind in ignore and (KINDS[self.kind].is_inferred or not self.is_error)
 
 
 PADDING_LEAK, NEGATIVE_ID, ID_TOO_LARGE = BAD_IDS = Fault("padding_leak"), Fault("negative_id"), Fault("id_too_large")

@@ -1,13 +1,15 @@
 """The result of an audit. The attributes are the JSON report's keys; see docs/formats.md."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, Dict, NamedTuple, Optional, Tuple
+from typing import Any, Dict, NamedTuple, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.results.files import PassedOver, Unchecked
 from t2t_guard.auditor.results.tally import Histograms
+from t2t_guard.vocab import Vocabulary
 
 FORMAT_VERSION = 1
 EXIT_CODES = {"clean": 0, "faulty": 1, "incomplete": 3}
+PADDING, READ, LEARNED = range(3)  # What a token is to the loss.
 
 
 class Excerpt(NamedTuple):
@@ -69,6 +71,11 @@ class DatasetSummary:
     name: str
     task: Optional[str]
     task_source: Optional[str]  # The flag or the model that says so, or "the data".
+    # Shares of a sample, or None where they cannot be told.
+    learned: Optional[float] = None  # Of the tokens that are not padding.
+    padding: Optional[float] = None
+    truncated: Optional[float] = None  # Of the records.
+    _lengths: Tuple[Tuple[str, int], ...] = field(default=(), repr=False)  # Each text's median, without padding.
 
 
 @dataclass(frozen=True)
@@ -79,12 +86,25 @@ class Diagnosis:
     _forbids_repair: bool = field(default=False, repr=False)  # Ids that are in range are wrong too.
 
 
+class WholeText(NamedTuple):
+    """One feature of a record, for the page, which decodes it token by token."""
+
+    ids: Sequence[int]
+    marks: bytes  # PADDING, READ or LEARNED.
+    vocabulary: Vocabulary  # Of these ids alone.
+    labels: Sequence[int] = ()  # Where they are not the ids themselves: a class for each, or a masked token.
+    are_classes: bool = False
+    is_cut: bool = False
+
+
 @dataclass(frozen=True)
 class DecodedText:
     file: str
     record: int
     feature: str
     text: str
+    learned: Optional[Tuple[Tuple[int, int], ...]] = None  # Spans of `text`. None if nothing says what is learned.
+    _whole: Optional[WholeText] = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -92,6 +112,7 @@ class SampleSummary:
     dataset: str
     records: int  # Or windows of a stream.
     decoded: Tuple[DecodedText, ...]
+    _files_left_out: int = field(default=0, repr=False)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from enum import IntEnum
 from typing import Any, Callable, NamedTuple, Optional, Tuple
 
+from t2t_guard.auditor.results.kinds import Fault
 from t2t_guard.rules import NO_BOUND as NO_BOUND
 from t2t_guard.schema import roles
 
@@ -71,6 +72,9 @@ class RowCheck(NamedTuple):
     features: Tuple[str, ...]  # The finding names the first.
     find: Callable[..., RowValues]  # Takes a Column for each feature, then the settings.
     settings: Tuple[Any, ...] = ()
+
+    def is_hidden_by(self, ignore: Tuple[str, ...]) -> bool:
+        return isinstance(self.fault, Fault) and self.fault.is_hidden_by(ignore)
 
 
 class Text(NamedTuple):

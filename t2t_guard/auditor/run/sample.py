@@ -1,35 +1,42 @@
 """A sample of a scanned dataset. It depends only on the data, not on the workers or the runner."""
 
 from contextlib import suppress
-from typing import List
+from typing import List, Sequence
 
 from t2t_guard.auditor.checks.sampled import SampledRecord
 from t2t_guard.auditor.formats import FORMATS
 from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES
 from t2t_guard.auditor.run.tasks import DatasetResult
 
-_PLACES, _FEWEST_RECORDS = 16, 64
+MOST_SHARDS = 128
+_PLACES = 16
+_WINDOW = 512  # About the ids that a stream gives as one record.
 
 
-def draw_sample(result: DatasetResult, records: int = 320, ids: int = 60_000) -> List[SampledRecord]:
+def draw_sample(result: DatasetResult, records: int = 320, ids: int = 64_000) -> List[SampledRecord]:
     """About that many records, or fewer if they would hold more ids in one feature. Bad records are among them.
 
-    A record's `shard` is its index in `result.scans`.
+    Every shard gives a few, up to MOST_SHARDS. A record's `shard` is its index in `result.scans`.
     """
-    scans = [(label, shard, scan) for label, (shard, scan) in enumerate(result.scans) if scan.records]
-    lengths = [
-        stats.ids // stats.records
-        for n, stats in result.features.items()
-        if n in result.plan.schema.ids and stats.records
-    ]
-    wanted = max(_FEWEST_RECORDS, min(records, ids // max([1, *lengths])))
-    is_small = result.records <= wanted and result.plan.unit != "stream"
-    if len(scans) > _PLACES and not is_small:
-        scans = [scans[len(scans) * i // _PLACES] for i in range(_PLACES)]
-    places = 1 if is_small else _PLACES // max(1, len(scans))
+    labels = [label for label, (_, scan) in enumerate(result.scans) if scan.records]
+    most = max(_PLACES, min(MOST_SHARDS, records // 2))
+    if len(labels) > most and result.records > records:
+        labels = [labels[len(labels) * i // most] for i in range(most)]
+    return draw_from(result, labels, records, ids)
+
+
+def draw_from(result: DatasetResult, labels: Sequence[int], records: int, ids: int) -> List[SampledRecord]:
+    of_ids = (stats for name, stats in result.features.items() if name in result.plan.schema.ids and stats.records)
+    is_stream = result.plan.unit == "stream"
+    length = _WINDOW if is_stream else max([1, *(stats.ids // stats.records for stats in of_ids)])
+    wanted = max(min(records, ids // min(length, 1000)), 1)
+    is_small = sum(result.scans[label][1].records for label in labels) <= wanted and not is_stream
+    places = 1 if is_small else max(1, min(_PLACES, wanted // 4) // max(1, len(labels)))
+    fewest = min(max(2 * ids // MOST_SHARDS // length, 1), 4)
     sample = []
-    for label, shard, scan in scans:
-        count = scan.records if is_small else wanted // (places * len(scans))
+    for label in labels:
+        shard, scan = result.scans[label]
+        count = scan.records if is_small else max(wanted // (places * len(labels)), fewest)
         with suppress(OSError):  # As when only a cluster's workers can read the data. The sample is then smaller.
             for number, features in FORMATS[shard.format].sample(shard, scan, places, count):
                 is_cut = max(map(len, features.values()), default=0) >= MAX_SAMPLED_VALUES

@@ -9,13 +9,13 @@ from t2t_guard.auditor.options import Options
 from t2t_guard.auditor.plan.planner import Plan
 from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.results.kinds import KINDS, WARNING
-from t2t_guard.auditor.results.report import DatasetSummary, FeatureSummary, FileSummary, Finding, ReportData
+from t2t_guard.auditor.results.report import FeatureSummary, FileSummary, Finding, ReportData
 from t2t_guard.auditor.results.tally import FileScan, RawFinding
 from t2t_guard.auditor.run.tasks import DatasetResult, Outcome, ShardResult, gather
 from t2t_guard.auditor.verdict.diagnosis import diagnose
 from t2t_guard.auditor.verdict.features import check_features
 from t2t_guard.auditor.verdict.files import account_for_files
-from t2t_guard.auditor.verdict.sampled import check_a_sample
+from t2t_guard.auditor.verdict.sampled import SampleVerdict, check_a_sample
 from t2t_guard.auditor.verdict.shards import check_shards
 from t2t_guard.auditor.verdict.tables import check_tables, notes_on_tables, unchecked_against_model
 from t2t_guard.auditor.verdict.unchecked import find_notes, find_unchecked
@@ -34,12 +34,11 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
     options = plan.options
     _require_named_features(options, results)
     sampled = [check_a_sample(result, vocabularies, len(results)) for result in results]
-    by_dataset = [[*_check_dataset(result, vocabularies), *one.findings] for result, one in zip(results, sampled)]
+    by_dataset = [_check_dataset(result, vocabularies, one) for result, one in zip(results, sampled)]
     of_datasets = [found for findings in by_dataset for found in findings]
     scans = [scan for result in results for _, scan in result.scans]
     every = [*of_datasets, *(found for result in results for found in _in_scans(result))]
-    ignored = [found for found in every if found.raw.fault.kind in options.ignore and not found.raw.fault.is_error]
-    every = [found for found in every if found.raw.fault.kind not in options.ignore or found.raw.fault.is_error]
+    every = [found for found in every if not found.raw.fault.is_hidden_by(options.ignore)]
     counts = _counts(scans, of_datasets, options)
     unchecked_files, passed_over = account_for_files(plan.found, results)
     unchecked = (
@@ -52,7 +51,7 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
     files = sorted((_file_summary(shard) for result in results for shard in result.shards), key=lambda f: f.path)
     notes = (
         *(note for result in results for note in find_notes(result, vocabularies)),
-        *_notes_on_flags(plan, bool(ignored)),
+        *_notes_on_flags(plan),
     )
     notes += tuple(note for one in sampled for note in one.notes)
     notes += tuple(note for result in results for note in notes_on_tables(result, vocabularies))
@@ -71,13 +70,14 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
         notes=tuple(dict.fromkeys(notes)),
         passed_over=passed_over,
         samples=tuple(one.summary for one in sampled if one.summary),
-        datasets=tuple(map(_dataset_summary, results)),
+        datasets=tuple(one.dataset for one in sampled),
     )
 
 
-def _check_dataset(result: DatasetResult, vocabularies: Vocabularies) -> List[Located]:
+def _check_dataset(result: DatasetResult, vocabularies: Vocabularies, sampled: SampleVerdict) -> List[Located]:
     """The findings that no single record shows."""
-    return [*check_shards(result), *check_features(result), *check_tables(result, vocabularies)]
+    of_features = check_features(result, sampled.dataset.task)
+    return [*check_shards(result), *of_features, *check_tables(result, vocabularies), *sampled.findings]
 
 
 def _require_named_features(options: Options, results: Sequence[DatasetResult]) -> None:
@@ -90,35 +90,27 @@ def _require_named_features(options: Options, results: Sequence[DatasetResult]) 
     }
     all_were_read = not any(shard.failure for result in results for shard in result.shards)
     if present and all_were_read and named - present:
-        names = ", ".join(sorted(present)[:12]) + (", ..." if len(present) > 12 else "")
+        names = listed(sorted(present), 12)
         raise AuditError(f"no record has a feature named {min(named - present)}; the features are {names}")
 
 
-def _notes_on_flags(plan: Plan, has_ignored: bool) -> Iterator[str]:
+def _notes_on_flags(plan: Plan) -> Iterator[str]:
     for pattern in plan.options.exclude:
         count = sum(file._pattern == pattern for file in plan.found.passed_over)
         yield f"--exclude {pattern} left out {plural(count, 'path')}."
     if plan.options.ignore:
-        kinds = listed(sorted(plan.options.ignore))
-        yield f"--ignore hides the warnings of {kinds}" + ("." if has_ignored else "; there were none.")
+        yield f"--ignore hides {listed(sorted(plan.options.ignore), len(KINDS))}."
 
 
 def _counts(scans: Sequence[FileScan], of_datasets: Sequence[Located], options: Options) -> Dict[str, int]:
     faults = [*(found.raw.fault for found in of_datasets), *(fault for scan in scans for fault in scan.remarks)]
-    counts = Counter(fault.kind for fault in faults if fault.is_error or fault.kind not in options.ignore)
+    counts = Counter(fault.kind for fault in faults if not fault.is_hidden_by(options.ignore))
     hidden = {kind for kind in options.ignore if KINDS[kind].severity == WARNING}
     for scan in (scan for scan in scans if scan.damage or scan.tally.counts):
         of_files = Counter({fault.kind: 1 for fault in scan.damage})
         of_files["corrupt_record"] = sum(n for fault, n in scan.damage.items() if fault.kind == "corrupt_record")
         counts.update(of_files + Counter({kind: n for kind, n in scan.tally.counts.items() if kind not in hidden}))
     return {kind: count for kind, count in sorted(counts.items()) if count}
-
-
-def _dataset_summary(result: DatasetResult) -> DatasetSummary:
-    schema = result.plan.schema
-    return DatasetSummary(
-        result.plan.dataset.label, schema.task, schema.task_origin.name if schema.task_origin else None
-    )
 
 
 def _file_summary(result: ShardResult) -> FileSummary:

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import takewhile
 from typing import Iterator, List, Optional, Tuple
 
-from t2t_guard import storage
+from t2t_guard import storage, tasks
 from t2t_guard.auditor.formats import file_names
 from t2t_guard.auditor.formats.base import Shard
 from t2t_guard.auditor.results.kinds import ERROR, WARNING, Fault
@@ -16,21 +16,24 @@ from t2t_guard.auditor.verdict.wording import Located
 from t2t_guard.formatting import flag, listed, plural, share
 from t2t_guard.schema import roles
 from t2t_guard.schema.feature import Feature
-from t2t_guard.tasks import MASKED_LM
 
 Scans = List[Tuple[Shard, FileScan]]
 _SHORTEST_FIXED = 8  # Short sequences often share a length by chance.
 
 
-def check_features(result: DatasetResult) -> Iterator[Located]:
+def check_features(result: DatasetResult, task: Optional[str] = None) -> Iterator[Located]:
+    """`task` is the one that a sample showed."""
     splits = result.scans_by_split
     for name, bound in result.plan.schema.ids.items():
         check = _FeatureCheck(result, name, bound)
         yield from check.in_training_data()
         if name in result.features:
-            yield from check.in_dataset()
+            yield from check.in_dataset(task or result.plan.schema.task)
             for split, scans in splits.items():
                 yield from check.in_split(split, scans)
+    for name, mask in result.plan.schema.others.items():
+        if mask.role in roles.MASKS and name in result.features:
+            yield from _FeatureCheck(result, name, mask).as_a_mask()
 
 
 def has_parsed_records(scan: FileScan) -> bool:
@@ -54,7 +57,7 @@ class _FeatureCheck:
             message = f"No training record has any {self._name}, although {self._bound.source} gives it a bound."
             yield self._finding(parsed[0].path, Fault("missing_feature", message, "feature_not_written"))
 
-    def in_dataset(self) -> Iterator[Located]:
+    def in_dataset(self, task: Optional[str]) -> Iterator[Located]:
         name, bound, scans = self._name, self._bound, self._result.scans
         if name in self._result.plan.signed_labels:
             hint = f"If the loss takes -1 and 1, pass {flag('allow', name + '=-1')}"
@@ -67,19 +70,28 @@ class _FeatureCheck:
             return
         learned_from = [(s, scan) for s, scan in scans if not file_names.is_test_split(s.name.split, self._folder)]
         if bound.role == roles.LABEL:
-            severity = ERROR if self._count(learned_from, Sign.ONLY_FILLERS) == self._records(learned_from) else WARNING
-            if severity == WARNING and self._result.plan.is_collated and self._result.plan.schema.task == MASKED_LM:
-                return  # Masks are drawn anew for each batch, and a short record may get none.
-            fault = Fault("nothing_to_learn", "holds only -100", "labels_all_ignored", severity)
-            if self._count(learned_from, Sign.ONLY_FILLERS):
-                yield from self._sign(learned_from, Sign.ONLY_FILLERS, fault)
-            else:
-                yield from self._sign(scans, Sign.ONLY_FILLERS, fault._replace(severity=WARNING))
+            # A masked LM's collator leaves some short records unmasked, by chance.
+            is_chance = task == tasks.MASKED_LM and 2 * self._count(scans, Sign.ONLY_FILLERS) < self._records(scans)
+            if not is_chance:
+                yield from self._nothing_to_learn(Fault("nothing_to_learn", "holds only -100", "labels_all_ignored"))
         elif bound.role == roles.TOKEN and not bound.may_be_empty and self._result.features[name].max_length > 1:
             what = "is empty" if len(bound.assumed) == 2 else "holds no token but special ones"
             yield from self._sign(
                 learned_from if roles.is_answer(name) else scans, Sign.ONLY_FILLERS, Fault("empty_sequence", what)
             )
+
+    def as_a_mask(self) -> Iterator[Located]:
+        partner = self._result.plan.schema.get(self._bound.partner)
+        if self._is_shown(Sign.ONLY_FILLERS) and partner and not partner.may_be_empty:
+            yield from self._nothing_to_learn(Fault("nothing_to_learn", "holds only 0", "mask_of_zeros"))
+
+    def _nothing_to_learn(self, fault: Fault) -> Iterator[Located]:
+        """It is an error if no record outside a test split teaches anything."""
+        scans = self._result.scans
+        learned_from = [(s, scan) for s, scan in scans if not file_names.is_test_split(s.name.split, self._folder)]
+        count = self._count(learned_from, Sign.ONLY_FILLERS)
+        severity = ERROR if 0 < count == self._records(learned_from) else WARNING
+        yield from self._sign(learned_from if count else scans, Sign.ONLY_FILLERS, fault._replace(severity=severity))
 
     def in_split(self, split: str, scans: Scans) -> Iterator[Located]:
         holding = [(shard, scan) for shard, scan in scans if self._is_in(scan)]

@@ -1,53 +1,103 @@
-"""Runs the checks that read a sample, and decodes a few of its records for people to read."""
+"""Draws a sample of a dataset, runs the checks that read it, and looks again at the shards that stand out."""
 
-from typing import Callable, Dict, Iterator, NamedTuple, Optional, Sequence, TypeVar
+from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple, TypeVar
 
 from t2t_guard import storage
-from t2t_guard.auditor.checks.sampled import Fit, Sample, SampledRecord, Symptom, check_sample
+from t2t_guard.auditor.checks.sampled import Examined, Fit, Sample, SampledRecord, Symptom, check_sample
+from t2t_guard.auditor.checks.sampled.odd_shards import KINDS_OF_A_SHARD
 from t2t_guard.auditor.checks.sampled.sample import text_span
+from t2t_guard.auditor.checks.sampled.shares import Shares
 from t2t_guard.auditor.formats import file_names
 from t2t_guard.auditor.plan.scan_rules import seen_in
 from t2t_guard.auditor.plan.sources import Vocabularies
-from t2t_guard.auditor.results.kinds import Fault
-from t2t_guard.auditor.results.report import DecodedText, Excerpt, SampleSummary
+from t2t_guard.auditor.results.kinds import ERROR, WARNING, Fault
+from t2t_guard.auditor.results.report import DatasetSummary, Excerpt, SampleSummary
 from t2t_guard.auditor.results.tally import RawFinding
-from t2t_guard.auditor.run.sample import draw_sample
+from t2t_guard.auditor.run.sample import draw_from, draw_sample
 from t2t_guard.auditor.run.tasks import DatasetResult
+from t2t_guard.auditor.verdict.decoded import decode_records
 from t2t_guard.auditor.verdict.wording import Located, excerpt
-from t2t_guard.formatting import listed
+from t2t_guard.formatting import listed, plural
 from t2t_guard.rules import EOS_ID, PAD_ID
 from t2t_guard.schema import loss, roles
-from t2t_guard.schema.feature import Feature
+from t2t_guard.schema.feature import Feature, Source
 
 _T = TypeVar("_T")
-_RECORDS, _RECORDS_IN_ALL = 320, 32_000
-_SHOWN_IDS, _SHOWN_RECORDS, _SHOWN_FEATURES = 32, 3, 2
+_RECORDS, _RECORDS_IN_ALL, _FEWEST_RECORDS = 320, 32_000, 64
+_IDS, _IDS_WITHOUT_TOKENIZER = 64_000, 8_000  # Without one, there is less to look for.
+_ODD_SHARDS = 8
+_SHOWN_IDS = 32
+_SAYS_ITS_OWN_FIX = ""  # In place of a cause, so that the diagnosis does not repeat it.
 
 
-class Sampled(NamedTuple):
+class SampleVerdict(NamedTuple):
+    dataset: DatasetSummary
     findings: Sequence[Located] = ()
     notes: Sequence[str] = ()
     fits: Dict[str, Fit] = {}  # noqa: RUF012
     summary: Optional[SampleSummary] = None
 
 
-def check_a_sample(result: DatasetResult, vocabularies: Vocabularies, datasets: int) -> Sampled:
+def check_a_sample(result: DatasetResult, vocabularies: Vocabularies, datasets: int) -> SampleVerdict:
     """`datasets` is how many the audit has. Hundreds of them each get a smaller sample."""
-    sample = _sample(result, vocabularies)
+    sample, label = _sample(result, vocabularies), result.plan.dataset.label
     sequences = [one for one in sample.features if loss.may_be_text(one) and sample.seen[one.name].max_length > 1]
-    if not any(one.name in sample.vocabularies or one.name in sample.special for one in sequences):
-        return Sampled(notes=list(_skipped(sample, [feature for feature in sequences if feature.role == roles.TOKEN])))
-    sample = _filled(sample, draw_sample(result, min(_RECORDS, _RECORDS_IN_ALL // datasets)))
-    if not sample.records:
-        return Sampled(notes=[f"No sample of {result.plan.dataset.label} could be read, so its checks were skipped."])
-    symptoms, texts, fits = check_sample(sample)
-    notes = list(_skipped(sample, texts))
-    for feature in texts:
-        reason = fits[feature.name].skipped if feature.name in fits else None
-        if reason:
-            notes.append(f"Skipped the check that {sample.vocabularies[feature.name].source} wrote the ids: {reason}.")
-    summary = SampleSummary(result.plan.dataset.label, len(sample.records), tuple(_decoded(result, sample, texts)))
-    return Sampled([_finding(result, sample, symptom) for symptom in symptoms], notes, fits, summary)
+    has_tokenizer = any(one.name in sample.vocabularies or one.name in sample.special for one in sequences)
+    size = max(_FEWEST_RECORDS, min(_RECORDS, _RECORDS_IN_ALL // datasets))
+    records = draw_sample(result, size, _IDS if has_tokenizer else _IDS_WITHOUT_TOKENIZER) if sequences else []
+    if not records:
+        notes = [f"No sample of {label} could be read here, so its checks were skipped."] * has_tokenizer
+        return SampleVerdict(_summary(result), notes=notes)
+    filled = _filled(sample, records)
+    examined = check_sample(filled)
+    findings, fits, notes = _with_odd_shards(result, filled, examined)
+    notes += _skipped(filled, examined)
+    decoded = tuple(decode_records(filled, examined.learning, [shard.path for shard, _ in result.scans]))
+    left_out = sum(scan.records > 0 for _, scan in result.scans) - len({record.shard for record in records})
+    summary = SampleSummary(label, len(records), decoded, left_out) if has_tokenizer else None
+    return SampleVerdict(_summary(result, examined), findings, notes, fits, summary)
+
+
+def _with_odd_shards(
+    result: DatasetResult, sample: Sample, examined: Examined
+) -> Tuple[List[Located], Dict[str, Fit], List[str]]:
+    """A fault that a shard shows by itself, and the rest of the dataset does not, is that shard's."""
+    own: Dict[int, List[Symptom]] = {}
+    fits = dict(examined.fits)
+    for label in examined.odd_shards[:_ODD_SHARDS]:
+        shard, scan = result.scans[label]
+        alone = _filled(sample, draw_from(result, [label], _RECORDS // 2, _IDS // 2))._replace(
+            seen=seen_in(scan.tally.features, result.plan.preview),
+            is_test=file_names.is_test_split(shard.name.split, result.plan.dataset.folder.label),
+        )
+        again = check_sample(alone)
+        symptoms = [one for one in again.symptoms if one.kind in KINDS_OF_A_SHARD]
+        if symptoms:
+            own[label] = symptoms
+            fits.update({name: fit for name, fit in again.fits.items() if fit.symptom})
+    symptoms, notes = examined.symptoms, []
+    if own:
+        rest = check_sample(sample._replace(records=[one for one in sample.records if one.shard not in own]))
+        general = [one for one in rest.symptoms if one.kind in KINDS_OF_A_SHARD]
+        symptoms = [*(one for one in symptoms if one.kind not in KINDS_OF_A_SHARD), *general]
+        for one in (one for shard in sorted(own) for one in own[shard]):
+            if not any(one[:2] == other[:2] and other.is_error >= one.is_error for other in general):
+                symptoms.append(one._replace(message=f"This file is unlike most others: {one.message}"))
+        others = [storage.basename(result.scans[label][0].path) for label in examined.odd_shards[_ODD_SHARDS:]]
+        if others:
+            notes = [f"{plural(len(others), 'more file')} stood out: {listed(others)}. Audit each by itself."]
+    return [_finding(result, sample, symptom) for symptom in symptoms], fits, notes
+
+
+def _summary(result: DatasetResult, examined: Optional[Examined] = None) -> DatasetSummary:
+    """A sample says more about the task than a scan's totals do."""
+    task, origin = result.plan.schema.task, result.plan.schema.task_origin
+    source = origin.name if origin else None
+    lessons = [one for one in examined.learning.lessons if one.task and not one.is_assumed] if examined else []
+    if lessons and (origin is None or origin.source is Source.DATA):
+        task, source = lessons[0].task, "the data"
+    learned, padding, truncated, lengths = examined.shares if examined else Shares()
+    return DatasetSummary(result.plan.dataset.label, task, source, learned, padding, truncated, tuple(lengths.items()))
 
 
 def _sample(result: DatasetResult, vocabularies: Vocabularies) -> Sample:
@@ -65,6 +115,7 @@ def _sample(result: DatasetResult, vocabularies: Vocabularies) -> Sample:
         plan.unit == "stream",
         plan.is_t2t_problem,
         is_test,
+        plan.is_collated,
     )
 
 
@@ -73,10 +124,18 @@ def _by_name(features: Sequence[Feature], look_up: Callable[[Feature], Optional[
 
 
 def _filled(sample: Sample, records: Sequence[SampledRecord]) -> Sample:
-    def integers(record: SampledRecord) -> SampledRecord:
-        return record._replace(features={n: ids for n, ids in record.features.items() if ids and type(ids[0]) is int})
+    """Ids must be integers, but weights may be floats."""
 
-    sample = sample._replace(records=list(map(integers, records)))
+    def numbers(record: SampledRecord) -> SampledRecord:
+        features = {
+            name: values
+            for name, values in record.features.items()
+            if values
+            and (type(values[0]) is int or (type(values[0]) in (float, bool) and name not in sample.schema.ids))
+        }
+        return record if len(features) == len(record.features) else record._replace(features=features)
+
+    sample = sample._replace(records=list(map(numbers, records)))
     return sample._replace(special={n: ids for n, ids in sample.special.items() if _has_special_ids(sample, n)})
 
 
@@ -88,40 +147,29 @@ def _has_special_ids(sample: Sample, name: str) -> bool:
     return 10 * ends.count(EOS_ID) >= 9 * len(ends) and sample.seen[name].high > EOS_ID + 1
 
 
-def _skipped(sample: Sample, texts: Sequence[Feature]) -> Iterator[str]:
+def _skipped(sample: Sample, examined: Examined) -> Iterator[str]:
     """A feature without a bound is reported as unchecked already."""
-    blind = [feature for feature in texts if feature.name not in sample.vocabularies and feature.has_own_size]
+    blind = [one for one in examined.learning.texts if one.name not in sample.vocabularies and one.has_own_size]
     if blind:
         names = listed([feature.name for feature in blind])
         also = "" if all(feature.name in sample.special for feature in blind) else "misplaced special tokens and "
         yield f"Skipped the search for {also}another tokenizer's ids in {names}: it needs a tokenizer as --vocab_file."
+    for name, fit in examined.fits.items():
+        if fit.skipped:
+            yield f"Skipped the check that {sample.vocabularies[name].source} wrote the ids: {fit.skipped}."
 
 
 def _finding(result: DatasetResult, sample: Sample, symptom: Symptom) -> Located:
     record, message = symptom.record, symptom.message
-    if record is None:
-        raw = RawFinding(Fault(symptom.kind, message), None, None, symptom.feature)
-        return Located(_path(result, sample.records[0]), raw, result.plan)
     if symptom.also and not sample.is_stream:
-        others = [f"{storage.basename(_path(result, other))}:{other.number}" for other in symptom.also]
+        others = [f"{storage.basename(result.scans[one.shard][0].path)}:{one.number}" for one in symptom.also]
         message += f" Also in {listed(others)}."
-    feature = next(feature for feature in sample.features if feature.name == (symptom.shown or symptom.feature))
-    raw = RawFinding(Fault(symptom.kind, message), record.number, None, symptom.feature)
-    return Located(_path(result, record), raw, result.plan, _excerpt(sample, record, feature, symptom.position))
-
-
-def _decoded(result: DatasetResult, sample: Sample, texts: Sequence[Feature]) -> Iterator[DecodedText]:
-    features = [feature for feature in texts if feature.name in sample.vocabularies][:_SHOWN_FEATURES]
-    records = [record for record in sample.records if any(feature.name in record.features for feature in features)]
-    for record in records[:: -(-len(records) // _SHOWN_RECORDS) or 1]:
-        for feature in (feature for feature in features if feature.name in record.features):
-            yield DecodedText(
-                _path(result, record), record.number, feature.name, str(_excerpt(sample, record, feature, None))
-            )
-
-
-def _path(result: DatasetResult, record: SampledRecord) -> str:
-    return result.scans[record.shard][0].path
+    fault = Fault(symptom.kind, message, _SAYS_ITS_OWN_FIX, ERROR if symptom.is_error else WARNING)
+    path = result.scans[(record or sample.records[0]).shard][0].path
+    if record is None:
+        return Located(path, RawFinding(fault, None, None, symptom.feature), result.plan)
+    shown = _excerpt(sample, record, sample.schema.ids[symptom.shown or symptom.feature], symptom.position)
+    return Located(path, RawFinding(fault, record.number, None, symptom.feature), result.plan, shown)
 
 
 def _excerpt(sample: Sample, record: SampledRecord, feature: Feature, position: Optional[int]) -> Excerpt:

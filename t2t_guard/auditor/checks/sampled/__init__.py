@@ -2,35 +2,40 @@
 
 from typing import Dict, List, NamedTuple
 
-from t2t_guard.auditor.checks.sampled.endings import check_endings
-from t2t_guard.auditor.checks.sampled.sample import Sample, SampledRecord, Symptom, text_features
+from t2t_guard.auditor.checks.sampled.endings import check_endings, find_endings
+from t2t_guard.auditor.checks.sampled.labels import check_labels
+from t2t_guard.auditor.checks.sampled.lessons import Learning, find_learning
+from t2t_guard.auditor.checks.sampled.odd_shards import odd_shards
+from t2t_guard.auditor.checks.sampled.sample import Sample, SampledRecord, Symptom
+from t2t_guard.auditor.checks.sampled.shares import Shares, find_shares
 from t2t_guard.auditor.checks.sampled.special_tokens import check_special_tokens
 from t2t_guard.auditor.checks.sampled.vocabulary_fit import Fit, check_fit
-from t2t_guard.schema.feature import Feature
+from t2t_guard.schema import loss
 
 __all__ = ["Examined", "Fit", "Sample", "SampledRecord", "Symptom", "check_sample"]
 
 
 class Examined(NamedTuple):
     symptoms: List[Symptom]
-    texts: List[Feature]  # The features that hold running text.
-    fits: Dict[str, Fit]  # For those of them that have a vocabulary.
+    learning: Learning
+    shares: Shares
+    fits: Dict[str, Fit]  # For the texts that have a vocabulary.
+    odd_shards: List[int]
 
 
 def check_sample(sample: Sample) -> Examined:
-    texts = text_features(sample)
-    fits = {
-        one.name: check_fit(sample, one, sample.vocabularies[one.name])
-        for one in texts
-        if one.name in sample.vocabularies
-    }
+    learning = find_learning(sample)
+    endings = find_endings(sample, learning)
+    has_targets = any(loss.is_target(one.name) for one in learning.texts)
+    texts = [one for one in learning.texts if not (has_targets and loss.is_decoder_input(one.name))]
+    fits = {one.name: check_fit(sample, learning, one) for one in texts if one.name in sample.vocabularies}
     symptoms = [fit.symptom for fit in fits.values() if fit.symptom]
-    symptoms += check_endings(sample, texts)
+    symptoms += check_labels(sample, learning)
+    if all(one.kind != "misaligned_labels" for one in symptoms):  # Such labels say nothing of where texts end.
+        symptoms += check_endings(sample, endings)
     for feature in texts:
         # Features that share a vocabulary share what is wrong with it.
-        symptoms += [
-            symptom
-            for symptom in check_special_tokens(sample, feature)
-            if all(symptom.message != s.message for s in symptoms)
-        ]
-    return Examined(symptoms, texts, fits)
+        found = check_special_tokens(sample, feature, learning.rows[feature.name])
+        symptoms += [one for one in found if all(one.message != other.message for other in symptoms)]
+    shares = find_shares(sample, learning, endings)
+    return Examined(symptoms, learning._replace(texts=texts), shares, fits, odd_shards(sample, learning, endings, fits))

@@ -1,124 +1,161 @@
 """Whether a model could learn from these targets when to stop."""
 
-from typing import FrozenSet, Iterator, List, Optional, Tuple
+from collections import Counter
+from itertools import compress
+from typing import FrozenSet, Iterator, List, NamedTuple, Optional, Sequence
 
-from t2t_guard.auditor.checks.sampled.sample import (
-    Ids,
-    Sample,
-    SampledRecord,
-    Symptom,
-    labelled_by,
-    text_span,
-)
+from t2t_guard import tasks
+from t2t_guard.auditor.checks.sampled.lessons import Learning, Lesson
+from t2t_guard.auditor.checks.sampled.marks import Marked
+from t2t_guard.auditor.checks.sampled.sample import Sample, Symptom, sampled_share
+from t2t_guard.auditor.results.report import LEARNED, PADDING
 from t2t_guard.formatting import plural
-from t2t_guard.rules import IGNORE_INDEX
 from t2t_guard.schema import loss, roles
-from t2t_guard.schema.feature import Feature
 from t2t_guard.vocab import SpecialIds
 
-_MIN_LENGTHS = 3
+_TAIL = 3  # A chat template may put a line break after the marker that ends a turn.
+_MIN_LENGTHS, _SHORTEST_LIMIT = 3, 8
+_LARGEST_ALPHABET = 512
+_IS_LEARNED = bytes(mark == LEARNED for mark in range(256))
 
 
-def check_endings(sample: Sample, texts: List[Feature]) -> Iterator[Symptom]:
-    if sample.is_stream:
-        return
-    for feature, labels in _targets(sample, texts):
-        special = sample.special.get(feature.name)
-        if special is None or special.eos is None:
-            continue
-        # A chat model ends its turns with a marker of its own, which need not be the tokenizer's EOS.
-        enders = frozenset(special.all - {special.pad, special.bos, special.unknown} | {special.eos})
-        if any(not enders.isdisjoint(_learned(sample, record, feature, labels)) for record, _ in sample.rows(feature)):
-            continue
-        symptom = _masked_eos(sample, feature, labels, enders) if labels else None
-        symptom = symptom or _missing_eos(sample, feature, special)
-        if symptom:
-            yield symptom
+class Endings(NamedTuple):
+    lesson: Lesson
+    rows: List[Marked]  # Those that teach anything.
+    special: SpecialIds
+    enders: FrozenSet[int]  # The EOS, and markers such as a chat model's end of turn.
+
+    def is_learned_in(self, row: Marked) -> bool:
+        after_first = slice(row.start + 1, None)  # GPT-2's BOS is its EOS.
+        return not self.enders.isdisjoint(compress(row.ids[after_first], row.marks[after_first].translate(_IS_LEARNED)))
+
+    def ends(self, row: Marked) -> bool:
+        return not self.enders.isdisjoint(row.ids[max(row.start, row.stop - _TAIL) : row.stop])
 
 
-def _targets(sample: Sample, texts: List[Feature]) -> List[Tuple[Feature, Optional[Feature]]]:
-    """Each feature that a model learns to write, with the labels that pick from it, if there are any."""
-    labels = [feature for feature in sample.features if feature.role == roles.LABEL]
-    for feature in labels:
-        ids = labelled_by(sample, feature)
-        if ids and _are_next_tokens(sample, ids, feature):
-            return [(ids, feature)]
-    named = [feature for feature in texts if loss.is_target(feature.name)]
-    if named:
-        return [(feature, None) for feature in named]
-    # Ids with nothing else to predict are a language model's, unless they are made for an encoder.
-    alone = len(texts) == 1 and all(
-        feature.role in (roles.MASK, roles.POSITION, roles.TYPE) for feature in sample.features if feature not in texts
-    )
-    has_answers = any(loss.may_be_an_answer(name) for name in sample.seen if name != texts[0].name) if alone else False
-    if (
-        alone
-        and not has_answers
-        and not sample.is_test
-        and loss.is_document(texts[0].name)
-        and not _has_mask_token(sample, texts[0])
-    ):
-        return [(texts[0], None)]
-    return []
-
-
-def _has_mask_token(sample: Sample, feature: Feature) -> bool:
-    vocabulary, special = sample.vocabularies.get(feature.name), sample.special.get(feature.name)
-    tokens = vocabulary.tokens if vocabulary else {}
-    return any("mask" in tokens.get(id_, "").lower() for id_ in (special.all if special else ()))
-
-
-def _are_next_tokens(sample: Sample, feature: Feature, labels: Feature) -> bool:
-    """The labels are the ids themselves, in place or already shifted by one. A masked LM's or a tagger's are not."""
-    count = in_place = shifted = 0
-    for record, values in sample.rows(labels):
-        ids = record.features.get(feature.name, ())
-        for label, id_, following in zip(values, ids, [*ids[1:], None]):
-            if label != IGNORE_INDEX:
-                count += 1
-                in_place += label == id_
-                shifted += label == following or following is None
-    return count > 0 and sample.seen[feature.name].max_length > 1 and 20 * max(in_place, shifted) > 19 * count
-
-
-def _learned(sample: Sample, record: SampledRecord, feature: Feature, labels: Optional[Feature]) -> Ids:
-    return record.features.get(labels.name, ()) if labels else sample.unmasked(record, feature)
-
-
-def _masked_eos(sample: Sample, feature: Feature, labels: Feature, enders: FrozenSet[int]) -> Optional[Symptom]:
+def find_endings(sample: Sample, learning: Learning) -> List[Endings]:
     found = []
-    for record, ids in sample.rows(feature):
-        values = record.features.get(labels.name, ())
-        after_answer = [
-            place
-            for place in range(1, min(len(ids), len(values)))
-            if ids[place] in enders and values[max(place - 2, 0) : place].count(IGNORE_INDEX) < min(place, 2)
-        ]
-        if after_answer:
-            found.append((record, after_answer[0]))
-    if not found:
+    for lesson in learning.lessons:
+        special = sample.special.get(lesson.text.name)
+        rows = [row for row in learning.rows[lesson.text.name] if LEARNED in row.marks]
+        is_written = lesson.is_written and not sample.is_stream and not _is_for_ctc(sample, lesson)
+        if is_written and rows and special and special.eos is not None:
+            found.append(Endings(lesson, rows, special, _enders(rows, special) | {special.eos}))
+    return found
+
+
+def check_endings(sample: Sample, every: Sequence[Endings]) -> Iterator[Symptom]:
+    for endings in every:
+        symptom = None
+        if not any(map(endings.is_learned_in, endings.rows)):
+            symptom = _masked_eos(sample, endings) or _missing_eos(sample, endings)
+        yield from filter(None, [symptom or _truncated_targets(sample, endings)])
+
+
+def cut_records(sample: Sample, endings: Endings) -> Optional[List[Marked]]:
+    """Those that reach the greatest length before they end. None for windows, whose text goes on in the next."""
+    rows = endings.rows
+    if is_packed(sample) or 2 * sum(row.record.is_cut for row in rows) > len(rows):
         return None
-    record, place = found[0]
-    eos = record.features[feature.name][place]
-    shared = sample.special[feature.name].pad in (None, eos)
-    reason = " This happens when the EOS is also the pad token, and labels are masked by id." if shared else ""
+    longest = max(row.length for row in rows)
+    cut = [row for row in rows if row.length == longest and not row.record.is_cut and not endings.ends(row)]
+    if len(cut) < 2 or longest < _SHORTEST_LIMIT:
+        return []
+    whole = [row for row in rows if row.length < longest]
+    has_prompts = _most(row.marks[row.start + 1] != LEARNED for row in cut)
+    openings = Counter(tuple(row.ids[row.start : row.start + 2]) for row in cut).most_common(3)
+    has_template = len(cut) > 2 * len(openings) and 10 * sum(count for _, count in openings) >= 9 * len(cut)
+    are_documents = 20 * len(whole) >= len(rows) and _most(map(endings.ends, whole))
+    are_documents = are_documents and not any(map(endings.is_learned_in, cut))
+    return cut if endings.lesson.task == tasks.SEQ2SEQ or has_prompts or has_template or are_documents else None
+
+
+def is_packed(sample: Sample) -> bool:
+    positions = [one for one in sample.features if roles.is_position_ids(one.name)]
+    starts_again = any(0 in ids[ids.index(1) :] for one in positions for _, ids in sample.rows(one)[:8] if 1 in ids)
+    return starts_again or any(map(loss.is_of_packed_records, sample.schema.others.values()))
+
+
+def _most(facts: Iterator[bool]) -> bool:
+    counts = Counter(facts)
+    return counts[True] >= 9 * counts[False]
+
+
+def _enders(rows: Sequence[Marked], special: SpecialIds) -> FrozenSet[int]:
+    """The markers that end a tenth of the records. Others, such as Whisper's language token, only open a text."""
+    markers = special.all - {special.pad, special.bos, special.unknown, special.eos}
+    counts: Counter[int] = Counter()
+    for row in rows if markers else ():
+        first_word = next((at for at in range(row.start, row.stop) if row.ids[at] not in special.all), row.stop)
+        tails = (row.ids[max(first_word, stop - _TAIL) : stop] for stop in (row.stop, row.marks.rindex(LEARNED) + 1))
+        counts.update(markers.intersection([id_ for tail in tails for id_ in tail]))
+    return frozenset(id_ for id_, count in counts.items() if 10 * count >= len(rows))
+
+
+def _is_for_ctc(sample: Sample, lesson: Lesson) -> bool:
+    """Its labels are letters, with `|` between words, and it needs no EOS."""
+    vocabulary = sample.vocabularies.get(lesson.text.name)
+    is_alphabet = vocabulary and vocabulary.size <= _LARGEST_ALPHABET and "|" in vocabulary.tokens.values()
+    return bool(is_alphabet) and lesson.text.role == roles.LABEL and sample.stated_task != tasks.SEQ2SEQ
+
+
+def _masked_eos(sample: Sample, endings: Endings) -> Optional[Symptom]:
+    lesson, rows = endings.lesson, endings.rows
+    if not lesson.labels and not lesson.loss_masks:
+        return None
+    found = [(row, place) for row in rows for place in [_ender_after_answer(row, endings.enders)] if place]
+    is_only_padding = all(row.marks[place] == PADDING for row, place in found)
+    longest = max(row.length for row in rows)
+    if not found or (is_only_padding and any(row.length == len(row.ids) < longest for row in rows)):
+        return None
+    row, place = found[0]
+    eos, labels = row.ids[place], lesson.labels
+    is_by_labels = labels and row.record.features[labels.name][place - (lesson.shift or 0)] < 0
+    name = labels.name if labels and (is_by_labels or not lesson.loss_masks) else lesson.loss_masks[0]
     message = (
-        f"{feature.name} has the EOS ({eos}) in {len(found):,} of {plural(len(sample.records), 'sampled record')}, but "
-        f"its label in {labels.name} is always -100, so a model cannot learn to stop.{reason}"
+        f"{lesson.text.name} has the EOS ({eos}) in {len(found):,} of {plural(len(rows), 'sampled record')}, but "
+        f"{name} is always {-100 if is_by_labels else 0} there, so a model cannot learn to stop. "
     )
-    return Symptom("masked_eos", labels.name, message, record, place, shown=feature.name)
+    if is_by_labels and endings.special.pad in (None, eos):
+        message += "The EOS is also the pad token, and labels were masked by id: mask by place, or add a pad token."
+    else:
+        message += "Count it as part of the answer."
+    may_be_early = not labels and loss.may_be_one_place_early(name) and row.marks[row.start] == LEARNED
+    is_error = not sample.is_test and not may_be_early
+    return Symptom("masked_eos", name, message, row.record, place, (), lesson.text.name, is_error)
 
 
-def _missing_eos(sample: Sample, feature: Feature, special: SpecialIds) -> Optional[Symptom]:
+def _ender_after_answer(row: Marked, enders: FrozenSet[int]) -> Optional[int]:
+    places = (at for _, stop in row.learned_spans for at in range(stop, min(stop + 2, len(row.ids))))
+    return next((place for place in places if row.ids[place] in enders), None)
+
+
+def _missing_eos(sample: Sample, endings: Endings) -> Optional[Symptom]:
     """Windows and truncated records rightly lack it, and they all have the greatest length."""
-    spans = [(record, text_span(sample.unmasked(record, feature), [special.pad])) for record, _ in sample.rows(feature)]
-    longest = max(stop - start for _, (start, stop) in spans)
-    whole = [(record, span) for record, span in spans if span[1] - span[0] < longest and not record.is_cut]
-    if 4 * len(whole) < len(spans) or len({stop - start for _, (start, stop) in whole}) + 1 < _MIN_LENGTHS:
+    lesson, rows = endings.lesson, endings.rows
+    longest = max(row.length for row in rows)
+    whole = [row for row in rows if row.length < longest and not row.record.is_cut]
+    if 4 * len(whole) < len(rows) or len({row.length for row in whole}) + 1 < _MIN_LENGTHS:
         return None
-    record, (_, stop) = whole[0]
+    if not sample.is_collated and any(map(loss.is_of_seqio_cache, sample.seen)):
+        return None
+    model = sample.schema.model
+    is_error = sample.is_collated and not lesson.is_assumed and not sample.is_test and (not model or bool(model.task))
     message = (
-        f"{feature.name} ends with the EOS ({special.eos}) in none of {plural(len(spans), 'sampled record')} of varied "
-        "lengths, so a model cannot learn to stop. Append it, unless your loader does."
+        f"{lesson.text.name} ends with the EOS ({endings.special.eos}) in none of "
+        f"{plural(len(rows), 'sampled record')} of varied lengths, so a model cannot learn to stop. Append it"
     )
-    return Symptom("missing_eos", feature.name, message, record, max(stop - 1, 0))
+    message += "." if sample.is_collated else ", unless your loader does."
+    return Symptom("missing_eos", lesson.text.name, message, whole[0].record, whole[0].stop - 1, is_error=is_error)
+
+
+def _truncated_targets(sample: Sample, endings: Endings) -> Optional[Symptom]:
+    cut, name = cut_records(sample, endings) or [], endings.lesson.text.name
+    if 2 * len(cut) <= len(endings.rows):
+        return None
+    message = (
+        f"{name} is cut at {cut[0].length:,} ids, before its EOS, in "
+        f"{sampled_share(len(cut), len(endings.rows), 'record')}, so a model seldom sees a text end. "
+        "Raise the length limit, or leave long records out."
+    )
+    return Symptom("truncated_targets", name, message, cut[0].record, cut[0].stop - 1)

@@ -4,7 +4,7 @@ from typing import List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from t2t_guard.formatting import share
 from t2t_guard.schema import loss, roles
-from t2t_guard.schema.feature import Feature
+from t2t_guard.schema.feature import Feature, Source
 from t2t_guard.schema.resolve import Schema
 from t2t_guard.schema.seen import Seen
 from t2t_guard.vocab import SpecialIds, Vocabulary
@@ -12,6 +12,7 @@ from t2t_guard.vocab import SpecialIds, Vocabulary
 Ids = Sequence[int]
 GAP = -1  # In place of an id that is padding, or otherwise no part of the text.
 _MIN_TEXT_LENGTH = 3
+_PROBED = 64
 _MAX_TAGS = 100
 _MAX_CLASSES = 1000
 
@@ -33,6 +34,12 @@ class Sample(NamedTuple):
     is_stream: bool = False  # The records are windows.
     is_t2t: bool = False
     is_test: bool = False  # All records are of a test split, which may lack its answers.
+    is_collated: bool = False  # They are rows of the batches that a model is given, so nothing will change them.
+
+    @property
+    def stated_task(self) -> Optional[str]:
+        origin = self.schema.task_origin
+        return self.schema.task if origin and origin.source in (Source.FLAG, Source.MODEL) else None
 
     @property
     def features(self) -> List[Feature]:
@@ -59,6 +66,7 @@ class Symptom(NamedTuple):
     position: Optional[int] = None  # where to look in it,
     also: Sequence[SampledRecord] = ()  # and a few more.
     shown: Optional[str] = None  # The feature to look at, if it is another.
+    is_error: bool = False
 
 
 def sampled_share(part: int, whole: int, noun: str) -> str:
@@ -85,21 +93,22 @@ def _is_text(sample: Sample, feature: Feature) -> bool:
     if not loss.may_be_text(feature) or max(map(len, rows), default=0) < 2:
         return False
     if feature.role == roles.TOKEN:  # Unless it is a tag for each of another feature's tokens.
-        other = labelled_by(sample, feature) if max(map(max, rows)) < _MAX_TAGS else None
+        other = labelled_by(sample, feature) if sample.seen[feature.name].high < _MAX_TAGS else None
         return other is None or sample.seen[other.name].high < _MAX_CLASSES
     if labelled_by(sample, feature):
         return False
     # A translation's labels are words in their order. Classes are few, or are listed in ascending order.
     vocabulary = sample.vocabularies.get(feature.name)
     size = vocabulary.size if vocabulary else _MAX_CLASSES * 2
+    rows = rows[:: 1 + len(rows) // _PROBED]
     in_disorder = [ids for ids in rows if len(ids) >= _MIN_TEXT_LENGTH and list(ids) != sorted(ids)]
-    return 2 * len(in_disorder) > len(rows) and max(map(max, rows)) >= min(_MAX_CLASSES, size // 2)
+    return 2 * len(in_disorder) > len(rows) and sample.seen[feature.name].high >= min(_MAX_CLASSES, size // 2)
 
 
 def labelled_by(sample: Sample, labels: Feature) -> Optional[Feature]:
     """The token feature of which `labels` gives a label for each id."""
     rows = sample.rows(labels)
-    for feature in sample.features:
+    for feature in sorted(sample.features, key=lambda one: one.name != labels.partner):
         if feature.role == roles.TOKEN and feature is not labels and not loss.is_decoder_input(feature.name):
             beside = sum(len(record.features.get(feature.name, ())) == len(ids) for record, ids in rows)
             if 10 * beside > 9 * len(rows):

@@ -1,10 +1,15 @@
-"""Pad, BOS and unknown ids where, or as often as, they should not be."""
+"""Pad, BOS, unknown and untrained ids where, or as often as, they should not be."""
 
 import re
-from typing import Iterator, Optional
+from collections import Counter, defaultdict
+from itertools import compress
+from typing import Dict, Iterator, List, Optional, Sequence
 
+from t2t_guard.auditor.checks.sampled.endings import is_packed
+from t2t_guard.auditor.checks.sampled.marks import Marked, ShownBy
 from t2t_guard.auditor.checks.sampled.sample import Ids, Sample, Symptom, sampled_share, text_span
-from t2t_guard.schema import loss
+from t2t_guard.formatting import listed
+from t2t_guard.schema import loss, roles
 from t2t_guard.schema.feature import Feature
 from t2t_guard.vocab import SpecialIds
 
@@ -13,13 +18,14 @@ _MIN_UNKNOWN = 5
 _RESERVED_NAME = re.compile(r"[<\[].*[>\]]_?|_*(pad|padding|eos|unk|go|bos|sos)_*|", re.IGNORECASE)
 
 
-def check_special_tokens(sample: Sample, feature: Feature) -> Iterator[Symptom]:
+def check_special_tokens(sample: Sample, feature: Feature, rows: Sequence[Marked]) -> Iterator[Symptom]:
+    yield from filter(None, [_untrained_tokens(sample, feature, rows)])
     reserved = _reserved_ids_are_words(sample, feature)
     if reserved:
         yield reserved
     elif feature.name in sample.special:
-        checks = (_repeated_bos, _inner_padding, _unknown_flood)
-        yield from filter(None, (check(sample, feature, sample.special[feature.name]) for check in checks))
+        checks = (_repeated_bos, _missing_bos, _inner_padding, _unknown_flood)
+        yield from filter(None, (check(sample, feature, sample.special[feature.name], rows) for check in checks))
 
 
 def _reserved_ids_are_words(sample: Sample, feature: Feature) -> Optional[Symptom]:
@@ -37,15 +43,14 @@ def _reserved_ids_are_words(sample: Sample, feature: Feature) -> Optional[Sympto
     return Symptom("reserved_ids_are_words", feature.name, message)
 
 
-def _repeated_bos(sample: Sample, feature: Feature, special: SpecialIds) -> Optional[Symptom]:
+def _repeated_bos(sample: Sample, feature: Feature, special: SpecialIds, rows: Sequence[Marked]) -> Optional[Symptom]:
     if special.bos is None or sample.is_stream:
         return None
-    twice, more, count = [], 0, 0
-    for record, _ in sample.rows(feature):
+    twice, more, count = [], 0, len(rows)
+    for record in (row.record for row in rows if special.bos in row.ids[: row.start + 1]):
         ids = sample.unmasked(record, feature)
         start, stop = text_span(ids, [] if special.pad == special.bos else [special.pad])
         repeats = next((place for place in range(start, stop) if ids[place] != special.bos), stop) - start
-        count += 1
         more += repeats > 2
         if repeats == 2 and stop - start > 2:
             twice.append((record, start))
@@ -60,7 +65,37 @@ def _repeated_bos(sample: Sample, feature: Feature, special: SpecialIds) -> Opti
     return Symptom("repeated_bos", feature.name, message, *twice[0], [record for record, _ in twice[1:3]])
 
 
-def _inner_padding(sample: Sample, feature: Feature, special: SpecialIds) -> Optional[Symptom]:
+def _missing_bos(sample: Sample, feature: Feature, special: SpecialIds, rows: Sequence[Marked]) -> Optional[Symptom]:
+    """Windows, and the later pieces of a long text, rightly lack it."""
+    bos, rows = special.bos, [row for row in rows if row.length > 1]
+    may_be_padding = bos in (special.pad, special.eos) and any(row.shown_by is not ShownBy.MASK for row in rows)
+    if bos is None or sample.is_stream or (may_be_padding and any(row.start for row in rows)):
+        return None
+    without = [row for row in rows if row.ids[row.start] != bos]
+    if not 0 < len(without) < len(rows):
+        return None
+    by_shard: Dict[int, List[bool]] = defaultdict(list)
+    for row in rows:
+        by_shard[row.record.shard].append(row.ids[row.start] == bos)
+    is_by_shard = all(len(set(own)) == 1 for own in by_shard.values()) and len(rows) >= 2 * len(by_shard)
+    longest = max(row.length for row in rows)
+    may_go_on = sum(
+        row.record.is_cut or (row.length == longest and row.ids[row.stop - 1] != special.eos) for row in rows
+    )
+    is_rare = len(rows) - len(without) < max(2, len(rows) / 10)
+    if is_rare or (not is_by_shard and (len(without) <= 2 * may_go_on or is_packed(sample))):
+        return None
+    where = "every sampled record of this file, and in " if is_by_shard else ""
+    message = (
+        f"{feature.name} lacks the BOS ({bos}) in {where}{sampled_share(len(without), len(rows), 'record')}"
+        f"{' in all' if is_by_shard else ''}; the others start with it. Tokenize all of the data in one way."
+    )
+    firsts = list({row.record.shard: row.record for row in reversed(without)}.values())[::-1]
+    also = firsts[1:] if is_by_shard else [row.record for row in without[1:3]]
+    return Symptom("missing_bos", feature.name, message, without[0].record, without[0].start, also)
+
+
+def _inner_padding(sample: Sample, feature: Feature, special: SpecialIds, rows: Sequence[Marked]) -> Optional[Symptom]:
     pad, vocabulary = special.pad, sample.vocabularies.get(feature.name)
     if pad is None or pad in (special.eos, special.bos, special.unknown):
         return None
@@ -69,10 +104,9 @@ def _inner_padding(sample: Sample, feature: Feature, special: SpecialIds) -> Opt
     # Qwen pads with the token that ends documents. A packed decoder's input has the pad id where each target starts.
     if loss.is_decoder_input(feature.name) or (vocabulary and "end" in vocabulary.tokens.get(pad, "")):
         return None
-    found, count = [], 0
-    for record, ids in sample.rows(feature):
-        count += 1
-        place = _pad_between_tokens(sample.unmasked(record, feature), pad, special) if pad in ids else None
+    found, count = [], len(rows)
+    for record in (row.record for row in rows if pad in row.ids[row.start : row.stop]):
+        place = _pad_between_tokens(sample.unmasked(record, feature), pad, special)
         if place is not None:
             found.append((record, place))
     if not found:
@@ -96,26 +130,43 @@ def _pad_between_tokens(ids: Ids, pad: int, special: SpecialIds) -> Optional[int
     return None
 
 
-def _unknown_flood(sample: Sample, feature: Feature, special: SpecialIds) -> Optional[Symptom]:
+def _unknown_flood(sample: Sample, feature: Feature, special: SpecialIds, rows: Sequence[Marked]) -> Optional[Symptom]:
     unknown = special.unknown
-    if unknown is None:
+    if unknown is None or unknown in (special.eos, special.bos) or not any(unknown in row.ids for row in rows):
         return None
-    # A tokenizer without a pad token is often padded with its unknown one.
-    padding = [unknown if special.pad is None else special.pad]
-    rows = []
-    for record, _ in sample.rows(feature):
-        ids = sample.unmasked(record, feature)
-        start, stop = text_span(ids, padding)
-        text = [id_ for id_ in ids[start:stop] if id_ >= 0 and (id_ == unknown or id_ not in special.all)]
-        rows.append((text.count(unknown), len(text), record, start))
-    unknowns, total = sum(row[0] for row in rows), sum(row[1] for row in rows)
+    counts = []
+    for row in rows:
+        text = [id_ for id_ in compress(row.ids, row.marks) if id_ >= 0 and (id_ == unknown or id_ not in special.all)]
+        if special.pad is None and row.shown_by is not ShownBy.MASK:  # Such a tokenizer is often padded with it.
+            start, stop = text_span(text, [unknown])
+            text = text[start:stop] or text
+        counts.append((text.count(unknown), len(text), row))
+    unknowns, total = sum(one[0] for one in counts), sum(one[1] for one in counts)
     if unknowns < max(_MIN_UNKNOWN, _UNKNOWN_SHARE * total):
         return None
-    record, start = next(row[2:] for row in rows if row[0] and row[0] * total >= unknowns * row[1])
+    row = next(row for own, length, row in counts if own and own * total >= unknowns * length)
     message = (
         f"{feature.name} has the unknown id ({unknown}) in {sampled_share(unknowns, total, 'token')}. "
         "The vocabulary does not cover this text, or the text was split or cased in another way than it expects."
     )
-    return Symptom(
-        "unknown_flood", feature.name, message, record, list(record.features[feature.name]).index(unknown, start)
+    place = row.ids.index(unknown, row.start)
+    return Symptom("unknown_flood", feature.name, message, row.record, place, is_error=2 * unknowns >= total)
+
+
+def _untrained_tokens(sample: Sample, feature: Feature, rows: Sequence[Marked]) -> Optional[Symptom]:
+    model, vocabulary = sample.schema.model, sample.vocabularies.get(feature.name)
+    if not model or not model.blank_rows or not feature.table or feature.role != roles.TOKEN:
+        return None
+    blank = frozenset(model.blank_rows) - {sample.special.get(feature.name, SpecialIds()).pad}
+    using = [(row, ids) for row in rows for ids in [blank.intersection(compress(row.ids, row.marks))] if ids]
+    if not using:
+        return None
+    used = [id_ for id_, _ in Counter(id_ for _, ids in using for id_ in sorted(ids)).most_common()]
+    names = [f"{vocabulary.decode([id_])} ({id_})" if vocabulary else str(id_) for id_ in used]
+    message = (
+        f"{feature.name} has {listed(names, 4)} in {sampled_share(len(using), len(rows), 'record')}. The model's row "
+        "for each is blank and frozen, so it cannot tell them apart. Train the embeddings and the output layer too "
+        "(in PEFT, modules_to_save or trainable_token_indices), or start from a model that has learned them."
     )
+    row, ids = using[0]
+    return Symptom("untrained_tokens", feature.name, message, row.record, row.ids.index(min(ids)), is_error=True)

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from itertools import chain
-from typing import List, NamedTuple, Optional
+from typing import List, NamedTuple, Optional, Sequence
 
 from t2t_guard.auditor.checks.sampled import gibberish, id_ranges, word_splits
 from t2t_guard.auditor.checks.sampled.id_ranges import Shift
+from t2t_guard.auditor.checks.sampled.lessons import Learning
 from t2t_guard.auditor.checks.sampled.sample import Sample, Symptom, sampled_share
 from t2t_guard.auditor.checks.sampled.word_splits import Splits, Text
+from t2t_guard.schema import loss
 from t2t_guard.schema.feature import Feature
 from t2t_guard.vocab import SpecialIds, Vocabulary
 from t2t_guard.vocab.encoders import CannotEncode
@@ -16,62 +18,59 @@ from t2t_guard.vocab.round_trip import RoundTrip, round_trip_of
 
 class Fit(NamedTuple):
     symptom: Optional[Symptom] = None  # The ids look foreign.
-    evidence: str = ""  # Why, as a clause.
     shift: Optional[int] = None  # They look like this vocabulary's own, plus this number.
     skipped: Optional[str] = None  # Why words were not encoded again, as a clause.
+    odd_shards: Sequence[int] = ()
 
 
-def check_fit(sample: Sample, feature: Feature, vocabulary: Vocabulary) -> Fit:
-    texts = word_splits.texts_of(sample, feature)
+def check_fit(sample: Sample, learning: Learning, feature: Feature) -> Fit:
+    vocabulary, lesson = sample.vocabularies[feature.name], learning.lesson_of(feature.name)
+    texts = word_splits.texts_of(learning.rows[feature.name], lesson)
+    if not texts:
+        return Fit()
     counts = Counter(chain.from_iterable(text.ids for text in texts))
     high, stated = sample.seen[feature.name].high, sample.special.get(feature.name, SpecialIds())
     try:
         round_trip, skipped = round_trip_of(vocabulary), None
     except CannotEncode as error:
         round_trip, skipped = None, str(error)
-    example, evidence, shift, is_confirmed = texts[0], [], None, False
+    splits, evidence, shift = Splits(0, {}), [], None
+    is_model_output = any(map(loss.may_be_model_output, (feature.name, *sample.seen.keys() - sample.schema.ids.keys())))
 
     if round_trip:
         special = vocabulary.special.all if vocabulary.special else frozenset()
         masks = [id_ for id_ in special if "mask" in vocabulary.tokens.get(id_, "").lower()]
         splits = word_splits.compare_splits(texts, round_trip, masks)
-        in_one_file = None if splits.is_foreign else word_splits.foreign_shard(texts, round_trip, splits, masks)
         if splits.is_sampled:
-            skipped = "its words are split at random, as by subword sampling or BPE dropout"
-        elif splits.is_foreign or in_one_file:
-            example = next(iter((in_one_file or splits).changed.values()))
-            evidence.append(("in this file, " if in_one_file else "") + _describe(in_one_file or splits, round_trip))
+            skipped = "its words are split at random. Unless you use subword sampling or BPE dropout, read the record"
+        elif splits.is_foreign and (splits.is_strong or not is_model_output):
+            evidence.append(_describe(splits, round_trip))
             shift = _shift_by_splits(texts, high, vocabulary, round_trip)
-        elif splits.words < word_splits.MIN_WORDS:
-            skipped = "the sample has too few multi-piece words"
-        is_confirmed = not skipped and not splits.changed and splits.words >= 10 * word_splits.MIN_WORDS
+    is_confirmed = not splits.changed and splits.words >= 10 * word_splits.MIN_WORDS
 
+    example = next(iter(splits.changed.values())) if evidence else texts[0]
     if not is_confirmed and not shift:
         shift = id_ranges.find_shift(counts, texts, high, stated, vocabulary)
+    spare = gibberish.spare_ids(counts, vocabulary)
     clauses = [
         shift and shift.evidence,
         id_ranges.ceiling(counts, high, vocabulary),
         id_ranges.commonest_are_absent(counts, vocabulary),
-        gibberish.spare_ids(counts, vocabulary),
-        None if evidence or is_confirmed else gibberish.mixed_scripts(texts, vocabulary),
+        spare,
+        None if splits.is_strong or is_confirmed else gibberish.mixed_scripts(texts, vocabulary),
         None if round_trip or shift else id_ranges.word_in_place_of_eos(counts, texts, stated, vocabulary),
     ]
     evidence += [clause for clause in clauses if clause]
     if not evidence:
-        return Fit(skipped=skipped)
-    return _mismatch(feature, vocabulary, example, evidence, shift)
-
-
-def _mismatch(
-    feature: Feature, vocabulary: Vocabulary, example: Text, clauses: List[str], shift: Optional[Shift]
-) -> Fit:
-    evidence = "; ".join(clauses)
+        return Fit(skipped=skipped, odd_shards=splits.odd_shards)
+    is_error = bool(splits.is_strong or shift or spare or len(evidence) > 1)
     guess = f" They look {abs(shift.by)} too {'high' if shift.by > 0 else 'low'}." if shift else ""
     message = (
-        f"{vocabulary.source} probably did not write the ids of {feature.name}: {evidence}.{guess} "
-        "See whether the decoded text makes sense."
+        f"{vocabulary.source} {'did not write' if is_error else 'may not have written'} the ids of {feature.name}: "
+        f"{'; '.join(evidence)}.{guess}{'' if is_error else ' See whether the decoded text makes sense.'}"
     )
-    return Fit(Symptom("vocab_mismatch", feature.name, message, example.record), evidence, shift.by if shift else None)
+    symptom = Symptom("vocab_mismatch", feature.name, message, example.record, is_error=is_error)
+    return Fit(symptom, shift.by if shift else None, None, splits.odd_shards)
 
 
 def _describe(splits: Splits, round_trip: RoundTrip) -> str:

@@ -3,20 +3,22 @@
 from collections import Counter
 from itertools import islice
 from random import Random
-from typing import Dict, FrozenSet, List, NamedTuple, Optional, Set
+from typing import Dict, FrozenSet, List, NamedTuple, Optional, Sequence, Set
 
-from t2t_guard.auditor.checks.sampled.sample import GAP, Ids, Sample, SampledRecord, labelled_by
-from t2t_guard.rules import IGNORE_INDEX
-from t2t_guard.schema import loss, roles
-from t2t_guard.schema.feature import Feature
+from t2t_guard import tasks
+from t2t_guard.auditor.checks.sampled.lessons import Lesson
+from t2t_guard.auditor.checks.sampled.marks import Marked, ShownBy
+from t2t_guard.auditor.checks.sampled.sample import GAP, Ids, SampledRecord
+from t2t_guard.auditor.results.report import PADDING
 from t2t_guard.vocab.round_trip import RoundTrip, Word
 
 MIN_WORDS = 10
-_MAX_WORDS = 2000
+_MAX_WORDS, _WORDS_OF_A_SHARD = 2000, 30
 _MIN_CHANGED = 3
 # Good data has odd words where texts were cut or joined. Foreign ids have about as many as shuffled ones.
 _SHARE_OF_SHUFFLED = 0.25
 _NEARLY_SHUFFLED = 0.7
+_STRONGLY_CHANGED, _STRONG_SHARE_OF_SHUFFLED = 10, 0.4
 _ALWAYS_ENOUGH = 0.05
 _ENOUGH_WITHOUT_JOINS = 0.005
 _MASKS_PER_RANDOM_TOKEN = 8  # As BERT masks its input.
@@ -35,50 +37,55 @@ class Text(NamedTuple):
 class Splits(NamedTuple):
     words: int  # The distinct ones, of several pieces.
     changed: Dict[Word, Text]  # Those that the tokenizer splits in another way, each with its first text.
+    odd_shards: Sequence[int] = ()
     is_foreign: bool = False
+    is_strong: bool = False  # Nothing else explains so many.
     is_sampled: bool = False  # Words are split at random, as by BPE dropout.
 
 
-def texts_of(sample: Sample, feature: Feature) -> List[Text]:
+def texts_of(rows: Sequence[Marked], lesson: Optional[Lesson]) -> List[Text]:
     """With GAP for padding, for masked tokens, and between a prompt and its answer, which may be encoded apart."""
-    labels = [other for other in sample.features if other.role == roles.LABEL and labelled_by(sample, other) is feature]
-    texts, positions = [], loss.masked_positions(sample.schema) or ""
-    for record, _ in sample.rows(feature):
-        ids = list(sample.unmasked(record, feature))
+    texts = []
+    for row in rows:
+        ids = list(row.ids)
+        if row.shown_by is ShownBy.MASK and PADDING in row.marks:
+            ids = [id_ if mark else GAP for id_, mark in zip(ids, row.marks)]
         stop = len(ids)
         while stop > 1 and ids[stop - 2] == ids[-1]:  # Padding that nothing declares may be an ordinary token.
             stop -= 1
         if stop < len(ids) or ids[-1] == 0:
             del ids[stop - 1 :]
-        values = record.features.get(labels[0].name, ()) if labels else ()
-        for place in range(1, min(len(ids), len(values))):
-            if values[place - 1] == IGNORE_INDEX and values[place] == ids[place]:
+        for place in _seams(row, lesson) if lesson else ():
+            if place < len(ids):
                 ids[place] = GAP
-        for place in _replaced(record, feature, values, positions):
-            if 0 <= place < len(ids):
-                ids[place] = GAP
-        texts.append(Text(record, ids))
+        texts.append(Text(row.record, ids))
     return texts
 
 
-def _replaced(record: SampledRecord, feature: Feature, labels: Ids, positions: str) -> Ids:
-    """Where a masked LM's input is not the text: at the few places that it must predict."""
-    ids = record.features[feature.name]
-    differing = [place for place, (label, id_) in enumerate(zip(labels, ids)) if label not in (IGNORE_INDEX, id_)]
-    return record.features.get(positions) or (differing if 4 * len(differing) < len(ids) else ())
+def _seams(row: Marked, lesson: Lesson) -> List[int]:
+    """Where an answer starts, or where a masked LM's input is not the text."""
+    spans = row.learned_spans
+    if lesson.task == tasks.CAUSAL_LM:
+        return [start for start, _ in spans if start > row.start]
+    if lesson.task != tasks.MASKED_LM and lesson.shift != 0:
+        return []
+    places = (place for span in spans for place in range(*span))
+    return [place for place in places if not row.labels or row.labels[place] != row.ids[place]]
 
 
 def compare_splits(texts: List[Text], round_trip: RoundTrip, masks: List[int]) -> Splits:
     first_text: Dict[Word, Text] = {}
-    mask_count = 0
-    for text in Random(0).sample(texts, len(texts)):  # So that the limit leaves no shard out.
-        for word in round_trip.words(text.ids):
-            first_text.setdefault(word, text)
-        mask_count += sum(map(text.ids.count, masks))
-        if len(first_text) >= _MAX_WORDS:
-            break
+    mask_count, words_of = 0, Counter(dict.fromkeys((text.record.shard for text in texts), 0))
+    most_words = max(_MAX_WORDS // len(words_of), _WORDS_OF_A_SHARD)
+    for text in Random(0).sample(texts, len(texts)):
+        if words_of[text.record.shard] < most_words:
+            known = len(first_text)
+            for word in round_trip.words(text.ids):
+                first_text.setdefault(word, text)
+            words_of[text.record.shard] += len(first_text) - known
+            mask_count += sum(map(text.ids.count, masks))
     changed = {word: text for word, text in first_text.items() if round_trip.again(word) != word}
-    splits = Splits(len(first_text), changed)
+    splits = Splits(len(first_text), changed, _odd_shards(changed, words_of))
     unexplained = len(changed) - mask_count / _MASKS_PER_RANDOM_TOKEN
     if unexplained < _MIN_CHANGED:
         return splits
@@ -90,15 +97,35 @@ def compare_splits(texts: List[Text], round_trip: RoundTrip, masks: List[int]) -
     if _meet_at_one_place(dict(islice(changed.items(), 30)), round_trip):
         return splits
     changed_share = unexplained / len(first_text)
-    if round_trip.ignores_joins:
-        return splits._replace(is_foreign=changed_share >= _ENOUGH_WITHOUT_JOINS)
+    of_shuffled = changed_share / max(_when_shuffled(texts, round_trip), 1e-9)
     # Each record may be a pair of texts, with one odd word where they meet.
     second_in_a_text = len(changed) - len({id(text) for text in changed.values()})
-    may_be_pairs = round_trip.merges_at_joins and second_in_a_text < max(_MIN_CHANGED, len(changed) / 12)
-    if changed_share >= _ALWAYS_ENOUGH and not may_be_pairs:
-        return splits._replace(is_foreign=True)
-    enough = (_NEARLY_SHUFFLED if may_be_pairs else _SHARE_OF_SHUFFLED) * _when_shuffled(texts, round_trip)
-    return splits._replace(is_foreign=changed_share >= enough)
+    may_be_pairs = second_in_a_text < max(_MIN_CHANGED, len(changed) / 12)
+    if round_trip.ignores_joins:
+        are_joins = of_shuffled < _NEARLY_SHUFFLED and _are_joins(changed, texts, round_trip)
+        is_foreign = changed_share >= _ENOUGH_WITHOUT_JOINS and not are_joins
+    elif round_trip.merges_at_joins and may_be_pairs:
+        is_foreign = of_shuffled >= _NEARLY_SHUFFLED
+    else:
+        is_foreign = changed_share >= _ALWAYS_ENOUGH or of_shuffled >= _SHARE_OF_SHUFFLED
+    is_strong = is_foreign and unexplained >= _STRONGLY_CHANGED and of_shuffled >= _STRONG_SHARE_OF_SHUFFLED
+    return splits._replace(is_foreign=is_foreign, is_strong=is_strong)
+
+
+def _odd_shards(changed: Dict[Word, Text], words_of: "Counter[int]") -> List[int]:
+    """Those in which words change several times as often as in most."""
+    counts = Counter(text.record.shard for text in changed.values())
+    usual = sorted(counts[shard] / max(words, 1) for shard, words in words_of.items())[(len(words_of) - 1) // 2]
+    return [shard for shard, count in counts.most_common() if count >= 2 and count > 4 * usual * words_of[shard]]
+
+
+def _are_joins(changed: Dict[Word, Text], texts: List[Text], round_trip: RoundTrip) -> bool:
+    """Whether many odd words are the start of one that was cut, and then a word with which texts begin."""
+    openings = [round_trip.pieces(text.ids[:_SHORTEST_CUT]) for text in texts]
+    openings = [pieces for pieces in openings if "".join(pieces)[:1].isalnum()]
+    firsts = {pieces[:stop] for pieces in openings for stop in range(1, len(pieces))}
+    joined = [word for word in changed if any(word[cut:] in firsts for cut in range(1, len(word)))]
+    return 4 * len(joined) >= len(changed)
 
 
 def _meet_at_one_place(changed: Dict[Word, Text], round_trip: RoundTrip) -> bool:
@@ -117,17 +144,6 @@ def _when_shuffled(texts: List[Text], round_trip: RoundTrip) -> float:
     ids = [id_ for text in texts for id_ in text.ids if id_ >= 0]
     words = list(dict.fromkeys(round_trip.words(Random(0).choices(ids, k=8 * _MAX_WORDS))))[:_MAX_WORDS]
     return sum(round_trip.again(word) != word for word in words) / max(len(words), 1)
-
-
-def foreign_shard(texts: List[Text], round_trip: RoundTrip, splits: Splits, masks: List[int]) -> Optional[Splits]:
-    """One shard or split may be another tokenizer's, and too small a part to show in the whole."""
-    files = Counter(text.record.shard for text in splits.changed.values())
-    file, count = files.most_common(1)[0] if files else (0, 0)
-    own = [text for text in texts if text.record.shard == file]
-    if count < 2 * _MIN_CHANGED or 2 * count < len(splits.changed) or 2 * len(own) > len(texts):
-        return None
-    in_file = compare_splits(own, round_trip, masks)
-    return in_file if in_file.is_foreign else None
 
 
 def shift_that_fits(texts: List[Text], round_trip: RoundTrip, keep: FrozenSet[int], guess: int) -> Optional[int]:

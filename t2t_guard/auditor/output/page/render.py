@@ -13,7 +13,8 @@ from markupsafe import Markup
 from t2t_guard import __version__
 from t2t_guard.auditor.output.page.features import arrange_features
 from t2t_guard.auditor.output.page.shards import shard_chart, troubled_shards
-from t2t_guard.auditor.output.terminal import checked_features, describe_losses
+from t2t_guard.auditor.output.page.tokens import by_record, tokens_of
+from t2t_guard.auditor.output.terminal import badge, checked_features, describe_dataset, describe_losses
 from t2t_guard.auditor.results.kinds import KINDS
 from t2t_guard.auditor.results.report import Finding, ReportData
 from t2t_guard.formatting import listed, plural, printable, share
@@ -28,7 +29,10 @@ def render_page(report: ReportData) -> str:
     errors_first = sorted(report.findings, key=lambda finding: finding.severity != "error")
     return environment.get_template("page.html").render(
         report=report,
+        badge=badge(report),
         kinds=KINDS,
+        learning=[one for one in report.datasets if describe_dataset(one)],
+        samples={sample.dataset: sample for sample in report.samples},
         checked=listed(checked_features(report)),
         losses=describe_losses(report.repair) if report.repair else [],
         version=__version__,
@@ -59,6 +63,9 @@ def _environment() -> jinja2.Environment:
         plural=plural,
         share=share,
         by_file=_by_file,
+        by_record=by_record,
+        described=describe_dataset,
+        tokens=tokens_of,
         split_at_flags=_FLAG.split,
     )
     return environment

@@ -11,7 +11,8 @@ from t2t_guard.auditor.verdict.wording import Located
 
 
 def diagnose(result: DatasetResult, shard_findings: Sequence[Located], fits: Mapping[str, Fit]) -> List[Diagnosis]:
-    of_files = list(diagnose_files(result, shard_findings))
+    shown = [found for found in shard_findings if not found.raw.fault.is_hidden_by(result.plan.options.ignore)]
+    of_files = list(diagnose_files(result, shown))
     explains_all_ids = any(diagnosis.cause == "wrong_dtype" for diagnosis in of_files)
     diagnoses = [*(() if explains_all_ids else diagnose_ids(result, fits)), *of_files]
     return sorted(diagnoses, key=lambda diagnosis: diagnosis.cause == "unknown")

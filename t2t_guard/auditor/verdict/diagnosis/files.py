@@ -105,6 +105,10 @@ _CAUSES = {
         "only -100 as labels, like all of its dataset",
         "Look at a record with --show FILE:RECORD. Usually the answer was not found, or truncation cut it off.",
     ),
+    "mask_of_zeros": (
+        "a mask of only 0, like all of its dataset",
+        "Set it to 1 at the tokens that count. Usually the chat template marks no answer, or truncation cut it off.",
+    ),
     "unknown": (
         "bytes that TensorFlow cannot read in full, which fits no known cause",
         f"Check the program that wrote them. {_SALVAGE}",

@@ -10,7 +10,7 @@ from t2t_guard.auditor.results.tally import Evidence, FeatureStats, Group
 from t2t_guard.auditor.run.sample import draw_sample
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.causes import IdSummary, describe_ids
-from t2t_guard.formatting import flag, plural, share
+from t2t_guard.formatting import flag, listed, plural, share
 from t2t_guard.schema import dependence, roles
 from t2t_guard.schema.feature import Feature
 from t2t_guard.schema.resolve import Schema
@@ -23,6 +23,10 @@ _MINUS_ONE_IN_LABELS = (
     "--repair_mode unknown."
 )
 _FOREIGN_FIX = "Pass the vocabulary that wrote the data, or regenerate the data. A larger size would only hide this."
+_IN_RANGE_FIX = (
+    "Tokenize with the vocabulary that you train with, or pass the one that wrote the data. "
+    "If the ids are meant to be so, pass --ignore vocab_mismatch"
+)
 _FIXES = {
     "padded_with_negative": "Pad with {pad}, not -1. {repair} writes a repaired copy{if_assumed}.",
     "unknown_token": "Regenerate with a vocabulary that covers the text, or map -1 to the unknown id: {mapping}.",
@@ -65,7 +69,13 @@ def diagnose_ids(result: DatasetResult, fits: Mapping[str, Fit]) -> Iterator[Dia
         forbids_repair = any(guess.taints_good_ids for guess in same_cause)
         yield Diagnosis(cause, evidence, " ".join(dict.fromkeys(fixes)) + allow_hint, forbids_repair)
     shifts = {name: fit.shift for name, fit in fits.items() if fit.shift}
-    if shifts and "shifted_ids" not in guesses and "vocab_mismatch" not in result.plan.options.ignore:
+    foreign = [name for name, fit in fits.items() if fit.symptom and fit.symptom.is_error]
+    if "vocab_mismatch" in result.plan.options.ignore:
+        return
+    if foreign and not shifts and "wrong_vocab" not in guesses:
+        evidence = f"In {result.plan.dataset.label}, the ids of {listed(foreign)} are in range, but spell other words."
+        yield Diagnosis("wrong_vocab", evidence, _IN_RANGE_FIX)
+    if shifts and "shifted_ids" not in guesses:
         evidence = "; ".join(f"{name} looks {_too_high(shift)}" for name, shift in shifts.items())
         fix = " ".join(dict.fromkeys(map(_shift_fix, shifts.values())))
         yield Diagnosis("shifted_ids", f"In {result.plan.dataset.label}, {evidence}.", fix)

@@ -1,22 +1,25 @@
 import pytest
 
 from t2t_guard import audit
-from tests.auditor.checks.sampled.helpers import report_on, sentences, signs, word_list
+from tests.auditor.checks.sampled.helpers import (
+    BOS,
+    EOS,
+    PAD,
+    TURN,
+    UNK,
+    WITH_PAD,
+    WITHOUT_PAD,
+    fill,
+    padded,
+    report_on,
+    sentences,
+    signs,
+    word_list,
+)
 from tests.support.records import write
 
-PAD, EOS, BOS, UNK, TURN = range(5)
-WITH_PAD = ["<pad>", "</s>", "<s>", "<unk>", "<|eot_id|>"]
-WITHOUT_PAD = ["w0", "</s>", "<s>", "<unk>"]
 LIKE_GPT2 = ["w0", "<|endoftext|>"]
 ENCODER = [*WITH_PAD, "<mask>"]
-
-
-def fill(ids, value, length=20):
-    return [*ids, *[value] * (length - len(ids))]
-
-
-def padded(ids, pad):
-    return {"input_ids": fill(ids, pad), "attention_mask": fill([1] * len(ids), 0)}
 
 
 def kinds(tmp_path, reserved, make):

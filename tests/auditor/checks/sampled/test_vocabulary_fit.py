@@ -74,11 +74,11 @@ def test_a_clean_report_shows_a_decoded_record_and_the_size_of_its_sample(tmp_pa
     assert len({text["record"] for text in report.to_dict()["samples"][0]["decoded"]}) == 3
 
 
-@pytest.mark.parametrize("line", [2, 5_000, 20_000])
-def test_the_real_shard_was_not_written_by_its_vocabulary_with_one_line_moved(tmp_path, line):
+@pytest.mark.parametrize(("line", "status"), [(2, "faulty"), (5_000, "faulty"), (20_000, "clean")])
+def test_the_real_shard_was_not_written_by_its_vocabulary_with_one_line_moved(tmp_path, line, status):
     report = wmt_with(tmp_path, lambda lines: [*lines[:line], *lines[line + 1 :], lines[line]])
     findings = [finding for finding in report.findings if finding.kind == "vocab_mismatch"]
-    assert (report.status, {finding.feature for finding in findings}) == ("clean", {"inputs", "targets"})
+    assert (report.status, {finding.feature for finding in findings}) == (status, {"inputs", "targets"})
     assert all(len(finding.context) > 20 and "multi-piece words" in finding.message for finding in findings)
 
 

@@ -30,8 +30,8 @@ def test_markup_in_file_names_feature_names_and_the_vocabulary_stays_text(tab, t
     assert tab.texts(".feature h3") == [MARKUP]
     assert tab.texts("#other-features td code") == ["other" + MARKUP]
     assert tab.texts("#findings .context") == [f"{MARKUP} -1 {MARKUP}"] * 2
-    assert tab.texts("#samples .context") == [f"{MARKUP} >>-1<< {MARKUP}"] * 2
-    assert tab.texts(".context *") == ["-1"] * 2
+    assert tab.texts("#samples .context") == [f"{MARKUP} -1 {MARKUP}"] * 2
+    assert tab.texts("#findings .context *") == ["-1"] * 2
     assert tab.texts(".shards rect")[0].startswith(IN_FILE_NAME)
     assert IN_FILE_NAME in tab.evaluate("document.title")
 

@@ -11,9 +11,9 @@ from tests.auditor.output.page.samples import audited_page, made_up_feature, mad
 @pytest.mark.parametrize(
     ("ids", "bound", "status", "headline", "sections"),
     [
-        ([3, 1], 10, "clean", "2 records, every id in range", "notes features"),
-        ([3, 1], None, "incomplete", "No error in 2 records, but not all was checked", "unchecked features"),
-        ([3, -1], 10, "faulty", "1 of 2 records (50%) is bad", "diagnoses notes features shards findings"),
+        ([3, 1], 10, "clean", "2 records, every id in range", "notes samples features"),
+        ([3, 1], None, "incomplete", "No error in 2 records, but not all was checked", "unchecked samples features"),
+        ([3, -1], 10, "faulty", "1 of 2 records (50%) is bad", "diagnoses notes features shards findings samples"),
     ],
 )
 def test_the_verdict_comes_first(tab, tmp_path, ids, bound, status, headline, sections):

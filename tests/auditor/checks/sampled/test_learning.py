@@ -1,0 +1,128 @@
+"""What a report says is learned."""
+
+import pytest
+
+from t2t_guard import audit
+from tests.auditor.checks.sampled.helpers import (
+    BOS,
+    EOS,
+    PAD,
+    WITH_PAD,
+    chat,
+    fill,
+    padded,
+    report_on,
+    sentences,
+    word_list,
+)
+from tests.support.records import write
+
+WORDS = [10, 11, 12]
+# A record, its task, the shares learned and padding, and the text that is learned.
+SHAPES = {
+    "labels": (
+        {**padded([BOS, 9, *WORDS, EOS], PAD), "labels": fill([-100, -100, *WORDS, EOS], -100)},
+        ("causal_lm", 4 / 6, 14 / 20, ["w10 w11 w12 </s>"]),
+    ),
+    "shifted labels": (
+        {"tokens": [BOS, 9, *WORDS], "labels": [9, *WORDS, EOS], "loss_mask": [0, 1, 1, 1, 1]},
+        ("causal_lm", 4 / 6, 0, ["w10 w11 w12 </s>"]),
+    ),
+    "a mask over two turns": (
+        {"input_ids": [9, 10, EOS, 9, 11, EOS], "assistant_masks": [0, 1, 1, 0, 1, 1]},
+        ("causal_lm", 4 / 6, 0, ["w10 </s>", "w11 </s>"]),
+    ),
+    "tensor2tensor's padding": (
+        {"inputs": [20, 21, 22, EOS], "targets": [*WORDS, EOS, PAD, PAD]},
+        ("seq2seq", 4 / 8, 2 / 10, ["w10 w11 w12 </s>"]),
+    ),
+    "SeqIO's weights": (
+        {"decoder_target_tokens": [9, *WORDS, EOS, PAD], "decoder_loss_weights": [0, 1, 1, 1, 1, 0]},
+        ("causal_lm", 4 / 5, 1 / 6, ["w10 w11 w12 </s>"]),
+    ),
+    "tags": (
+        {"input_ids": [BOS, 90, 91, 92, EOS], "labels": [-100, 1, -100, 2, -100]},
+        ("token_classification", 2 / 5, 0, ["w90", "w92"]),
+    ),
+    "BERT's masked places": (
+        {"input_ids": [BOS, 10, 5, EOS], "masked_lm_positions": [2, 0], "masked_lm_ids": [11, PAD]},
+        ("masked_lm", 1 / 4, 0, ["w5"]),
+    ),
+    "an answer's span": (
+        {"input_ids": [BOS, *WORDS, EOS], "start_positions": [2], "end_positions": [3]},
+        ("question_answering", None, 0, ["w11 w12"]),
+    ),
+    "a class": ({"input_ids": [BOS, *WORDS, EOS], "label": [1]}, ("sequence_classification", None, 0, [])),
+}
+
+
+def audited(tmp_path, records):
+    return report_on(tmp_path / "data", records, word_list(tmp_path / "words.txt", WITH_PAD))
+
+
+def learned_text(report):
+    decoded = report.to_dict()["samples"][0]["decoded"]
+    first = [text for text in decoded if text["record"] == decoded[0]["record"]]
+    return [text["text"][start:stop] for text in first for start, stop in text["learned"] or ()]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_task_the_shares_and_the_learned_text(tmp_path, shape):
+    record, expected = SHAPES[shape]
+    report = audited(tmp_path, [record] * 4)
+    (dataset,) = report.to_dict()["datasets"]
+    assert (dataset["task"], dataset["learned"], dataset["padding"], learned_text(report)) == expected
+
+
+def test_a_long_record_shows_the_start_and_the_end_of_its_answer(tmp_path):
+    prompt, answer = [BOS, *[20] * 300, 21], [30, *[31] * 300, 32, EOS]
+    report = audited(tmp_path, [{"input_ids": prompt + answer, "labels": [-100] * len(prompt) + answer}])
+    (text,) = learned_text(report)
+    assert (text[:7], " ... " in text, text[-12:]) == ("w30 w31", True, "w31 w32 </s>")
+    assert "p: causal_lm (from the data); 50% learned, 0% padding, 0% truncated; typical length 605." in str(report)
+    assert "w20 w21 [[w30 w31 " in str(report)
+    assert str(report).endswith("w32 </s>]]")
+
+
+def test_a_record_in_which_all_is_masked_is_shown_so(tmp_path):
+    records = [{"input_ids": one["input_ids"], "labels": [-100] * len(one["labels"])} for one in map(chat, sentences())]
+    report = audited(tmp_path, records)
+    assert (report.status, report.datasets[0].learned, report.samples[0].decoded[0].learned) == ("faulty", 0, ())
+    assert "reads, with nothing learned:\n  input_ids: <s> w7" in str(report)
+
+
+def test_truncated_records_are_counted_even_if_their_eos_was_put_back(tmp_path):
+    lengths = [*range(10, 40), *[50] * 10]
+    for last in (9, EOS):
+        records = [{"inputs": [9, EOS], "targets": [*[20] * n, last if n == 50 else EOS]} for n in lengths]
+        assert audited(tmp_path, records).datasets[0].truncated == 0.25
+
+
+def test_what_cannot_be_told_is_null(tmp_path):
+    (dataset,) = report_on(tmp_path, [{"input_ids": ids} for ids in sentences()], vocab_size=100).datasets
+    assert (dataset.task, dataset.learned, dataset.padding, dataset.truncated) == (None, None, None, None)
+
+
+ODD = {
+    "missing_eos": lambda ids: [BOS, *ids],
+    "missing_bos": lambda ids: [*ids, EOS],
+    "unknown_flood": lambda ids: [BOS, *[3] * len(ids), EOS],
+}
+
+
+@pytest.mark.parametrize("kind", ODD)
+def test_one_odd_shard_of_64_is_named(tmp_path, kind):
+    for shard in range(64):
+        make = ODD[kind] if shard == 37 else lambda ids: [BOS, *ids, EOS]
+        records = [{"input_ids": make(ids)} for ids in sentences(30, seed=shard)]
+        write(tmp_path / f"data/train-{shard:05}-of-00064.tfrecord", records)
+    report = audit(tmp_path / "data", vocab_file=word_list(tmp_path / "words.txt", WITH_PAD))
+    assert [(one.kind, one.file[-23:]) for one in report.findings] == [(kind, "00037-of-00064.tfrecord")]
+
+
+def test_a_report_says_how_many_shards_its_sample_left_out(tmp_path):
+    for shard in range(130):
+        records = [{"inputs": [*ids, EOS]} for ids in sentences(5, seed=shard)]
+        write(tmp_path / f"data/train-{shard:05}-of-00130.tfrecord", records)
+    report = audit(tmp_path / "data", vocab_file=word_list(tmp_path / "words.txt", WITH_PAD))
+    assert "records, from all but 2 files." in str(report)
