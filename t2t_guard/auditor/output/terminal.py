@@ -22,7 +22,7 @@ from t2t_guard.formatting import listed, plural, printable, share
 from t2t_guard.schema import roles
 
 _STYLE_OF_BADGE = {"clean": "bold green", "faulty": "bold red", "incomplete": "bold yellow", "warnings": "bold yellow"}
-_MAX_FEATURES, _MAX_FINDINGS, _MAX_GAPS, _MAX_DIAGNOSES, _MAX_NOTES, _MAX_DATASETS = 12, 4, 4, 3, 4, 4
+_MAX_FEATURES, _MAX_FINDINGS, _MAX_GAPS, _MAX_DIAGNOSES, _MAX_NOTES, _MAX_DATASETS = 12, 3, 4, 3, 4, 4
 _ANSI = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 
 

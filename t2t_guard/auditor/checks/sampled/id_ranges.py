@@ -77,7 +77,7 @@ def word_in_place_of_eos(
     counts: "Counter[int]", texts: List[Text], special: SpecialIds, vocabulary: Vocabulary
 ) -> Optional[str]:
     eos, last = special.eos, _closing_id(counts, texts, special)
-    if eos is None or last is None or any(text.ids[-1:] == [eos] for text in texts):
+    if eos is None or last is None or counts[eos]:
         return None
     token = vocabulary.decode([last]).strip()
     if not token.isalpha() or _OWN_EOS.fullmatch(token):

@@ -58,7 +58,9 @@ def check_fit(sample: Sample, learning: Learning, feature: Feature) -> Fit:
         id_ranges.commonest_are_absent(counts, vocabulary),
         spare,
         None if splits.is_strong or is_confirmed else gibberish.mixed_scripts(texts, vocabulary),
-        None if round_trip or shift else id_ranges.word_in_place_of_eos(counts, texts, stated, vocabulary),
+        None
+        if round_trip or shift or loss.is_prompt(feature.name)
+        else id_ranges.word_in_place_of_eos(counts, texts, stated, vocabulary),
     ]
     evidence += [clause for clause in clauses if clause]
     if not evidence:
