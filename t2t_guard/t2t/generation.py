@@ -12,7 +12,7 @@ from tensor2tensor.data_generators import generator_utils
 
 from t2t_guard.errors import BadIdError
 from t2t_guard.rules import PREFIX
-from t2t_guard.t2t import bounds, manifest_files, messages, shard_audit
+from t2t_guard.t2t import bounds, dataset_name, manifest_files, messages, shard_audit
 from t2t_guard.t2t.patching import intercepted
 from t2t_guard.t2t.sample_checker import Sample, SampleChecker
 from t2t_guard.t2t.samples import SourceTracker
@@ -39,7 +39,7 @@ def around_generate_data(problem: Any, generate_data: Callable[..., Any], *args:
     except BadIdError as error:
         run.remove_shards()
         unit = "task" if is_task else "run"
-        raise BadIdError(f"{error} This {unit}'s shards were removed. Fix the generator and run again.") from None
+        raise BadIdError(f"{error} This {unit}'s shards were removed. {run.advice()}") from None
     finally:
         run.remove_unfinished_files()
     return result
@@ -62,6 +62,7 @@ class _Run:
         self._started: Set[str] = set()
         self._checked: Set[str] = set()
         self._skipped: List[str] = []
+        self._checker: Optional[SampleChecker] = None
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -85,7 +86,7 @@ class _Run:
         if not written:
             return
         stored = self._rules()
-        checker = SampleChecker(self._problem, stored)
+        checker = self._checker = SampleChecker(self._problem, stored)
         counts = {
             os.path.basename(path): _count_records(path) if path in self._checked else _read_back(path, checker)
             for path in written
@@ -94,6 +95,19 @@ class _Run:
             stored = _without_computed_features(stored, written)
         manifest_files.write_after_generation(self._data_dir, self._problem.dataset_filename(), stored, counts)
         shard_audit.log_warnings(self._problem, written)
+
+    def advice(self) -> str:
+        """After a bad id. The user of a built-in problem cannot edit its generator."""
+        bad = self._checker.last_bad if self._checker else None
+        if bad is None or not dataset_name.has_stock_generator(self._problem):
+            return "Fix the generator and run again."
+        start = "The generator is tensor2tensor's own, so train on a subclass that has TokenGuardMixin and"
+        if bad.highest < bad.vocab_size:
+            return f'{start} leaves such samples out: on_bad_id = "drop"'
+        return (
+            f"{start} a larger table: def hparams(self, defaults, model_hparams): "
+            f"super().hparams(defaults, model_hparams); defaults.vocab_size[{bad.feature!r}] = {bad.highest + 1}"
+        )
 
     def remove_shards(self) -> None:
         """A rerun would take a finished split as done."""
@@ -129,7 +143,8 @@ class _Run:
         splits = sorted({self._shard_name.findall(os.path.basename(_final(path)))[0] for path in paths})
         label = os.path.basename(_final(paths[0])) if self._is_one_task_of_many else " and ".join(splits[::-1])
         self._log_bounds(stored)
-        yield from SampleChecker(self._problem, stored).filter(samples, self._source, label)
+        self._checker = SampleChecker(self._problem, stored)
+        yield from self._checker.filter(samples, self._source, label)
         self._checked.update(self._in_data_dir(path) for path in paths)
         if self._stored is not None and self._stored.rules != stored.rules:
             self._checked.clear()

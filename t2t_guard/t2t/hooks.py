@@ -8,8 +8,10 @@ import functools
 import threading
 from typing import Any, Callable, Dict
 
+import tensorflow.compat.v1 as tf
+
 from t2t_guard.rules import guards_enabled
-from t2t_guard.t2t import encoders, generation, pipelines, vocabulary_check
+from t2t_guard.t2t import dataset_name, encoders, generation, pipelines, vocabulary_check
 from t2t_guard.t2t.state import ONLY_A_HOOK, state_of
 
 
@@ -36,6 +38,7 @@ _OBSERVERS: Dict[str, Callable[..., Any]] = {
     "feature_encoders": encoders.around_feature_encoders,
     "get_hparams": _around_get_hparams,
 }
+_READERS = ("feature_encoders", "dataset")
 
 
 def install(cls: type, before_each: Callable[[Any], None]) -> None:
@@ -57,6 +60,10 @@ def _hooked(cls: Any, name: str, before: Callable[[Any], None], around: Callable
         running.add(call)
         try:
             return around(self, inner, *args, **kwargs)
+        except (ValueError, OSError, tf.errors.NotFoundError) as error:  # How tensor2tensor reports a missing file.
+            if name in _READERS and not any(hook == "generate_data" for _, hook in running):
+                dataset_name.explain_missing_data(self, error)
+            raise
         finally:
             running.discard(call)
 

@@ -53,6 +53,7 @@ def _run(stock_main: Callable[..., Any], argv: List[str]) -> int:
     import tensorflow.compat.v1 as tf
 
     from t2t_guard.t2t import messages
+    from t2t_guard.t2t.dataset_name import MissingDataError
     from t2t_guard.t2t.vocabulary_check import WrongVocabularyError
 
     problems: List[Any] = []
@@ -60,7 +61,7 @@ def _run(stock_main: Callable[..., Any], argv: List[str]) -> int:
     try:
         with _guarding_every_problem(problems):
             tf.app.run(stock_main, argv)  # Ends in sys.exit.
-    except (BadIdError, WrongVocabularyError, tf.errors.OpError) as error:
+    except (BadIdError, MissingDataError, WrongVocabularyError, tf.errors.OpError) as error:
         message = _guard_message(str(error))
         if message is None:
             raise

@@ -59,10 +59,10 @@ class TokenGuardMixin:
         return bounds.rules_from_hparams(self)
 
     def dataset_filename(self) -> str:
-        """The nearest registered parent's, unless this class overrides something that changes the data."""
+        """The registered parent's, if this class adds only guard settings, hparams, metrics or preprocessing."""
         from t2t_guard.t2t import dataset_name
 
-        return dataset_name.shared_with_parent(self, super().dataset_filename(), TokenGuardMixin)  # type: ignore[misc]
+        return dataset_name.shared_with_parent(self, super().dataset_filename())  # type: ignore[misc]
 
 
 def guard_instance(problem: Any) -> Any:
@@ -78,7 +78,7 @@ def _guarded_class(cls: Any) -> type:
     def reduce(problem: Any) -> Any:  # No module holds this class, so pickle cannot find it by name.
         return _blank_guarded, (cls,), vars(problem)
 
-    return type(cls)(cls.__name__, (TokenGuardMixin, cls), {"__reduce__": reduce})
+    return type(cls)(cls.__name__, (TokenGuardMixin, cls), {"__reduce__": reduce, "__module__": __name__})
 
 
 def _blank_guarded(cls: Any) -> Any:

@@ -22,12 +22,15 @@ Sample = Dict[str, Any]
 class BadId(NamedTuple):
     feature: str
     text: str
+    vocab_size: int = 0
+    highest: int = -1  # Of the feature's ids in that sample.
 
 
 class SampleChecker:
     def __init__(self, problem: Any, stored: bounds.StoredRules) -> None:
         self._problem, self._rules = problem, stored.rules
         self._preprocess: Optional[Callable[[Sample], bool]] = None
+        self.last_bad: Optional[BadId] = None
 
     def find_bad_id(self, sample: Sample) -> Optional[BadId]:
         for feature, rule in self._rules.items():
@@ -45,7 +48,9 @@ class SampleChecker:
                         f"they are, and will report them unless given --allow {feature}=VALUE."
                     )
                     return None
-                return BadId(feature, describe_bad_id(feature, [position], ids[position], rule))
+                text = describe_bad_id(feature, [position], ids[position], rule)
+                self.last_bad = BadId(feature, text, rule.vocab_size, int(max(ids)))
+                return self.last_bad
         return None
 
     def filter(self, samples: Iterable[Sample], source: SourceTracker, split: str) -> Iterator[Sample]:

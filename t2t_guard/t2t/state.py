@@ -60,6 +60,7 @@ def fresh_copy(problem: Any, forward: bool = False) -> Any:
         twin._was_reversed = twin._was_copy = False
     setattr(twin, _ATTRIBUTE, State())
     state_of(twin).is_copy = True
+    state_of(twin).is_adopted = state_of(problem).is_adopted
     state_of(twin).data_dir = state_of(problem).data_dir
     state_of(twin).model_hparams = state_of(problem).model_hparams
     attribute = _subtask_attribute(problem)
@@ -70,7 +71,7 @@ def fresh_copy(problem: Any, forward: bool = False) -> Any:
 
 def defines(cls: type, attribute: str) -> bool:
     """Whether the class's author wrote `attribute`, as opposed to the guard."""
-    return attribute in vars(cls) and not getattr(vars(cls)[attribute], ONLY_A_HOOK, False)
+    return attribute in vars(cls) and getattr(vars(cls)[attribute], ONLY_A_HOOK, False) is not True
 
 
 def name_of(problem: Any) -> str:

@@ -10,9 +10,11 @@ from pathlib import Path
 
 import pytest
 from tensor2tensor.data_generators import all_problems
+from tensor2tensor.data_generators.problem import Problem
 from tensor2tensor.layers import modalities
 from tensor2tensor.utils import registry
 
+from t2t_guard import TokenGuardMixin
 from t2t_guard.t2t.state import subtasks
 from t2t_guard.vocab import real_valued_features
 from tests.support.tf_stack import HAS_MODELS, tf
@@ -81,3 +83,24 @@ def test_the_mixin_finds_the_id_features_of_every_built_in_problem(built_in_prob
             without_ids.append(name)
     assert all(re.match("image_(celeba|lsun)|img2img|timeseries|video", name) for name in without_ids)
     assert (len(built_in_problems), len(without_ids)) == ((348, 26) if HAS_MODELS else (343, 25))
+
+
+HARMLESS = {"hparams", "preprocess", "preprocess_example"}
+HARMLESS |= {"eval_metrics", "eval_metric_fns", "all_metrics_fns", "eval_hooks"}
+
+
+def test_a_subclass_shares_shards_only_if_what_it_overrides_is_harmless(built_in_problems):
+    """One problem of each module, of those that go by their own name."""
+    by_module = {
+        cls.__module__: cls for cls in built_in_problems.values() if cls.dataset_filename is Problem.dataset_filename
+    }
+    assert len(by_module) >= 30
+    for cls in by_module.values():
+        members = {name: value for base in cls.__mro__[-2::-1] for name, value in vars(base).items()}
+        names = [name for name in members if name != "name" and (name == "__init__" or not name.startswith("__"))]
+        sharing = set()
+        for name in set(names) - {"_abc_impl"}:
+            subclass = type("Mine", (TokenGuardMixin, cls), {"name": "mine", name: members[name]})
+            if object.__new__(subclass).dataset_filename() != "mine":
+                sharing.add(name)
+        assert sharing == HARMLESS, cls.name
