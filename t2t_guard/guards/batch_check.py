@@ -1,6 +1,6 @@
 """Checks one batch in host memory against rules."""
 
-from typing import Any, Dict
+from typing import Any, Dict, Optional
 
 from t2t_guard.errors import BadIdError
 from t2t_guard.guards import nested
@@ -17,15 +17,30 @@ def check_batch(batch: Any, rules: Dict[RuleKey, IdRule], where: str = "") -> No
             return True
         return _is_packed(node) or (_is_flat_list(node) if node is batch else not _has_fields(node))
 
-    def check(key: RuleKey, feature: Any) -> Any:
-        ids, rule = feature.data if _is_packed(feature) else feature, rules[key]
+    def check(key: RuleKey, feature: Any, rule: IdRule) -> None:
+        ids = feature.data if _is_packed(feature) else feature
         bad = first_bad_id(ids, label(key), rule.vocab_size, rule.allow)
         if bad is not None:
             found = describe_bad_id(key, bad.position, bad.value, rule)
             raise BadIdError(f"{PREFIX}{found}{where}\n{_advice(key, ids, bad.value, rule)}")
-        return feature
 
-    nested.map_features(batch, rules, check, is_leaf)
+    nested.visit_features(batch, rules, check, is_leaf, _rank_of_ids)
+
+
+def _rank_of_ids(node: Any) -> Optional[int]:
+    """None unless it holds integers. A list is judged by its first value."""
+    if _is_packed(node):
+        return 2 if _rank_of_ids(node.data) else None
+    dtype = str(getattr(node, "dtype", ""))
+    if dtype == "object":
+        return _rank_of_ids(node.tolist())
+    if dtype:
+        return (node.ndim if hasattr(node, "ndim") else len(node.shape)) if "int" in dtype else None
+    if isinstance(node, (list, tuple, range)):
+        rows = (row for row in node if not isinstance(row, (list, tuple)) or row)
+        rank = _rank_of_ids(next(rows, [] if node else 0))
+        return None if rank is None else rank + 1
+    return 0 if type(node) is int else None
 
 
 def _advice(key: RuleKey, ids: Any, value: int, rule: IdRule) -> str:

@@ -24,8 +24,8 @@ def guard_collate(rules: Rules, collate_fn: Optional[Collate] = None) -> Collate
     It pickles if `collate_fn` does, so it works in spawned workers.
 
     Args:
-        rules: A size or an IdRule for each feature. A name is a key in any dict of the batch, or a field
-            of a named tuple or dataclass. An integer is a position in the batch's tuple or list.
+        rules: A size or an IdRule for each feature. A name is a key in any dict of the batch, a field of a
+            named tuple or dataclass, or a path such as "query/id". An integer is a position in its tuple or list.
             Of the rules from `load_rules`, those that the batch lacks are skipped.
         collate_fn: Makes the batch, of tensors, numpy arrays or lists. By default, PyTorch's own.
 

@@ -20,8 +20,8 @@ def token_guard(
     is much cheaper than before it.
 
     Args:
-        rules: A size or an IdRule for each feature. A name is a key in any dict of the element, and
-            an integer is a position in its tuple. Tensors may be dense, ragged or sparse.
+        rules: A size or an IdRule for each feature. A name is a key in any dict of the element, or a path
+            such as "query/id". An integer is a position in its tuple. Tensors may be dense, ragged or sparse.
             Of the rules from `load_rules`, those that the element lacks are skipped.
         on_bad_id: "raise", or "drop" to leave out bad elements and count them on standard error.
             Dropping needs `Dataset.apply`, and belongs before `batch`: an element is dropped whole.

@@ -9,6 +9,7 @@ import tensorflow.compat.v2 as tf2
 from tensor2tensor.data_generators import generator_utils
 from tensor2tensor.utils import data_reader
 
+from t2t_guard.guards.advice import holds_classes
 from t2t_guard.guards.tensorflow import asserts, drop
 from t2t_guard.rules import PREFIX, IdRule
 from t2t_guard.t2t import bounds, messages, vocabulary_check
@@ -113,7 +114,7 @@ def check_features(features: Features, rules: Dict[str, IdRule], advice: str) ->
 
 def _watch(features: Features, rules: Dict[str, IdRule]) -> List[asserts.Watched]:
     return [
-        asserts.Watched(name, features[name], rule)
+        asserts.Watched(name, features[name], rule, holds_classes(name, rule.vocab_size))
         for name, rule in sorted(rules.items())
         if name in features and features[name].dtype.is_integer
     ]

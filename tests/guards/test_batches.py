@@ -54,6 +54,10 @@ def check(rules, batch):
         ("ids", lambda ids: {"ids": ids.astype(object)}),
         ("ids", lambda ids: Pair(ids, [99])),
         ("ids", lambda ids: Batch(ids, [99])),
+        ("query/id", lambda ids: {"towers": {"query": {"id": ids}, "item": {"id": [99]}}}),
+        ("query/id", lambda ids: {"query/id": ids, "subquery": {"id": [99]}}),
+        ("label", lambda ids: {"label": ids, "image/label": [99]}),
+        ("1/id", lambda ids: ({"id": [99]}, {"id": ids})),
         (0, lambda ids: Pair(ids, [99])),
         (0, lambda ids: ids),
         (1, lambda ids: ([99], ids)),
@@ -88,6 +92,15 @@ def test_verdict_on_any_array_is_that_of_the_shared_rule(ids, size, allow):
             assert check({"ids": rule}, batch) is batch
 
 
+def test_a_path_overrules_a_bare_name_and_the_message_says_which_tower():
+    rules = {"id": 10, "item/id": 100}
+    assert check(rules, {"query": {"id": [9]}, "item": {"id": [99]}})
+    with pytest.raises(BadIdError, match=r"query/id\[0\] = 10 is not in \[0, 10\)"):
+        check(rules, {"query": {"id": [10]}, "item": {"id": [99]}})
+    with pytest.raises(ValueError, match="rule for 'item/id', but the batch has 'query/id'"):
+        check(rules, {"query": {"id": [9]}})
+
+
 def test_ragged_list_is_checked_beyond_64_bits():
     with pytest.raises(BadIdError, match=rf"ids\[2,1\] = {2**64 + 1} "):
         check({"ids": 10}, {"ids": [[1, 2, 3], [], [4, 2**64 + 1]]})
@@ -119,6 +132,12 @@ def test_loaded_rules_that_a_batch_lacks_are_skipped(clone):
     assert check(clone(loaded()), {"input_ids": [9]}) == {"input_ids": [9]}
     with pytest.raises(BadIdError, match=r"labels\[0\] = 10 "):
         check(clone(loaded()), {"input_ids": [9], "labels": [10]})
+
+
+@pytest.mark.parametrize("bad", [{"enc": {"labels": [[10]]}}, {"labels": {"left": [10]}}, {"labels": [[], [10]]}])
+def test_loaded_rules_reach_nested_features(bad):
+    with pytest.raises(BadIdError, match="= 10 is not in"):
+        check(loaded(), {"input_ids": [9], **bad})
 
 
 def test_loaded_rules_pass_over_text_and_regression_targets_but_not_float_ids():

@@ -1,5 +1,6 @@
 """The TensorFlow ops that check one Keras Embedding layer's ids."""
 
+import warnings
 from typing import Any, Sequence
 
 import tensorflow.compat.v1 as tf
@@ -8,16 +9,17 @@ from t2t_guard.guards import alternatives, table_roles
 from t2t_guard.guards.tensorflow import asserts
 from t2t_guard.rules import PREFIX, IdRule
 
-XLA_REFUSAL = (
-    f"{PREFIX}asserts never fire in code that XLA compiles, so guard_embeddings would check nothing. "
-    f"Compile with jit_compile=False, or keep XLA. {alternatives.FOR_XLA}"
+_NO_ASSERTS_IN_XLA = (
+    f"asserts never fire in code that XLA compiles. Compile with jit_compile=False, or keep XLA. {alternatives.FOR_XLA}"
 )
+XLA_REFUSAL = f"{PREFIX}guard_embeddings would check nothing: {_NO_ASSERTS_IN_XLA}"
 
 
 def guard_inputs(table: Any, inputs: Any) -> Any:
     """Returns `inputs`, tied to a check against the layer's rows."""
     if asserts.is_traced_for_xla():
-        raise ValueError(XLA_REFUSAL)
+        warnings.warn(f"{PREFIX}{path_of(table)} is not checked here: {_NO_ASSERTS_IN_XLA}", stacklevel=1)
+        return inputs
     return asserts.after(_assert_in_table(table, inputs), inputs)
 
 
@@ -59,5 +61,5 @@ def _assert_in_table(table: Any, inputs: Any) -> Any:
     rows = rows_of(table)
     role = table_roles.role_of(table.name, type(table).__name__)
     rule = IdRule(rows, source=table_roles.describe_table(role, rows))
-    advice = f"If it is padding, pad with 0. Otherwise: {table_roles.advice_for(role)}"
-    return asserts.assert_valid([asserts.Watched(f"{path_of(table)} input", ids, rule, advice)])
+    advice = table_roles.NEGATIVE_ID_ADVICE, table_roles.advice_for(role)
+    return asserts.assert_valid([asserts.Watched(f"{path_of(table)} input", ids, rule, False, *advice)])

@@ -20,6 +20,7 @@ _LOOKUPS = {"gather", "take", "embedding_lookup"}
 _OWN_WEIGHTS = ("_trainable_variables", "_non_trainable_variables", "_trainable_weights", "_non_trainable_weights")
 
 _handles_by_model: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
+_copies: "weakref.WeakSet[Any]" = weakref.WeakSet()  # Of guarded tables. Each is reported once, if it is used.
 
 
 def guard(model: Any) -> GuardHandle:
@@ -65,9 +66,13 @@ def _layers(model: Any) -> Iterable[Any]:
     return [layer for layer in found.values() if keras_base(layer, "Layer")]
 
 
-def _is_guarded(table: Any) -> bool:
+def _guarded_layers() -> Iterable[Any]:
     """Searches the models each time, and so finds layers that were added after the guard."""
-    return any(layer is table for model in list(_handles_by_model) for layer in _layers(model))
+    return (layer for model in list(_handles_by_model) for layer in _layers(model))
+
+
+def _is_guarded(table: Any) -> bool:
+    return any(layer is table for layer in _guarded_layers())
 
 
 def _forget_traces(model: Any) -> None:
@@ -81,13 +86,20 @@ def _forget_traces(model: Any) -> None:
 
 @functools.lru_cache(maxsize=None)
 def _patch(embedding_class: Any) -> None:
-    plain_call = embedding_class.call
+    plain_call, plain_from_config = embedding_class.call, embedding_class.from_config.__func__
 
     @functools.wraps(plain_call)
     def call(self: Any, inputs: Any) -> Any:
         return plain_call(self, _checked(self, inputs))
 
-    embedding_class.call = call
+    @functools.wraps(plain_from_config)
+    def from_config(cls: Any, config: Dict[str, Any]) -> Any:  # Loading, cloning and copying all come here.
+        table = plain_from_config(cls, config)
+        if any(type(layer) is cls and layer.name == table.name for layer in _guarded_layers()):
+            _copies.add(table)
+        return table
+
+    embedding_class.call, embedding_class.from_config = call, classmethod(from_config)
     if not hasattr(embedding_class, "quantized_call"):
         return
     plain_quantized_call = embedding_class.quantized_call
@@ -101,9 +113,16 @@ def _patch(embedding_class: Any) -> None:
 
 
 def _checked(table: Any, inputs: Any) -> Any:
-    if not guards_enabled() or not _is_guarded(table):
+    if not guards_enabled():
         return inputs
-    return asserts.guard_inputs(table, inputs)
+    if _is_guarded(table):
+        _copies.discard(table)
+        return asserts.guard_inputs(table, inputs)
+    if table in _copies:
+        _copies.discard(table)
+        advice = "a copy of a guarded model has no guard until you call guard_embeddings on it"
+        warnings.warn(f"{PREFIX}{asserts.path_of(table)} is not checked: {advice}.", stacklevel=1)
+    return inputs
 
 
 def _tables(model: Any) -> Dict[str, int]:

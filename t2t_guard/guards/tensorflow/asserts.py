@@ -5,18 +5,19 @@ that only bad data takes.
 """
 
 import functools
-from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Sequence, Tuple
+from typing import Any, Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
 import tensorflow.compat.v1 as tf
-import tensorflow.compat.v2 as tf2
 from tensorflow.python.ops import control_flow_util
 
 from t2t_guard.causes import CAST_VALUES
-from t2t_guard.guards.advice import holds_classes, likely_cause
+from t2t_guard.guards.advice import likely_cause
 from t2t_guard.guards.arrays import not_integers
 from t2t_guard.rules import INT64_MAX, PREFIX, IdRule, describe_range, is_bad
 
 _IS_TF1 = tf.__version__.startswith("1.")
+_FROM_A_LOOKUP = "A lookup table gives -1 for a word that it lacks: add the word, or map it to an unknown token."
+_FROM_PADDING = "If -1 is padding, pad with 0."
 
 
 class Watched(NamedTuple):
@@ -25,7 +26,9 @@ class Watched(NamedTuple):
     name: str
     ids: Any
     rule: IdRule
-    advice: str = ""  # For a bad id that has no likely cause.
+    is_class_label: bool = False
+    if_negative: str = ""  # Advice where no cause is likely. The mixin gives none, since it points to the audit.
+    if_too_large: str = ""
 
 
 class BadId(NamedTuple):
@@ -50,14 +53,7 @@ def assert_valid(watched: Sequence[Watched], advice: str = "") -> Any:
 
     with tf.name_scope("t2t_guard"):
         valid = all_valid(watched)
-        return tf.cond(valid, lambda: valid, _as_one_op(fail))
-
-
-def _as_one_op(branch: Callable[[], Any]) -> Callable[[], Any]:
-    """TensorFlow visits every op of a branch that is not taken, which would cost more than the check itself."""
-    if _IS_TF1 or not tf2.inside_function():
-        return branch
-    return tf.function(branch, autograph=False, experimental_attributes={"_noinline": True})
+        return tf.cond(valid, lambda: valid, fail)
 
 
 def after(gate: Any, ids: Any) -> Any:
@@ -156,22 +152,36 @@ def _first_bad_id_if_any(one: Watched) -> Tuple[Any, Any, Any]:
     brackets = tf.strings.regex_replace(position, "(.+)", r"[\1]")  # A scalar has none.
     digits = _unsigned_digits(value) if _values(one.ids).dtype == tf.uint64 else tf.as_string(value)
     valid_range = describe_range(rule.vocab_size, rule.allow, rule.source)
-    text = tf.strings.join([one.name, brackets, " = ", digits, f" {valid_range}.", _last_sentences(one, digits, ids)])
+    text = tf.strings.join([one.name, brackets, " = ", digits, f" {valid_range}.", _advice(one, ids, index, digits)])
     return value, tf.ones_like(value) * _int64(rule.vocab_size), text
 
 
-def _last_sentences(one: Watched, digits: Any, ids: Any) -> Any:
-    """A graph cannot call the diagnosis, so it chooses among the causes that a single value can show."""
-    size = one.rule.vocab_size
-    values = [value for value in (*CAST_VALUES, size) if is_bad(value, one.rule)]
-    causes = [likely_cause([value], size, is_class_label=holds_classes(one.name, size)) for value in values]
-    sentences = [f" {text}" if text else "" for text in (one.advice, *(cause or one.advice for cause in causes))]
-    # The bound itself is a sign of labels from 1 only if no label is 0 or larger still.
-    has_no_zero = tf.reduce_all(tf.not_equal(tf.cast(_values(one.ids), tf.int64), 0))
-    may_be_from_one = has_no_zero & tf.equal(tf.reduce_max(ids), _int64(size))
-    fits = tf.equal(digits[:, None], [str(value) for value in values])
-    fits &= may_be_from_one | [value != size for value in values]
-    return tf.gather(sentences, tf.reduce_max(tf.cast(fits, tf.int32) * tf.range(1, len(sentences)), axis=1))
+def _advice(one: Watched, ids: Any, index: Any, digits: Any) -> Any:
+    """A graph cannot call the diagnosis, so it holds every sentence, and takes the last whose condition is met."""
+    size, values = one.rule.vocab_size, _values(one.ids)
+    choices = [(tf.ones_like(index, tf.bool), one.if_too_large)]
+    if one.if_negative:
+        is_minus_one = tf.equal(digits, "-1")
+        choices.append((tf.strings.regex_full_match(digits, "-.*"), one.if_negative))
+        choices.append((is_minus_one, f"{_FROM_A_LOOKUP} {_FROM_PADDING}"))
+        choices.append((is_minus_one & _is_row_padded(one, ids, index), f"{_FROM_PADDING} {_FROM_A_LOOKUP}"))
+    if one.is_class_label:  # The bound is a sign of labels from 1 only if no label is 0 or larger still.
+        has_no_zero = tf.reduce_all(tf.not_equal(tf.cast(values, tf.int64), 0))
+        from_one = tf.equal(digits, str(size)) & has_no_zero & tf.equal(tf.reduce_max(ids), size)
+        choices.append((from_one, likely_cause([size], size, is_class_label=True) or one.if_too_large))
+    casts = {str(value): likely_cause([value], size) for value in CAST_VALUES if is_bad(value, one.rule)}
+    casts = {value: cause for value, cause in casts.items() if cause}
+    conditions = tf.concat([tf.stack([met for met, _ in choices], 1), tf.equal(digits[:, None], list(casts))], 1)
+    sentences = [f" {text}" if text else "" for text in (*(text for _, text in choices), *casts.values())]
+    return tf.gather(sentences, tf.reduce_max(tf.cast(conditions, tf.int32) * tf.range(len(sentences)), axis=1))
+
+
+def _is_row_padded(one: Watched, ids: Any, index: Any) -> Any:
+    """Whether the row of the id at `index` ends in -1."""
+    if isinstance(one.ids, (tf.RaggedTensor, tf.SparseTensor)):
+        return False
+    width = tf.concat([[_int64(1)], tf.shape(one.ids, out_type=tf.int64)], 0)[-1]
+    return tf.equal(tf.gather(ids, index // width * width + width - 1), -1) & (width > 1)
 
 
 def _position(ids: Any, index: Any) -> Any:

@@ -1,15 +1,17 @@
 """The function that `token_guard` returns."""
 
-from typing import Any, Callable, Dict, List, Mapping
+from typing import Any, Callable, Dict, List, Mapping, Optional
 
 import tensorflow.compat.v1 as tf
 import tensorflow.compat.v2 as tf2
 
 from t2t_guard.guards import nested
+from t2t_guard.guards.advice import holds_classes
 from t2t_guard.guards.tensorflow import asserts, drop
 from t2t_guard.rules import PREFIX, IdRule, RuleKey, guards_enabled, label
 
-_ADVICE = "Find the records with: t2t-audit --data_dir DIR"
+_IF_NEGATIVE = "If it is deliberate, as -100 is in labels, list it in the rule: IdRule(size, allow=(...))."
+_IF_TOO_LARGE = "Check that the data was encoded with this vocabulary or set of classes."
 
 
 def guard_function(id_rules: Dict[RuleKey, IdRule], on_bad_id: str, max_drop_share: float) -> Callable[..., Any]:
@@ -20,13 +22,19 @@ def guard_function(id_rules: Dict[RuleKey, IdRule], on_bad_id: str, max_drop_sha
             return element
         if isinstance(element, tf2.data.Dataset):
             if on_bad_id == "raise":
-                return element.map(guard)
-            return drop.drop_bad_elements(element, lambda e: _watch(e, id_rules), max_drop_share, _ADVICE)
+                return element.map(guard_whole if type(element.element_spec) is tuple else guard)
+            return drop.drop_bad_elements(element, lambda e: _watch(e, id_rules), max_drop_share)
         if on_bad_id == "drop":
             raise ValueError(f"{PREFIX}a map cannot drop elements. Write dataset.apply(token_guard(...)).")
         _refuse_xla()
-        gate = asserts.assert_valid(_watch(element, id_rules), _ADVICE)
-        return nested.map_features(element, id_rules, lambda _, ids: asserts.after(gate, ids), _is_tensor)
+        watched = _watch(element, id_rules)
+        gate = asserts.assert_valid(watched)
+        checked = {id(one.ids): asserts.after(gate, one.ids) for one in watched}
+        return nested.replace_leaves(element, lambda leaf: checked.get(id(leaf), leaf), _is_tensor)
+
+    @tf.autograph.experimental.do_not_convert()
+    def guard_whole(*parts: Any) -> Any:  # Keeps a tuple of one.
+        return guard(parts)
 
     return guard
 
@@ -41,13 +49,23 @@ def _refuse_xla() -> None:
 def _watch(element: Any, rules: Dict[RuleKey, IdRule]) -> List[asserts.Watched]:
     watched = []
 
-    def note(key: RuleKey, ids: Any) -> Any:
+    def note(key: RuleKey, ids: Any, rule: IdRule) -> None:
         asserts.require_integers(label(key), ids)
-        watched.append(asserts.Watched(label(key), ids, rules[key]))
-        return ids
+        is_class_label = holds_classes(key, rule.vocab_size)
+        watched.append(asserts.Watched(label(key), ids, rule, is_class_label, _IF_NEGATIVE, _IF_TOO_LARGE))
 
-    nested.map_features(element, rules, note, _is_tensor)
+    nested.visit_features(element, rules, note, _is_tensor, _rank_of_ids)
     return watched
+
+
+def _rank_of_ids(leaf: Any) -> Optional[int]:
+    if not isinstance(leaf, (tf.RaggedTensor, tf.SparseTensor)):
+        try:
+            leaf = tf.convert_to_tensor(leaf)
+        except (TypeError, ValueError):  # Such as a window's dataset.
+            return None
+    rank = leaf.shape.ndims
+    return (2 if rank is None else rank) if leaf.dtype.is_integer else None
 
 
 def _is_tensor(node: Any) -> bool:

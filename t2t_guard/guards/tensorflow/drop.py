@@ -12,7 +12,7 @@ from t2t_guard.rules import PREFIX
 
 
 def drop_bad_elements(
-    dataset: Any, watch: Callable[[Any], Sequence[asserts.Watched]], max_share: float, advice: str
+    dataset: Any, watch: Callable[[Any], Sequence[asserts.Watched]], max_share: float, advice: str = ""
 ) -> Any:
     """Counts start again with each pass over `dataset`. `watch` picks the tensors of one element."""
     unconverted = tf.autograph.experimental.do_not_convert()
@@ -82,7 +82,7 @@ def _report(seen: Any, dropped: Any, at_end: Any, last: asserts.BadId, share: fl
 
     def fail() -> Any:
         reason = f", more than max_drop_share={share:g} allows. The last: "
-        return asserts.fail_on(last, tf.strings.join([tally, reason, last.text, f" {advice}"]))
+        return asserts.fail_on(last, tf.strings.join([tally, reason, last.text, f" {advice}" if advice else ""]))
 
     sample = tf.where(at_end, seen, tf.maximum(seen, SMALLEST_SAMPLE))
     too_many = dropped / sample > tf.constant(float(share), tf.float64)

@@ -241,13 +241,13 @@ def test_ragged_ids_are_checked():
 
 
 @needs_tf2
-def test_model_compiled_for_xla_is_refused_before_or_after_the_guard():
+def test_model_compiled_for_xla_is_refused_or_warned_of_if_the_guard_came_first():
     earlier, later = sequential(), guarded(sequential())
     for model in (earlier, later):
         model.compile(optimizer="sgd", loss="mse", jit_compile=True)
     with pytest.raises(ValueError, match=r"(?s)XLA.*token_guard"):
         guard_embeddings(earlier)
-    with pytest.raises(ValueError, match=r"(?s)XLA.*token_guard"):
+    with pytest.warns(UserWarning, match=r"(?s)not checked.*XLA.*token_guard"):
         later.fit(GOOD, TARGETS, verbose=0)
 
 
@@ -267,10 +267,10 @@ def test_line_that_the_refusal_of_xla_gives_does_stop_a_bad_id():
         fit(BAD)
 
 
-def test_guarded_layer_inside_an_xla_function_is_refused():
+def test_guarded_layer_inside_an_xla_function_warns_that_it_is_unchecked():
     table = guarded(layers.Embedding(10, 4))
     table.build((None, 3))
-    with pytest.raises(ValueError, match=r"(?s)XLA.*token_guard"):
+    with pytest.warns(UserWarning, match=r"(?s)not checked.*XLA.*token_guard"):
         if IS_TF1:
             tf.xla.experimental.compile(table, [tf.constant(GOOD)])
         else:
@@ -303,8 +303,9 @@ def test_guarded_model_saves_as_a_plain_one(tmp_path):
     model = guarded(nested_functional())
     path = str(tmp_path / ("model.h5" if IS_TF1 else "model.keras"))
     model.save(path)
-    loaded = keras.models.load_model(path)
-    np.testing.assert_array_equal(loaded.predict(GOOD, verbose=0), model.predict(GOOD, verbose=0))
+    with pytest.warns(UserWarning, match="words is not checked: a copy"):
+        loaded = keras.models.load_model(path)
+        np.testing.assert_array_equal(loaded.predict(GOOD, verbose=0), model.predict(GOOD, verbose=0))
     assert not is_guarded(lambda: loaded.predict(BAD, verbose=0))
 
 

@@ -34,7 +34,7 @@ def test_good_data_passes_unchanged_up_to_the_last_id(eager):
 @pytest.mark.parametrize("bad", [-1, 10, 2**32 + 5, -(2**63)])
 def test_message_gives_the_bad_value_in_the_auditors_words(eager, bad):
     rule = IdRule(10, source="vocab.txt")
-    with stops_with(describe_bad_id("inputs", [4], bad, rule), "Find the records with: t2t-audit"):
+    with stops_with(describe_bad_id("inputs", [4], bad, rule)):
         through({"inputs": rule}, lambda: {"inputs": np.array([1, 2, 3, 4, bad, -7], np.int64)}, eager)
 
 
@@ -103,14 +103,45 @@ def test_an_allowed_value_passes_and_its_neighbour_does_not():
     [
         ("ids", [1, 2**32 - 1], "The data has 4294967295 (-1 stored as uint32). Keep ids as int64"),
         ("labels", [1, 3, 2], "The data reaches 3 and is never 0, with 3 classes. If the classes"),
-        ("labels", [0, 3], "Find the records"),
-        ("labels", [3, 4], "Find the records"),
-        ("ids", [1, 3], "Find the records"),
+        ("labels", [0, 3], "Check that the data"),
+        ("labels", [3, 4], "Check that the data"),
+        ("ids", [1, 3], "Check that the data"),
+        ("ids", [1, -1, 2], "A lookup table gives -1 for a word that it lacks"),
+        ("ids", [[1, 2, 2], [1, -1, -1]], "If -1 is padding, pad with 0"),
+        ("ids", -1, "A lookup table gives -1"),
+        ("labels", [1, -100], "If it is deliberate"),
     ],
 )
 def test_likely_cause_follows_the_bad_id(name, values, cause):
     with stops_with(f"is not in [0, 3). {cause}"):
         through({name: 3}, lambda: {name: np.array(values, np.int64)})
+
+
+def test_a_word_that_a_lookup_lacks_is_named_as_the_cause_and_no_files_are_assumed():
+    with eager_mode(), pytest.raises(tf.errors.InvalidArgumentError) as caught:
+        table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a", "b"], [0, 1]), -1)
+        words = Dataset.from_tensors(["a b", "a ? b"]).map(lambda lines: table.lookup(tf.string_split(lines)))
+        list(words.map(token_guard({0: 2})))
+    assert "[1,1] = -1 is not in [0, 2). A lookup table gives -1" in caught.value.message
+    assert "t2t-audit" not in caught.value.message
+
+
+def test_labels_from_one_are_named_in_a_tuple_too():
+    with stops_with("element[1][2] = 3 is not in [0, 3). The data reaches 3 and is never 0"):
+        through({1: 3}, lambda: ([0.5, 0.5, 0.5], [1, 2, 3]))
+
+
+def test_two_towers_take_a_rule_each_by_path():
+    rules = {"query/id": 10, "item/id": 100}
+    assert len(through(rules, lambda: {"query": {"id": [9]}, "item": {"id": [99]}})) == 1
+    with stops_with("query/id[0] = 99 is not in [0, 10)"):
+        through(rules, lambda: {"query": {"id": [99]}, "item": {"id": [99]}})
+
+
+@pytest.mark.parametrize("policy", ["raise", "drop"])
+def test_apply_keeps_a_tuple_of_one(policy):
+    guard = token_guard({0: 10}, on_bad_id=policy)
+    assert read(lambda: Dataset.from_tensors((7,)).apply(guard)) == [(7,)]
 
 
 def test_each_feature_has_its_own_bound():
