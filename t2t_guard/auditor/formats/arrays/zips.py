@@ -22,6 +22,7 @@ except ImportError:
     from zlib import crc32  # type: ignore[assignment]
 
 _MAX_INFLATED_BYTES = 128 * 2**20
+_MASKED, _FOLDER = 0x2000, 0x10  # A flag of encryption, and an attribute.
 
 
 @contextmanager
@@ -101,9 +102,16 @@ class ZippedArrays(ArrayFile):
             if struct.unpack("<IQI", locator[4:]) != (0, end, 1) or tail[:12] != b"PK\x06\x06" + struct.pack("<Q", 44):
                 raise ValueError("its last records disagree")
         members, directory = len(self._archive.infolist()), self._archive.start_dir
+        self.stream.seek(directory)
+        entries, at = self.stream.read(max(0, end - directory)), 0
+        for _ in range(members):
+            at += 46 + sum(struct.unpack_from("<3H", entries, at + 28))  # Its name, extra field and comment.
+        is_odd = (i.volume or i.flag_bits & _MASKED or i.external_attr & _FOLDER for i in self._infos.values())
+        if at != len(entries) or any(is_odd):
+            raise ValueError("its directory has a wrong entry")
         right = (0, 0, members, members, end - directory, directory)
         is_right = all(a in (b, 2**16 - 1, 2**32 - 1) for numbers in stated for a, b in zip(numbers, right))
-        if mark != b"PK\x05\x06" or not is_right or stated[-1] != right or any(i.volume for i in self._infos.values()):
+        if mark != b"PK\x05\x06" or not is_right or stated[-1] != right:
             raise ValueError("its last records disagree with its directory")
 
     def _member(self, name: str) -> "_Member":
