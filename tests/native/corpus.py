@@ -66,6 +66,17 @@ def _columns(chance, bound):
     return content + bytes([len(lengths), *lengths]) + _values(chance, sum(lengths), chance.choice(types), bound)
 
 
+def _packed(chance):
+    """For a tensor of int32, floats, and bytes."""
+    records = []
+    for length in [chance.choice([0, 1, 5, 40]) for _ in range(6)]:
+        shape = tfr.delimited(2, tfr.delimited(2, b"\x08" + tfr.varint(length)))
+        content = tfr.delimited(*chance.choice([(4, _values(chance, length, 2, 100))] * 5 + [(7, b"\5")]))
+        features = {"inputs": [b"\x08\x03" + shape + content], "labels": [_values(chance, length, 48 + 3, 100)]}
+        records.append(tfr.example({**features, "decoder_input_ids": [1.0, 0.0, -1.0][:length]}))
+    return b"\x71" + _input(chance, 100, records)[1:]
+
+
 def _json(chance):
     ids = [chance.randrange(-9, 10 ** chance.randrange(21)) for _ in range(12)]
     values = [0, -100, [], [7], ids, [None, 1], [[0, 3], []], "é\n and more [1]", -0.5, 1e20, float("nan"), True, None]
@@ -90,6 +101,7 @@ def _generated():
         yield _columns(chance, chance.choice(_BOUNDS))
     for _ in range(60):
         yield _json(chance)
+        yield _packed(chance)
     yield bytes(3) + framed(USUAL, USUAL) + bytes(100) + framed(USUAL)
 
 

@@ -11,7 +11,7 @@
 static const int64_t BOUNDS[] = {2, 100, 127, 128, 129, 258, 16383, 16384, 16385, 33708, WINDOW_MAX, WINDOW_MAX + 1,
                                  WINDOW_MAX + 2, 1ll << 31, 1ll << 40, INT64_MAX};
 const char *const ID_FEATURES[RULES] = {"inputs", "targets", "decoder_input_ids", "labels"};
-enum { AS_LISTS = 0xf0, FRAME_BYTES = HEADER_BYTES + FOOTER_BYTES };
+enum { PACKED = 7, AS_LISTS = 0xf0, FRAME_BYTES = HEADER_BYTES + FOOTER_BYTES };
 
 scanner *new_scanner(const kernel *k, const uint8_t *settings) {
     options chosen = {k, settings[1] & 1 ? 3 : INT64_MAX, settings[1] & 2 ? 1 << (settings[1] >> 6) : 0,
@@ -42,6 +42,11 @@ scanner *new_scanner(const kernel *k, const uint8_t *settings) {
         scanner_add_rule(s, (span){name, name + strlen(ID_FEATURES[i])}, r);
     }
     scanner_link_partners(s);
+    if (settings[0] >> 4 == PACKED) { /* As a tensor of int32, as bytes of each width, and as floats. */
+        s->features[0]->packing = (packing){AS_TENSOR, 4, true, 3};
+        s->features[4]->packing = (packing){AS_FLOATS, 4, true, 0};
+        s->features[6]->packing = (packing){AS_BYTES, 1 << (settings[2] >> 2 & 3), settings[2] & 16, 0};
+    }
     return s;
 }
 

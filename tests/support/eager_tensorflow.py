@@ -56,6 +56,23 @@ def parse_sequence(payload, name):
     return lists[name].values.numpy().tolist()
 
 
+def serialize_tensors(rows, dtype):
+    """A single id is spelled otherwise by `make_tensor_proto`."""
+    tf = _tf()
+    return [
+        tf.make_tensor_proto(row, dtype).SerializeToString()
+        if len(row) == 1
+        else tf.io.serialize_tensor(tf.constant(row, dtype)).numpy()
+        for row in rows
+    ]
+
+
+def parse_tensors(payloads, name, dtype):
+    tf = _tf()
+    values = tf.io.parse_example(payloads, {name: tf.io.FixedLenFeature((), tf.string)})[name]
+    return [tf.io.parse_tensor(value, dtype).numpy().tolist() for value in values]
+
+
 def write(path, examples, compression):
     tf = _tf()
     with tf.io.TFRecordWriter(str(path), compression) as writer:

@@ -33,6 +33,7 @@ class Shard(NamedTuple):
     vocabulary: Optional[StatedVocabulary] = None
     details: Any = None  # Its format's own. It must pickle.
     classes: Mapping[str, int] = {}  # How many each feature has, where the store says so.
+    packings: Mapping[str, Any] = {}  # For each feature of an Example whose integers are stored as bytes.
 
 
 Claim = Union[Shard, PassedOver, Unchecked]

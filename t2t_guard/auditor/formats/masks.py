@@ -8,7 +8,7 @@ ADDITIVE = -1000  # From here down, a float is added to attention's scores, and 
 
 
 def takes_floats(name: str) -> bool:
-    return roles.role_of(name) == roles.MASK
+    return roles.role_of(name) in roles.MASKS
 
 
 def takes_booleans(name: str) -> bool:

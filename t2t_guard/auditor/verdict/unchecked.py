@@ -39,8 +39,12 @@ def find_unchecked(result: DatasetResult) -> Iterator[Unchecked]:
         if stats.bytes_records and not stats.records:
             others = ",".join(other for other in sorted(id_features) if id_features[other].ids)
             reason = f"{name} in {label} is stored as bytes, so any ids in it were not read"
-            reason += ". If it holds none, leave it out" if others else ""
-            yield Unchecked(feature=name, reason=reason, flag=flag("features", others) if others else None)
+            remedy, looks = flag("features", others) if others else None, result.plan.preview.looks.get(name)
+            if others:
+                reason += ". If it holds none, leave it out"
+            elif looks and not looks.is_text and result.shards[0][0].format in ("tfrecord", "array_record"):
+                reason, remedy = f"{reason}. If they are bare integers, give their type", flag("dtype", "NAME")
+            yield Unchecked(feature=name, reason=reason, flag=remedy)
         elif stats.ids and bound.size is None and bounds[name].needs_size:
             why, remedy = _why_no_size(bound, result)
             yield Unchecked(feature=name, reason=f"{name} in {label}: {why}", flag=remedy)

@@ -1,12 +1,15 @@
 """Chooses ArrayRecord files."""
 
-from typing import Any, Iterator, Sequence
+from typing import Any, Iterator, Optional, Sequence
 
-from t2t_guard.auditor.formats.base import Claim, Shard
+from t2t_guard.auditor.formats.base import Claim, OnRead, Part, Shard
 from t2t_guard.auditor.formats.columnar.format import StoreFormat, is_installed, needs_reader, unreadable_by_name
 from t2t_guard.auditor.formats.listing import Listing, families
 from t2t_guard.auditor.formats.signatures import RIEGELI
+from t2t_guard.auditor.formats.tfrecord.describe import described, with_remarks
 from t2t_guard.auditor.results.report import Unchecked
+from t2t_guard.auditor.results.spec import ScanSpec
+from t2t_guard.auditor.results.tally import FileScan
 
 _WHAT = "an ArrayRecord file"
 
@@ -16,13 +19,19 @@ class ArrayRecord(StoreFormat):
 
     def choose(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:
         for family in families(names):
-            for name in family if any(listing.head(name).startswith(RIEGELI) for name in family) else ():
-                if "riegeli" in name:
-                    yield Unchecked(file=listing.path_of(name), reason="is a Riegeli file, a format that is not read")
-                elif is_installed("array_record"):
-                    yield self.shard(listing, name)
-                else:
-                    yield needs_reader(listing, name, _WHAT, "array-record")
+            if not any(listing.head(name).startswith(RIEGELI) for name in family):
+                continue
+            if "riegeli" in family[0]:
+                reason = "is a Riegeli file, a format that is not read"
+                yield from (Unchecked(file=listing.path_of(name), reason=reason) for name in family)
+            elif is_installed("array_record"):
+                yield from described(self, listing, [self.shard(listing, name) for name in family])
+            else:
+                yield from (needs_reader(listing, name, _WHAT, "array-record") for name in family)
+
+    def scan(self, shard: Shard, part: Optional[Part], spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
+        scan = super().scan(shard, part, spec, on_read)
+        return scan and with_remarks(self, shard, part, spec, scan)
 
     def claim_by_name(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:
         return unreadable_by_name(listing, names, r"\.array_?record(-[0-9]+-of-[0-9]+)?$", _WHAT)

@@ -5,13 +5,13 @@ from typing import Any, Iterator, List, Optional, Sequence
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats.array_record.reader import Records, open_records, writing
-from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Destination, OnRead, Part, Record, Sampled, Shard
+from t2t_guard.auditor.formats.base import Destination, OnRead, Part, Record, Sampled, Shard
 from t2t_guard.auditor.formats.columnar.faults import Damage, Unread
 from t2t_guard.auditor.formats.columnar.ledger import Ledger, no_such_record
 from t2t_guard.auditor.formats.tfrecord import framing
 from t2t_guard.auditor.formats.tfrecord.engine import Scanner, new_scanner
 from t2t_guard.auditor.formats.tfrecord.mend import take_repaired
-from t2t_guard.auditor.formats.tfrecord.values import decode_example
+from t2t_guard.auditor.formats.tfrecord.values import decode_example, sampled_features, shown_features
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan, Tally
 
@@ -32,14 +32,14 @@ class _Verbs:
         return ()
 
     def scan(self, shard: Shard, part: Optional[Part], spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
-        ledger, scanner = Ledger(shard, spec), new_scanner(spec)
+        ledger, scanner = Ledger(shard, spec), new_scanner(spec, packings=shard.packings)
         with ledger.until_stopped(), open_records(shard.path) as records:
             for _ in _scanned(records, part or (0, _END), scanner, ledger, on_read):
                 pass
         return None if part and ledger.has_stopped else ledger.scan(_tally(scanner))
 
     def rewrite(self, shard: Shard, spec: ScanSpec, destination: Destination, on_read: OnRead) -> FileScan:
-        ledger, scanner = Ledger(shard, spec, destination), new_scanner(spec)
+        ledger, scanner = Ledger(shard, spec, destination), new_scanner(spec, packings=shard.packings)
         with ledger.or_refused(), open_records(shard.path) as records, ExitStack() as files:
             copy, quarantine = files.enter_context(writing(destination.create(), records.options)), None
             for _ in _scanned(records, (0, _END), scanner, ledger, on_read):
@@ -56,11 +56,11 @@ class _Verbs:
         return ledger.scan(_tally(scanner))
 
     def read(self, shard: Shard, number: int, spec: ScanSpec) -> Record:
-        ledger, scanner = Ledger(shard, spec), new_scanner(spec)
+        ledger, scanner = Ledger(shard, spec), new_scanner(spec, packings=shard.packings)
         with ledger.until_stopped(), open_records(shard.path) as records:
             ledger.records = min(number, records.count)
             for (payload,) in _scanned(records, (number, number + 1), scanner, ledger, lambda size: None):
-                return Record(decode_example(payload) or {"(not an Example)": [payload]}, _tally(scanner).findings)
+                return Record(shown_features(payload, shard.packings), _tally(scanner).findings)
         return no_such_record(shard, number, ledger)
 
     def sample(self, shard: Shard, scan: Optional[FileScan], places: int, count: int) -> Iterator[Sampled]:
@@ -71,7 +71,7 @@ class _Verbs:
                     if isinstance(batch, Damage):
                         break
                     for number, payload in enumerate(batch, first):
-                        yield Sampled(number, decode_example(payload, MAX_SAMPLED_VALUES) or {})
+                        yield Sampled(number, sampled_features(payload, shard.packings))
                     first += len(batch)
 
 

@@ -1,7 +1,7 @@
 """Chooses the files of JSON rows that hold ids, wherever among their lines those are."""
 
 import re
-from typing import Any, Dict, Iterator, List, Mapping, Optional, Sequence
+from typing import Any, Dict, Iterator, List, Mapping, Optional, Sequence, Set
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import compression, file_names, signatures
@@ -17,6 +17,7 @@ SEARCHED_BYTES = 128 * 2**20  # Of the text of sibling files. Past it, only the 
 _BLOCK_BYTES = 2**19
 _BEGINS_AS_ROWS = re.compile(rb'\{[ \t]*["}]|\[\s*[{\[]|\[ *-?[0-9]+ *[,\]]')
 _KEY_OF_INTEGERS = re.compile(rb'"([^"]{1,100})"\s*:\s*\[[\[\s]*-?[0-9]')
+_SMALL_NEGATIVE = b"\xff" * 7  # In an int64, as in -1 and -100.
 _SHORTEST_TEXT = 16  # In ids. A shorter list under an unusual name is more likely a shape or a log's detail.
 
 
@@ -97,6 +98,7 @@ class _Rows:
         self._is_named_as_data = file_names.is_named_like_data(name) or listing.picks_one
         self._held: Dict[str, int] = {}
         self._most_values: Dict[str, int] = {}
+        self._negative: Set[str] = set()
 
     @property
     def are_many(self) -> bool:
@@ -109,6 +111,8 @@ class _Rows:
         for name, cells in parsed.features.items():
             self._held[name] = self._held.get(name, 0) | cells.ever_held
             self._most_values[name] = max(self._most_values.get(name, 0), cells.most_values)
+            if _SMALL_NEGATIVE in bytes(cells.values):
+                self._negative.add(name)
             if self.are_bare and name == parsing.BARE_FEATURE and cells.most_values:
                 values = memoryview(cells.values).cast("B").cast("q")[:4096]
                 self._has_repeats |= len(set(values)) < len(values)
@@ -130,5 +134,9 @@ class _Rows:
             is_list = (self._is_named_so and length > 1) or (self._has_repeats and length >= _SHORTEST_TEXT)
             is_list |= self._is_named_as_data and self.are_many
         else:
-            is_list = length > 1 if is_usual else self.are_many and length >= _SHORTEST_TEXT
+            is_list = (
+                length > 1
+                if is_usual
+                else self.are_many and length >= (2 if name in self._negative else _SHORTEST_TEXT)
+            )
         return Field(name, INTEGERS, is_list) if is_list or self.are_many else None

@@ -6,7 +6,6 @@ from typing import Any, BinaryIO, Callable, Iterator, Optional, Tuple
 
 from t2t_guard.auditor.formats.columnar.faults import Unread, corrupt, cut, trailing
 from t2t_guard.auditor.formats.compression import Ending, Inflater, codec_of, deflater_for, inflater_for
-from t2t_guard.auditor.formats.jsonl.parsing import parse_exactly  # noqa: F401
 
 MAX_LINE_BYTES = 32 * 2**20
 HEAD_BYTES = 2**16

@@ -19,18 +19,6 @@ typedef struct {
     const uint8_t *values;
 } piece;
 
-HOT int64_t value_at(const uint8_t *values, int64_t index, int width, bool is_signed) {
-    if (width == 1) return is_signed ? (int8_t)values[index] : values[index];
-    if (width == 8) return (int64_t)load64(values + 8 * index);
-    if (width == 4) {
-        uint32_t word = load32(values + 4 * index);
-        return is_signed ? (int64_t)(int32_t)word : (int64_t)word;
-    }
-    uint16_t word;
-    memcpy(&word, values + 2 * index, sizeof word);
-    return is_signed ? (int16_t)word : word;
-}
-
 HOT uint64_t length_of(const int64_t *offsets, size_t row) {
     return (uint64_t)offsets[row + 1] - (uint64_t)offsets[row];
 }
@@ -94,30 +82,6 @@ static bool points_outside(const piece *p) {
         }
     }
     return false;
-}
-
-/* Widens the feature's range, unless a value may be bad. Of negative values, one allowed one is passed. */
-static bool widen(const scanner *s, const piece *p, size_t count) {
-    const column *c = p->column;
-    feature *f = c->feature;
-    signs_are signs = !c->is_signed ? NO_SIGNS : f->min < 0 ? LIKELY_SIGNS : UNLIKELY_SIGNS;
-    extremes found = s->options.kernel->extremes(p->values, count, c->width, signs);
-    uint64_t sign_bit = UINT64_C(1) << (8 * c->width - 1);
-    if (!c->is_signed) {
-        if (found.unsigned_high > INT64_MAX) return false;
-        found.low = (int64_t)found.unsigned_low;
-        found.high = (int64_t)found.unsigned_high;
-    }
-    bool has_one_negative = ((uint64_t)found.low & (2 * sign_bit - 1)) == found.unsigned_high;
-    if (f->is_id && found.high >= f->rule.bound) return false;
-    if (f->is_id && found.low < 0 && (!has_one_negative || is_bad_id(&f->rule, found.low))) return false;
-    if (f->rule.points_into_partner && p->partner && points_outside(p)) return false;
-    f->min = found.low < f->min ? found.low : f->min;
-    f->max = found.high > f->max ? found.high : f->max;
-    if (found.high >= 0 && found.unsigned_low < (uint64_t)f->min_non_negative) {
-        f->min_non_negative = (int64_t)found.unsigned_low;
-    }
-    return true;
 }
 
 HOT bool has_word(const feature *f, const uint8_t *values, int64_t length, int64_t step, int width, bool is_signed) {
@@ -189,7 +153,8 @@ static size_t count_column(scanner *s, const column *c, const int64_t *partner, 
         if (!p.rows) break;
         size_t count = (size_t)(p.offsets[p.rows] - p.offsets[0]);
         p.values = bytes_at(s, &c->from, c->position + p.offsets[0] * c->width, count * (size_t)c->width);
-        if (!p.values || (count && !widen(s, &p, count))) break;
+        if (!p.values || (f->rule.points_into_partner && p.partner && points_outside(&p))) break;
+        if (count && !widen(s, f, p.values, count, c->width, c->is_signed)) break;
         f->records += (int64_t)p.rows;
         f->ids += (int64_t)count;
         f->min_length = p.shortest < f->min_length ? p.shortest : f->min_length;

@@ -54,9 +54,10 @@ static fault collect_features(scanner *s, span payload, oddities *odd) {
 void check_feature(scanner *s, feature *f) {
     f->length = -1;
     list l = open_value(f, &s->long_length);
-    if (l.fault != NO_FAULT) report(s, f, l.fault);
+    if (l.fault == NOT_PACKED) f->bytes_records++;
+    if (l.fault != NO_FAULT && (l.fault != NOT_PACKED || f->has_rule)) report(s, f, l.fault);
     if (l.kind == INTEGERS) {
-        if (!f->in_lists && !l.tagged && check_padded_run(s, f, l.values)) return;
+        if (l.packing ? check_packed_run(s, f, l) : !f->in_lists && !l.tagged && check_padded_run(s, f, l.values)) return;
         fault fault = check_ids(s, f, l);
         if (fault != NO_FAULT) report(s, f, fault == BAD_VARINT && !f->is_id ? BAD_OTHER_VARINT : fault);
     } else if (l.kind == FLOATS) {

@@ -63,7 +63,7 @@ HOT outcome count_if_familiar(scanner *s, feature *f, count_function *count_with
     span run = {only_run(f->value, INTEGERS), f->value.end};
     if (!LIKELY(run.at)) {
         run.at = only_run(f->value, FLOATS);
-        if (!run.at || f->is_id || span_size(run) % 4) return UNCOUNTED;
+        if (!run.at || f->is_id || f->packing.form || span_size(run) % 4) return UNCOUNTED;
         f->float_records++;
         f->length = -1;
         return QUIET;

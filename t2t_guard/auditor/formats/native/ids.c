@@ -6,7 +6,7 @@ enum { HISTOGRAM_REACH = 4 };
 static void update_window(feature *f) {
     int64_t low = f->min_non_negative, high = f->max < WINDOW_MAX ? f->max : WINDOW_MAX;
     if (f->is_id && high >= f->rule.bound) high = f->rule.bound - 1;
-    if (low > high) return; /* It was empty before too: a window only grows. */
+    if (low > high || is_in_bytes(f)) return; /* It was empty before too: a window only grows. */
     f->window = window_between((int32_t)low, (int32_t)high);
     f->is_plain = true;
     bool is_lowest_good = !f->is_id || !is_bad_id(&f->rule, f->min);
@@ -125,7 +125,7 @@ HOT int64_t padding_at(const uint8_t *at) {
 }
 
 bool check_padded_run(scanner *s, feature *f, span run) {
-    if (f->histograms && s->is_drawn) return false;
+    if ((f->histograms && s->is_drawn) || is_in_bytes(f)) return false;
     int64_t lead = 0, trail = 0, lead_id = 0, trail_id = 0, final_eos = 0;
     if (span_size(run) >= MAX_VARINT_BYTES && (lead_id = padding_at(run.at)) != 0) {
         for (; span_size(run) >= MAX_VARINT_BYTES && padding_at(run.at) == lead_id; lead++) {
@@ -165,6 +165,35 @@ bool check_padded_run(scanner *s, feature *f, span run) {
         note_bad_ids(s, f, group_of(trail_id, true), trail_start, trail_id, trail);
     } else if (trail) {
         f->between_runs.at = NULL;
+    }
+    return true;
+}
+
+bool check_packed_run(scanner *s, feature *f, list l) {
+    if (!is_in_bytes(f) || (f->histograms && s->is_drawn) || !next_step(&l)) return false;
+    if (!l.width || span_empty(l.values) || !span_empty(l.steps)) return false;
+    size_t count = span_size(l.values) / (size_t)l.width;
+    if (!widen(s, f, l.values.at, count, l.width, f->packing.is_signed)) return false;
+    count_sequence(f, (int64_t)count);
+    return true;
+}
+
+bool widen(const scanner *s, feature *f, const uint8_t *values, size_t count, int width, bool is_signed) {
+    signs_are signs = !is_signed ? NO_SIGNS : f->min < 0 ? LIKELY_SIGNS : UNLIKELY_SIGNS;
+    extremes found = s->options.kernel->extremes(values, count, width, signs);
+    uint64_t sign_bit = UINT64_C(1) << (8 * width - 1);
+    if (!is_signed) {
+        if (found.unsigned_high > INT64_MAX) return false;
+        found.low = (int64_t)found.unsigned_low;
+        found.high = (int64_t)found.unsigned_high;
+    }
+    bool has_one_negative = ((uint64_t)found.low & (2 * sign_bit - 1)) == found.unsigned_high;
+    if (f->is_id && found.high >= f->rule.bound) return false;
+    if (f->is_id && found.low < 0 && (!has_one_negative || is_bad_id(&f->rule, found.low))) return false;
+    f->min = found.low < f->min ? found.low : f->min;
+    f->max = found.high > f->max ? found.high : f->max;
+    if (found.high >= 0 && found.unsigned_low < (uint64_t)f->min_non_negative) {
+        f->min_non_negative = (int64_t)found.unsigned_low;
     }
     return true;
 }

@@ -31,9 +31,14 @@ static inline void add_to_histogram(histogram *h, int64_t value, int64_t count) 
     h->bins[value >> h->shift] += count;
 }
 
+/* Widens the feature's range, unless a value may be bad. Of negative values, one allowed one is passed. */
+bool widen(const scanner *s, feature *f, const uint8_t *values, size_t count, int width, bool is_signed);
+
 /* Each of these counts a list of integers, and reports its bad ids. */
 /* Quick, for familiar ids with or without padding. False if it did nothing. */
 bool check_padded_run(scanner *s, feature *f, span run);
+/* Likewise, for one value of bytes without a bad id. */
+bool check_packed_run(scanner *s, feature *f, list packed);
 /* For any list. Returns a fault in the values themselves, in which case nothing is counted. */
 fault check_ids(scanner *s, feature *f, list values);
 

@@ -75,7 +75,68 @@ list open_feature_list(span steps, bool *long_length) {
     return whole;
 }
 
+/* A TensorProto's type, shape and content, in that order and nothing else. */
+static bool open_tensor(span tensor, list *l) {
+    enum { TAG_CONTENT = 0x22, TAG_INT32S = 0x3a, TAG_INT64S = 0x52 };
+    uint64_t number, count = 1;
+    span shape, dimension;
+    bool ignored;
+    if (!take_tag(&tensor, TAG_VARINT_1) || !take_varint(&tensor, &number)) return false;
+    if (number != (uint64_t)l->packing->tensor_type || !take_field(&tensor, TAG_2, &shape, &ignored)) return false;
+    while (!span_empty(shape)) {
+        number = 0;
+        if (!take_field(&shape, TAG_2, &dimension, &ignored)) return false;
+        if (take_tag(&dimension, TAG_VARINT_1) && !take_varint(&dimension, &number)) return false;
+        if (!span_empty(dimension) || number > INT32_MAX || (count *= number) > INT32_MAX) return false;
+    }
+    l->values = tensor;
+    if (span_empty(tensor)) return !count;
+    uint8_t tag = *tensor.at;
+    if (!take_field(&tensor, tag, &l->values, &ignored) || !span_empty(tensor)) return false;
+    if (tag == TAG_CONTENT) return span_size(l->values) == count * (uint64_t)l->width;
+    span run = l->values;
+    l->width = 0;
+    return count == 1 && (tag == TAG_INT32S || tag == TAG_INT64S) && take_varint(&run, &number) && span_empty(run);
+}
+
+static bool next_packed(list *l) {
+    bool ignored;
+    if (!take_field(&l->steps, TAG_1, &l->values, &ignored)) return false;
+    l->width = l->packing->width;
+    return l->packing->form == AS_TENSOR ? open_tensor(l->values, l) : span_size(l->values) % (size_t)l->width == 0;
+}
+
+list unpack(list stored, const packing *p) {
+    list l = {.kind = INTEGERS, .fault = stored.fault, .packing = p};
+    if (p->form == AS_FLOATS) {
+        l.values = stored.values;
+        l.width = sizeof(float);
+        bool is_packed = !stored.tagged || span_empty(stored.values);
+        return stored.kind == FLOATS && is_packed && stored.fault == NO_FAULT ? l : stored;
+    }
+    if (stored.kind == NO_KIND) return stored;
+    if (stored.kind != BYTES) return unreadable(NOT_PACKED);
+    l.steps = stored.values;
+    for (list rest = l; !span_empty(rest.steps);) {
+        if (!next_packed(&rest)) return unreadable(NOT_PACKED);
+    }
+    return l;
+}
+
+int64_t take_packed(list *l) {
+    const uint8_t *at = l->values.at;
+    l->values.at += l->width;
+    if (l->packing->form == AS_FLOATS) { /* As ../masks.py does. */
+        float real;
+        memcpy(&real, at, sizeof real);
+        return real > 0 || real <= -1000 ? 1 : real == 0 ? 0 : -1;
+    }
+    int64_t value = value_at(at, 0, l->width, l->packing->is_signed);
+    return value < 0 && !l->packing->is_signed ? INT64_MAX : value;
+}
+
 bool next_step(list *l) {
+    if (l->packing) return next_packed(l);
     span feature;
     bool ignored;
     if (!take_field(&l->steps, TAG_1, &feature, &ignored)) return false;

@@ -12,22 +12,33 @@ typedef struct {
     fault fault;
     span values;
     bool tagged; /* Each value follows a tag of its own. */
-    span steps;  /* Of a FeatureList: those not yet opened. */
+    span steps;  /* Of a FeatureList, or of a BytesList that holds integers: those not yet opened. */
+    const packing *packing;
+    int width; /* Of each value; 0 for varints. */
 } list;
 
 list open_feature(span feature, bool *long_length);
 list open_feature_list(span steps, bool *long_length);
-/* Moves a FeatureList on to its next step. False after the last. */
+/* As integers. Unreadable if it is not packed so, unless the packing is AS_FLOATS. */
+list unpack(list stored, const packing *p);
+int64_t take_packed(list *l);
+/* Moves a list on to its next step. False after the last. */
 bool next_step(list *l);
 
 HOT list open_value(const feature *f, bool *long_length) {
-    return f->in_lists ? open_feature_list(f->value, long_length) : open_feature(f->value, long_length);
+    if (f->in_lists) return open_feature_list(f->value, long_length);
+    list l = open_feature(f->value, long_length);
+    return LIKELY(!f->packing.form) ? l : unpack(l, &f->packing);
 }
 
 /* The next integer. At the end, returns false; on a fault, also sets the list's kind to NO_KIND. */
 HOT bool next_id(list *l, int64_t *id) {
     while (span_empty(l->values)) {
         if (!next_step(l)) return false;
+    }
+    if (!LIKELY(!l->width)) {
+        *id = take_packed(l);
+        return true;
     }
     bool has_tag = !l->tagged || take_tag(&l->values, TAG_VARINT_1);
     if (LIKELY(has_tag && span_size(l->values) >= 4)) {

@@ -93,6 +93,19 @@ static PyObject *scan(PyObject *self, PyObject *args) {
     return Py_BuildValue("nL", (Py_ssize_t)used, (long long)s->record - record);
 }
 
+/* Before any scan. */
+static PyObject *set_packing(PyObject *self, PyObject *args) {
+    scanner *s = ((ScannerObject *)self)->scanner;
+    const uint8_t *name;
+    Py_ssize_t size;
+    int form, width, is_signed, tensor_type;
+    if (!PyArg_ParseTuple(args, "y#iipi", &name, &size, &form, &width, &is_signed, &tensor_type)) return NULL;
+    if (width != 1 && width != 2 && width != 4 && width != 8) return PyErr_Format(PyExc_ValueError, "a wrong width");
+    feature *f = scanner_feature(s, (span){name, name + size}, false);
+    if (f) f->packing = (packing){(packing_form)form, width, is_signed, tensor_type};
+    return s->out_of_memory ? PyErr_NoMemory() : Py_BuildValue("");
+}
+
 static PyObject *find_header_in(PyObject *self, PyObject *args) {
     Py_buffer data;
     ptrdiff_t found;
@@ -254,6 +267,7 @@ static PyObject *take_output(PyObject *self, PyObject *unused) {
 
 static PyMethodDef scanner_methods[] = {
     {"scan", scan, METH_VARARGS, NULL},
+    {"set_packing", set_packing, METH_VARARGS, NULL},
     {"frame", frame, METH_O, NULL},
     {"scan_files", scan_files, METH_O, NULL},
     {"find_header", find_header_in, METH_VARARGS, NULL},

@@ -152,6 +152,7 @@ scanner *scanner_like(const scanner *s) {
     for (size_t i = 0; copy && !copy->out_of_memory && i < s->ruled_count; i += 2) {
         const feature *f = s->features[i];
         scanner_add_rule(copy, (span){f->name, f->name + f->name_size}, f->rule);
+        if (!copy->out_of_memory) copy->features[i]->packing = f->packing;
     }
     if (copy && !copy->out_of_memory) {
         scanner_link_partners(copy);

@@ -17,7 +17,7 @@ typedef enum {
     /* Bad ids, in groups as fine as the diagnosis needs. */
     END_MINUS_1, END_MINUS_100, INNER_MINUS_1, INNER_MINUS_100, OTHER_NEGATIVE, PAST_BOUND, PAST_INT32,
     NOT_EXAMPLE, BAD_ENTRY, HIDDEN_FEATURES, BAD_LIST, BAD_VARINT, BAD_LENGTH, LOST_VALUES, AMBIGUOUS_DUPLICATE,
-    FLOAT_IDS, BYTES_AMONG_IDS, MIXED_STEPS,
+    FLOAT_IDS, BYTES_AMONG_IDS, MIXED_STEPS, NOT_PACKED,
     EMPTY_RECORD, VALUE_FIRST, LONG_LENGTH, STRAY_BYTES, DUPLICATE, BAD_NAME, BAD_OTHER_VARINT,
     FIRST_SIGN, FAULTS = FIRST_SIGN + 3 /* Only the first three signs can be errors. */
 } fault;
@@ -60,6 +60,13 @@ typedef struct {
     size_t filler_count;
 } rule;
 
+/* How integers are stored, where not as an Int64List. ../tfrecord/packing.py is the reference. */
+typedef enum { UNPACKED, AS_BYTES, AS_TENSOR, AS_FLOATS } packing_form;
+typedef struct {
+    packing_form form;
+    int width, is_signed, tensor_type;
+} packing;
+
 /* One sequence's padding runs: [0, lead) and [trail_start, trail_end). Allowed values are not padding. */
 typedef struct {
     int64_t length, lead, trail_start, trail_end;
@@ -89,6 +96,7 @@ typedef struct feature {
     bool in_lists; /* Of a SequenceExample. */
     bool name_is_utf8, has_rule, is_id;
     rule rule;
+    packing packing;
     const struct feature *partner;
     int64_t quiet_length; /* A length from this, up to quiet_span more, is no sign. */
     uint64_t quiet_span;
@@ -189,6 +197,9 @@ HOT void buffer_append(scanner *s, buffer *b, const void *bytes, size_t size) {
     memcpy(room, bytes, size);
     b->size += size;
 }
+
+/* Such a feature never has a window, so that no quick path takes an Int64List in its place. */
+HOT bool is_in_bytes(const feature *f) { return f->packing.form == AS_BYTES || f->packing.form == AS_TENSOR; }
 
 HOT bool is_error(const scanner *s, fault fault) { return s->options.kind_of[fault] & s->options.error_kinds; }
 

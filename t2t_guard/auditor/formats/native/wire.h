@@ -44,6 +44,18 @@ HOT uint64_t load64(const uint8_t *at) {
     return word;
 }
 
+HOT int64_t value_at(const uint8_t *values, int64_t index, int width, bool is_signed) {
+    if (width == 1) return is_signed ? (int8_t)values[index] : values[index];
+    if (width == 8) return (int64_t)load64(values + 8 * index);
+    if (width == 4) {
+        uint32_t word = load32(values + 4 * index);
+        return is_signed ? (int64_t)(int32_t)word : (int64_t)word;
+    }
+    uint16_t word;
+    memcpy(&word, values + 2 * index, sizeof word);
+    return is_signed ? (int16_t)word : word;
+}
+
 HOT unsigned lowest_bit(uint64_t bits) {
 #if defined(__GNUC__)
     return (unsigned)__builtin_ctzll(bits);

@@ -5,10 +5,13 @@ from typing import TYPE_CHECKING, List, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.checks.ids import fault_of
 from t2t_guard.auditor.formats.compiled import FALLBACK, CompiledScanner, Faults, chosen_scanner
+from t2t_guard.auditor.formats.masks import takes_floats
 from t2t_guard.auditor.formats.tfrecord.faults import IN_RECORDS
+from t2t_guard.auditor.formats.tfrecord.packing import TYPES, Form, Packing, Packings
 from t2t_guard.auditor.results.kinds import SIGN_FAULTS
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan, Group, Tally
+from t2t_guard.formatting import stored_name
 
 if TYPE_CHECKING:
     from typing import Protocol
@@ -19,6 +22,8 @@ _FAULTS = Faults(*map(fault_of, Group), *IN_RECORDS, *SIGN_FAULTS)
 
 
 class Scanner(Protocol):
+    packings: Packings
+
     def scan(self, data: memoryview, stop: int, record: int, offset: int) -> Tuple[int, int]:
         """Checks the whole, intact records at the front of `data` that start before index `stop`.
 
@@ -37,26 +42,35 @@ class Scanner(Protocol):
         """For a repair: the records since the last call, what was mended, and what was left. See native/mend.c."""
 
 
-def new_scanner(spec: ScanSpec, name: Optional[str] = None) -> Scanner:
+def new_scanner(spec: ScanSpec, name: Optional[str] = None, packings: Optional[Packings] = None) -> Scanner:
     name = name or chosen_scanner(spec)
     if name != FALLBACK:
-        return _NativeScanner(name, spec)
+        return _NativeScanner(name, spec, _with_masks(spec, packings or {}))
     from t2t_guard.auditor.formats.tfrecord.fallback.scanner import FallbackScanner  # It imports numpy, which is slow.
 
-    return FallbackScanner(spec)
+    return FallbackScanner(spec, _with_masks(spec, packings or {}))
+
+
+def _with_masks(spec: ScanSpec, packings: Packings) -> Packings:
+    return {**{rule.name: Packing(Form.FLOATS) for rule in spec.rules if takes_floats(rule.name)}, **packings}
 
 
 def scan_files(files: Sequence[Tuple[str, int]], spec: ScanSpec) -> List[Optional[FileScan]]:
     """Reads and scans local files of these sizes, without the GIL. None for one that is not all intact records."""
     name = chosen_scanner(spec)
-    return [None] * len(files) if name == FALLBACK else _NativeScanner(name, spec).scan_files(files)
+    if name == FALLBACK:
+        return [None] * len(files)
+    return _NativeScanner(name, spec, _with_masks(spec, {})).scan_files(files)
 
 
 class _NativeScanner(CompiledScanner):
-    def __init__(self, kernel: str, spec: ScanSpec) -> None:
+    def __init__(self, kernel: str, spec: ScanSpec, packings: Packings) -> None:
         super().__init__(kernel, spec, _FAULTS)
         self.scan, self.find_header, self.take_output = self._c.scan, self._c.find_header, self._c.take_output
-        self.frame = self._c.frame
+        self.frame, self.packings = self._c.frame, packings
+        for name, one in packings.items():
+            letter, tensor_type = TYPES[one.dtype]
+            self._c.set_packing(stored_name(name), one.form, one.width, letter.islower(), tensor_type)
 
     def scan_files(self, files: Sequence[Tuple[str, int]]) -> List[Optional[FileScan]]:
         found = self._c.scan_files(tuple((os.fsencode(path), size) for path, size in files))

@@ -22,6 +22,7 @@ AMBIGUOUS_DUPLICATE = _unparsable("{feature} occurs twice, last without a kind; 
 FLOAT_IDS = _wrong_kind("{feature} is stored as floats, and ids must be int64. If it holds no ids, pass --features.")
 BYTES_AMONG_IDS = _wrong_kind("{feature} is stored as bytes here, but as int64 in other records.")
 MIXED_STEPS = _wrong_kind("The steps of {feature} are of different kinds.")
+NOT_PACKED = _wrong_kind("{feature} is not whole integers in bytes of the same type here as in the first records.")
 EMPTY_RECORD = _unusual("The record holds no features.")
 VALUE_FIRST = _unusual("An entry has its value before its name, which TensorFlow 1.15 cannot parse.")
 LONG_LENGTH = _unusual("A length is padded to over five bytes. TensorFlow reads it; protobuf does not.")
@@ -31,7 +32,7 @@ BAD_NAME = _unusual("The name {feature} is not UTF-8. TensorFlow reads it; proto
 BAD_OTHER_VARINT = _unusual("{feature} holds a malformed integer. TensorFlow fails only if it reads that feature.")
 IN_RECORDS = (  # In the order of their numbers in native/scanner.h.
     *(NOT_EXAMPLE, BAD_ENTRY, HIDDEN_FEATURES, BAD_LIST, BAD_VARINT, BAD_LENGTH, LOST_VALUES),
-    *(AMBIGUOUS_DUPLICATE, FLOAT_IDS, BYTES_AMONG_IDS, MIXED_STEPS, EMPTY_RECORD, VALUE_FIRST),
+    *(AMBIGUOUS_DUPLICATE, FLOAT_IDS, BYTES_AMONG_IDS, MIXED_STEPS, NOT_PACKED, EMPTY_RECORD, VALUE_FIRST),
     *(LONG_LENGTH, STRAY_BYTES, DUPLICATE, BAD_NAME, BAD_OTHER_VARINT),
 )
 

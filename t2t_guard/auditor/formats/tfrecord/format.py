@@ -8,6 +8,7 @@ from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names, signatures
 from t2t_guard.auditor.formats.base import Claim, Format, OnRead, Part, Shard
 from t2t_guard.auditor.formats.listing import Listing, families
+from t2t_guard.auditor.formats.tfrecord.describe import described, with_remarks
 from t2t_guard.auditor.formats.tfrecord.engine import new_scanner, scan_files
 from t2t_guard.auditor.formats.tfrecord.framing import HEADER_BYTES, payload_length
 from t2t_guard.auditor.formats.tfrecord.inflate import inflated_head
@@ -29,7 +30,7 @@ class TFRecord(Format):
         candidates = (name for name in names if listing.picks_one or not file_names.is_tensorboard_log(name))
         for family in families(name for name in candidates if listing.entries[name].kind is not storage.Kind.FOLDER):
             if any(_begins_with_record(listing.head(name), listing.picks_one) for name in family):
-                yield from (self.shard(listing, name) for name in family)
+                yield from described(self, listing, [self.shard(listing, name) for name in family])
 
     def claim_by_name(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:
         for name in names:
@@ -54,7 +55,7 @@ class TFRecord(Format):
         return list(zip(edges, edges[1:]))
 
     def scan(self, shard: Shard, part: Optional[Part], spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
-        is_small = not part and 0 < shard.size < self.small_bytes
+        is_small = not (part or shard.packings) and 0 < shard.size < self.small_bytes
         content = storage.read_listed(shard.path, shard.size) if is_small else None
         if content:  # For a small, intact file, a walk would be most of the work.
             scanner = new_scanner(spec)
@@ -66,11 +67,13 @@ class TFRecord(Format):
         chunk = min(chunk, 4096 + 4 * shard.size)  # Clearing a whole chunk would cost more than a small file does.
         listener = LandmarkListener(on_read, part[0] if part else 0)
         with io.BytesIO(content) if content else storage.open_file(shard.path) as raw:
-            walk = Walk(raw, new_scanner(spec), listener, spec.max_findings, chunk)
+            walk = Walk(raw, new_scanner(spec, packings=shard.packings), listener, spec.max_findings, chunk)
             scan = walk.part(*part) if part else walk.whole()
-        return scan and scan._replace(landmarks=tuple(listener.landmarks))
+        return scan and with_remarks(self, shard, part, spec, scan._replace(landmarks=tuple(listener.landmarks)))
 
     def scan_small(self, shards: Sequence[Shard], spec: ScanSpec) -> Sequence[Optional[FileScan]]:
+        if any(shard.packings for shard in shards):
+            return super().scan_small(shards, spec)
         return scan_files([(shard.path, shard.size) for shard in shards], spec)
 
     read = staticmethod(read_record)

@@ -2,6 +2,7 @@
 
 import struct
 from array import array
+from itertools import islice
 from typing import Any, Collection, Dict, Iterator, List, Optional, Tuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from t2t_guard.auditor.checks.mend.edits import STRIPPED, Sequences, changes_by_
 from t2t_guard.auditor.formats.tfrecord import example
 from t2t_guard.auditor.formats.tfrecord.engine import Scanner
 from t2t_guard.auditor.formats.tfrecord.framing import HEADER_BYTES, frame
+from t2t_guard.auditor.formats.tfrecord.packing import Packings, innermost_lists, repack, unpack
 from t2t_guard.auditor.formats.tfrecord.values import decode_values, encode_values, usual_entries
 from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2, Reader
 from t2t_guard.auditor.results.spec import ScanSpec
@@ -28,7 +30,7 @@ def take_repaired(scanner: Scanner, spec: ScanSpec) -> Tuple[bytes, bytes, Any]:
     numbers, offsets, kinds, starts, sizes = zip(*struct.iter_unpack("5q", left))
     bad, errors = [records[start : start + size] for start, size in zip(starts, sizes)], dict(enumerate(kinds))
     names = {rule.name for rule in spec.rules}
-    opened = {row: _Example(bad[row][HEADER_BYTES:-4], names) for row in worth_mending(errors, spec)}
+    opened = {row: _Example(bad[row][HEADER_BYTES:-4], names, scanner.packings) for row in worth_mending(errors, spec)}
     lists = {name: [opened[row].lists.get(name, []) if row in opened else [] for row in errors] for name in names}
     features = {name: Sequences.of_lists(rows) for name, rows in lists.items() if any(rows)}
     mended = mend(features, errors, spec)
@@ -47,9 +49,10 @@ def take_repaired(scanner: Scanner, spec: ScanSpec) -> Tuple[bytes, bytes, Any]:
 class _Example:
     """`lists` has the innermost lists of each of `names`. What does not change keeps its bytes."""
 
-    def __init__(self, payload: bytes, names: Collection[str]) -> None:
+    def __init__(self, payload: bytes, names: Collection[str], packings: Packings) -> None:
         self._payload, self._usual = payload, usual_entries(payload)
         self._name_at: Dict[int, str] = {}
+        self._packings = packings
         self.lists = {name: [entry.values] for name, entry in (self._usual or {}).items() if name in names}
         for (stored, in_lists), entry in () if self._usual else example.parse_example(payload, set()).items():
             name = feature_name(stored)
@@ -64,9 +67,13 @@ class _Example:
                 is_flat = all(len(step) <= 1 for step in steps)
                 self.lists[name] = [[value for step in steps for value in step]] if is_flat else steps
                 self._name_at[entry.value.at] = name
+        flat = {name: lists[0] for name, lists in self.lists.items() if name in packings and len(lists) == 1}
+        self._packed = {name: values for name, values in flat.items() if values and isinstance(values[0], bytes)}
+        self.lists.update({name: innermost_lists(values, packings[name]) for name, values in self._packed.items()})
 
     def with_values(self, new: Dict[str, List[Any]]) -> bytes:
         payload = self._payload
+        new = {name: self._repacked(name, values) if name in self._packed else values for name, values in new.items()}
         if self._usual:
             parts = [
                 _entry(stored, _feature(_KIND_OF[type(old[0])], new[name])) if name in new else payload[start:end]
@@ -78,6 +85,11 @@ class _Example:
             is_map = body is not None and tag in (TAG_1, TAG_2)
             fields.append(encode_field(tag, b"".join(self._entries(body, tag, new))) if is_map else payload[where])
         return b"".join(fields)
+
+    def _repacked(self, name: str, ids: List[Any]) -> List[bytes]:
+        packing, rest = self._packings[name], iter(ids)
+        own = ((old, islice(rest, len(unpack([old], packing) or ()))) for old in self._packed[name])
+        return [repack(old, [one for one in new if one is not STRIPPED], packing) for old, new in own]
 
     def _entries(self, body: Optional[Reader], tag: int, new: Dict[str, List[Any]]) -> Iterator[bytes]:
         while body:

@@ -8,7 +8,7 @@ from t2t_guard.auditor.formats.base import Record, Shard
 from t2t_guard.auditor.formats.tfrecord.engine import new_scanner
 from t2t_guard.auditor.formats.tfrecord.faults import Damage
 from t2t_guard.auditor.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
-from t2t_guard.auditor.formats.tfrecord.values import decode_example
+from t2t_guard.auditor.formats.tfrecord.values import shown_features
 from t2t_guard.auditor.formats.tfrecord.walk import Listener, Walk
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import RawFinding
@@ -49,11 +49,9 @@ def read_record(shard: Shard, number: int, spec: ScanSpec) -> Record:
             where = f"{plural(found.damage.size, 'byte')} at offset {found.damage.offset:,}"
             fault = found.damage.fault._replace(message=f"The record cannot be decoded: {where} are damaged.")
             return Record({}, (RawFinding(fault, number),))
-        scanner = new_scanner(spec)
+        scanner = new_scanner(spec, packings=shard.packings)
         scanner.scan(memoryview(found.record), 1, number, 0)
-        payload = found.record[HEADER_BYTES:-4]
-        features = decode_example(payload)
-        return Record({"(not an Example)": [payload]} if features is None else features, scanner.tally().findings)
+        return Record(shown_features(found.record[HEADER_BYTES:-4], shard.packings), scanner.tally().findings)
     if scan.is_foreign:
         raise AuditError(f"{path}: {scan.tally.findings[0].fault.message}")
     if scan.unread and (number < scan.records or not scan.records):

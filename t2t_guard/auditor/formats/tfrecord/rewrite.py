@@ -1,10 +1,8 @@
 """Rewrites one shard: good and mended records to the copy, all else to the quarantine."""
 
-import zlib
-
 from t2t_guard import storage
 from t2t_guard.auditor.formats.base import Destination, OnRead, Shard
-from t2t_guard.auditor.formats.compression import WINDOW_BITS
+from t2t_guard.auditor.formats.compression import deflater_for
 from t2t_guard.auditor.formats.tfrecord.engine import new_scanner
 from t2t_guard.auditor.formats.tfrecord.faults import Damage
 from t2t_guard.auditor.formats.tfrecord.mend import take_repaired
@@ -15,19 +13,18 @@ from t2t_guard.auditor.results.tally import FileScan
 
 def rewrite_shard(shard: Shard, spec: ScanSpec, destination: Destination, on_read: OnRead) -> FileScan:
     with storage.open_file(shard.path) as source:
-        writer = _Writer(spec, destination, on_read)
+        writer = _Writer(shard, spec, destination, on_read)
         scan = Walk(source, writer.scanner, writer, max_damage=0).whole()
     writer.finish()
     return scan
 
 
 class _Writer(Listener):
-    def __init__(self, spec: ScanSpec, destination: Destination, on_read: OnRead) -> None:
+    def __init__(self, shard: Shard, spec: ScanSpec, destination: Destination, on_read: OnRead) -> None:
         super().__init__(on_read)
-        self.scanner = new_scanner(spec)
+        self.scanner = new_scanner(spec, packings=shard.packings)
         self._spec, self._destination, self._copy = spec, destination, destination.create()
-        window_bits = WINDOW_BITS.get(destination.compression)
-        self._deflater = zlib.compressobj(wbits=window_bits) if window_bits else None
+        self._deflater = deflater_for(destination.compression)
 
     def on_records(self, first_record: int, count: int, records: memoryview, offset: int) -> None:
         kept, dropped, changes = take_repaired(self.scanner, self._spec)

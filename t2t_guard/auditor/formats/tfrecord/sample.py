@@ -5,7 +5,7 @@ from bisect import bisect_right
 from typing import Any, Iterator, List, Optional, Tuple
 
 from t2t_guard import storage
-from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Sampled, Shard
+from t2t_guard.auditor.formats.base import Sampled, Shard
 from t2t_guard.auditor.formats.compression import Inflater
 from t2t_guard.auditor.formats.tfrecord.framing import (
     FRAME_BYTES,
@@ -15,7 +15,7 @@ from t2t_guard.auditor.formats.tfrecord.framing import (
     payload_length,
 )
 from t2t_guard.auditor.formats.tfrecord.inflate import HEAD_BYTES, compression_of
-from t2t_guard.auditor.formats.tfrecord.values import decode_example
+from t2t_guard.auditor.formats.tfrecord.values import sampled_features
 from t2t_guard.auditor.formats.tfrecord.walk import Listener
 from t2t_guard.auditor.formats.tfrecord.window import Window
 from t2t_guard.auditor.results.tally import FileScan
@@ -42,7 +42,7 @@ def sample_records(shard: Shard, scan: Optional[FileScan], places: int, count: i
     with storage.open_file(shard.path) as raw:
         compression = compression_of(raw.read(HEAD_BYTES))
         if compression != "none":  # It can be read only from its start.
-            yield from _Cursor(Inflater(raw, compression), 0).take(0, places * count)
+            yield from _Cursor(shard, Inflater(raw, compression), 0).take(0, places * count)
             return
         records, landmarks = (scan.records, [(0, 0), *scan.landmarks]) if scan else (0, [(0, 0)])
         is_small = records <= places * count
@@ -51,15 +51,15 @@ def sample_records(shard: Shard, scan: Optional[FileScan], places: int, count: i
             number, offset = landmarks[bisect_right(landmarks, (first, 2**63)) - 1]
             if cursor is None or cursor.number < number:
                 raw.seek(offset)
-                cursor = _Cursor(raw, number)
+                cursor = _Cursor(shard, raw, number)
             yield from cursor.take(first, places * count if is_small else count)
 
 
 class _Cursor:
     """Steps from record to record, and stops at damage."""
 
-    def __init__(self, stream: Any, number: int) -> None:
-        self.number = number
+    def __init__(self, shard: Shard, stream: Any, number: int) -> None:
+        self._shard, self.number = shard, number
         self._window = Window(stream, 0, lambda: None, _CHUNK_BYTES)
 
     def take(self, first: int, count: int) -> Iterator[Sampled]:
@@ -74,7 +74,7 @@ class _Cursor:
             self.number += 1
             if self.number > first and frame(record[HEADER_BYTES:-4]) == record:
                 taken += length
-                yield Sampled(self.number - 1, decode_example(record[HEADER_BYTES:-4], MAX_SAMPLED_VALUES) or {})
+                yield Sampled(self.number - 1, sampled_features(record[HEADER_BYTES:-4], self._shard.packings))
 
     def _pass_buffered(self, first: int) -> None:
         view, at = self._window.view(), 0

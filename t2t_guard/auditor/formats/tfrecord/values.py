@@ -5,8 +5,11 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
+from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES
 from t2t_guard.auditor.formats.compiled import native
+from t2t_guard.auditor.formats.masks import as_checked
 from t2t_guard.auditor.formats.tfrecord import example
+from t2t_guard.auditor.formats.tfrecord.packing import Packings, unpacked
 from t2t_guard.auditor.formats.tfrecord.wire import TAG_1
 from t2t_guard.formatting import feature_name
 from t2t_guard.protobuf import MAX_VARINT_BYTES, Malformed, encode_field, encode_varint
@@ -42,6 +45,17 @@ def decode_example(payload: bytes, limit: Optional[int] = None) -> Optional[Dict
         values = decode_values(example.open_values(entry.value, in_lists), limit)
         features.setdefault(feature_name(name), []).extend(values)
     return features
+
+
+def sampled_features(payload: bytes, packings: Packings) -> Dict[str, List[Any]]:
+    """As a scan counts them."""
+    features = unpacked(decode_example(payload, MAX_SAMPLED_VALUES) or {}, packings, MAX_SAMPLED_VALUES)
+    return {name: as_checked(name, values) for name, values in features.items()}
+
+
+def shown_features(payload: bytes, packings: Packings) -> Dict[str, List[Any]]:
+    features = decode_example(payload)
+    return {"(not an Example)": [payload]} if features is None else unpacked(features, packings)
 
 
 def decode_values(values: example.Values, limit: Optional[int] = None) -> List[Any]:

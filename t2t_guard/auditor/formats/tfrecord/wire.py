@@ -4,7 +4,7 @@ from typing import Optional, Set, Tuple
 
 from t2t_guard.auditor.formats.tfrecord import faults
 from t2t_guard.auditor.results.kinds import Fault
-from t2t_guard.protobuf import DELIMITED, Malformed, encode_field, read_varint, value_span  # noqa: F401
+from t2t_guard.protobuf import DELIMITED, Malformed, read_varint, value_span
 
 TAG_VARINT_1, TAG_FIXED32_1, TAG_1, TAG_2, TAG_3 = 0x08, 0x0D, 0x0A, 0x12, 0x1A
 _MAX_LENGTH_BYTES = 5

@@ -166,7 +166,7 @@ def test_every_form_is_audited_beside_good_data(name, tmp_path, monkeypatch):
 def test_a_repair_keeps_the_form(name, tmp_path):
     rows = tricky_rows(200)
     rows[0]["tokens"][3], rows[199]["tokens"][-3:] = 100, [1, -1, -1]
-    report = audit_lines(tmp_path / "data", FORMS[name](rows), name, repair_dir=tmp_path / "copy", pad_id=0)
+    report = audit_lines(tmp_path / "data", FORMS[name](rows), name, repair_dir=tmp_path / "copy", pad_id=0, force=True)
     expected = loaded(tmp_path / "data" / name)[1:]
     expected[-1]["tokens"][-2:] = [0, 0]
     assert (report.status, loaded(tmp_path / "copy" / name)) == ("clean", expected)

@@ -8,6 +8,7 @@ from t2t_guard.auditor.checks.columns import Column, count_rows, rows_found, row
 from t2t_guard.auditor.checks.totals import FeatureTotals
 from t2t_guard.auditor.formats.tfrecord.example import BYTES, FLOATS, INTEGERS
 from t2t_guard.auditor.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
+from t2t_guard.auditor.formats.tfrecord.packing import Form, Packings
 from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2
 from t2t_guard.auditor.results.spec import RowCheck
 from t2t_guard.formatting import is_utf8
@@ -33,6 +34,7 @@ def count_ordinary(
     block: bytes,
     offsets: List[int],
     feature_named: Callable[[bytes], Optional[FeatureTotals]],
+    packings: Packings,
     left_out: List[int],
     checks: Sequence[RowCheck],
 ) -> Array:
@@ -50,6 +52,9 @@ def count_ordinary(
             ordinary[records] = False
             continue
         ordinary[np.flatnonzero(np.bincount(records) > 1)] = False
+        packing = packings.get(feature.name)
+        if packing:
+            ordinary[records[kinds == FLOATS] if packing.form is Form.FLOATS else records] = False
         if feature.rule and feature.rule.holds_ids:
             ordinary[records[kinds != INTEGERS]] = False
         chosen = chosen[kinds == INTEGERS]

@@ -9,6 +9,8 @@ from t2t_guard.auditor.checks.totals import FeatureTotals
 from t2t_guard.auditor.formats.tfrecord import example, faults
 from t2t_guard.auditor.formats.tfrecord.fallback import bulk, frames
 from t2t_guard.auditor.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES, frame, payload_length
+from t2t_guard.auditor.formats.tfrecord.packing import Form, Packing, Packings, unpack
+from t2t_guard.auditor.formats.tfrecord.values import decode_values
 from t2t_guard.auditor.results.kinds import Fault
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import MAX_NAME_BYTES
@@ -23,8 +25,8 @@ _RECORD_NOTES = (faults.EMPTY_RECORD, faults.VALUE_FIRST, faults.LONG_LENGTH, fa
 class FallbackScanner:
     find_header = staticmethod(frames.find_header)
 
-    def __init__(self, spec: ScanSpec) -> None:
-        self._spec, self._counter = spec, RecordCounter(spec)
+    def __init__(self, spec: ScanSpec, packings: Packings) -> None:
+        self._spec, self._counter, self.packings = spec, RecordCounter(spec), packings
         self._records, self._left = bytearray(), array("q")
         self.tally = self._counter.tally
 
@@ -56,7 +58,7 @@ class FallbackScanner:
         if self._spec.histograms:  # As in native/framing.h.
             drawn = {index for index in unchecked if not _unpack_checksum(block, offsets[index + 1] - 4)[0] % step}
         if offsets[-1] >= _BULK_PAYS_FROM and len(drawn) < len(unchecked):
-            counted = bulk.count_ordinary(block, offsets, self._feature, list(drawn), self._spec.checks)
+            counted = bulk.count_ordinary(block, offsets, self._feature, self.packings, list(drawn), self._spec.checks)
             unchecked = (~counted).nonzero()[0].tolist()
         for index in unchecked:
             start, end = offsets[index : index + 2]
@@ -89,10 +91,18 @@ class FallbackScanner:
         for (name, in_lists), entry in entries.items():
             feature = self._feature(name, in_lists)
             if feature:
-                values = example.open_values(entry.value, in_lists)
+                values, packing = example.open_values(entry.value, in_lists), self.packings.get(feature.name)
+                is_packed = packing and not in_lists and _is_packed(values, packing)
+                ids = _unpacked(values, packing) if packing and is_packed else None
+                if is_packed and ids is None:
+                    feature.bytes_records += 1
+                    values = example.Values(example.NO_KIND, faults.NOT_PACKED if feature.rule else None)
                 for fault in filter(None, (entry.duplicate, None if is_utf8(name) else faults.BAD_NAME, values.fault)):
                     self._counter.report(fault, feature.name)
-                self._check_values(feature, values)
+                if ids is None:
+                    self._check_values(feature, values)
+                else:
+                    self._counter.check_ids(feature, ids)
         return notes
 
     def _check_values(self, feature: FeatureTotals, values: example.Values) -> None:
@@ -111,3 +121,15 @@ class FallbackScanner:
             feature.bytes_records += 1
             if feature.rule and feature.rule.bytes_are_wrong:
                 report(faults.BYTES_AMONG_IDS, feature.name)
+
+
+def _is_packed(values: example.Values, packing: Packing) -> bool:
+    """Whether they should be. A mask may be integers or floats."""
+    if packing.form is Form.FLOATS:
+        return values.kind == example.FLOATS and not values.fault and not (values.runs[0].tagged and values.runs[0].values)
+    return values.kind != example.NO_KIND
+
+
+def _unpacked(values: example.Values, packing: Packing) -> Optional[List[int]]:
+    kind = example.FLOATS if packing.form is Form.FLOATS else example.BYTES
+    return unpack(decode_values(values), packing) if values.kind == kind else None
