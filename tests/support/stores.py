@@ -3,6 +3,7 @@
 import gzip
 import json
 import struct
+import sys
 from typing import Any, NamedTuple, Optional
 
 import numpy as np
@@ -17,6 +18,10 @@ _MEGATRON_CODES = {"uint8": 1, "int8": 2, "int16": 3, "int32": 4, "int64": 5, "u
 
 def pyarrow():
     return pytest.importorskip("pyarrow", minversion="15")
+
+
+def zstd():
+    return pytest.importorskip("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
 
 def table_of(records):

@@ -1,7 +1,7 @@
 """What a dataset says of its own features: TFDS in features.json, and Hugging Face in a schema or dataset_info.json."""
 
 import json
-from typing import Any, Dict, Iterator, Optional, Tuple
+from typing import Any, Dict, Iterator, Optional, Set, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats.columnar.faults import MAX_METADATA_BYTES
@@ -11,13 +11,22 @@ _UNEXPECTED = (AttributeError, LookupError, RecursionError, TypeError, ValueErro
 StatedBytes = Tuple[str, Tuple[int, ...]]  # A type, and a shape with -1 for any size.
 
 
-def json_beside(listing: Listing, name: str) -> Optional[Any]:
-    """None if the folder has no such file, or it is not JSON."""
+def json_at(path: str) -> Optional[Any]:
+    """None if it cannot be read as JSON."""
     try:
-        is_there = name in listing.entries
-        return json.loads(storage.read_bytes(listing.path_of(name), MAX_METADATA_BYTES)) if is_there else None
+        return json.loads(storage.read_bytes(path, MAX_METADATA_BYTES))
     except (OSError, RecursionError, ValueError):
         return None
+
+
+def json_beside(listing: Listing, name: str) -> Optional[Any]:
+    return json_at(listing.path_of(name)) if name in listing.entries else None
+
+
+def columns_of_datasets(path: str) -> Optional[Set[str]]:
+    """Those that a dataset_info.json describes, if it does."""
+    features = (json_at(path) or {}).get("features")
+    return set(features) if isinstance(features, dict) else None
 
 
 def classes_of_datasets(info: Any) -> Dict[str, int]:

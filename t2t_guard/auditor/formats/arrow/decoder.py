@@ -5,7 +5,7 @@ from typing import Any, Deque, List
 
 import pyarrow as pa
 
-from t2t_guard.auditor.formats.arrow import messages
+from t2t_guard.auditor.formats.arrow import messages, tables
 from t2t_guard.auditor.formats.arrow.messages import Message
 from t2t_guard.auditor.formats.columnar.reader import Window
 
@@ -29,8 +29,8 @@ class _Feed:
 
 
 class Decoder:
-    def __init__(self, schema: bytes, columns: List[int], window: Window) -> None:
-        self._schema, self._columns, self._window = schema, columns, window
+    def __init__(self, schema: bytes, window: Window) -> None:
+        self._schema, self._window = schema, window
         self._feed, self._has_dictionaries = _Feed(), False
         self._library: Any = None
 
@@ -45,7 +45,7 @@ class Decoder:
         source = self.take()
         if source is None:
             raise pa.ArrowInvalid("Its dictionaries are missing")
-        source.validate(full=True)
+        tables.validate(source)
         return [source]
 
     def take(self) -> Any:
@@ -55,7 +55,7 @@ class Decoder:
         try:
             if self._library is None:
                 self._feed.pieces.appendleft(self._schema)
-                options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=self._columns)
+                options = pa.ipc.IpcReadOptions(use_threads=False)
                 self._library = pa.ipc.open_stream(pa.PythonFile(self._feed, "r"), options=options)
             return self._library.read_next_batch()
         except StopIteration:

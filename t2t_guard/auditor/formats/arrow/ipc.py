@@ -5,6 +5,7 @@ from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tupl
 import pyarrow as pa
 
 from t2t_guard import storage
+from t2t_guard.auditor.formats import stated
 from t2t_guard.auditor.formats.arrow import messages, tables
 from t2t_guard.auditor.formats.arrow.decoder import Decoder
 from t2t_guard.auditor.formats.arrow.large_batches import in_pieces, row_nodes
@@ -13,7 +14,7 @@ from t2t_guard.auditor.formats.arrow.lookalikes import Lookalikes, spanning
 from t2t_guard.auditor.formats.arrow.messages import END_MARKER, FILE_MAGIC, Message
 from t2t_guard.auditor.formats.arrow.writer import ArrowWriter
 from t2t_guard.auditor.formats.base import Destination, Part
-from t2t_guard.auditor.formats.columnar.faults import MAX_UNIT_BYTES, Damage, Unread, corrupt, cut, trailing
+from t2t_guard.auditor.formats.columnar.faults import MAX_UNIT_BYTES, Damage, Unread, bad_index, corrupt, cut, trailing
 from t2t_guard.auditor.formats.columnar.reader import (
     BATCH_BYTES,
     Batch,
@@ -68,6 +69,12 @@ class ArrowReader(Reader):
         self._has_places = not any(map(tables.holds_dictionary, self.schema.types))
         self._row_nodes = row_nodes(self.schema)
         self._first = start + len(self._schema_bytes)
+        if self._listed is not None:
+            messages.require_all_listed(self.stream, self._listed, None if only_in_footer else self._first)
+        described = stated.columns_of_datasets(self.shard.details.metadata) if self.shard.details.metadata else None
+        if described is not None and described != set(self.schema.names):
+            raise bad_index("Its columns are not those that dataset_info.json describes.")
+        self.classes = stated.classes_in_schema(self.schema.metadata)
         self.fields = [leaf.field for leaf in self.leaves]
         self.dtypes = {leaf.name: leaf.dtype for leaf in self.leaves if leaf.holds_integers}
 
@@ -96,8 +103,7 @@ class ArrowReader(Reader):
 
     def batches(self, part: Optional[Part], is_wanted: IsWanted) -> Iterator[Union[Batch, Damage]]:
         features = tables.Features(self.schema, is_wanted)
-        needed = sorted({self.schema.names.index(leaf.column) for leaf in features.integers}) if is_wanted else []
-        decoder = Decoder(self._schema_bytes, needed, Window(self._watched, self.on_read))
+        decoder = Decoder(self._schema_bytes, Window(self._watched, self.on_read))
         for place, message in self._messages(part, self._skim(features)):
             if message.kind == messages.COUNTED:
                 yield features.with_others(message.rows, {})._replace(place=None if self._listed is None else place)
@@ -123,7 +129,13 @@ class ArrowReader(Reader):
     def _skim(self, features: tables.Features) -> _Skim:
         skimmer = self.skimmer
         lookalikes = self._lookalikes(skimmer.scanner if skimmer else None, features.integers)
-        if not (skimmer and lookalikes and features.integers and skimmer.admits(features.names)):
+        if not (
+            skimmer
+            and lookalikes
+            and features.are_all_integers
+            and features.integers
+            and skimmer.admits(features.names)
+        ):
             return _no_skim
         ledger = skimmer.ledger
 
@@ -150,11 +162,16 @@ class ArrowReader(Reader):
 
         with self._watched.decoding(damage):
             size, pieces = messages.decoded_size(self._watched, message), None
+            if size < 0:
+                size = message.body_size
+                raise pa.ArrowInvalid("A buffer claims more than its compression can hold")
             if max([message.rows, *(node[0] for node in message.nodes)]) > 8 * size + 2**20:
                 raise Unread("has a batch that claims far more values than it has bytes")
             lengths = [node[0] for node, is_row in zip(message.nodes, self._row_nodes) if is_row]
             if message.kind == messages.RECORD_BATCH and lengths != [message.rows] * len(self.schema):
                 raise pa.ArrowInvalid("Its columns do not all have that many")
+            if messages.buffers_overlap(message):
+                raise pa.ArrowInvalid("Its buffers overlap")
             if may_cut and message.kind == messages.RECORD_BATCH and size > self._whole_bytes():
                 pieces = in_pieces(
                     self._watched, message, self.schema, features, self.batch_bytes(BATCH_BYTES), self.on_read
@@ -174,7 +191,7 @@ class ArrowReader(Reader):
 
     def _whole_bytes(self) -> int:
         """A sample reads only its own rows, unless it needs more than their integers."""
-        others = (leaf for leaf in self.leaves if not leaf.holds_integers)
+        others = (leaf for leaf in self.leaves if not leaf.is_counted)
         needs_more = any(None in leaf.steps or roles.role_of(leaf.name) for leaf in others)
         return WHOLE_BATCH_BYTES if needs_more else self.batch_bytes(WHOLE_BATCH_BYTES)
 

@@ -1,14 +1,14 @@
 """Reads the integer columns of a large batch piece by piece, since pyarrow can only take a batch whole."""
 
 import io
-from typing import Any, BinaryIO, Dict, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Any, BinaryIO, Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 import pyarrow as pa
 
 from t2t_guard.auditor.checks.columns import Column
 from t2t_guard.auditor.formats.arrow.messages import Message
-from t2t_guard.auditor.formats.arrow.tables import Features, Leaf, is_list, plain_type
+from t2t_guard.auditor.formats.arrow.tables import Features, Leaf, as_integers, is_list, plain_type
 from t2t_guard.auditor.formats.base import OnRead
 from t2t_guard.auditor.formats.columnar.faults import MAX_RECORD_IDS, Unread
 from t2t_guard.auditor.formats.columnar.reader import BATCH_BYTES, BATCH_ROWS, Batch, Window, row_ranges
@@ -95,6 +95,17 @@ class _Buffer:
         self._last = data[-width:]
         return np.frombuffer(data, self.dtype)
 
+    def flags(self, start: int, stop: int) -> Any:
+        bits = np.unpackbits(self.numbers(start // 8, -(-stop // 8))).reshape(-1, 8)[:, ::-1]
+        return bits.ravel()[start % 8 :][: stop - start]
+
+    def finish(self) -> None:
+        """pyarrow fails unless a buffer inflates to just the size that it claims."""
+        while self._inflated and self._position < self._size:
+            self._inflate(min(BATCH_BYTES, self._size - self._position))
+        if self._inflated and self._inflated.read(1):
+            raise pa.ArrowInvalid("A compressed buffer is longer than it claims")
+
     def _inflate(self, size: int) -> bytes:
         data = bytes(self._inflated.read(size)) if self._inflated else b""
         if len(data) < size:
@@ -104,29 +115,37 @@ class _Buffer:
 
 
 class _LeafReader:
-    def __init__(self, stream: BinaryIO, message: Message, path: List[_Array], on_read: OnRead) -> None:
-        self._path, self._buffers = path, []
-        for array in path:
-            offsets = "int64" if pa.types.is_large_list(array.type) else "int32"
-            dtype = str(array.type) if array is path[-1] else offsets
-            self._buffers.append(_Buffer(stream, message, array.data, dtype, on_read))
-        self.values = self._buffers[-1]
+    def __init__(self, path: List[_Array], leaf: Leaf, buffer_at: Callable[[Tuple[int, ...], str], _Buffer]) -> None:
+        self._path, self._holds_flags = path, leaf.dtype == "bool"
+        dtypes = ["int64" if pa.types.is_large_list(array.type) else "int32" for array in path[:-1]]
+        dtypes.append("uint8" if self._holds_flags else leaf.dtype)
+        self._buffers = [buffer_at(array.data, dtype) for array, dtype in zip(path, dtypes)]
 
-    def offsets(self, start: int, stop: int) -> Any:
-        offsets = np.arange(start, stop + 1)
+    def rows(self, start: int, stop: int) -> Column:
+        """Without their values, and with offsets into all of them."""
+        offsets, longest, is_in_list = np.arange(start, stop + 1), None, False
         for array, buffer in zip(self._path, self._buffers):
             if offsets[0] < 0 or offsets[-1] > array.length:
                 raise pa.ArrowInvalid("An offset lies outside its array")
+            if not is_list(array.type):
+                continue
+            if offsets[-1] - offsets[0] > MAX_RECORD_IDS:
+                raise Unread.long_record()
             if pa.types.is_fixed_size_list(array.type):
-                offsets = offsets * array.type.list_size
-            elif is_list(array.type):
-                if offsets[-1] - offsets[0] > MAX_RECORD_IDS:
-                    raise Unread.long_record()
+                inner = np.arange(offsets[0], offsets[-1] + 1) * array.type.list_size
+            else:
                 inner = buffer.numbers(int(offsets[0]), int(offsets[-1]) + 1).astype(np.int64)
-                if (inner[1:] < inner[:-1]).any():
-                    raise pa.ArrowInvalid("Its offsets do not rise")
-                offsets = inner[offsets - offsets[0]]
-        return offsets
+            if (inner[1:] < inner[:-1]).any():
+                raise pa.ArrowInvalid("Its offsets do not rise")
+            longest = Column(np.diff(inner), offsets - offsets[0]).highest() if is_in_list else None
+            offsets, is_in_list = inner[offsets - offsets[0]], True
+        return Column(None, offsets, longest=longest)
+
+    def column(self, rows: Column, start: int, stop: int) -> Column:
+        offsets, buffer = rows.offsets[start : stop + 1], self._buffers[-1]
+        values = (buffer.flags if self._holds_flags else buffer.numbers)(int(offsets[0]), int(offsets[-1]))
+        longest = None if rows.longest is None else rows.longest[start:stop]
+        return Column(as_integers(values), offsets - offsets[0], longest=longest)
 
 
 def path_to(arrays: Dict[Optional[str], _Array], leaf: Leaf) -> Optional[List[_Array]]:
@@ -143,23 +162,26 @@ def in_pieces(
     stream: BinaryIO, message: Message, schema: Any, features: Features, size: int, on_read: OnRead
 ) -> Optional[Iterator[Batch]]:
     """None if a column has nulls or an unusual layout."""
-    arrays, readers = arrays_of(schema, message), {}
+    arrays, readers, buffers = arrays_of(schema, message), {}, {}
+
+    def buffer_at(place: Tuple[int, ...], dtype: str) -> _Buffer:
+        buffers[place] = _Buffer(stream, message, place, dtype, on_read)
+        return buffers[place]
+
     for leaf in features.integers:
         path = path_to(arrays, leaf)
         if not path:
             return None
-        readers[leaf.name] = _LeafReader(stream, message, path, on_read)
-    return _pieces(message.rows, readers, features, size)
+        readers[leaf.name] = _LeafReader(path, leaf, buffer_at)
 
+    def pieces() -> Iterator[Batch]:
+        step = min(BATCH_ROWS, size // 8)
+        for first in range(0, message.rows, step):
+            stop = min(message.rows, first + step)
+            rows = {name: reader.rows(first, stop) for name, reader in readers.items()}
+            for a, b in row_ranges(sum((one.offsets for one in rows.values()), np.arange(stop - first + 1)), size // 4):
+                yield features.with_others(b - a, {name: readers[name].column(rows[name], a, b) for name in rows})
+        for place in message.buffers if message.codec else ():
+            (buffers.get(place) or _Buffer(stream, message, place, "uint8", on_read)).finish()
 
-def _pieces(rows: int, readers: Dict[str, _LeafReader], features: Features, size: int) -> Iterator[Batch]:
-    step = min(BATCH_ROWS, size // 8)
-    for first in range(0, rows, step):
-        stop = min(rows, first + step)
-        offsets = {name: reader.offsets(first, stop) for name, reader in readers.items()}
-        for a, b in row_ranges(sum(offsets.values(), np.arange(stop - first + 1)), size // 4):
-            columns = {
-                name: Column(readers[name].values.numbers(int(at[a]), int(at[b])), at[a : b + 1] - at[a])
-                for name, at in offsets.items()
-            }
-            yield features.with_others(b - a, columns)
+    return pieces()

@@ -3,7 +3,7 @@
 import struct
 from typing import BinaryIO, List, NamedTuple, Optional, Sequence, Tuple
 
-from t2t_guard.auditor.formats.columnar.faults import MAX_METADATA_BYTES, Unread, corrupt, cut
+from t2t_guard.auditor.formats.columnar.faults import MAX_METADATA_BYTES, Unread, bad_index, corrupt, cut
 from t2t_guard.formatting import plural
 
 FILE_MAGIC, CONTINUATION = b"ARROW1", b"\xff" * 4
@@ -12,6 +12,7 @@ SCHEMA, DICTIONARY, RECORD_BATCH = 1, 2, 3
 COUNTED = -1  # Not Arrow's: a run of record batches that the C has counted.
 _VERSION_5 = 4
 _CODECS = ("lz4", "zstd")
+_BEST_RATIO = {"lz4": 256, "zstd": 2**16}
 
 
 class _Table:
@@ -154,12 +155,30 @@ def blanked(message: Message) -> Optional[Blank]:
 
 
 def decoded_size(stream: BinaryIO, message: Message) -> int:
-    """A compressed buffer begins with its decoded size."""
+    """A compressed buffer begins with its decoded size. -1 if that cannot be true."""
     total = 0
     for offset, size in message.buffers if message.codec else ():
         stream.seek(message.body + offset)
-        total += max(0, int.from_bytes(stream.read(min(size, 8)), "little", signed=True))
+        decoded = int.from_bytes(stream.read(min(size, 8)), "little", signed=True)
+        if not -1 <= decoded <= size * _BEST_RATIO[str(message.codec)]:
+            return -1
+        total += max(0, decoded)
     return max(total, message.body_size)
+
+
+def buffers_overlap(message: Message) -> bool:
+    """pyarrow would read one array's bytes as another's."""
+    filled = sorted(pair for pair in message.buffers if pair[1])
+    return any(sum(one) > following[0] for one, following in zip(filled, filled[1:]))
+
+
+def require_all_listed(stream: BinaryIO, blocks: List[Tuple[int, ...]], first: Optional[int]) -> None:
+    """`first` is where the schema ends. Readers of a file go by its footer, and skip what it leaves out."""
+    for end in sorted({first or 0, *map(sum, blocks)} - {0, *(block[0] for block in blocks)}):
+        stream.seek(end)
+        prefix = stream.read(len(END_MARKER))
+        if prefix.startswith(CONTINUATION) and prefix != END_MARKER:
+            raise bad_index(f"The footer leaves out the batch at byte {end:,}, which readers skip.")
 
 
 def listed_in_footer(stream: BinaryIO, size: int) -> Optional[List[Tuple[int, ...]]]:

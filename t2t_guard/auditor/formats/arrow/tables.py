@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from t2t_guard.auditor.checks.columns import Column, Other
+from t2t_guard.auditor.formats import masks
 from t2t_guard.auditor.formats.columnar.faults import Unread
 from t2t_guard.auditor.formats.columnar.format import BINARY, FLOATS, INTEGERS, TEXT, Field
 from t2t_guard.auditor.formats.columnar.reader import Batch, IsWanted
@@ -28,6 +29,13 @@ class Leaf(NamedTuple):
         return bool(pa.types.is_integer(self.type))
 
     @property
+    def is_counted(self) -> bool:
+        """Whether its values are checked, as integers."""
+        if pa.types.is_boolean(self.type):
+            return masks.takes_booleans(self.name)
+        return self.holds_integers or (bool(pa.types.is_floating(self.type)) and masks.takes_floats(self.name))
+
+    @property
     def field(self) -> Field:
         is_binary = "binary" in self.dtype
         holds = INTEGERS if self.holds_integers else FLOATS if _other(self.type) is Other.FLOATS else TEXT
@@ -35,7 +43,7 @@ class Leaf(NamedTuple):
 
     @property
     def dtype(self) -> str:
-        return str(self.type)
+        return {"halffloat": "float16", "float": "float32"}.get(str(self.type), str(self.type))
 
 
 def plain_type(type_: Any) -> Any:
@@ -76,8 +84,9 @@ class Features:
 
     def __init__(self, schema: Any, is_wanted: IsWanted) -> None:
         leaves, self._is_wanted = leaves_of(schema), is_wanted or (lambda name: True)
-        self.integers = [leaf for leaf in leaves if leaf.holds_integers]
-        self._others = {leaf.name: _other(leaf.type) for leaf in leaves if not leaf.holds_integers}
+        self.integers = [leaf for leaf in leaves if leaf.is_counted]
+        self._others = {leaf.name: _other(leaf.type) for leaf in leaves if not leaf.is_counted}
+        self.are_all_integers = all(leaf.holds_integers for leaf in leaves)
         self.names = [*self._others, *(leaf.name for leaf in self.integers)]
         names = {leaf.name for leaf in self.integers}
         if len(names) < len(self.integers) or any(schema.names.count(leaf.column) > 1 for leaf in self.integers):
@@ -102,28 +111,56 @@ def _other(type_: Any) -> Other:
 
 def column_of(whole: Any, leaf: Leaf, is_wanted: bool) -> Column:
     """Without a copy, unless there are nulls or an unusual layout. The places of nulls matter only if it is wanted."""
-    array, offsets = whole, np.arange(len(whole) + 1)
+    array, offsets, longest = whole, np.arange(len(whole) + 1), None
     with_nulls: List[Any] = []
     for depth in range(len(leaf.steps) + 1):
         array = array.storage if isinstance(array, pa.ExtensionArray) else array
         if array.null_count:
             nulls = np.flatnonzero(array.is_null().to_numpy(zero_copy_only=False))
-            if not (is_wanted or with_nulls) and leaf.steps == (None,) and pa.types.is_integer(array.type):
-                values = array.drop_null()  # As in `word_ids`, where every row has some.
-                return Column(_numbers(values, leaf.dtype, len(values)), offsets - nulls.searchsorted(offsets))
+            if not (is_wanted or with_nulls) and leaf.steps == (None,) and array.type == leaf.type:
+                return Column(_values(array.drop_null(), leaf), offsets - nulls.searchsorted(offsets))  # `word_ids`
             with_nulls.append(offsets.searchsorted(nulls, "right") - 1)
         if pa.types.is_struct(array.type):
             array = array.field(leaf.steps[depth])
         elif is_list(array.type):
             inner = offsets_of(array)
+            longest = Column(np.diff(inner), offsets).highest() if None in leaf.steps[:depth] else None
             array, offsets = array.values.slice(inner[0], inner[-1] - inner[0]), inner[offsets] - inner[0]
-        elif not pa.types.is_integer(array.type):
-            return column_of_rows([flattened(row, leaf.steps) for row in whole.to_pylist()])
-    column = Column(_numbers(array, leaf.dtype, len(array)), offsets)
-    if not with_nulls:
-        return column
-    rows = np.unique(np.concatenate(with_nulls))
-    return with_rows(column, rows, [flattened(value, leaf.steps) for value in whole.take(rows).to_pylist()])
+        elif array.type != leaf.type:
+            return column_of_rows(_rows(whole, leaf))
+    column = Column(_values(array, leaf), offsets)
+    if with_nulls:
+        rows = np.unique(np.concatenate(with_nulls))
+        column = with_rows(column, rows, _rows(whole.take(rows), leaf))
+    return column._replace(longest=longest)
+
+
+def _rows(array: Any, leaf: Leaf) -> List[Any]:
+    rows = [flattened(row, leaf.steps) for row in array.to_pylist()]
+    if leaf.holds_integers:
+        return rows
+    return [row and [None if value is None else masks.as_integer(value) for value in row] for row in rows]
+
+
+def _values(array: Any, leaf: Leaf) -> Any:
+    if leaf.dtype == "bool":
+        return as_integers(array.fill_null(False).to_numpy(zero_copy_only=False))
+    return as_integers(_numbers(array, leaf.dtype, len(array)))
+
+
+def as_integers(values: Any) -> Any:
+    """As `masks.as_integer`, for an array."""
+    if values.dtype.kind == "f":
+        return np.where((values > 0) | (values <= masks.ADDITIVE), np.int8(1), -(values != 0).view(np.int8))
+    return values.view(np.uint8) if values.dtype.kind == "b" else values
+
+
+def validate(source: Any) -> None:
+    """Readers load times and decimals that are out of range, so only their layout is judged."""
+    source.validate()
+    for column in source.columns:
+        if not (pa.types.is_temporal(column.type) or pa.types.is_decimal(column.type)):
+            column.validate(full=True)
 
 
 def offsets_of(array: Any) -> Any:
@@ -145,7 +182,7 @@ def record_of(batch: Batch, row: int, limit: Optional[int]) -> Dict[str, List[An
         name: column.row(row, limit) for name, column in columns if not column.other and row not in column.odd
     }
     for leaf in leaves_of(batch.source.schema) if batch.source is not None else ():
-        if leaf.name not in record:
+        if leaf.name not in record or not leaf.holds_integers:
             scalar = batch.source.column(batch.source.schema.names.index(leaf.column))[row]
             with suppress(ArithmeticError, KeyError, TypeError, ValueError):  # Such as a time that Python cannot hold.
                 values = flattened(scalar.as_py(), leaf.steps)

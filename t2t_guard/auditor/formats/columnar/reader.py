@@ -77,6 +77,7 @@ class Reader(ABC):
     parts_count_records = False  # Whether a part is a range of records.
     places_vary = False  # Whether batches begin elsewhere when the file is split otherwise.
     fields: Sequence[Field] = ()  # Of a store with a schema.
+    classes: Mapping[str, int] = {}  # Those that its schema states.
     dtypes: Mapping[str, str] = {}  # The stored type of each integer feature.
     skimmer: Optional[Skimmer] = None  # In a scan, if the C extension is there.
 

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple, Type
+from typing import Any, Dict, Iterator, List, Mapping, Optional, Sequence, Tuple, Type
 
 from t2t_guard import storage
 from t2t_guard.auditor.checks.batches import BatchCounter
@@ -43,10 +43,10 @@ class Columns:
             reader.ruled |= {name for check in spec.checks for name in check.features}
             yield reader
 
-    def fields(self, shard: Shard) -> Optional[Sequence[Field]]:
-        """None if the schema cannot be read."""
+    def schema(self, shard: Shard) -> Optional[Tuple[Sequence[Field], Mapping[str, int]]]:
+        """Its fields and classes. None if they cannot be read."""
         with suppress(Damage, Unread, MemoryError, OSError), self._open(shard) as reader:
-            return reader.fields
+            return reader.fields, reader.classes
         return None
 
     def split(self, shard: Shard, count: int) -> Sequence[Part]:

@@ -49,10 +49,12 @@ static bool has_sound_numbers(const arrow_layout *l, const uint8_t *header, int6
         if (node.second < 0 || node.second > node.first || node.first > 8 * body_size) return false;
         if (l->row_nodes.at[i] && node.first != rows) return false;
     }
+    int64_t filled = 0;
     for (size_t i = 0; i < l->buffer_count; i++) {
         pair buffer = pair_at(header + l->buffers_at, i);
-        if (buffer.first < 0 || buffer.first % ALIGNMENT) return false;
+        if (buffer.first < (buffer.second ? filled : 0) || buffer.first % ALIGNMENT) return false;
         if (buffer.second < 0 || buffer.second > body_size - buffer.first) return false;
+        if (buffer.second) filled = buffer.first + buffer.second;
     }
     return true;
 }

@@ -122,7 +122,7 @@ def long_parquet_row(folder):
 def test_a_parquet_page_over_the_limit_is_not_decoded(tmp_path, monkeypatch):
     records = [*token_records(3000), {"tokens": [5] * 10**5}]
     stores.write_parquet(tmp_path / "train.parquet", records, row_group_size=10**4, data_page_size=2**12)
-    monkeypatch.setattr("t2t_guard.auditor.formats.arrow.pages.MAX_PAGE_VALUES", 10**5 - 1)
+    monkeypatch.setattr("t2t_guard.auditor.formats.arrow.thrift.MAX_PAGE_VALUES", 10**5 - 1)
     assert ["a page over the limit" in gap.reason for gap in audit(tmp_path, vocab_size=100).unchecked] == [True]
 
 

@@ -13,7 +13,7 @@ from t2t_guard import audit
 from t2t_guard.auditor.formats import FALLBACK, scanner_names
 from t2t_guard.auditor.formats.jsonl import parsing
 from tests.support.records import flipped
-from tests.support.stores import TFRECORD, kinds, load_jsonl, token_records, write_jsonl
+from tests.support.stores import TFRECORD, kinds, load_jsonl, token_records, write_jsonl, zstd
 
 LONG = ", ".join(["15"] * 20)
 GOOD = f'{{"input_ids": [{LONG}, 1]}}\n'.encode()
@@ -108,10 +108,6 @@ def test_an_empty_list_of_objects_is_no_null(tmp_path):
     rows = [{"input_ids": [5, 1], "more": more} for more in ([{"labels": [3, 4]}], [], [{"labels": [4, 3]}])]
     report = audit(write_jsonl(tmp_path / "train.jsonl", rows), vocab_size={"input_ids": 100, "more.labels": 100})
     assert report.status == "clean"
-
-
-def zstd():
-    return pytest.importorskip("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
 
 def as_lines(rows):

@@ -102,7 +102,7 @@ def test_a_type_that_is_too_narrow_or_not_the_writers_is_found(tmp_path):
     assert set(audit(tmp_path, vocab_size=250002).counts) == {"narrow_dtype"}
     TFRECORD.written(tmp_path, [{"tokens": [raw(row, "uint32")]} for row in rows])
     assert "wrong_width" in audit(tmp_path, vocab_size=100, dtype="uint16").counts
-    with pytest.raises(AuditError, match="uint32"):
+    with pytest.raises(AuditError, match="wrong_width"):
         audit(tmp_path, vocab_size=100, dtype="uint16", repair_dir=tmp_path.parent / "copy")
 
 
