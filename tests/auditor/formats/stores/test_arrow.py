@@ -1,13 +1,15 @@
 """Arrow and Parquet: types, Hugging Face's folders, and damage."""
 
 import json
+import shutil
 import struct
 
 import numpy as np
 import pytest
 
 from t2t_guard import AuditError, audit
-from tests.support.records import causes, flipped, places
+from tests.support.records import causes, flipped, places, run_audit
+from tests.support.shared import shared
 from tests.support.stores import (
     STORES,
     kinds,
@@ -16,6 +18,7 @@ from tests.support.stores import (
     pyarrow,
     token_records,
     write_arrow,
+    write_jsonl,
     write_parquet,
     write_saved_dataset,
 )
@@ -311,3 +314,96 @@ def test_a_dictionary_inside_an_extension_type_is_no_damage(tmp_path):
         assert audit(tmp_path, vocab_size=100).status == "clean"
     finally:
         pa.unregister_extension_type("test.tag")
+
+
+@pytest.mark.parametrize("name", ["aborts.parquet", "footer.parquet", "lz4.feather"])
+def test_files_that_pyarrow_fails_on_are_faulty_and_end_no_process(name):
+    outcome = run_audit(shared(f"stores/damaged/{name}"), "--vocab_size=1000")
+    assert (outcome.returncode, "corrupt_record" in outcome.stdout) == (1, True)
+
+
+def test_a_footer_that_lists_three_of_four_batches_is_faulty(tmp_path):
+    path = write_arrow(tmp_path / "train.feather", token_records(28), as_file=True)
+    content = path.read_bytes()
+    count = content.rindex(struct.pack("<Iq", 4, content.index(END_MARKER[:4], 16)))
+    path.write_bytes(content[:count] + b"\3" + content[count + 1 :])
+    assert (len(load_arrow(path)), kinds(audit(path, vocab_size=100))) == (21, ["bad_index"])
+
+
+def test_a_failed_checksum_in_a_column_of_text_is_faulty(tmp_path):
+    records = [{**record, "text": f"Text {number}."} for number, record in enumerate(token_records())]
+    options = {"write_page_checksum": True, "compression": "none", "write_statistics": False}
+    path = write_parquet(tmp_path / "train.parquet", records, **options)
+    path.write_bytes(path.read_bytes().replace(b"Text 9.", b"Test 9."))
+    assert places(audit(path, vocab_size=100)) == [("corrupt_record", 7)]
+
+
+def test_a_large_batch_whose_text_does_not_inflate_to_its_size_is_faulty(tmp_path, monkeypatch):
+    monkeypatch.setattr("t2t_guard.auditor.formats.arrow.ipc.WHOLE_BATCH_BYTES", 0)
+    table = pa.table({"tokens": [[5, 1]], "text": ["a" * 1001]})
+    path = write_arrow(tmp_path / "train.feather", table, as_file=True, compression="lz4")
+    content = path.read_bytes()
+    for size, status in ((1001, "clean"), (1000, "faulty"), (1002, "faulty")):
+        path.write_bytes(content.replace(struct.pack("<q", 1001) + b"\4", struct.pack("<q", size) + b"\4"))
+        assert (audit(path, vocab_size=100).status, loaded(path) is None) == (status, status == "faulty")
+
+
+@pytest.mark.parametrize("left", [[], ["dataset_info.json"], ["data-00000-of-00001.arrow"]], ids=str)
+def test_a_split_that_is_empty_or_lacks_its_state_is_a_missing_shard(left, tmp_path):
+    write_saved_dataset(tmp_path / "validation", token_records())
+    (tmp_path / "dataset_dict.json").write_text(json.dumps({"splits": ["train", "validation"]}))
+    (tmp_path / "train").mkdir()
+    for name in left:
+        shutil.copy(tmp_path / "validation" / name, tmp_path / "train")
+    assert audit(tmp_path, vocab_size=100).counts == {"missing_shard": 1}
+    assert audit(tmp_path, vocab_size=100, exclude="train").status == "clean"
+
+
+def test_ids_that_are_only_in_a_cache_are_pointed_to(tmp_path):
+    write_saved_dataset(tmp_path, [{"text": "Words."}])
+    write_arrow(tmp_path / "cache-0123456789abcdef.arrow", token_records())
+    with pytest.raises(AuditError, match=r"cache-0123456789abcdef\.arrow.*name it"):
+        audit(tmp_path, vocab_size=100)
+
+
+def test_a_shard_without_its_siblings_ids_is_not_passed_over(tmp_path):
+    write_parquet(tmp_path / "part-00000-1c4fa.parquet", token_records())
+    write_parquet(tmp_path / "part-00001-9be2d.parquet", [{"text": "Words."}])
+    report = audit(tmp_path, vocab_size=100)
+    assert (report.ok, report.records) == (False, 61)
+
+
+@pytest.mark.parametrize("way", ["save_to_disk", "to_parquet"])
+def test_class_labels_give_bounds(way, tmp_path):
+    datasets = pytest.importorskip("datasets")
+    label = datasets.ClassLabel(names=["a", "b", "c"])
+    rows = [{"input_ids": [5, 6, 1], "label": 2, "more": {"labels": [0, 2]}} for _ in range(20)]
+    features = {"input_ids": datasets.List(datasets.Value("int32")), "label": label}
+    features["more"] = {"labels": datasets.List(label)}
+    for name, status in (("good", "clean"), ("bad", "faulty")):
+        table = pa.Table.from_pylist(rows, datasets.Features(features).arrow_schema)
+        getattr(datasets.Dataset(table), way)(tmp_path / name)
+        report = audit(tmp_path / name, vocab_size=100)
+        assert report.status == status
+        rows[4], rows[7] = {**rows[4], "label": 3}, {**rows[7], "more": {"labels": [3, 0]}}
+    assert [(finding.feature, finding.record) for finding in report.findings] == [("label", 4), ("more.labels", 7)]
+
+
+def test_masks_and_labels_of_other_types_are_checked_and_keep_their_types(store, tmp_path):
+    masks = {"attention_mask": [[True, True, id_ >= 0, id_ >= 0] for *_, id_ in ROWS]}
+    masks["loss_mask"] = pa.array([[0.0, 0.5, 1.0, 1.0]] * 29 + [[0.0, 0.5, 1.0]], pa.list_(pa.float32()))
+    columns = {"input_ids": ROWS, **masks, "label": [True, False] * 15}
+    report = audit_table(store, tmp_path / "data", columns)
+    assert {("id_too_large", 9), ("padding_leak", 20), ("length_mismatch", 29)} == set(places(report))
+    audit(tmp_path / "data", vocab_size=100, repair_dir=tmp_path / "copy", repair_mode="strip", force=True)
+    expected = {"input_ids": [5, 1], "attention_mask": [True, True], "loss_mask": [0.0, 0.5], "label": True}
+    assert store.load(tmp_path / "copy" / store.name)[19] == expected
+
+
+def test_the_longest_choice_is_held_to_the_length_and_not_all_choices(store, tmp_path):
+    rows = [[[5] * 31 + [1]] * 4] * 29 + [[[5, 1], [5] * 64 + [1]]]
+    write_jsonl(tmp_path / "train.jsonl", [{"input_ids": row} for row in rows])
+    reports = [audit(tmp_path / "train.jsonl", vocab_size=100, max_length=64)]
+    reports.append(audit_table(store, tmp_path / "table", {"input_ids": rows}, max_length=64))
+    for report in reports:
+        assert [(f.record, "65" in f.message) for f in report.findings if f.kind == "too_long"] == [(29, True)]

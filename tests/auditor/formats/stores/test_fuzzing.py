@@ -46,6 +46,9 @@ FUZZED = {
 }
 
 
+ONLY_WHOLE = ("gzipped jsonl",)  # Nearly all damage fails its one checksum, and the repair then refuses.
+
+
 def mangled(random, content):
     content = bytearray(content)
     for _ in range(random.choice([1, 1, 2, 5])):
@@ -62,6 +65,14 @@ def mangled(random, content):
     return content
 
 
+def outcome(folder, workers):
+    try:
+        report = audit(folder, vocab_size=100, workers=workers)
+    except AuditError as error:
+        return "refused", str(error)
+    return report.status, report.findings, report.records
+
+
 @pytest.mark.parametrize("name", FUZZED)
 def test_random_damage_never_crashes_and_a_repair_leaves_no_bad_id(name, tmp_path, monkeypatch):
     random, records, folder, copy = Random(name), token_records(16, 6), tmp_path / "data", tmp_path / "copy"
@@ -71,19 +82,23 @@ def test_random_damage_never_crashes_and_a_repair_leaves_no_bad_id(name, tmp_pat
     if "pieces" in name:
         monkeypatch.setattr("t2t_guard.auditor.formats.arrow.ipc.WHOLE_BATCH_BYTES", 0)
     originals, noticed = {path: path.read_bytes() for path in sorted(folder.iterdir())}, 0
+    repaired = 0
     for number in range(ROUNDS):
         path = random.choice(list(originals))
         path.write_bytes(mangled(random, originals[path]))
-        with suppress(AuditError):
-            one, many = (audit(folder, vocab_size=100, workers=workers) for workers in (1, 2))
-            assert (one.status, one.findings, one.records) == (many.status, many.findings, many.records), number
-            noticed += one.status != "clean"
-            if number % 4 == 0:
-                repaired = audit(folder, vocab_size=100, repair_dir=copy, unknown_id=3, force=True)
-                assert not repaired.bad_records, number
-                shutil.rmtree(copy)
+        one, many = (outcome(folder, workers=workers) for workers in (1, 2))
+        assert one == many, number
+        noticed += one[0] != "clean"
+        if number % 4 == 0:
+            with suppress(AuditError):
+                assert not audit(folder, vocab_size=100, repair_dir=copy, unknown_id=3, force=True).bad_records, number
+                repaired += 1
+            shutil.rmtree(copy, ignore_errors=True)
         path.write_bytes(originals[path])
     assert noticed > ROUNDS // 2
+    assert repaired or name in ONLY_WHOLE
+    report = audit(folder, vocab_size=100, repair_dir=copy, unknown_id=3, force=True)
+    assert (report.status, report.records) == ("clean", 1 if name in ("llm.c", "dolma") else len(records))
 
 
 def long_line(folder):
@@ -111,8 +126,10 @@ def long_arrow_row(folder):
 
 
 def lying_arrow_buffer(folder):
-    path = stores.write_arrow(folder / "train.arrow", [{"tokens": [None, *[5] * 999]}], compression="zstd")
-    path.write_bytes(path.read_bytes().replace(struct.pack("<q", 8000), struct.pack("<q", 2**40)))
+    ids = np.random.RandomState(0).randint(2**62, size=9999).tolist()
+    noise = [{"tokens": [None, *(id_ >> 30 for id_ in ids)]}]
+    path = stores.write_arrow(folder / "train.arrow", noise, compression="zstd")
+    path.write_bytes(path.read_bytes().replace(struct.pack("<q", 80000), struct.pack("<q", 2**30)))
 
 
 def long_parquet_row(folder):

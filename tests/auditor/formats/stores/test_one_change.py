@@ -31,9 +31,11 @@ def read_arrow(path):
 
 
 def read_parquet(path):
+    """A file whose text column has another name, or is called binary, is only another good file."""
     import pyarrow.parquet as pq
 
-    return rows_of(pq.read_table(path, page_checksum_verification=True))
+    table = pq.read_table(path, page_checksum_verification=True)
+    return rows_of(pyarrow().table({"input_ids": table["input_ids"], "text": table[1].cast("binary")}))
 
 
 def read_lines(decompress):
