@@ -128,6 +128,8 @@ class _Rows:
         held, length = self._held[name], self._most_values[name]
         is_bare, has_floats = self.are_bare and name == parsing.BARE_FEATURE, held & parsing.HAS_FLOAT
         is_usual = roles.role_of(name) == roles.TOKEN or roles.is_last_resort(name)
+        if not self.are_many and roles.parse(name).prefix:  # Such as a configuration's `suppress_tokens`.
+            is_usual &= roles.parse(name).usual in roles.COMMONEST_NAMES
         if not held & parsing.HAS_INTEGER or (has_floats and not is_usual):
             return Field(name, FLOATS if has_floats else TEXT, length > 1) if self.are_many and not is_bare else None
         if is_bare:  # A list of row numbers repeats none.

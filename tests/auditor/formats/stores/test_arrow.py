@@ -9,7 +9,7 @@ import pytest
 
 from t2t_guard import AuditError, audit
 from tests.support.records import causes, flipped, places, run_audit
-from tests.support.shared import shared
+from tests.support.shared import shared_path
 from tests.support.stores import (
     STORES,
     kinds,
@@ -318,7 +318,7 @@ def test_a_dictionary_inside_an_extension_type_is_no_damage(tmp_path):
 
 @pytest.mark.parametrize("name", ["aborts.parquet", "footer.parquet", "lz4.feather"])
 def test_files_that_pyarrow_fails_on_are_faulty_and_end_no_process(name):
-    outcome = run_audit(shared(f"stores/damaged/{name}"), "--vocab_size=1000")
+    outcome = run_audit(shared_path(f"stores/damaged/{name}"), "--vocab_size=1000")
     assert (outcome.returncode, "corrupt_record" in outcome.stdout) == (1, True)
 
 
