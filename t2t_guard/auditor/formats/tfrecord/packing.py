@@ -7,7 +7,7 @@ from operator import mul
 from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.formats.masks import as_integer
-from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2, TAG_VARINT_1, Reader
+from t2t_guard.auditor.formats.tfrecord.wire import TAG_2, TAG_VARINT_1, Reader
 from t2t_guard.errors import AuditError
 from t2t_guard.protobuf import Malformed, encode_field, encode_varint
 from t2t_guard.rules import INT64_MAX

@@ -66,9 +66,7 @@ def chat_table(list_type, rows=30, bad=()):
     labels = [[-100, one[1], 100 if row in bad else 7] for row, one in enumerate(ids)]
     return pa.table(
         {
-            "text": ["é" * row for row in range(rows)],
             "input_ids": pa.array(ids, list_type(pa, pa.uint16())),
-            "spans": [{"words": ["a"], "score": 0.5}] * rows,
             "labels": pa.array(labels, list_type(pa, pa.int64())),
             "source": pa.array([2**40 + row for row in range(rows)]),
         }
@@ -93,7 +91,7 @@ def test_only_the_batch_with_a_bad_id_is_left_to_pyarrow(name, as_file, tmp_path
 
 @pytest.mark.parametrize("name", ["list", "fixed list"])
 def test_no_change_to_a_batch_is_seen_differently(name, tmp_path, both_ways):
-    table = chat_table(LIST_TYPES[name], rows=6).drop_columns("spans")
+    table = chat_table(LIST_TYPES[name], rows=6)
     path = stores.write_arrow(tmp_path / "train.arrow", table, rows=2)
     content, (_, start), (_, stop) = path.read_bytes(), *scan_of(path).landmarks[1:]
     changes = [(at, bytes([content[at] ^ bit])) for at in range(start, stop) for bit in (1, 8)]

@@ -126,7 +126,9 @@ class FallbackScanner:
 def _is_packed(values: example.Values, packing: Packing) -> bool:
     """Whether they should be. A mask may be integers or floats."""
     if packing.form is Form.FLOATS:
-        return values.kind == example.FLOATS and not values.fault and not (values.runs[0].tagged and values.runs[0].values)
+        return (
+            values.kind == example.FLOATS and not values.fault and not (values.runs[0].tagged and values.runs[0].values)
+        )
     return values.kind != example.NO_KIND
 
 
