@@ -86,6 +86,27 @@ def test_ids_without_a_name_are_tokens():
     assert found(audit(stream, vocab_size=100)) == too_large(2, feature="tokens")
 
 
+class OnDisk:
+    """As HDF5 and Zarr give an array: by slices."""
+
+    def __init__(self, array):
+        self.shape, self.dtype, self._array, self.largest_read = array.shape, array.dtype, array, 0
+
+    def __getitem__(self, rows):
+        self.largest_read = max(self.largest_read, self._array[rows].size)
+        return self._array[rows]
+
+
+@pytest.mark.parametrize("shape", [(-1,), (-1, 1024)])
+def test_arrays_on_disk_are_read_by_slices(shape):
+    ids = np.arange(2**20) % 98 + 2
+    ids[-1023] = 100
+    array = OnDisk(ids.reshape(shape))
+    assert found(audit({"tokens": array}, vocab_size=100)) == too_large(1023, feature="tokens")
+    assert array.largest_read <= 2**18
+    assert [one.records for one in audit({"train": ids, "val": ids[:2048]}, vocab_size=100).files] == [1024, 2]
+
+
 def test_the_report_names_the_splits_and_is_written(tmp_path):
     vocabulary = write_vocab(tmp_path, name="words.txt")
     (tmp_path / "out").mkdir()
@@ -225,11 +246,22 @@ class Noisy(Indexed):
     def __init__(self, records):
         super().__init__(records)
         self.epoch, self.own = 0, [random.Random(0), np.random.RandomState(0)]
+        self.shared = np.zeros(1, int)
+
+    next_epoch = property(lambda self: int(self.shared[0]), lambda self, epoch: self.shared.fill(epoch))
 
     def __iter__(self):
         self.epoch += 1
+        self.next_epoch += 1
         for record in self.records:
-            self.drawn = [self.epoch, random.random(), np.random.rand(), self.own[0].random(), self.own[1].rand()]
+            self.drawn = [
+                self.epoch,
+                self.next_epoch,
+                random.random(),
+                np.random.rand(),
+                self.own[0].random(),
+                self.own[1].rand(),
+            ]
             yield record
 
 
@@ -270,7 +302,7 @@ def test_the_line_offered_in_place_of_a_repair_drops_the_bad_rows(tmp_path):
     ("source", "keywords", "message"),
     [
         (object(), {}, "cannot audit a object"),
-        ({"input_ids": [[5], [6]], "labels": [1]}, {}, "labels has 1 row, but input_ids has 2"),
+        ({"input_ids": [[5], [6]], "labels": [1]}, {}, "input_ids has 2 rows and labels has 1 row"),
         ([{"a": 1}], {"write_manifest": True}, "write_manifest is for files"),
         ([{"a": 1}], {"max_records": -1}, "max_records must be at least 0"),
         ([{"a": 1}], {"tokenizer": object()}, "tokenizer"),

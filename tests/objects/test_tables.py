@@ -1,9 +1,8 @@
 """Hugging Face's datasets, Arrow, pandas, polars and litdata."""
 
-import re
-
 import pytest
 
+import t2t_guard
 from t2t_guard import audit
 from tests.objects.helpers import FLAGS, assert_clean, chats, found, too_large
 
@@ -91,6 +90,14 @@ def test_litdata_is_audited_with_the_line_that_the_report_prints(tmp_path):
     cache.merge()
     report = audit(tmp_path, **FLAGS)
     assert report.status == "incomplete"
-    line = re.search(r"audit\(.*\)", report.unchecked[0].reason)[0]
-    report = eval(line, {"audit": lambda source: audit(source, **FLAGS), "litdata": litdata})
+    line = report.unchecked[0].reason.partition("in Python: ")[2]
+    report = eval(line, {"t2t_guard": t2t_guard, "litdata": litdata})
     assert (report.records, found(report)) == (40, too_large(21))
+
+    def first_epoch(is_audited):
+        dataset = litdata.StreamingDataset(str(tmp_path), shuffle=True)
+        if is_audited:
+            audit(dataset, **FLAGS)
+        return [record["input_ids"].tolist() for record in dataset]
+
+    assert first_epoch(True) == first_epoch(False)

@@ -53,26 +53,28 @@ def test_a_leak_is_found_with_the_problems_own_encoders(data_dir):
 
 
 def test_training_gives_the_same_losses_after_an_audit(data_dir):
-    from tensor2tensor.models import transformer
-
     t2t.write_shards(data_dir, "tiny_text", samples())
 
     def losses(is_audited):
+        """Of a model whose first weights and dropout are random. Training's own pipeline has no fixed order."""
         with tf.Graph().as_default():
-            random.seed(0)
             tf.set_random_seed(0)
-            problem, hparams = t2t.TinyText(), transformer.transformer_tiny()
-            hparams.parse("batch_size=64,hidden_size=8,filter_size=8,num_hidden_layers=1,num_heads=1")
-            hparams.add_hparam("data_dir", str(data_dir))
-            hparams.add_hparam("problem", problem)
-            dataset = problem.input_fn(TRAIN, hparams, str(data_dir))
+            dataset = t2t.TinyText().input_fn(EVAL, t2t.model_hparams(data_dir), str(data_dir)).shuffle(9).repeat()
             if is_audited:
                 assert_clean(audit(dataset, vocab_file=data_dir / "vocab.tiny", max_records=200), 200)
-            features, _ = tf.data.make_one_shot_iterator(dataset).get_next()
-            loss = transformer.Transformer(hparams, TRAIN, problem.get_hparams(hparams))(features)[1]["training"]
+            features, targets = tf.data.make_one_shot_iterator(dataset).get_next()
+            table = tf.Variable(tf.random.normal([t2t.VOCAB, t2t.VOCAB]))
+            logits = tf.nn.dropout(tf.gather(table, features["inputs"][:, 0, 0, 0]), rate=0.1)
+            loss = tf.losses.sparse_softmax_cross_entropy(targets[:, 0, 0, 0], logits)
             step = tf.train.GradientDescentOptimizer(0.1).minimize(loss)
             with tf.Session() as session:
-                session.run(tf.global_variables_initializer())
+                session.run(table.initializer)
                 return [float(session.run([loss, step])[0]) for _ in range(3)]
 
-    assert losses(True) == pytest.approx(losses(False), rel=1e-5)
+    assert losses(True) == losses(False)
+
+
+def test_the_endless_training_pipeline_is_clean(data_dir):
+    t2t.write_shards(data_dir, "tiny_text", samples())
+    dataset = t2t.TinyText().input_fn(TRAIN, t2t.model_hparams(data_dir), str(data_dir))
+    assert_clean(audit(dataset, vocab_file=data_dir / "vocab.tiny", max_records=200), 200)

@@ -6,7 +6,7 @@ import logging
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Dict, Iterable, Iterator, List, Optional
+from typing import Any, Dict, Iterable, Iterator, List, Optional, Tuple
 
 import numpy as np
 
@@ -14,18 +14,21 @@ from t2t_guard.auditor.objects import elements, tf_data
 from t2t_guard.auditor.objects.progress import OnRecords
 from t2t_guard.auditor.objects.rows import Asked, Rows, RowsBuilder
 from t2t_guard.errors import AuditError
-from t2t_guard.formatting import plural, printable
+from t2t_guard.formatting import listed, plural, printable
 from t2t_guard.schema import roles
 
 DEFAULT_LIMIT = 100_000  # Records, of a source with no length.
 ALL = 2**62
+_USUAL_SPLITS = {"train", "val", "valid", "validation", "dev", "eval", "test"}
 _ROWS_BYTES, _SLICE_ROWS, _WINDOW_IDS = 4 * 2**20, 256, 1024
 
 
 def splits_of(source: Any) -> Dict[str, Any]:
     """A dict holds splits, or else the columns of one."""
-    if isinstance(source, Mapping) and source and all(map(_is_split, source.values())):
-        return {str(name): one for name, one in source.items()}
+    names = [str(name) for name in source] if isinstance(source, Mapping) else []
+    may_be_splits = names and not any(map(roles.role_of, names))
+    if may_be_splits and (set(names) <= _USUAL_SPLITS or all(map(_is_split, source.values()))):
+        return dict(zip(names, source.values()))
     return {"data": source}
 
 
@@ -40,8 +43,31 @@ def _is_array(value: Any) -> bool:
     return hasattr(value, "shape") and hasattr(value, "dtype")
 
 
+def _is_one_sequence(leaves: elements.Leaves, main: str) -> bool:
+    ids = leaves[main]
+    return elements.rank(ids) == 1 and roles.role_of(main) == roles.TOKEN and elements.holds_integers(ids)
+
+
+def _columns(node: Any, name: str = "") -> Iterator[Tuple[str, Any]]:
+    if isinstance(node, Mapping) or (isinstance(node, tuple) and not name):
+        for key, child in node.items() if isinstance(node, Mapping) else enumerate(node):
+            yield from _columns(child, f"{name}.{key}" if name else str(key))
+    else:
+        yield name, node
+
+
+def _sliced(node: Any, rows: slice, is_top: bool = True) -> Any:
+    if isinstance(node, Mapping):
+        return {key: _sliced(child, rows, False) for key, child in node.items()}
+    if isinstance(node, tuple) and is_top:
+        return tuple(_sliced(child, rows, False) for child in node)
+    return node if length_of(node) is None else getattr(node, "iloc", node)[rows]
+
+
 def length_of(source: Any) -> Optional[int]:
     """Grain gives the largest integer for an endless one."""
+    if _is_array(source):  # Zarr's has no `len`.
+        return int(source.shape[0]) if len(source.shape) else None
     with suppress(TypeError, NotImplementedError, OverflowError):
         return len(source) if len(source) < ALL else None
     return None
@@ -135,31 +161,29 @@ class Split:
         self.is_cut = done == self.most != self._length
 
     def _slices(self) -> Iterator[Any]:
-        """Of a source that is one large batch."""
+        """Of a source that is one large batch. Its arrays may lie on disk, so only a slice of each is converted."""
         source = self.source
-        if hasattr(source, "columns") and not isinstance(source, Mapping):
-            self._length = -(-len(source) // _SLICE_ROWS)
-            frame = getattr(source, "iloc", source)
-            return (frame[start : start + _SLICE_ROWS] for start in range(0, len(source), _SLICE_ROWS))
-        leaves = self._leaves(source)
+        leaves = self._leaves(_sliced(source, slice(2)))
         main = elements.main_feature(leaves, self._named)
-        if _is_array(source) and len(source.shape) == 1 and leaves[elements.BARE].__class__ is np.ndarray:
-            ids, self.is_stream, self._length = leaves[elements.BARE], True, -(-len(source) // _WINDOW_IDS)
-            self.notes.append(f"{self.name} is one stream of ids, read as records of {_WINDOW_IDS:,}.")
-            return (ids[None, start : start + _WINDOW_IDS] for start in range(0, len(ids), _WINDOW_IDS))
-        if main is None or self.batched or not elements.rank(leaves[main]):
+        if main is None or self.batched:
             self._length = 1
-            return iter([leaves] if leaves else [])
-        size = len(leaves[main])
-        for name, value in leaves.items():
-            if not elements.rank(value) or len(value) != size:
-                found = plural(len(value) if elements.rank(value) else 1, "row")
-                raise AuditError(
-                    printable(f"{name} has {found}, but {main} has {size:,}. If this is one batch, pass batched=True")
-                )
-        step = size if elements.rank(leaves[main]) < 2 else _SLICE_ROWS
-        self._length = -(-size // (step or 1))
-        return ({n: value[start : start + step] for n, value in leaves.items()} for start in range(0, size, step or 1))
+            return iter([source] if leaves else [])
+        columns = dict(_columns(source))
+        sizes = {name: length_of(column) or 0 for name, column in columns.items()}
+        size, step = max(sizes.values()), _SLICE_ROWS
+        if min(sizes.values()) < size:
+            found = listed([f"{name} has {plural(count, 'row')}" for name, count in sizes.items()])
+            raise AuditError(printable(f"the columns differ in length: {found}. If it is one batch, pass batched=True"))
+        if _is_one_sequence(leaves, main) and not hasattr(source, "columns"):
+            self.is_stream = len(columns) == 1 and all(map(_is_array, columns.values()))
+            step = _SLICE_ROWS * _WINDOW_IDS if self.is_stream else max(1, size)
+        slices = (_sliced(source, slice(start, start + step)) for start in range(0, size, step))
+        self._length = -(-size // step)
+        if not self.is_stream:
+            return slices
+        self.notes.append(f"{self.name} is one stream of ids, read as records of {_WINDOW_IDS:,}.")
+        streams = (elements.leaves_of(one)[main] for one in slices)
+        return ({main: np.split(ids, range(_WINDOW_IDS, len(ids), _WINDOW_IDS))} for ids in streams)
 
     def _leaves(self, element: Any, is_transposed: bool = False) -> elements.Leaves:
         self.is_tuple = self.is_tuple or elements.is_tuple(element, is_transposed)
@@ -199,13 +223,10 @@ class Split:
         """Whether elements like this first one are batches."""
         ids = leaves[main]
         is_from_loader = is_loader(self.source) and self.source.batch_sampler is not None
-        is_one_sequence = (
-            elements.rank(ids) == 1 and roles.role_of(main) == roles.TOKEN and elements.holds_integers(ids)
-        )
         if self.batched is not None and not are_slices:
             batched = self.batched
         elif are_slices or is_from_loader:
-            batched = not is_one_sequence or hasattr(self.source, "columns")
+            batched = not _is_one_sequence(leaves, main) or hasattr(self.source, "columns")
         else:
             batched = elements.looks_batched(leaves, main)
         # A tokenizer gives one record the shape of a batch, and a collator has yet to see it.

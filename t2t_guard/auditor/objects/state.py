@@ -87,11 +87,21 @@ def _of_object(one: Any) -> Optional[Undo]:
     epochs = {name: value for name, value in attributes.items() if type(value) is int and _EPOCH.search(str(name))}
     if "_state_dict" in attributes:  # Each pass over a Hugging Face stream notes its place in a new one.
         epochs["_state_dict"] = attributes["_state_dict"]
+    properties = {name: getattr(one, name, None) for name in _epoch_properties(type(one))}
     unset = [name for name, value in attributes.items() if value is None]
 
     def undo() -> None:
         attributes.update(epochs)
+        for name, value in properties.items():
+            if type(value) is int and getattr(one, name) != value:
+                setattr(one, name, value)
         # A collator may make its generator at the first call.
         attributes.update({name: None for name in unset if _of_generator(attributes.get(name))})
 
-    return undo if epochs or unset else None
+    return undo if epochs or properties or unset else None
+
+
+def _epoch_properties(kind: type) -> List[str]:
+    """An epoch may live in shared memory, behind a property."""
+    members = (member for base in kind.__mro__ for member in vars(base).items() if isinstance(member[1], property))
+    return [name for name, member in members if member.fset and _EPOCH.search(name)]

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from random import Random
 
+import numpy as np
 import pytest
 
 from t2t_guard import audit
@@ -68,6 +69,37 @@ def test_findings_are_those_of_tfrecord_with_any_number_of_workers(name, tmp_pat
     request.getfixturevalue("small_pieces")
     for workers in (1, 2, 5):
         assert essence(audit(tmp_path / "data", workers=workers, **FLAGS)) == essence(expected)
+
+
+def in_batches(records, size=16):
+    return [columns_of(records[start : start + size]) for start in range(0, len(records), size)]
+
+
+def columns_of(records):
+    return {name: [record[name] for record in records] for name in records[0]}
+
+
+IN_MEMORY = {
+    "list": list,
+    "iterator": iter,
+    "arrays": lambda records: ({name: np.array(values) for name, values in one.items()} for one in records),
+    "columns": columns_of,
+    "batches": lambda records: iter(in_batches(records)),
+    "table": lambda records: pytest.importorskip("pyarrow").Table.from_pylist(records),
+    "dataset": lambda records: pytest.importorskip("datasets").Dataset.from_list(records),
+    "stream": lambda records: pytest.importorskip("datasets").Dataset.from_list(records).to_iterable_dataset(),
+}
+
+
+@pytest.mark.parametrize("name", IN_MEMORY)
+def test_findings_in_memory_are_those_of_tfrecord_in_stretches_of_any_size(name, tmp_path, monkeypatch):
+    records, flags = chat_records(1), {**FLAGS, "vocab_file": write_vocab(tmp_path, name="words.txt")}
+    expected = audited(TFRECORD, tmp_path / "reference", records, **flags)
+    assert expected.bad_records > 1
+    assert essence(audit(IN_MEMORY[name](records), **flags)) == essence(expected)
+    for size in ("scan.STRETCH_BYTES", "sources._ROWS_BYTES"):
+        monkeypatch.setattr(f"t2t_guard.auditor.objects.{size}", 9000)
+    assert essence(audit(IN_MEMORY[name](records), **flags)) == essence(expected)
 
 
 @pytest.mark.parametrize("name", STORES)
