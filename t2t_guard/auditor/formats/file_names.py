@@ -69,7 +69,7 @@ _INDEX_CACHE = re.compile(
     re.S,
 )
 _WEIGHTS = re.compile(
-    r".*\.(ckpt|keras|onnx|onnx_data|gguf|tflite|distcp)|.*ckpt(-[0-9]+)?\.(meta|data-[0-9]+-of-[0-9]+)"
+    r".*\.(ckpt|keras|onnx|onnx_data|gguf|tflite|distcp|pt2)|.*ckpt(-[0-9]+)?\.(meta|data-[0-9]+-of-[0-9]+)"
     r"|(saved_model|keras_metadata|fingerprint|frozen_graph|graph)\.pb|\.metadata|checkpoint_[0-9]+"
     r"|((pytorch|diffusion_pytorch|adapter|tf|flax|best)_)?"
     r"(model|weights|params|checkpoint|ckpt|optimizer|scheduler|scaler|rng_state|random_states|training_args|consolidated)"
@@ -81,6 +81,7 @@ _KNOWN_NAMES = (
     (re.compile(r"manifest\..*\.json"), "a manifest", Why.COMPANION),
     (re.compile(r"vocab\..*|.*\.(subwords|spm|tiktoken|model)"), "a vocabulary", Why.COMPANION),
     (re.compile(r".*\.tfevents\..*"), "a TensorBoard log", Why.TRAINING_LOG),
+    (re.compile(r"mlflow\.db|\.coverage|Thumbs\.db"), "a tool's own database", Why.TRAINING_LOG),
     (_WEIGHTS, "a model's weights", Why.WEIGHTS),
     (re.compile(r".*\.(bmp|ico|mp3|pyc|ttf|otf|woff2?)", re.I), "not token data, by its extension", Why.NO_IDS),
 )

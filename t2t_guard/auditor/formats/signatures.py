@@ -50,6 +50,8 @@ _OTHER_KINDS = [
         (rb"\0\x05\x16\x07|\0\0\0\x01Bud1|b0VIM ", "a file of the system's or an editor's", Why.NO_IDS),
         (rb"crc\0", "a checksum", Why.CHECKSUM),
         (rb"GGUF|....TFL3|lmgg|tjgg|\x0c\xdb\x3a\x2a", "a model's weights", Why.WEIGHTS),
+        (rb"[\x81-\x8f\xde].{,400}?[\xc7-\xc9].{1,4}\x01\x93.{1,30}?[\xa7\xa8]b?float", "Flax's weights", Why.WEIGHTS),
+        (rb"\xba\x16\x4f\x2f|mmap lm http", "a fastText or KenLM model", Why.WEIGHTS),
         (rb":W&B", "a Weights & Biases log", Why.TRAINING_LOG),
         (rb".{4}\0{4}.{4}\x09.{8}.{0,16}brain\.Event:", "a TensorBoard log", Why.TRAINING_LOG),
     )

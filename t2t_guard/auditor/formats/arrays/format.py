@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from contextlib import suppress
-from typing import Any, Iterator, Sequence
+from typing import Any, Iterator, List, Mapping, Sequence
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names, signatures
@@ -16,24 +16,25 @@ from t2t_guard.auditor.formats.unread_stores import with_line
 from t2t_guard.auditor.results.files import PassedOver, Unchecked, Why
 from t2t_guard.schema import hints, roles
 
+_SMALL_BYTES = 2**21  # No pickle in so small a file is past the limit.
 _TORCH_MEMBER = re.compile(r"[^/]*/(data\.pkl|version|byteorder|data/[0-9]+|\.data/.*|code/.*)")
 
 
 class _NamedArrays(StoreFormat):
-    causes = {"wrong_kind": "not_integers"}  # noqa: RUF012
+    causes: Mapping[str, str] = {"wrong_kind": "not_integers"}
 
     @abstractmethod
     def begins(self, head: bytes) -> bool: ...
 
     def choose(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:
         for family in families(names):
-            claims = []
+            claims: List[Claim] = []
             for name in (name for name in family if self.begins(listing.head(name))):
                 claim = self._judged(listing, name)
                 if isinstance(claim, Shard):  # Its siblings are shards too, however damaged.
                     claims = [self.shard(listing, one, unit=claim.unit, details=claim.details) for one in family]
                     break
-                claims.append(claim)  # type: ignore[arg-type]
+                claims.append(claim)
             yield from claims
 
     def verbs(self, shard: Shard) -> Any:
@@ -49,11 +50,17 @@ class _NamedArrays(StoreFormat):
         except OSError as error:
             return Unchecked.unreadable(path, storage.describe(error))
         except (Damage, Unread, MemoryError) as error:
-            if file_names.is_known_as_weights(name):
+            if file_names.is_known_as_weights(name) and not self._may_be_data(listing, name, error):
                 return PassedOver(path, "a model's weights", Why.WEIGHTS)
             if isinstance(error, Damage):
                 return listing.may_hold_tokens(name, f"cannot be opened. {error.fault.message.rstrip('.')}")
             return self._unread(listing, name, str(error) or "is too large")
+
+    def _may_be_data(self, listing: Listing, name: str, error: Exception) -> bool:
+        """Of a file that cannot be listed. PyTorch keeps weights out of its pickle, which so stays within the limit."""
+        is_past_limit = self.name == "pt" and isinstance(error, Unread) and listing.entries[name].size > _SMALL_BYTES
+        keys = re.findall(r"[a-z_]+", listing.head(name).decode("latin-1"))
+        return is_past_limit or any(map(hints.promises_ids, keys))
 
     def _by_content(self, listing: Listing, name: str, stream: Any) -> Claim:
         from t2t_guard.auditor.formats.arrays import reader, tables, values
@@ -61,16 +68,11 @@ class _NamedArrays(StoreFormat):
         file, path, feature = reader.opened(stream), listing.path_of(name), feature_of(listing, name)[0]
         role = roles.role_of(feature or "")
         is_lone = len(file.arrays) == 1 and not any(isinstance(key, str) for key in file.arrays[0][0])
+        lone = file.arrays[0][1] if is_lone else None
         is_annotation = role not in (roles.TOKEN, roles.LABEL) and (role or hints.is_annotation(subject_of(name)))
         is_asked_for = feature is not None and listing.is_asked_for(feature)
-        if (
-            is_lone
-            and is_annotation
-            and not is_asked_for
-            and file.arrays[0][1].holds_integers
-            and file.arrays[0][1].shape
-        ):
-            return values.as_annotation(path, file, file.arrays[0][1])
+        if lone and lone.holds_integers and lone.shape and is_annotation and not is_asked_for:
+            return values.as_annotation(path, file, lone)
         unnamed = feature if feature and (role == roles.LABEL or is_asked_for) else FEATURE
         splits = list(tables.features_by_split(file, unnamed).values())
         if any(tables.holds_ids(features, listing.is_asked_for) for features in splits):

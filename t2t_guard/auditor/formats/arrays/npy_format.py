@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Union
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple, Union
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names
@@ -63,26 +63,20 @@ class Npy(StreamFormat):
 
     def _group(self, folder: "_Folder", files: List[_File]) -> Iterator[Claim]:
         """Their names differ only in the feature."""
-        tokens = [file for file in files if file.role == roles.TOKEN]
-        lead = min(
-            tokens, default=None, key=lambda f: (not f.is_table, f.feature == FEATURE, roles.is_predicted(f.feature))
-        )
-        members = {lead.feature: lead} if lead and lead.is_table else {}
-        for file in files if lead and members else ():
-            if _belongs_with(file, lead):  # type: ignore[arg-type]
-                members.setdefault(file.feature, file)
-        if len(members) > 1:
+        tokens = (file for file in files if file.role == roles.TOKEN)
+        lead = min(tokens, default=None, key=_rank)
+        members = {lead.feature: lead} if lead else {}
+        for file in (file for file in files if lead and lead.is_table and _belongs_with(file, lead)):
+            members.setdefault(file.feature, file)
+        if members:
             yield self._shard(folder, list(members.values()))
-        for file in (file for file in files if len(members) < 2 or members.get(file.feature) != file):
+        shapes_of_labels = {file.array.shape for file in files if file.role == roles.LABEL and not lead}
+        for file in (file for file in files if members.get(file.feature) != file):
             fault = folder.mismatch(file, lead) if lead else None
-            if file.array.holds_integers and (fault or file.role in (*roles.OF_IDS, None)):
+            if fault or (file.array.holds_integers and file.role in (*roles.OF_IDS, None)):
                 yield self._shard(folder, [file], fault)
-            elif not lead and any(
-                other.role == roles.LABEL and other.array.shape == file.array.shape for other in files if other != file
-            ):
-                yield Unchecked(
-                    file=folder.listing.path_of(file.name), reason="lies beside labels, but their ids are gone"
-                )
+            elif file.role in roles.MASKS and file.array.shape in shapes_of_labels:
+                yield folder.listing.may_hold_tokens(file.name, "lies beside labels, but their ids are gone")
             else:
                 yield folder.left_alone(file)
 
@@ -103,6 +97,11 @@ class Npy(StreamFormat):
         dataset = hints.feature_within(shard.name.dataset)[1].strip("-_.") or FEATURE
         size = sum(listing.entries[file.name].size for file in files)
         return shard._replace(name=shard.name._replace(dataset=dataset), size=size)
+
+
+def _rank(file: _File) -> Tuple[bool, ...]:
+    """The least is the file that stands for its group."""
+    return not file.is_table, file.feature == FEATURE, roles.is_predicted(file.feature)
 
 
 def _belongs_with(file: _File, lead: _File) -> bool:
@@ -144,21 +143,16 @@ class _Folder:
             is_ids = role in (roles.TOKEN, roles.LABEL) and not (is_per_row and roles.may_be_a_number(subject))
             if is_ids or roles.is_answer_position(file.feature):
                 return file
-            if listing.is_asked_for(file.feature) or listing.picks_one or not is_whole:
+            if (feature and listing.is_asked_for(feature)) or listing.picks_one or not is_whole:
                 return file
             if array.width == 1 and len(array.shape) > 2 and role is None:
                 return PassedOver(path, "an array of images, by its shape")
             return self._by_values(file) if role or is_per_row or hints.is_annotation(subject) else file
         if not is_whole:
             return listing.may_hold_tokens(name, "is a NumPy array whose size is not what its header says")
-        if (
-            array.kind not in ("b", "U")
-            and array.shape
-            and likely_dtype(listing.head(name)[array.start :], at_most=array.width)
-        ):
-            return listing.may_hold_tokens(
-                name, "is a NumPy array whose bytes look like ids, though its type is another"
-            )
+        likely = array.shape and likely_dtype(listing.head(name)[array.start :], at_most=array.width)
+        if likely and array.kind not in ("b", "U"):
+            return listing.may_hold_tokens(name, f"is no array of integers, but its bytes look like ids of {likely}")
         if array.holds_numbers and array.shape:
             return file if role not in (roles.TOKEN, None) else self.left_alone(file)
         return PassedOver(path, "an array that holds no integers" if array.shape else "a single number")

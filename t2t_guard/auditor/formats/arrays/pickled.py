@@ -7,15 +7,17 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, BinaryIO, Dict, Iterable, List, NamedTuple, Optional, Set, Tuple, Union
 
+from t2t_guard.auditor.formats import numbers, signatures
 from t2t_guard.auditor.formats.arrays.array import Array
 from t2t_guard.auditor.formats.columnar.faults import Unread
 from t2t_guard.auditor.formats.flat.layout import Layout, is_dtype
+from t2t_guard.auditor.formats.listing import HEAD_BYTES
 from t2t_guard.checkpoints.headers.common import MAX_HEADER_BYTES, BadCheckpoint, is_count
 from t2t_guard.checkpoints.headers.pickles import Node, describe
 
 Path = Tuple[Union[str, int], ...]  # Keys, and places in lists.
 
-_MAX_DEPTH, _MAX_VISITS = 40, 2_000_000
+_MAX_DEPTH, _MAX_VISITS = 120, 2_000_000
 _OPAQUE_BYTES = 256  # Longer bytes may be some library's own encoding of a table.
 _DTYPES = {
     "LongStorage": "<i8",
@@ -81,7 +83,7 @@ class _Walk:
         if found:
             self.arrays.append((path, found))
         elif isinstance(value, (bytes, bytearray)) or _is_made_by(value, "encode"):
-            self.is_opaque |= len(_bytes(value)) > _OPAQUE_BYTES
+            self.is_opaque |= not self.is_opaque and _may_be_ids(_bytes(value)[:HEAD_BYTES])
         elif _is_made_by(value, "persistent id"):
             self.is_opaque |= self._storage(value)[1][1] in "iu"
         elif isinstance(value, (Node, tuple)) and id(value) not in self._open:
@@ -153,6 +155,12 @@ def _bytes(value: Any) -> bytes:
         if isinstance(value, str)
         else bytes(value if isinstance(value, (bytes, bytearray)) else b"")
     )
+
+
+def _may_be_ids(content: bytes) -> bool:
+    """A table of text keeps its strings in one buffer, and their offsets in another."""
+    tests = (signatures.is_mostly_text, signatures.other_kind, numbers.are_offsets, numbers.are_floats)
+    return len(content) > _OPAQUE_BYTES and not any(test(content) for test in tests)
 
 
 def _dtype(node: Node) -> str:

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO, Dict, Iterator, List, Optional, Sequence
 import numpy as np
 
 from t2t_guard.auditor.formats.arrays.files import ArrayFile, PickleFile, SafetensorsFile
-from t2t_guard.auditor.formats.arrays.tables import Table, features_by_split, tables_of
+from t2t_guard.auditor.formats.arrays.tables import Table, features_by_split, is_unread, tables_of
 from t2t_guard.auditor.formats.arrays.zips import ZippedArrays
 from t2t_guard.auditor.formats.base import Destination, OnRead, Part
 from t2t_guard.auditor.formats.columnar.faults import Unread, corrupt
@@ -99,6 +99,7 @@ class NamedArraysReader(TableReader):
         super().__init__(*arguments)
         self._file = opened(self.stream, self.on_read)
         splits = features_by_split(self._file, self.shard.details.feature)
+        self._unread = [one.name for features in splits.values() for one in features if is_unread(one)]
         self.use([table for features in splits.values() for table in tables_of(features)])
 
     def split(self, count: int) -> Sequence[Part]:
@@ -107,6 +108,8 @@ class NamedArraysReader(TableReader):
     def check_rest(self) -> None:
         if not self.is_sampled:
             self._file.check_rest()
+        if self._unread:
+            raise Unread(f"holds {self._unread[0]} as objects, and not as numbers")
         if self._file.is_opaque and not self.rows:
             raise Unread(OPAQUE)
 

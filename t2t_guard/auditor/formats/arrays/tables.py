@@ -14,6 +14,7 @@ from t2t_guard.auditor.formats.arrays.files import ArrayFile
 from t2t_guard.auditor.formats.arrays.pickled import Path
 from t2t_guard.auditor.formats.arrays.values import are_whole, first_values, may_be_ids
 from t2t_guard.auditor.formats.columnar.faults import MAX_RECORD_IDS, Unread
+from t2t_guard.auditor.formats.feature_names import FEATURE
 from t2t_guard.auditor.formats.file_names import split_off
 from t2t_guard.formatting import plural
 from t2t_guard.schema import hints, roles
@@ -32,6 +33,7 @@ class Feature:
         self._ends = list(accumulate(one.shape[0] if self._has_rows(one) else 1 for one in pieces))
         self.rows, self.size = self._ends[-1], sum(one.size for one in pieces)
         self.is_one_list = len(pieces) == 1 and len(self.first.shape) == 1 and not is_scalar
+        self.holds_numbers = all(one.holds_numbers for one in pieces)
         self.is_mask = masks.takes_floats(name)
 
     def _has_rows(self, piece: Array) -> bool:
@@ -57,8 +59,6 @@ class Feature:
     def column(self, start: int, stop: int, is_shown: bool) -> Tuple[Column, Optional[Column]]:
         """The second holds the values as they are stored. Floats are read only if `is_shown`."""
         slices = list(self.slices(start, stop))
-        if not all(one.holds_numbers for one in slices):
-            return Column.of_other(stop - start, Other.BYTES), None
         is_floats = any(one.kind == "f" and one.size for one in slices)
         if is_floats and not (is_shown or self.is_mask):
             return Column.of_other(stop - start, Other.FLOATS), None
@@ -108,13 +108,21 @@ def is_weights(feature: Feature) -> bool:
     return feature.first.kind in ("f", "V") and not feature.first.is_list
 
 
+def is_unread(feature: Feature) -> bool:
+    """Ids that are not stored as numbers. Words under the name `tokens` are no ids."""
+    are_words = feature.first.kind in ("U", "S") and not hints.promises_ids(feature.name)
+    return feature.role == roles.TOKEN and not feature.holds_numbers and not are_words
+
+
 def holds_ids(features: Sequence[Feature], is_asked_for: Callable[[str], bool]) -> bool:
     """A dataset's arrays have one number of rows. Beside floats that have others, integers are a model's own."""
     float_rows = {one.first.shape[0] if one.is_one_list else one.rows for one in features if is_weights(one)}
     rows = {one.rows for one in features if not one.is_one_list}
     for feature in features:
         first = feature.first
-        if is_asked_for(feature.name) or (hints.promises_ids(feature.name) and not first.holds_integers):
+        if (feature.name != FEATURE and is_asked_for(feature.name)) or (
+            hints.promises_ids(feature.name) and not first.holds_integers
+        ):
             return True
         if not first.shape or not first.holds_numbers or feature.role not in (roles.TOKEN, roles.LABEL, None):
             continue
@@ -142,7 +150,7 @@ def holds_ids(features: Sequence[Feature], is_asked_for: Callable[[str], bool]) 
 def tables_of(features: Sequence[Feature]) -> Iterator[Table]:
     """Those with as many rows are one table. Labels or a mask with another number are a fault."""
     by_rows: Dict[int, List[Feature]] = {}
-    wanted = [one for one in features if one.role or one.first.holds_integers]
+    wanted = [one for one in features if one.holds_numbers and (one.role or one.first.holds_integers)]
     for feature in sorted(wanted, key=lambda one: (one.role != roles.TOKEN, one.is_one_list, -one.size)):
         lead = next(iter(by_rows.values()))[0] if by_rows else None
         is_flat = all(len(one.shape) == 1 for one in feature.pieces)

@@ -149,6 +149,15 @@ def test_ids_as_floats_are_faulty(form, tmp_path):
     assert set(kinds(audit(tmp_path, vocab_size=100))) == {"wrong_kind"}
 
 
+@pytest.mark.parametrize("name", ["input_ids", "val"])
+def test_ids_as_pickled_objects_are_unchecked(name, tmp_path):
+    ragged = np.empty(2, object)
+    ragged[:] = [5, 6], [7]
+    np.savez(tmp_path / "corpus.npz", train=good_arrays()["input_ids"], **{name: ragged})
+    report = audit(tmp_path, vocab_size=100)
+    assert (report.status, report.records, "as objects" in report.unchecked[0].reason) == ("incomplete", 60, True)
+
+
 def test_weights_and_training_state_are_told_by_content_whatever_their_names(tmp_path):
     nn = torch().nn
     model = nn.Sequential(OrderedDict(embed_tokens=nn.Embedding(500, 8), norm=nn.BatchNorm1d(8), head=nn.Linear(8, 3)))

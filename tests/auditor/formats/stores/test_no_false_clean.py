@@ -282,6 +282,8 @@ def bystanders():
         "run/train_state.pkl": pickle.dumps({"params": weights, "step": 900}),
         "run/ckpt-9.data-00000-of-00001": struct.pack("<q", 900) + bytes(900),
         "run/ckpt-9.index": random.bytes(300),
+        "run/trained.msgpack": b"\x81\xa1w\xc8\x0c\x90\x01\x93\x92\x64\x08\xa7float32\xc5\x0c\x80" + random.bytes(3200),
+        "mlflow.db": b"SQLite format 3\0" + bytes(900),
         "run/vectors.bin": (random.randn(900) * 0.02).astype("f2").tobytes(),
         "train_embeddings.npy": saved(np.save, random.randn(60, 8)),
         "doc_ids.npy": saved(np.save, np.arange(60) * 1000),
