@@ -1,9 +1,10 @@
 """Audits datasets, loaders and trainers in memory, with the same plan, checks and verdict as files."""
 
 from dataclasses import replace
-from typing import Any, Optional, Tuple
+from typing import Any, List, Optional, Tuple
 
 from t2t_guard.auditor.objects import trainers
+from t2t_guard.auditor.objects.copies import training_last
 from t2t_guard.auditor.objects.rows import Asked
 from t2t_guard.auditor.objects.scan import scan_split
 from t2t_guard.auditor.objects.sources import ALL, Split, splits_of
@@ -33,10 +34,12 @@ def audit_object(request: Request, options: Options, vocabularies: Vocabularies)
     check_destinations(plan, vocabularies)
     image_id = vocabularies.checkpoint.model.placeholder_ids.get("image") if vocabularies.checkpoint else None
     notes = []
+    scanned: List[DatasetResult] = []
 
     def scan(name: str, records: Any, batched: Optional[bool]) -> Tuple[Split, DatasetResult]:
         split = Split(name, records, batched, Asked(named, most, image_id))
-        result = scan_split(split, options, vocabularies)
+        result = scan_split(split, options, vocabularies, scanned)
+        scanned.append(result)
         notes.extend(split.notes)
         if split.is_cut and most:
             notes.append(f"max_records left out all but the first {plural(most, 'record')} of {name}.")
@@ -53,7 +56,9 @@ def audit_object(request: Request, options: Options, vocabularies: Vocabularies)
             raise AuditError("nothing to audit: the trainer has no dataset")
     else:
         with undisturbed(source):
-            parts = [trainers.Audited([scan(*one, request.batched)[1]]) for one in splits_of(source).items()]
+            splits = splits_of(source)
+            done = {name: scan(name, splits[name], request.batched)[1] for name in training_last(splits)}
+            parts = [trainers.Audited([done[name]]) for name in splits]
     results = [result for part in parts for result in part.results]
     found = plan.found._replace(unchecked=tuple(gap for part in parts for gap in part.unchecked))
     report = report_on(Plan(options, tuple(result.plan for result in results), found), results, vocabularies)

@@ -13,6 +13,7 @@ from t2t_guard.auditor.formats import chosen_scanner, file_names
 from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Shard
 from t2t_guard.auditor.formats.columnar.ledger import Ledger
 from t2t_guard.auditor.formats.columnar.skimming import ColumnScanner, Skimmer
+from t2t_guard.auditor.objects.copies import finder_for, show_rows
 from t2t_guard.auditor.objects.progress import progress_bar
 from t2t_guard.auditor.objects.rows import Rows
 from t2t_guard.auditor.objects.sources import Split
@@ -35,14 +36,19 @@ class _Stretch(NamedTuple):
     scan: FileScan
 
 
-def scan_split(split: Split, options: Options, vocabularies: Vocabularies) -> DatasetResult:
+def scan_split(
+    split: Split, options: Options, vocabularies: Vocabularies, earlier: List[DatasetResult]
+) -> DatasetResult:
     sample = _Sample()
     with progress_bar(split.name) as on_records:
         stretches = _stretches(map(sample.drawn_from, split.rows(on_records)))
         first = next(stretches, [])
         plan = _first_plan(split, first, options, vocabularies)
         done: List[_Stretch] = []
+        finder = finder_for(plan, earlier)
         for rows in chain([first], stretches):
+            if finder:
+                show_rows(finder, rows)
             plan, stretch = _settled(plan, rows, _joined(done, options))
             if done and done[-1].spec == stretch.spec:
                 stretch = stretch._replace(scan=done.pop().scan.followed_by(stretch.scan, options.max_findings))
@@ -60,7 +66,8 @@ def scan_split(split: Split, options: Options, vocabularies: Vocabularies) -> Da
     plan = plan._replace(dataset=plan.dataset._replace(shards=(shard,)))
     scans, specs = [(shard, scan)], {shard.path: spec}
     shards = (ShardResult(shard, scan, None),)
-    return DatasetResult(plan, shards, scans, {split.name: scans}, scan.tally.features, specs, {chosen_scanner(spec)})
+    result = DatasetResult(plan, shards, scans, {split.name: scans}, scan.tally.features, specs, {chosen_scanner(spec)})
+    return result._replace(searched={(shard.path, finder.search.purpose): finder.found()}) if finder else result
 
 
 def _why_unread(split: Split, records: int, stale: int) -> Optional[str]:

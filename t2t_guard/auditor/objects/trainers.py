@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import Any, Callable, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from t2t_guard.auditor.objects import elements
+from t2t_guard.auditor.objects.copies import training_last
 from t2t_guard.auditor.objects.sources import Split, iterated, length_of
 from t2t_guard.auditor.results.files import Unchecked
 from t2t_guard.auditor.results.report import Diagnosis, ReportData
@@ -40,12 +41,14 @@ def audit_trainer(trainer: Any, scan: Scan, judge: Callable[[DatasetResult], Rep
         datasets.update({f"eval_{name}": dataset for name, dataset in evaluated.items()})
     else:
         datasets["eval"] = evaluated
+    usable = (name for name, one in datasets.items() if one is not None and not hasattr(one, "__next__"))
+    done = {name: _TrainerSplit(trainer, name, datasets[name]).audit(scan, judge) for name in training_last(usable)}
     for name, dataset in datasets.items():
         method = "get_train_dataloader" if name == "train" else "get_eval_dataloader"
         if dataset is not None and hasattr(dataset, "__next__"):
             yield Audited(unchecked=[Unchecked(name, None, "is an iterator, which an audit would use up")])
         elif dataset is not None:
-            yield _TrainerSplit(trainer, name, dataset).audit(scan, judge)
+            yield done[name]
             if not getattr(trainer, method).__module__.startswith("transformers."):
                 reason = (
                     f"is batched by {type(trainer).__name__}'s own {method}, which was not run. Audit its batches "

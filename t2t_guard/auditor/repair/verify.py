@@ -5,6 +5,7 @@ from typing import Dict, List, Sequence
 from t2t_guard import storage
 from t2t_guard.auditor.plan.planner import Plan
 from t2t_guard.auditor.repair.destination import Rewritten
+from t2t_guard.auditor.results.spec import Purpose
 from t2t_guard.auditor.results.tally import FileScan
 from t2t_guard.auditor.run.tasks import DatasetResult, Outcome, Task
 from t2t_guard.errors import AuditError
@@ -28,16 +29,21 @@ def require_sound(results: Sequence[DatasetResult], rewritten: Sequence[Rewritte
 def carried_over(results: Sequence[DatasetResult], plan: Plan) -> List[Outcome]:
     """The scans of the hidden copy, as those of the same files under their final name."""
     done = {
-        _name(result, shard.path): (result.specs[shard.path], min(result.scanners), scan)
+        _name(result, shard.path): (
+            result.specs[shard.path],
+            min(result.scanners),
+            scan,
+            result.searched.get((shard.path, Purpose.TRAINING)),
+        )
         for result in results
         for shard, scan in result.scans
     }
     outcomes = []
     for index, dataset in enumerate(plan.datasets):
         for shard in dataset.dataset.shards:
-            unread = dataset.scan_spec(shard.name.split), "", None
-            spec, scanner, scan = done.get(dataset.dataset.folder.label + storage.basename(shard.path), unread)
-            outcomes.append(Outcome(Task(0, index, shard, spec), scanner, scan))
+            unread = dataset.scan_spec(shard.name.split), "", None, None
+            spec, scanner, scan, found = done.get(dataset.dataset.folder.label + storage.basename(shard.path), unread)
+            outcomes.append(Outcome(Task(0, index, shard, spec), scanner, scan, None, found))
     return outcomes
 
 

@@ -34,6 +34,8 @@ KINDS = {
     "empty_shard": Kind(WARNING, "A shard with no records"),
     "missing_shard": Kind(WARNING, "A gap in the shards' numbers"),
     "stray_file": Kind(WARNING, "A backup or leftover among the shards"),
+    "duplicate_shard": Kind(WARNING, "A shard with the same records as another"),
+    "split_overlap": Kind(WARNING, "Evaluation records that are also in training"),
     "nothing_to_learn": Kind(WARNING, "Records whose labels are all -100, or whose mask is all 0", True),
     "unlabelled_split": Kind(WARNING, "A split whose labels are all -1"),
     "empty_sequence": Kind(WARNING, "Sequences with no token but special ones"),

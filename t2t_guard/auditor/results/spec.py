@@ -1,6 +1,6 @@
 """What a scan is asked to do."""
 
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 from typing import Any, Callable, NamedTuple, Optional, Tuple
 
 from t2t_guard.auditor.results.kinds import Fault
@@ -105,6 +105,24 @@ class Parallel(NamedTuple):
         return (*texts, *self.labels, *self.masks, *self.weights, *self.indexes, *self.riders)
 
 
+class Purpose(Enum):
+    HELD_OUT = auto()  # The fingerprint of each record.
+    TRAINING = auto()  # Those that pass the sieve of the held-out ones. Only this search is part of a scan.
+    FIRST_RECORD = auto()
+    WHOLE_SHARD = auto()  # One for all its records, in any order.
+
+
+class Search(NamedTuple):
+    """For copies of records. See checks/fingerprints.py."""
+
+    purpose: Purpose
+    features: Tuple[str, ...]
+    with_content: int  # The first so many of them count as a record's content.
+    least_content: int = 0
+    sieve: Optional[bytes] = None  # Without one, every record is found.
+    most_records: Optional[int] = None  # Reading stops after so many.
+
+
 class ScanSpec(NamedTuple):
     rules: Tuple[ScanRule, ...]
     max_findings: int = 100  # For errors, and again for warnings.
@@ -114,6 +132,7 @@ class ScanSpec(NamedTuple):
     sample_step: int = 1  # A power of two. Histograms of good ids and lengths may draw one record in so many.
     checks: Tuple[RowCheck, ...] = ()
     parallels: Tuple[Parallel, ...] = ()  # What a repair may mend. Each of their features has a rule.
+    finder: Any = None  # A Finder, which is shown every record that may be sought. It serves one scan.
 
     def rule_for(self, name: str) -> Optional[ScanRule]:
         return next((rule for rule in self.rules if rule.name == name), None)

@@ -6,6 +6,7 @@ from typing import Iterator, List, Sequence
 from t2t_guard import storage
 from t2t_guard.auditor.formats import FORMATS, chosen_scanner
 from t2t_guard.auditor.formats.base import OnRead
+from t2t_guard.auditor.run.copies import Sieves
 from t2t_guard.auditor.run.tasks import Outcome, Task, run_task
 
 _MOST_FILES = 24
@@ -20,15 +21,20 @@ def bundled(tasks: Sequence[Task], workers: int) -> Iterator[List[Task]]:
         yield from (alike[start : start + step] for start in range(0, len(alike), step))
 
 
-def run_bundle(tasks: List[Task], on_read: OnRead) -> List[Outcome]:
+def run_bundle(tasks: List[Task], on_read: OnRead, sieves: Sieves) -> List[Outcome]:
     if len(tasks) == 1:
-        return [run_task(tasks[0], on_read)]
+        return [run_task(tasks[0], on_read, sieves)]
     shards, scanner = [task.shard for task in tasks], chosen_scanner(tasks[0].spec)
-    scans = FORMATS[shards[0].format].scan_small(shards, tasks[0].spec)
+    spec = tasks[0].spec_with(sieves)
+    scans, found = FORMATS[shards[0].format].scan_small(shards, spec), spec.finder and spec.finder.found()
     on_read(sum(scan.end for scan in scans if scan))
-    return [Outcome(task, scanner, scan) if scan else run_task(task, on_read) for task, scan in zip(tasks, scans)]
+    return [
+        Outcome(task, scanner, scan, None, found) if scan else run_task(task, on_read, sieves)
+        for task, scan in zip(tasks, scans)
+    ]
 
 
 def _is_small(task: Task) -> bool:
     shard = task.shard
-    return shard.size < FORMATS[shard.format].small_bytes and not task.part and not storage.is_url(shard.path)
+    is_whole_scan = task.is_scan and not task.part
+    return shard.size < FORMATS[shard.format].small_bytes and is_whole_scan and not storage.is_url(shard.path)

@@ -1,21 +1,28 @@
 """Cuts a plan into independent scans, and joins their results. Any runner may do the scans.
 
 A runner calls `next_tasks` and runs what it returns, up to ROUNDS times. Most audits need one round. A later one
-rereads a file that was cut into parts and proved damaged, or one whose rules the whole dataset changed.
+rereads a file that was cut into parts and proved damaged, one whose rules the whole dataset changed, or one that
+may be a copy. Before them all come `held_out_tasks`, whose outcomes make the sieves that `run_task` takes.
 """
 
 from collections import defaultdict
+from functools import reduce
 from operator import attrgetter
-from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
+from typing import Any, Dict, Iterable, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import FORMATS, chosen_scanner
 from t2t_guard.auditor.formats.base import Format, OnRead, Part, Shard
+from t2t_guard.auditor.formats.finder import Finder, Found
+from t2t_guard.auditor.plan.copies import Split, held_out_shards, searches_for_overlap
 from t2t_guard.auditor.plan.planner import DatasetPlan, Plan
-from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
+from t2t_guard.auditor.results.spec import Purpose, ScanRule, ScanSpec, Search
 from t2t_guard.auditor.results.tally import FeatureStats, FileScan
+from t2t_guard.auditor.run.copies import Searched, Sieves, Suspect, read_for, suspects_in
 
 ROUNDS = 4
+_NO_SCAN = ScanSpec(())
+_NOTHING: Mapping[Any, Any] = {}
 MIN_PART_BYTES = 16 * 2**20
 _PARTS_PER_WORKER = 16  # At the end, the other workers wait for half a part on average.
 
@@ -26,6 +33,17 @@ class Task(NamedTuple):
     shard: Shard
     spec: ScanSpec
     part: Optional[Part] = None
+    search: Optional[Search] = None
+
+    @property
+    def is_scan(self) -> bool:
+        return not self.search or self.search.purpose is Purpose.TRAINING
+
+    def spec_with(self, sieves: Sieves) -> ScanSpec:
+        sieve = sieves.get(self.search.features) if self.search else None
+        return (
+            self.spec._replace(finder=Finder(self.search._replace(sieve=sieve))) if self.search and sieve else self.spec
+        )
 
 
 class Outcome(NamedTuple):
@@ -33,6 +51,7 @@ class Outcome(NamedTuple):
     scanner: str
     scan: Optional[FileScan]  # None for a part that met an obstacle, or with a failure.
     failure: Optional[str] = None
+    found: Optional[Found] = None  # By its search.
 
 
 class ShardResult(NamedTuple):
@@ -49,6 +68,7 @@ class DatasetResult(NamedTuple):
     features: Dict[str, FeatureStats]
     specs: Dict[str, ScanSpec]  # That each shard was last scanned with, by path.
     scanners: Set[str]
+    searched: Searched = _NOTHING
 
     @property
     def records(self) -> int:
@@ -62,13 +82,24 @@ def _by_split(scans: Iterable[Tuple[Shard, FileScan]]) -> Dict[str, List[Tuple[S
     return dict(splits)
 
 
-def run_task(task: Task, on_read: OnRead = lambda size: None) -> Outcome:
+def run_task(task: Task, on_read: OnRead = lambda size: None, sieves: Sieves = _NOTHING) -> Outcome:
+    scanner = chosen_scanner(task.spec)
     try:
-        return Outcome(
-            task, chosen_scanner(task.spec), FORMATS[task.shard.format].scan(task.shard, task.part, task.spec, on_read)
-        )
+        if task.search and not task.is_scan:
+            return Outcome(task, scanner, None, found=read_for(task.search, task.shard, on_read))
+        spec = task.spec_with(sieves)
+        scan = FORMATS[task.shard.format].scan(task.shard, task.part, spec, on_read)
+        return Outcome(task, scanner, scan, found=spec.finder and spec.finder.found())
     except OSError as error:
-        return Outcome(task, chosen_scanner(task.spec), None, storage.describe(error))
+        return Outcome(task, scanner, None, storage.describe(error))
+
+
+def held_out_tasks(plan: Plan) -> List[Task]:
+    return [Task(-1, index, shard, _NO_SCAN, None, search) for index, shard, search in held_out_shards(plan.datasets)]
+
+
+def suspects_of(results: Sequence[DatasetResult]) -> List[List[Suspect]]:
+    return suspects_in((result.plan, result.features, result.scans, result.searched) for result in results)
 
 
 def next_tasks(plan: Plan, outcomes: Sequence[Outcome], round_: int, part_bytes: Optional[int] = None) -> List[Task]:
@@ -77,7 +108,9 @@ def next_tasks(plan: Plan, outcomes: Sequence[Outcome], round_: int, part_bytes:
 
 
 def tasks_after(plan: Plan, results: List[DatasetResult], round_: int, part_bytes: Optional[int] = None) -> List[Task]:
-    tasks = []
+    suspects = (one for group in suspects_of(results) for one in group if not one.found)
+    tasks = [Task(round_, one.dataset, one.shard, _NO_SCAN, None, one.search) for one in suspects]
+    sought = {at: one for at, one in searches_for_overlap(plan.datasets).items() if one.purpose is Purpose.TRAINING}
     workers = 0 if part_bytes else plan.options.workers
     part_bytes = part_bytes or _part_bytes(plan)
     for index, dataset in enumerate(plan.datasets):
@@ -85,17 +118,24 @@ def tasks_after(plan: Plan, results: List[DatasetResult], round_: int, part_byte
         dataset = results[index].plan if results else dataset
         specs = {split: dataset.scan_spec(split) for split in {shard.name.split for shard in shards}}
         for shard in _to_read_again(results[index], specs) if results else shards:
+            search = sought.get(Split(index, shard.name.split)) if sought else None
             for part in _parts(shard, part_bytes, workers) if round_ == 0 else [None]:
-                tasks.append(Task(round_, index, shard, specs[shard.name.split], part))
+                tasks.append(Task(round_, index, shard, specs[shard.name.split], part, search))
     return sorted(tasks, key=attrgetter("shard.path"))
 
 
 def gather(plan: Plan, outcomes: Iterable[Outcome]) -> List[DatasetResult]:
     by_shard: List[Dict[str, List[Outcome]]] = [defaultdict(list) for _ in plan.datasets]
+    by_search: List[Dict[Tuple[str, Purpose], Optional[Found]]] = [{} for _ in plan.datasets]
     for outcome in sorted(outcomes, key=attrgetter("task.round")):
-        by_shard[outcome.task.dataset][outcome.task.shard.path].append(outcome)
+        task = outcome.task
+        if task.search and not task.is_scan:
+            by_search[task.dataset][task.shard.path, task.search.purpose] = outcome.found
+        else:
+            by_shard[task.dataset][task.shard.path].append(outcome)
     results = []
-    for dataset, own in zip(plan.datasets, by_shard):
+    for dataset, own, searched in zip(plan.datasets, by_shard, by_search):
+        searched.update({(path, Purpose.TRAINING): _found_in(done) for path, done in own.items() if done[-1].found})
         shards = tuple(_shard_result(shard, own[shard.path]) for shard in dataset.dataset.shards)
         scans = [(shard, scan) for shard, scan, _ in shards if scan]
         splits = _by_split(scans)
@@ -104,8 +144,18 @@ def gather(plan: Plan, outcomes: Iterable[Outcome]) -> List[DatasetResult]:
         specs = {path: done[-1].task.spec for path, done in own.items()}
         scanners = {outcome.scanner for done in own.values() for outcome in done}
         revised = dataset.revised(features, by_split, any(scan.tally.features_overflowed for _, scan in scans))
-        results.append(DatasetResult(revised, shards, scans, splits, features, specs, scanners))
+        results.append(DatasetResult(revised, shards, scans, splits, features, specs, scanners, searched))
     return results
+
+
+def _last_round(outcomes: List[Outcome]) -> List[Outcome]:
+    """They come in the order of their rounds, and go in that of their parts."""
+    return sorted((o for o in outcomes if o.task.round == outcomes[-1].task.round), key=lambda o: o.task.part or ())
+
+
+def _found_in(outcomes: List[Outcome]) -> Optional[Found]:
+    parts = [one.found._replace(records=one.scan.records) for one in _last_round(outcomes) if one.found and one.scan]
+    return reduce(Found.followed_by, parts) if parts else None
 
 
 def _merged(tallies: Iterable[Dict[str, FeatureStats]]) -> Dict[str, FeatureStats]:
@@ -184,8 +234,7 @@ def _matters(old: Optional[ScanRule], new: Optional[ScanRule], stats: FeatureSta
 def _shard_result(shard: Shard, outcomes: List[Outcome]) -> ShardResult:
     if not outcomes[-1].task.part:  # They are in the order of their rounds.
         return ShardResult(shard, outcomes[-1].scan, outcomes[-1].failure)
-    last_round = max(outcome.task.round for outcome in outcomes)
-    outcomes = sorted((o for o in outcomes if o.task.round == last_round), key=lambda o: o.task.part or ())
+    outcomes = _last_round(outcomes)
     parts = [(outcome.task.part, outcome.scan) for outcome in outcomes if outcome.task.part and outcome.scan]
     is_whole = len(parts) == len(outcomes)
     return ShardResult(

@@ -5,9 +5,10 @@ from typing import Any, Callable, Dict, List, Optional, Sequence, TypeVar
 
 from t2t_guard.auditor.plan.planner import Plan
 from t2t_guard.auditor.run.bundles import bundled, run_bundle
+from t2t_guard.auditor.run.copies import Sieves, sieves_of
 from t2t_guard.auditor.run.finding_limit import FindingLimit
 from t2t_guard.auditor.run.histogram_pool import HistogramPool
-from t2t_guard.auditor.run.tasks import ROUNDS, DatasetResult, Outcome, Task, gather, tasks_after
+from t2t_guard.auditor.run.tasks import ROUNDS, DatasetResult, Outcome, Task, gather, held_out_tasks, tasks_after
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -81,23 +82,24 @@ def _start_and_await(threads: List[threading.Thread], meter: Meter) -> None:
 
 def scan_locally(plan: Plan, on_progress: Optional[OnProgress], done: Sequence[Outcome] = ()) -> List[DatasetResult]:
     """`done` stands for the first round."""
-    outcomes = list(done)
+    held_out = _run_round(held_out_tasks(plan), plan, None, {})
+    outcomes, sieves = [*held_out, *done], sieves_of(outcome.found for outcome in held_out)
     results = gather(plan, outcomes) if done else []
     for round_ in range(bool(done), ROUNDS):
         tasks = tasks_after(plan, results, round_)
         if round_ and not tasks:
             break
-        outcomes += _run_round(tasks, plan, on_progress)
+        outcomes += _run_round(tasks, plan, on_progress, sieves)
         results = gather(plan, outcomes)
     return results
 
 
-def _run_round(tasks: List[Task], plan: Plan, on_progress: Optional[OnProgress]) -> List[Outcome]:
+def _run_round(tasks: List[Task], plan: Plan, on_progress: Optional[OnProgress], sieves: Sieves) -> List[Outcome]:
     meter = Meter("Auditing", sum({task.shard.path: task.shard.size for task in tasks}.values()), on_progress)
     limit, pool = FindingLimit(plan.options.max_findings), HistogramPool()
 
     def scan(bundle: List[Task]) -> List[Outcome]:
-        outcomes = list(map(limit.applied_to, run_bundle(bundle, meter.add)))
+        outcomes = list(map(limit.applied_to, run_bundle(bundle, meter.add, sieves)))
         for outcome in outcomes if bundle[0].spec.histograms else ():
             pool.take_from(outcome)
         return outcomes

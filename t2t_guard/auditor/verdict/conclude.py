@@ -12,6 +12,7 @@ from t2t_guard.auditor.results.kinds import KINDS, WARNING
 from t2t_guard.auditor.results.report import FeatureSummary, FileSummary, Finding, ReportData
 from t2t_guard.auditor.results.tally import FileScan, RawFinding
 from t2t_guard.auditor.run.tasks import DatasetResult, Outcome, ShardResult, gather
+from t2t_guard.auditor.verdict.copies import check_copies
 from t2t_guard.auditor.verdict.diagnosis import diagnose
 from t2t_guard.auditor.verdict.features import check_features
 from t2t_guard.auditor.verdict.files import account_for_files
@@ -35,6 +36,9 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
     _require_named_features(options, results)
     sampled = [check_a_sample(result, vocabularies, len(results)) for result in results]
     by_dataset = [_check_dataset(result, vocabularies, one) for result, one in zip(results, sampled)]
+    copies = check_copies(results)
+    for result, findings in zip(results, by_dataset):
+        findings += copies.findings.get(result.plan.dataset.label, ())
     of_datasets = [found for findings in by_dataset for found in findings]
     scans = [scan for result in results for _, scan in result.scans]
     every = [*of_datasets, *(found for result in results for found in _in_scans(result))]
@@ -53,7 +57,7 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
         *(note for result in results for note in find_notes(result, vocabularies)),
         *_notes_on_flags(plan),
     )
-    notes += tuple(note for one in sampled for note in one.notes)
+    notes += (*(note for one in sampled for note in one.notes), *copies.notes)
     notes += tuple(note for result in results for note in notes_on_tables(result, vocabularies))
     diagnoses = (diagnose(result, findings, one.fits) for result, findings, one in zip(results, by_dataset, sampled))
     return ReportData(

@@ -57,16 +57,20 @@ class Columns:
     def scan(self, shard: Shard, part: Optional[Part], spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
         with suppress(WrongGuess):
             return self._scan(shard, part, spec, on_read, may_guess=True)
+        if spec.finder:
+            spec.finder.clear()
         return None if part else self._scan(shard, None, spec, on_read, may_guess=False)
 
     def _scan(
         self, shard: Shard, part: Optional[Part], spec: ScanSpec, on_read: OnRead, may_guess: bool
     ) -> Optional[FileScan]:
         ledger, counter, scanner = Ledger(shard, spec), _counter(shard, spec), ColumnScanner.of(spec)
-        skimmer = Skimmer(scanner, counter, ledger) if scanner else None
+        skimmer, finder = Skimmer(scanner, counter, ledger) if scanner else None, spec.finder
         with ledger.until_stopped(), self._open(shard, spec, on_read) as reader:
-            reader.skimmer, reader.may_guess = skimmer, may_guess
+            reader.skimmer, reader.may_guess = None if finder and not finder.search.sieve else skimmer, may_guess
             for first, batch in _counted(reader, reader.batches(part, reader.ruled.__contains__), ledger):
+                if finder:
+                    finder.add_columns(first, batch.rows, batch.columns)
                 columns = skimmer.left_of(first, batch.rows, batch.columns) if skimmer else batch.columns
                 counter.check_batch(first, columns, batch.faults, batch.edges)
         return None if part and ledger.has_stopped else ledger.scan((skimmer or counter).tally())

@@ -154,10 +154,11 @@ class _Verbs:
         return ()
 
     def scan(self, shard: Shard, part: Any, spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
-        ledger, check = Ledger(shard, spec), _Check(shard, spec, may_skim=not spec.histograms)
+        ledger, check = Ledger(shard, spec), _Check(shard, spec, may_skim=not (spec.histograms or spec.finder))
         with ledger.until_stopped(), self._open(shard, on_read, part.width if part else 0) as stream:
-            for _ in check.blocks(stream, part or (0, _END), ledger):
-                pass
+            for start, ids, _ in check.blocks(stream, part or (0, _END), ledger):
+                if spec.finder:
+                    spec.finder.add_columns(start, 1, {stream.feature: Column(ids, np.array([0, len(ids)]))})
         return None if part and ledger.has_stopped else as_one_record(ledger.scan(check.tally()), spec)
 
     def rewrite(self, shard: Shard, spec: ScanSpec, destination: Destination, on_read: OnRead) -> FileScan:

@@ -1,5 +1,6 @@
 #include "columns.h"
 
+#include "fingerprints.h"
 #include "ids.h"
 #include "signs.h"
 
@@ -145,6 +146,7 @@ static void draw(const piece *p, int64_t step) {
 
 static size_t count_column(scanner *s, const column *c, const int64_t *partner, size_t rows) {
     feature *f = c->feature;
+    const bool is_searched = s->search && c->from.descriptor != IN_MEMORY; /* Python searches what it holds. */
     size_t done = 0;
     while (done < rows && c->position >= 0 && c->position <= MAX_POSITION) {
         piece p = {.column = c, .offsets = c->offsets + done, .rows = rows - done};
@@ -154,6 +156,7 @@ static size_t count_column(scanner *s, const column *c, const int64_t *partner, 
         size_t count = (size_t)(p.offsets[p.rows] - p.offsets[0]);
         p.values = bytes_at(s, &c->from, c->position + p.offsets[0] * c->width, count * (size_t)c->width);
         if (!p.values || (f->rule.points_into_partner && p.partner && points_outside(&p))) break;
+        if (is_searched && may_hold_copy(s->search, c, p.values, p.offsets, p.rows)) break;
         if (count && !widen(s, f, p.values, count, c->width, c->is_signed)) break;
         f->records += (int64_t)p.rows;
         f->ids += (int64_t)count;

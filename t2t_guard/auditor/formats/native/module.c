@@ -73,6 +73,7 @@ static PyObject *scanner_object_new(PyTypeObject *type, PyObject *args, PyObject
 
 static void scanner_object_free(PyObject *self) {
     scanner_free(((ScannerObject *)self)->scanner);
+    Py_XDECREF(((ScannerObject *)self)->searched);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -235,6 +236,8 @@ static PyObject *scan_files(PyObject *self, PyObject *items) {
     for (small_file *file = files; list && file < files + count; file++) {
         size_t size = (size_t)file->size;
         const uint8_t *content = whole_file(s, file->path, size);
+        fingerprint copy;
+        if (content && s->search && search_records(s->search, (span){content, content + size}, 0, &copy, 1)) continue;
         scanner *own = content ? scanner_like(s) : NULL;
         if (own && s->options.kernel->scan_records(own, content, size, size) == size && !own->out_of_memory) {
             file->records = own->record;
@@ -274,6 +277,7 @@ static PyMethodDef scanner_methods[] = {
     {"count_rows", count_rows_method, METH_VARARGS, NULL},
     {"count_batch", count_batch_method, METH_VARARGS, NULL},
     {"count_arrow", count_arrow_method, METH_VARARGS, NULL},
+    {"leave_copies", leave_copies_method, METH_O, NULL},
     {"result", result, METH_NOARGS, NULL},
     {"take_output", take_output, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
@@ -358,6 +362,9 @@ static PyMethodDef module_methods[] = {
     {"decode_entries", decode_entries, METH_VARARGS, "Each name, its values, start and end; None if it is odd."},
     {"decode_varints", decode_varints, METH_VARARGS, "The integers of a packed run, up to any that is malformed."},
     {"parse_json", parse_json_function, METH_VARARGS, "See json.h. The lines' starts and the columns, or None."},
+    {"make_sieve", make_sieve_function, METH_VARARGS, "Of these fingerprints."},
+    {"search_records", search_records_function, METH_VARARGS, "See fingerprints.h. The fingerprints, as bytes."},
+    {"search_columns", search_columns_function, METH_VARARGS, "Likewise."},
     {"kernels", kernels, METH_NOARGS, "The instruction sets that this machine runs, best first."},
     {NULL, NULL, 0, NULL},
 };

@@ -5,11 +5,13 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "scanner.h"
+#include "fingerprints.h"
 
 typedef struct {
     PyObject_HEAD
     scanner *scanner;
+    search search;
+    PyObject *searched; /* It holds the bytes that `search` points to. */
 } ScannerObject;
 
 HOT span bytes_of(const Py_buffer *b) { return (span){b->buf, (const uint8_t *)b->buf + b->len}; }
@@ -23,6 +25,11 @@ HOT bool has_room(const Py_buffer *room, Py_ssize_t items, Py_ssize_t width) {
 PyObject *count_rows_method(PyObject *self, PyObject *args);
 PyObject *count_batch_method(PyObject *self, PyObject *args);
 PyObject *count_arrow_method(PyObject *self, PyObject *args);
+/* In module_fingerprints.c. */
+PyObject *leave_copies_method(PyObject *self, PyObject *args);
+PyObject *make_sieve_function(PyObject *module, PyObject *args);
+PyObject *search_records_function(PyObject *module, PyObject *args);
+PyObject *search_columns_function(PyObject *module, PyObject *args);
 /* In module_json.c. */
 PyObject *parse_json_function(PyObject *module, PyObject *args);
 

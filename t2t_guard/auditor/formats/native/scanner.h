@@ -139,6 +139,7 @@ typedef struct {
 typedef struct scanner {
     options options;
     bool out_of_memory, features_overflowed;
+    const struct search *search; /* What it reads from a file itself is left to Python, if that may hold a copy. */
 
     feature **features, **present; /* All that were met; those of the current record. */
     size_t feature_count, ruled_count, present_count;

@@ -1,13 +1,14 @@
 """The scanner of TFRecords: the C extension if it was built, else the Python fallback."""
 
 import os
-from typing import TYPE_CHECKING, List, Optional, Sequence, Tuple
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, List, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.checks.ids import fault_of
 from t2t_guard.auditor.formats.compiled import FALLBACK, CompiledScanner, Faults, chosen_scanner
 from t2t_guard.auditor.formats.masks import takes_floats
 from t2t_guard.auditor.formats.tfrecord.faults import IN_RECORDS
-from t2t_guard.auditor.formats.tfrecord.packing import TYPES, Form, Packing, Packings
+from t2t_guard.auditor.formats.tfrecord.packing import Form, Packing, Packings
 from t2t_guard.auditor.results.kinds import SIGN_FAULTS
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan, Group, Tally
@@ -45,10 +46,21 @@ class Scanner(Protocol):
 def new_scanner(spec: ScanSpec, name: Optional[str] = None, packings: Optional[Packings] = None) -> Scanner:
     name = name or chosen_scanner(spec)
     if name != FALLBACK:
-        return _NativeScanner(name, spec, _with_masks(spec, packings or {}))
-    from t2t_guard.auditor.formats.tfrecord.fallback.scanner import FallbackScanner  # It imports numpy, which is slow.
+        scanner: Any = _NativeScanner(name, spec, _with_masks(spec, packings or {}))
+    else:
+        from t2t_guard.auditor.formats.tfrecord.fallback.scanner import FallbackScanner  # NumPy is slow to import.
 
-    return FallbackScanner(spec, _with_masks(spec, packings or {}))
+        scanner = FallbackScanner(spec, _with_masks(spec, packings or {}))
+    return _searching(scanner, spec.finder) if spec.finder else scanner
+
+
+def _searching(scanner: Any, finder: Any) -> Any:
+    def scan(data: memoryview, stop: int, record: int, offset: int) -> Tuple[int, int]:
+        used, count = scanner.scan(data, stop, record, offset)
+        finder.add_records(record, count, data[:used], scanner.packings)
+        return used, count
+
+    return SimpleNamespace(scan=scan, find_header=scanner.find_header, frame=scanner.frame, tally=scanner.tally)
 
 
 def _with_masks(spec: ScanSpec, packings: Packings) -> Packings:
@@ -69,8 +81,7 @@ class _NativeScanner(CompiledScanner):
         self.scan, self.find_header, self.take_output = self._c.scan, self._c.find_header, self._c.take_output
         self.frame, self.packings = self._c.frame, packings
         for name, one in packings.items():
-            letter, tensor_type = TYPES[one.dtype]
-            self._c.set_packing(stored_name(name), one.form, one.width, letter.islower(), tensor_type)
+            self._c.set_packing(stored_name(name), *one.for_c)
 
     def scan_files(self, files: Sequence[Tuple[str, int]]) -> List[Optional[FileScan]]:
         found = self._c.scan_files(tuple((os.fsencode(path), size) for path, size in files))

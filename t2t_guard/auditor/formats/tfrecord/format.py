@@ -63,6 +63,8 @@ class TFRecord(Format):
             if used == shard.size:
                 on_read(used)
                 return FileScan(records, scanner.tally(), {}, end=used)
+            if spec.finder:
+                spec.finder.clear()
         chunk = SMALL_CHUNK_BYTES if storage.is_url(shard.path) else CHUNK_BYTES  # A URL has its own buffers.
         chunk = min(chunk, 4096 + 4 * shard.size)  # Clearing a whole chunk would cost more than a small file does.
         listener = LandmarkListener(on_read, part[0] if part else 0)

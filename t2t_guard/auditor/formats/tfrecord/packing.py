@@ -45,6 +45,11 @@ class Packing(NamedTuple):
     def width(self) -> int:
         return struct.calcsize(f"<{TYPES[self.dtype][0]}")
 
+    @property
+    def for_c(self) -> Tuple[Form, int, bool, int]:
+        letter, tensor_type = TYPES[self.dtype]
+        return self.form, self.width, letter.islower(), tensor_type
+
 
 Packings = Mapping[str, Packing]
 

@@ -7,8 +7,9 @@ from apache_beam.typehints.decorators import no_annotations
 
 from t2t_guard import __version__
 from t2t_guard.auditor.plan.planner import Plan
+from t2t_guard.auditor.run.copies import Sieves, sieves_of
 from t2t_guard.auditor.run.finding_limit import FindingLimit
-from t2t_guard.auditor.run.tasks import ROUNDS, Outcome, Task, next_tasks, run_task
+from t2t_guard.auditor.run.tasks import ROUNDS, Outcome, Task, held_out_tasks, next_tasks, run_task
 from t2t_guard.errors import AuditError
 
 MIN_PART_BYTES = 128 * 2**20
@@ -23,14 +24,17 @@ _Scanned = Tuple[int, Optional[Outcome]]
 def scan_and_finish(plans: Any, finish: Callable[[Plan, List[Outcome]], Any]) -> Any:
     """From a PCollection of one plan to a PCollection of what `finish` returns."""
     rounds: List[Any] = []
-    for round_ in range(ROUNDS):
+    sieves: Any = {}
+    for round_ in range(-1, ROUNDS):  # The first reads the held-out splits.
         earlier = map(beam.pvalue.AsIter, rounds)
         rounds.append(
             plans
             | f"List tasks {round_}" >> beam.FlatMap(_tasks, round_, MIN_PART_BYTES, *earlier)
             | f"Spread tasks {round_}" >> beam.Reshuffle()  # Or the worker that lists them runs them all.
-            | f"Scan {round_}" >> beam.Map(_scan, __version__)
+            | f"Scan {round_}" >> beam.Map(_scan, __version__, sieves)
         )
+        if round_ < 0:
+            sieves = beam.pvalue.AsSingleton(plans | "Sieves" >> beam.Map(_sieves, beam.pvalue.AsIter(rounds[0])))
     return plans | "Finish" >> beam.Map(_finish, finish, *map(beam.pvalue.AsIter, rounds))
 
 
@@ -38,16 +42,22 @@ def scan_and_finish(plans: Any, finish: Callable[[Plan, List[Outcome]], Any]) ->
 @no_annotations
 def _tasks(plan: Plan, round_: int, min_part_bytes: int, *earlier: Iterable[_Scanned]) -> List[_Listed]:
     part_bytes = max(min_part_bytes, plan.total_bytes // _MAX_PARTS)
-    tasks = next_tasks(plan, collect_outcomes(plan, earlier), round_, part_bytes)
+    outcomes = collect_outcomes(plan, earlier)
+    tasks = next_tasks(plan, outcomes, round_, part_bytes) if round_ >= 0 else held_out_tasks(plan)
     return [(len(tasks), task) for task in tasks] or [(1, None)]
 
 
 @no_annotations
-def _scan(listed: _Listed, launcher_version: str) -> _Scanned:
+def _sieves(plan: Plan, held_out: Iterable[_Scanned]) -> Sieves:
+    return sieves_of(outcome.found for outcome in collect_outcomes(plan, [held_out]))
+
+
+@no_annotations
+def _scan(listed: _Listed, launcher_version: str, sieves: Sieves) -> _Scanned:
     if launcher_version != __version__:
         raise AuditError(f"a worker has t2t_guard {__version__}, but the job came from {launcher_version}")
     round_size, task = listed
-    return round_size, run_task(task) if task else None
+    return round_size, run_task(task, sieves=sieves) if task else None
 
 
 @no_annotations

@@ -1,0 +1,125 @@
+"""Collects the fingerprints that a Search finds in one scan. With the C extension, TFRecords need no NumPy."""
+
+import struct
+from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Tuple
+
+from t2t_guard.auditor.formats.compiled import FALLBACK, chosen_scanner, native
+from t2t_guard.auditor.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
+from t2t_guard.auditor.formats.tfrecord.packing import Packings, unpacked
+from t2t_guard.auditor.formats.tfrecord.values import decode_example
+from t2t_guard.auditor.results.spec import Purpose, Search
+from t2t_guard.formatting import stored_name
+
+_FINGERPRINT = struct.Struct("<16x16sQQ")  # Its hash, record and content. See native/fingerprints.h.
+_CONTENT_FROM = 64  # Of a shard's first distinct records.
+
+
+class Found(NamedTuple):
+    search: Search  # Without its sieve.
+    fingerprints: bytes = b""
+    records: int = 0  # That were searched.
+    sums: Tuple[int, int] = (0, 0)  # In place of the fingerprints, for a whole shard.
+    content: int = 0
+
+    def hashes(self) -> Iterator[Tuple[bytes, int, int]]:
+        """Each with its record and its content."""
+        return _FINGERPRINT.iter_unpack(self.fingerprints)
+
+    def followed_by(self, later: "Found") -> "Found":
+        renumbered = (
+            _FINGERPRINT.pack(hash_, self.records + record, content) for hash_, record, content in later.hashes()
+        )
+        return self._replace(
+            fingerprints=b"".join([self.fingerprints, *renumbered]), records=self.records + later.records
+        )
+
+
+class Enough(Exception):
+    """Ends a scan that has shown as many records as were asked for."""
+
+
+def make_sieve(fingerprints: bytes) -> bytes:
+    if chosen_scanner() != FALLBACK:
+        return native().make_sieve(fingerprints)
+    from t2t_guard.auditor.checks import fingerprints as reference
+
+    return reference.make_sieve(fingerprints)
+
+
+class Finder:
+    def __init__(self, search: Search) -> None:
+        self.search, self._has_c = search, chosen_scanner() != FALLBACK
+        names = tuple(map(stored_name, search.features))
+        self.for_c = names, search.with_content, search.least_content, search.sieve
+        self.clear()
+
+    def clear(self) -> None:
+        """For a scan that starts again."""
+        self._pieces: List[bytes] = []
+        self._contents: Dict[bytes, int] = {}  # By hash.
+        self.records, self._sums = 0, (0, 0)
+
+    def found(self) -> Found:
+        search, content = self.search._replace(sieve=None), sum(self._contents.values())
+        return Found(search, b"".join(self._pieces), self.records, self._sums, content)
+
+    def add_records(self, first: int, count: int, records: memoryview, packings: Packings) -> None:
+        """Framed Examples, whose checksums were verified."""
+        if self._has_c:
+            own = ((index, packings[name]) for index, name in enumerate(self.search.features) if name in packings)
+            packed = tuple((index, *packing.for_c) for index, packing in own)
+            return self._keep(first + count, native().search_records(self.for_c, first, count, packed, records))
+        import numpy as np
+
+        from t2t_guard.auditor.checks.columns import Column
+
+        examples, columns = [unpacked(decode_example(payload) or {}, packings) for payload in _payloads(records)], {}
+        for name in self.search.features:
+            rows = [[id_ for id_ in example.get(name, ()) if type(id_) is int] for example in examples]
+            ids = np.array([id_ for row in rows for id_ in row], np.int64)
+            columns[name] = Column(ids, np.cumsum([0, *map(len, rows)]))
+        return self.add_columns(first, count, columns)
+
+    def add_columns(self, first: int, rows: int, columns: Mapping[str, Any]) -> None:
+        """A batch that the C has counted by itself comes without its columns, and holds nothing that is sought."""
+        import numpy as np
+
+        from t2t_guard.auditor.checks import fingerprints
+        from t2t_guard.auditor.checks.columns import Column, Other
+
+        if not any(name in columns for name in self.search.features):
+            return self._keep(first + rows, b"")
+        own = [columns.get(name) or Column.of_other(rows, Other.ABSENT) for name in self.search.features]
+        if not self._has_c:
+            return self._keep(first + rows, fingerprints.search_columns(self.search, first, rows, own))
+        arrays = [(np.ascontiguousarray(one.values, one.values.dtype.newbyteorder("=")), one.offsets) for one in own]
+        typed = ((ids.itemsize, ids.dtype.kind == "i", ids, np.ascontiguousarray(at, np.int64)) for ids, at in arrays)
+        return self._keep(first + rows, native().search_columns(self.for_c, first, rows, tuple(typed)))
+
+    def _keep(self, records: int, fingerprints: bytes) -> None:
+        self.records, most = records, self.search.most_records
+        if most is not None and records > most:
+            self.records, count = most, sum(record < most for _, record, _ in _FINGERPRINT.iter_unpack(fingerprints))
+            self._pieces.append(fingerprints[: count * _FINGERPRINT.size])
+            raise Enough
+        if self.search.purpose is Purpose.WHOLE_SHARD:
+            words = memoryview(fingerprints).cast("Q")
+            self._sums = self._sums[0] + sum(words[2::6]), self._sums[1] + sum(words[3::6])
+            for hash_, _, content in _FINGERPRINT.iter_unpack(fingerprints):
+                if len(self._contents) == _CONTENT_FROM:
+                    break
+                self._contents[hash_] = content
+        elif self.search.sieve:  # Each hash once, however often training repeats a record.
+            for index, (hash_, _, content) in enumerate(_FINGERPRINT.iter_unpack(fingerprints)):
+                if hash_ not in self._contents:
+                    self._contents[hash_] = content
+                    self._pieces.append(fingerprints[index * _FINGERPRINT.size : (index + 1) * _FINGERPRINT.size])
+        else:
+            self._pieces.append(fingerprints)
+
+
+def _payloads(records: memoryview) -> Iterator[bytes]:
+    while len(records):
+        length = int.from_bytes(records[:8], "little")
+        yield bytes(records[HEADER_BYTES : HEADER_BYTES + length])
+        records = records[length + FRAME_BYTES :]

@@ -1,0 +1,133 @@
+/* The binding of fingerprints.h. ../finder.py calls it. */
+#include "module.h"
+
+static bool parse_bytes(PyObject *bytes, span *into) {
+    char *at;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(bytes, &at, &size) < 0) return false;
+    *into = (span){(const uint8_t *)at, (const uint8_t *)at + size};
+    return true;
+}
+
+static bool require(bool holds, const char *what) {
+    if (!holds && !PyErr_Occurred()) PyErr_SetString(PyExc_ValueError, what);
+    return holds;
+}
+
+/* The search points into the tuple. */
+static int parse_search(PyObject *tuple, void *into) {
+    search *q = into;
+    PyObject *names, *words;
+    Py_ssize_t with_content;
+    unsigned long long least;
+    if (!PyArg_ParseTuple(tuple, "O!nKO", &PyTuple_Type, &names, &with_content, &least, &words)) return false;
+    *q = (search){.count = (size_t)PyTuple_GET_SIZE(names), .with_content = (size_t)with_content, .least_content = least};
+    bool ok = q->count && q->count <= MAX_COMPARED;
+    for (size_t i = 0; ok && i < q->count; i++) ok = parse_bytes(PyTuple_GET_ITEM(names, i), &q->names[i]);
+    span bytes;
+    return require(ok && (words == Py_None || (parse_bytes(words, &bytes) && open_sieve(&q->sieve, bytes))), "no search");
+}
+
+PyObject *leave_copies_method(PyObject *self, PyObject *tuple) {
+    ScannerObject *object = (ScannerObject *)self;
+    if (!require(!object->searched, "it has a search") || !parse_search(tuple, &object->search)) return NULL;
+    Py_INCREF(tuple);
+    object->searched = tuple;
+    object->scanner->search = &object->search;
+    Py_RETURN_NONE;
+}
+
+PyObject *make_sieve_function(PyObject *module, PyObject *args) {
+    (void)module;
+    Py_buffer data;
+    if (!PyArg_ParseTuple(args, "y*", &data)) return NULL;
+    size_t size = sieve_bytes((size_t)data.len / sizeof(fingerprint));
+    PyObject *words = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
+    if (words) fill_sieve(memset(PyBytes_AS_STRING(words), 0, size), bytes_of(&data));
+    PyBuffer_Release(&data);
+    return words;
+}
+
+/* Pages that are never written cost nothing. */
+static fingerprint *room_for(Py_ssize_t records) {
+    fingerprint *room = records >= 0 ? PyMem_New(fingerprint, (size_t)records + 1) : NULL;
+    return room ? room : (fingerprint *)PyErr_NoMemory();
+}
+
+/* Frees them. */
+static PyObject *as_bytes(fingerprint *found, size_t count) {
+    PyObject *bytes = found ? PyBytes_FromStringAndSize((char *)found, (Py_ssize_t)(count * sizeof *found)) : NULL;
+    PyMem_Free(found);
+    return bytes;
+}
+
+static bool is_width(int width) { return width == 1 || width == 2 || width == 4 || width == 8; }
+
+/* Each item begins with the index of its feature. */
+static bool parse_packings(PyObject *items, search *q) {
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items); i++) {
+        int index, form, width, is_signed, type;
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(items, i), "iiipi", &index, &form, &width, &is_signed, &type) ||
+            !require((size_t)index < q->count && is_width(width), "no packing")) {
+            return false;
+        }
+        q->packings[index] = (packing){(packing_form)form, width, is_signed, type};
+    }
+    return true;
+}
+
+PyObject *search_records_function(PyObject *module, PyObject *args) {
+    (void)module;
+    search q;
+    unsigned long long first;
+    Py_ssize_t records;
+    Py_buffer data;
+    PyObject *packings;
+    if (!PyArg_ParseTuple(args, "O&KnO!y*", parse_search, &q, &first, &records, &PyTuple_Type, &packings, &data)) {
+        return NULL;
+    }
+    fingerprint *found = parse_packings(packings, &q) ? room_for(records) : NULL;
+    size_t count = 0;
+    Py_BEGIN_ALLOW_THREADS
+    if (found) count = search_records(&q, bytes_of(&data), first, found, (size_t)records);
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&data);
+    return as_bytes(found, count);
+}
+
+static bool is_sound(const column *c, const Py_buffer *offsets, Py_ssize_t rows) {
+    if (!is_width(c->width)) return false;
+    if (rows < 0 || rows == PY_SSIZE_T_MAX || !has_room(offsets, rows + 1, sizeof(int64_t))) return false;
+    bool falls = c->offsets[0] < 0;
+    for (Py_ssize_t row = 0; row < rows; row++) falls |= c->offsets[row] > c->offsets[row + 1];
+    return !falls && (uint64_t)c->offsets[rows] <= span_size(c->from.memory) / (size_t)c->width;
+}
+
+PyObject *search_columns_function(PyObject *module, PyObject *args) {
+    (void)module;
+    search q;
+    unsigned long long first;
+    Py_ssize_t rows;
+    PyObject *items;
+    if (!PyArg_ParseTuple(args, "O&KnO!", parse_search, &q, &first, &rows, &PyTuple_Type, &items)) return NULL;
+    column columns[MAX_COMPARED];
+    Py_buffer values[MAX_COMPARED], offsets[MAX_COMPARED];
+    size_t held = 0, count = 0;
+    bool ok = (size_t)PyTuple_GET_SIZE(items) == q.count;
+    for (; ok && held < q.count; held++) {
+        int width, is_signed;
+        ok = PyArg_ParseTuple(PyTuple_GET_ITEM(items, held), "ipy*y*", &width, &is_signed, &values[held], &offsets[held]);
+        if (!ok) break;
+        columns[held] = (column){NULL, width, is_signed, {IN_MEMORY, bytes_of(&values[held])}, 0, offsets[held].buf};
+        ok = is_sound(&columns[held], &offsets[held], rows);
+    }
+    fingerprint *found = require(ok, "the columns do not hold these rows") ? room_for(rows) : NULL;
+    Py_BEGIN_ALLOW_THREADS
+    if (found) count = search_columns(&q, columns, (size_t)rows, first, found);
+    Py_END_ALLOW_THREADS
+    while (held--) {
+        PyBuffer_Release(&values[held]);
+        PyBuffer_Release(&offsets[held]);
+    }
+    return as_bytes(found, count);
+}

@@ -1,0 +1,131 @@
+"""Shards that are copies of each other, and held-out records that are in training."""
+
+from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+
+from t2t_guard import storage
+from t2t_guard.auditor.formats.finder import Found
+from t2t_guard.auditor.plan.copies import MAX_HELD_OUT, Split, search_in, side_of, trainings_by_held_out
+from t2t_guard.auditor.results.kinds import Fault
+from t2t_guard.auditor.results.spec import Purpose
+from t2t_guard.auditor.results.tally import RawFinding
+from t2t_guard.auditor.run.copies import Suspect
+from t2t_guard.auditor.run.tasks import DatasetResult, suspects_of
+from t2t_guard.auditor.verdict.shards import find_strays
+from t2t_guard.auditor.verdict.wording import Located
+from t2t_guard.formatting import listed, plural
+
+_LEAST_CONTENT = 32  # Of a shard's distinct records.
+_TWICE = "Check that each job that wrote a shard read its own part of the input."
+
+
+class Copies(NamedTuple):
+    findings: Dict[str, List[Located]]  # By their dataset's label.
+    notes: List[str]
+
+
+def check_copies(results: Sequence[DatasetResult]) -> Copies:
+    pairs = trainings_by_held_out([result.plan for result in results]).items()
+    overlaps = [_overlap(results, held_out, trainings) for held_out, trainings in pairs]
+    duplicates = (found for group in suspects_of(results) for found in _duplicates(group, results))
+    copies = Copies({}, [note for _, note in overlaps if note])
+    for found in (*duplicates, *(found for found, _ in overlaps if found)):
+        copies.findings.setdefault(found.plan.dataset.label, []).append(found)
+    return copies
+
+
+def _duplicates(group: List[Suspect], results: Sequence[DatasetResult]) -> Iterator[Located]:
+    strays = find_strays([one.shard for one in group])
+    firsts: Dict[str, Suspect] = {}  # By split word, since equal streams may be of several splits.
+    sided = [(side_of("", one.shard.name.split), one) for one in group if one.shard.path not in strays]
+    for side, one in sorted(sided, key=lambda pair: (not (pair[0] and pair[0].is_training), pair[1].shard.path)):
+        plan = results[one.dataset].plan
+        if not one.found or one.found.content < _LEAST_CONTENT:
+            continue
+        is_held_out = plan.unit == "stream" and side is not None and not side.is_training
+        first = firsts.setdefault(one.shard.name.split if is_held_out else "", one)
+        what = f"{one.scan.tally.features[one.search.features[0]].ids:,} ids" if plan.unit == "stream" else None
+        what = what or plural(one.scan.records, "record")
+        if first is not one:
+            message = f"It holds the same {what} as {_beside(one.shard.path, first.shard.path)}. {_TWICE}"
+            yield Located(one.shard.path, RawFinding(Fault("duplicate_shard", message)), plan)
+        elif is_held_out and "" in firsts:
+            message = f"All its {what} are in training, as {_beside(one.shard.path, firsts[''].shard.path)}."
+            yield Located(one.shard.path, RawFinding(Fault("split_overlap", message)), plan)
+
+
+def _overlap(
+    results: Sequence[DatasetResult], held_out: Split, trainings: List[Split]
+) -> Tuple[Optional[Located], Optional[str]]:
+    """A finding, and a note if less was compared than all."""
+    result, name = results[held_out.dataset], _name(results, held_out)
+    own = _searched(results, held_out, Purpose.HELD_OUT)
+    compared = sum(found.records for _, found in own)
+    sought = {found.search.features for _, found in own}
+    in_training: Dict[bytes, Tuple[str, int]] = {}
+    left_out = []
+    for training in trainings:
+        searched = [one for one in _searched(results, training, Purpose.TRAINING) if one[1].search.features in sought]
+        left_out += [] if searched or not _records(results, training) else [_name(results, training)]
+        for path, found in (one for one in searched if one[1].fingerprints):
+            for hash_, record, _ in found.hashes():
+                in_training.setdefault(hash_, (path, record))
+    note, records = None, _records(results, held_out)
+    is_capped = compared < records and any(found.records == found.search.most_records for _, found in own)
+    if left_out and records and result.plan.schema.ids and not (own and not any(f.fingerprints for _, f in own)):
+        note = f"No records of {name} were sought in {listed(left_out)}, since {_why_not(result)}."
+    elif is_capped:
+        note = (
+            f"Only the first {compared:,} of the {plural(records, 'record')} of {name}'s shards were sought in "
+            f"training. An audit compares at most {MAX_HELD_OUT:,} held-out records."
+        )
+    hashes = ((path, *one) for path, found in (own if in_training else ()) for one in found.hashes())
+    matches = ((path, record, in_training[hash_]) for path, hash_, record, _ in hashes if hash_ in in_training)
+    first_match = next(matches, None)
+    if not first_match:
+        return None, note
+    (path, record, (other, other_record)), count = first_match, 1 + sum(1 for _ in matches)
+    short = compared - sum(1 for _, found in own for _ in found.hashes())
+    message = (
+        f"{count:,} of {'the first ' * is_capped}{plural(compared, 'record')} of {name} "
+        f"({_share(count / compared)}) {'is' if count == 1 else 'are'} also in training, with the same "
+        f"{listed(own[0][1].search.features)}. This one is record {other_record} of {_beside(path, other)}."
+    ) + (f" Of the others, {short:,} {'is' if short == 1 else 'are'} too short to compare." if short else "")
+    return Located(path, RawFinding(Fault("split_overlap", message), record), result.plan), note
+
+
+def _searched(results: Sequence[DatasetResult], split: Split, purpose: Purpose) -> List[Tuple[str, Found]]:
+    result = results[split.dataset]
+    shards = [shard for shard, _ in result.scans_by_split.get(split.name, ()) if not shard.name.leftover]
+    every = [(shard.path, result.searched.get((shard.path, purpose))) for shard in shards]
+    read = [(path, found) for path, found in every if found]
+    return read if read and _is_as_searched(result, read[0][1]) else []
+
+
+def _is_as_searched(result: DatasetResult, found: Found) -> bool:
+    """The features were chosen by the first records, and later ones may have more."""
+    now = search_in(result.plan, result.features, found.search.purpose)
+    return now is not None and now.features == found.search.features
+
+
+def _why_not(result: DatasetResult) -> str:
+    if result.plan.unit == "stream":
+        return "a stream has none, and is only compared whole"
+    has_only_ids = search_in(result.plan, result.features, Purpose.HELD_OUT)
+    return "their features differ" if has_only_ids else "ids alone do not tell its records apart"
+
+
+def _records(results: Sequence[DatasetResult], split: Split) -> int:
+    scans = results[split.dataset].scans_by_split.get(split.name, ())
+    return sum(scan.records for shard, scan in scans if not shard.name.leftover)
+
+
+def _name(results: Sequence[DatasetResult], split: Split) -> str:
+    return results[split.dataset].plan.dataset.folder.label + split.name
+
+
+def _beside(path: str, other: str) -> str:
+    return storage.basename(other) if storage.dirname(path) == storage.dirname(other) else other
+
+
+def _share(share: float) -> str:
+    return f"{share:.1%}".replace(".0%", "%") if share >= 0.001 else "under 0.1%"
