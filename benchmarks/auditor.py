@@ -123,7 +123,8 @@ def memory() -> Iterator[Target]:
                 sources = shards(corpus(name)) * copies
                 for index, shard in enumerate(sources):
                     os.link(shard, Path(folder, f"bench-train-{index:05d}-of-{len(sources):05d}"))
-                peaks.append(peak_megabytes(Path(folder), verdict="FAULTY" if name == "leaky" else "CLEAN"))
+                verdict = "FAULTY" if name == "leaky" else "CLEAN"
+                peaks.append(peak_megabytes(Path(folder), "--ignore=duplicate_shard", verdict=verdict))
         yield Target(f"peak memory, 600 MB {label}, MB", interval(peaks[:1]), at_most=150)
         yield Target(f"peak memory, 6 GB {label}, MB", interval(peaks[1:]), at_most=1.1 * peaks[0])
 

@@ -7,7 +7,7 @@ import struct
 from functools import lru_cache
 from pathlib import Path
 from random import Random
-from typing import Any, Callable, Dict, Iterator, List, Sequence, Tuple
+from typing import Any, Dict, Iterator, List, Sequence, Tuple
 
 import google_crc32c
 import numpy as np
@@ -38,15 +38,14 @@ def corpus(name: str) -> Path:
     shutil.rmtree(unfinished, ignore_errors=True)
     unfinished.mkdir(parents=True)
     count, _, things = name.partition("_")
-    if name in _SHAPES:
-        _write_shape(unfinished, _SHAPES[name])
+    if name in SHAPES:
+        _write_shape(unfinished, name)
     elif name == "bert_leaky":
         records = _records(_bert(np.random.default_rng(0), pad=-1), is_shuffled=True)
         (unfinished / "bench-train-00000-of-00001").write_bytes(b"".join(records) * 4)
     elif name == "gzip":
-        packed = gzip.compress(shards(corpus("short"))[0].read_bytes(), compresslevel=6)
         for shard in shards(corpus("short")):
-            (unfinished / shard.name).write_bytes(packed)
+            (unfinished / shard.name).write_bytes(gzip.compress(shard.read_bytes(), compresslevel=6))
     elif name == "one_file":
         with open(unfinished / "bench-train-00000-of-00001", "wb") as joined:
             joined.writelines(shard.read_bytes() for shard in shards(corpus("short")))
@@ -59,13 +58,21 @@ def shards(folder: Path) -> List[Path]:
     return sorted(folder.glob("*-train-*"))
 
 
-def _write_shape(folder: Path, shape: Callable[[Any], Block]) -> None:
-    """The shards are copies of one, which is far too long for a processor to learn."""
-    random, content = np.random.default_rng(0), bytearray()
-    while len(content) < CORPUS_BYTES / SHARDS:
-        content += b"".join(_records(shape(random), is_shuffled=shape is _bert))
+def records_of(shape: str, size: float, seed: int) -> Iterator[bytes]:
+    """So many bytes of them."""
+    random = np.random.default_rng(seed)
+    for record in (one for _ in itertools.count() for one in _records(SHAPES[shape](random), shape == "bert")):
+        yield record
+        size -= len(record)
+        if size <= 0:
+            return
+
+
+def _write_shape(folder: Path, shape: str) -> None:
+    """The shards are nearly copies of one, which is far too long for a processor to learn."""
+    records = list(records_of(shape, CORPUS_BYTES / SHARDS, seed=0))
     for index in range(SHARDS):
-        (folder / f"bench-train-{index:05d}-of-{SHARDS:05d}").write_bytes(content)
+        (folder / f"bench-train-{index:05d}-of-{SHARDS:05d}").write_bytes(b"".join(records[index : index - SHARDS]))
 
 
 def _write_datasets(folder: Path, count: int) -> None:
@@ -168,7 +175,7 @@ def _bert(random: Any, pad: int = 0) -> Block:
     }
 
 
-_SHAPES = {"short": _short, "long": _long, "leaky": _leaky, "masked_lm": _masked_lm, "chat": _chat, "bert": _bert}
+SHAPES = {"short": _short, "long": _long, "leaky": _leaky, "masked_lm": _masked_lm, "chat": _chat, "bert": _bert}
 
 
 def _packed(rows: Any, lengths: Sequence[int] = ()) -> List[bytes]:

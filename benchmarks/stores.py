@@ -25,6 +25,8 @@ class Store(NamedTuple):
     blocks: int  # In its one file. A block has about four million ids, and one id in the last is bad.
     is_short: bool = False
     beside: Any = None  # More of each JSON line.
+    seed: int = 0
+    block_size: float = 1
 
 
 _CHAT = {"messages": [{"role": "user", "content": "word " * 12}] * 2}
@@ -52,8 +54,8 @@ _DTYPES = {"flat": "uint16", "megatron": "uint16", "arrow": "int32", "chat_arrow
 
 def _rows(store: Store, has_bad_id: bool) -> Rows:
     """Lengths from 256 to 1,792, or from 10 to 50, and ids that are as skewed as a text's."""
-    random = np.random.default_rng(0)
-    ends = np.cumsum(random.integers(10, 51, 136_000) if store.is_short else random.integers(256, 1793, 4000))
+    random, rows = np.random.default_rng(store.seed), int(store.block_size * (136_000 if store.is_short else 4000))
+    ends = np.cumsum(random.integers(10, 51, rows) if store.is_short else random.integers(256, 1793, rows))
     ids = (VOCAB_SIZE ** random.random(ends[-1])).astype(np.int32) - 1
     ids[ends[len(ends) // 3] + 9] = VOCAB_SIZE - (not has_bad_id)
     return np.split(ids, ends[:-1])
@@ -154,7 +156,7 @@ def _write_jsonl(folder: Path, store: Store) -> None:
         file.writelines(_repeated(encode, store))
 
 
-_WRITERS: Dict[str, Callable[[Path, Store], None]] = {
+WRITERS: Dict[str, Callable[[Path, Store], None]] = {
     "flat": _write_flat,
     "megatron": _write_megatron,
     "arrow": _write_arrow,
@@ -171,7 +173,7 @@ def corpus(name: str, blocks: int) -> Path:
     if not folder.exists():
         shutil.rmtree(unfinished, ignore_errors=True)
         unfinished.mkdir(parents=True)
-        _WRITERS[STORES[name].layout](unfinished, STORES[name]._replace(blocks=blocks))
+        WRITERS[STORES[name].layout](unfinished, STORES[name]._replace(blocks=blocks))
         unfinished.rename(folder)
     return max(folder.iterdir(), key=lambda path: path.stat().st_size)
 

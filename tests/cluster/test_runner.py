@@ -14,6 +14,7 @@ from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.request import Request
 from t2t_guard.auditor.run.tasks import next_tasks, run_task
 from t2t_guard.auditor.verdict.conclude import conclude
+from tests.auditor.verdict.test_copies import documents, write_all
 from tests.cluster.corpus import GOOD, LEAK, report_json, run_audit, write_files, write_troubled_corpus
 from tests.support import tfr
 from tests.support.installed import import_or_skip
@@ -51,6 +52,16 @@ def test_worker_processes_give_the_local_report_through_every_round(tmp_path, mo
     assert {"p-train-00001-of-00006", "p-train-00002-of-00006"} <= read_again  # Damaged, and cut into parts.
     assert "m-train-00001-of-00002" in read_again  # Its bytes are wrong only beside the other shard's ids.
     assert "p-train-00000-of-00006" not in read_again
+
+
+def test_worker_processes_find_the_copies_that_a_local_audit_finds(tmp_path, monkeypatch):
+    monkeypatch.setattr("t2t_guard.auditor.run.beam.rounds.MIN_PART_BYTES", 2**16)
+    train = documents(400, 0, 120)
+    write_all(tmp_path, {"train-0.tfrecord": train, "train-1.tfrecord": train, "dev.tfrecord": train[390:]})
+    report = audit(tmp_path, vocab_size=5000, runner="DirectRunner", runner_args=TWO_PROCESSES)
+
+    assert report.counts == {"duplicate_shard": 1, "split_overlap": 1}
+    assert report_json(report) == report_json(audit(tmp_path, vocab_size=5000))
 
 
 def test_the_command_audits_a_bucket_on_worker_processes_and_prints_only_the_json(bucket, tmp_path):

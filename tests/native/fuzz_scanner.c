@@ -197,6 +197,7 @@ uint64_t check_input(const uint8_t *data, size_t size) {
         scanner_free(s);
         require_stop_at_damage(k, data, framed, framed_size, expected);
     }
+    expected ^= check_fingerprints(data, input, (span){framed, framed + framed_size});
     free(framed);
     return expected ^ check_columns(data, input) ^ check_json(data, input);
 }

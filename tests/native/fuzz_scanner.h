@@ -17,3 +17,4 @@ uint64_t digest(const scanner *s);
 uint64_t check_input(const uint8_t *data, size_t size);
 uint64_t check_columns(const uint8_t *settings, span input);
 uint64_t check_json(const uint8_t *settings, span input);
+uint64_t check_fingerprints(const uint8_t *settings, span input, span framed);

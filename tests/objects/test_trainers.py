@@ -171,3 +171,14 @@ def test_a_trainer_with_a_loader_of_its_own_is_incomplete(tmp_path):
     trainer = stock(tmp_path, kind=Own)
     assert "audit(trainer.get_train_dataloader(), model=trainer.model)" in audit(trainer).unchecked[0].reason
     assert_clean(audit(trainer.get_train_dataloader(), model=trainer.model), COUNT)
+
+
+def test_evaluation_rows_that_are_in_training_are_found(tmp_path):
+    rows = [{"input_ids": [5 + (row + 3 * i) % 40 for i in range(15 + row)]} for row in range(20)]
+    trainer = stock(tmp_path, Dataset.from_list(rows[:17]))
+    trainer.eval_dataset = Dataset.from_list(rows[16:])
+    (overlap,) = [one for one in audit(trainer).findings if one.kind == "split_overlap"]
+
+    assert (overlap.file, overlap.record) == ("eval", 0)
+    assert overlap.message.startswith("1 of 4 records of eval (25%)")
+    assert overlap.message.endswith("record 16 of train.")

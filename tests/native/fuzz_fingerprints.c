@@ -1,0 +1,65 @@
+/* Searches the fuzzer's input for copies of itself, as records and as columns. It aborts when a sieve loses one. */
+#include "fingerprints.h"
+#include "fuzz_scanner.h"
+
+enum { MOST = 256, COLUMNS = 2 };
+
+static uint64_t sum_of(const fingerprint *found, size_t count) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < count; i++) sum += found[i].key + found[i].hash[0] + found[i].hash[1] + found[i].content;
+    return sum;
+}
+
+static search search_of(const uint8_t *settings) {
+    search q = {.count = COLUMNS, .with_content = 1, .least_content = settings[1] & 1};
+    for (size_t i = 0; i < COLUMNS; i++) {
+        const char *name = ID_FEATURES[(settings[2] + i) % RULES];
+        q.names[i] = (span){(const uint8_t *)name, (const uint8_t *)name + strlen(name)};
+    }
+    return q;
+}
+
+/* The caller frees it. */
+static uint8_t *add_sieve(search *q, const fingerprint *found, size_t count) {
+    uint8_t *words = calloc(1, sieve_bytes(count));
+    fill_sieve(words, (span){(const uint8_t *)found, (const uint8_t *)(found + count)});
+    require(open_sieve(&q->sieve, (span){words, words + sieve_bytes(count)}));
+    return words;
+}
+
+static uint64_t check_records(search q, span records) {
+    uint8_t *exact = memcpy(malloc(span_size(records) + !span_size(records)), records.at, span_size(records));
+    records = (span){exact, exact + span_size(records)};
+    fingerprint all[MOST], again[MOST];
+    size_t count = search_records(&q, records, 0, all, MOST);
+    uint8_t *words = add_sieve(&q, all, count);
+    require(search_records(&q, records, 0, again, MOST) == count && !memcmp(all, again, count * sizeof *all));
+    free(words);
+    free(exact);
+    return sum_of(all, count);
+}
+
+/* Each of the first bytes is also a row's length. */
+static uint64_t check_rows(search q, const uint8_t *settings, span input) {
+    int64_t offsets[MOST + 1] = {0};
+    column columns[COLUMNS];
+    size_t rows = 0, widest = (size_t)1 << (settings[0] & 3);
+    for (; rows < MOST && rows < span_size(input); rows++) {
+        offsets[rows + 1] = offsets[rows] + input.at[rows];
+        if ((size_t)offsets[rows + 1] > span_size(input) / widest) break;
+    }
+    for (int i = 0; i < COLUMNS; i++) {
+        columns[i] = (column){NULL, i ? 1 : (int)widest, settings[0] & 4, {IN_MEMORY, input}, 0, offsets};
+    }
+    fingerprint all[MOST], again[MOST];
+    size_t count = search_columns(&q, columns, rows, 0, all);
+    uint8_t *words = add_sieve(&q, all, count);
+    require(search_columns(&q, columns, rows, 0, again) == count && !memcmp(all, again, count * sizeof *all));
+    free(words);
+    return sum_of(all, count);
+}
+
+uint64_t check_fingerprints(const uint8_t *settings, span input, span framed) {
+    search q = search_of(settings);
+    return check_records(q, framed) + check_records(q, input) + check_rows(q, settings, input);
+}
