@@ -15,6 +15,7 @@ static search search_of(const uint8_t *settings) {
     for (size_t i = 0; i < COLUMNS; i++) {
         const char *name = ID_FEATURES[(settings[2] + i) % RULES];
         q.names[i] = (span){(const uint8_t *)name, (const uint8_t *)name + strlen(name)};
+        q.packings[i] = (packing){settings[1] & 2 ? settings[1] >> 2 & 3 : UNPACKED, 1 << (settings[1] >> 4 & 3), 1, 3};
     }
     return q;
 }

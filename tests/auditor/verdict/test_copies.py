@@ -263,3 +263,13 @@ def test_the_audit_of_a_repaired_copy_shows_both(tmp_path):
 
     assert report.counts == {"duplicate_shard": 1, "split_overlap": 1}
     assert found(report, "split_overlap")[0][2].endswith("record 3 of train-0.tfrecord.")
+
+
+@pytest.mark.parametrize("held_out", ["bytes", "integers"])
+def test_ids_in_bytes_are_compared_as_ids(tmp_path, scanner, held_out):
+    def packed(records):
+        return [{"input_ids": [np.array(one["tokens"], "<i4").tobytes()]} for one in records]
+
+    dev = packed(documents(4, 0)) if held_out == "bytes" else [{"input_ids": one["tokens"]} for one in documents(4, 0)]
+    write_all(tmp_path, {"train.tfrecord": packed(documents(30, 0)[1:]), "dev.tfrecord": dev})
+    assert overlaps(tmp_path, dtype="int32")[0][2].startswith("3 of 4 records")
