@@ -1,9 +1,10 @@
-"""Covers code that calls `module.forward(...)`, as PEFT does, and so skips the module's hooks."""
+"""Covers calls that go around a hook: `module.forward(...)`, as in PEFT, and a Trainer that keeps the labels."""
 
 import ast
 import functools
 import inspect
-from typing import Any, FrozenSet, Set
+import sys
+from typing import Any, FrozenSet, Iterator, Set
 
 from torch import nn
 
@@ -81,15 +82,31 @@ class BypassHook(hooks.Hook):
 
 def _check_running_call(hook: Any) -> None:
     """The labels are not passed down to the body, so they are read from the model's `forward`, further up the stack."""
-    frame = inspect.currentframe()
-    while frame is not None:
-        variables = frame.f_locals if frame.f_code.co_name.endswith("forward") else {}
+    for frame in _callers("forward"):
+        variables = frame.f_locals
         model = variables.get("self")
         if isinstance(model, nn.Module) and hooks.find(model) is hook:
             hook.check(model, (), {**variables.get("kwargs", {}), **variables})
             hook.has_just_run = False
             return
+
+
+def warn_if_labels_are_withheld(model: str) -> None:
+    """For a call without labels."""
+    for frame in _callers("compute_loss"):
+        if frame.f_globals.get("__name__") == "transformers.trainer" and frame.f_locals.get("labels") is not None:
+            warn_unchecked(
+                f"{model} labels are not checked: with label_smoothing_factor or compute_loss_func, the Trainer keeps "
+                "them from the model. Give it data_collator=guard_collate(rules, collator)."
+            )
+
+
+def _callers(name_ending: str) -> Iterator[Any]:
+    frame = sys._getframe(1)
+    while frame.f_back is not None:
         frame = frame.f_back
+        if frame.f_code.co_name.endswith(name_ending):
+            yield frame
 
 
 @compiling.while_tracing

@@ -61,6 +61,8 @@ class LabelHook(hooks.Hook):
                 args, kwargs = with_argument(args, kwargs, at, name, labels)
         if not compiling.is_compiling():
             self.has_just_run = True
+            if model.training and kwargs.get("labels") is None:
+                direct_calls.warn_if_labels_are_withheld(self.name)
         return args, kwargs
 
     def _checked(self, labels: Any, name: str, model: Any, args: tuple, kwargs: dict) -> Any:

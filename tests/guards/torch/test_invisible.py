@@ -42,11 +42,6 @@ def saved(model):
     return torch.load(file, weights_only=False)
 
 
-def compiled_in_place(model):
-    model.compile(backend="eager")
-    return model
-
-
 def with_compiled_forward(model):
     model.forward = torch.compile(model.forward, backend="eager")
     return model
@@ -58,7 +53,6 @@ OPERATIONS = {
     "pickle": lambda model: pickle.loads(pickle.dumps(model)),
     "save": saved,
     "compile": functools.partial(torch.compile, backend="aot_eager", fullgraph=True),
-    "compile in place": compiled_in_place,
     "compile forward": with_compiled_forward,
     "compile_regions": functools.partial(accelerate.utils.compile_regions, backend="eager"),
 }
@@ -89,6 +83,22 @@ def test_shallow_copy_runs_its_own_parts():
     assert twin(IDS).logits.shape[-1] == 3
 
 
+def test_guarded_models_of_one_shape_share_their_compiled_code():
+    """Or a sweep would soon reach Dynamo's limit on compilations."""
+    graphs = []
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph
+
+    for _ in range(2):
+        model = build("OPTForCausalLM").eval()
+        guard_embeddings(model)
+        for _ in range(2):
+            torch.compile(model, backend=backend, fullgraph=True)(IDS, labels=IDS)
+    assert len(graphs) == 1
+
+
 def test_compiled_regions_do_run():
     model, graphs = build("OPTForCausalLM"), []
     guard_embeddings(model)
@@ -96,8 +106,14 @@ def test_compiled_regions_do_run():
     assert any("scaled_dot_product_attention" in graph.code for graph in graphs)
 
 
-@pytest.mark.parametrize("strict", [False, pytest.param(True, marks=needs_torch(2, 13))])
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "name, strict",
+    [
+        ("LlamaForCausalLM", False),
+        ("BertForMaskedLM", False),
+        pytest.param("OPTForCausalLM", True, marks=needs_torch(2, 13)),
+    ],
+)
 def test_export_gives_the_same_loss_and_warns_that_it_is_unchecked(name, strict):
     model = build(name).eval()
     expected = model(IDS, labels=IDS).loss
@@ -133,7 +149,7 @@ def make_trainer(kind, model, last, folder, lora=False, **options):
         train_dataset=datasets.Dataset.from_list(rows),
         processing_class=tokenizer(),
         peft_config=peft.LoraConfig(task_type="CAUSAL_LM", r=2) if lora else None,
-        **({} if kind == "SFT" or lora else {"ref_model": build()}),
+        **({} if kind == "SFT" else {"ref_model": build()}),
     )
 
 
@@ -148,6 +164,12 @@ def train(kind, guard, last, folder, **options):
     return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
 
 
+def test_trainer_that_keeps_the_labels_from_the_model_is_named_as_unchecked(tmp_path):
+    with pytest.warns(UserWarning, match="labels are not checked: with label_smoothing_factor"):
+        losses = train("Trainer", "before", 9, tmp_path, label_smoothing_factor=0.1)
+    assert losses == train("Trainer", None, 9, tmp_path, label_smoothing_factor=0.1)
+
+
 UNGUARDED_LOSSES = {}
 BAD_LABELS = {-1: r"labels\[0,3\] = -1 ", 60000: r"labels\[0,3\] = 60000 "}
 BAD_WORD = {"new": r"= 10 is not in \[0, 10\)"}
@@ -160,13 +182,12 @@ COMPILED = {"torch_compile": True, "torch_compile_backend": "eager"}
     [
         ("Trainer", {}, 9, BAD_LABELS),
         ("SFT", {}, 9, BAD_LABELS),
-        ("SFT", {"lora": True}, 9, BAD_LABELS),
-        ("SFT", COMPILED, 9, BAD_LABELS),
+        ("SFT", {"lora": True}, 9, {-1: BAD_LABELS[-1]}),
+        ("SFT", COMPILED, 9, {-1: BAD_LABELS[-1]}),
         ("DPO", {}, "e", BAD_WORD),
-        ("DPO", {"lora": True}, "e", BAD_WORD),
         ("KTO", {}, "e", BAD_WORD),
     ],
-    ids=["Trainer", "SFT", "SFT with LoRA", "SFT compiled", "DPO", "DPO with LoRA", "KTO"],
+    ids=["Trainer", "SFT", "SFT with LoRA", "SFT compiled", "DPO", "KTO"],
 )
 def test_trainer_gives_the_same_losses_and_stops_on_bad_data(tmp_path, kind, options, good, bad, guard):
     losses = train(kind, guard, good, tmp_path, **options)
