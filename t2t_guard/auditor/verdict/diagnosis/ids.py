@@ -185,7 +185,13 @@ class _FeatureGuesses:
             return self._guess(cause.name, seen, cause.evidence)._replace(taints_good_ids=cause.name != "bad_cast")
         fix = None
         if self._bound.holds_classes and self._bound.is_word_table:
-            fix = _fix("vocab_too_small" if is_near else "wrong_vocab", self._bound, seen.high + 1, False)
+            fix = _fix(
+                "vocab_too_small" if is_near else "wrong_vocab",
+                self._result.plan.schema,
+                self._name,
+                seen.high + 1,
+                False,
+            )
             fix += f" If {self._name} holds classes, give their number with {flag('vocab_size', self._name + '=N')}."
         elif self._bound.holds_classes or self._bound.role in (roles.TYPE, roles.POSITION):
             fix = f"Write {self._name} for this model, or give its table {seen.high + 1} rows."
