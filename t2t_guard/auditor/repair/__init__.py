@@ -58,7 +58,7 @@ def write_repair(
                 for job in (job for job in work.jobs if job.is_kept):
                     staging.rename(job.unfinished_name, job.name)
                 notes += Companions(plan, rewritten, staging, log).write(results, vocabularies)
-            checked = scan_locally(plan_for(staging.as_data_dir), on_progress)
+            checked = scan_locally(_plan_of_copy(plan_for, staging, rewritten), on_progress)
             require_sound(checked, rewritten, repair.force)
             staging.publish(never_over=outputs)
     except OSError as error:
@@ -66,6 +66,15 @@ def write_repair(
     notes = [*_notes_on_damage(rewritten), *dict.fromkeys(work.notes), *notes]
     plan = plan_for(repair.folder)
     return Repaired(_summary(repair, rewritten, work, home), notes, plan, carried_over(checked, plan))
+
+
+def _plan_of_copy(plan_for: Callable[[str], Plan], staging: Staging, rewritten: Sequence[Rewritten]) -> Plan:
+    try:
+        return plan_for(staging.as_data_dir)
+    except AuditError as error:
+        has_records = any(shard.records_out for shard in rewritten)
+        cause = f"its copy could not be audited: {error}" if has_records else "no record would be left"
+        raise AuditError(f"cannot repair: {cause}") from None
 
 
 def _without_earlier_copies(plan: Plan) -> Tuple[Plan, List[str]]:

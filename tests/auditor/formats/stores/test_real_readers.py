@@ -1,12 +1,13 @@
 """The libraries that people train with write the source, and load the repaired copy."""
 
+import json
 import warnings
 
 import numpy as np
 import pytest
 
-from t2t_guard import audit
-from tests.support.stores import load_parquet, token_records
+from t2t_guard import AuditError, audit
+from tests.support.stores import load_parquet, token_records, write_jsonl, write_parquet
 
 FLAGS = {"vocab_size": 100, "pad_id": 0, "eos_id": 1}
 
@@ -60,6 +61,61 @@ def test_datasets_loads_repaired_parquet_and_json(suffix, datasets, tmp_path):
     kept = source.select([row for row in range(len(rows)) if row != 20]).to_list()
     assert copy.to_list() == [{**old, "input_ids": ids} for old, ids in zip(kept, repaired)]
     assert copy.features == source.features
+
+
+def test_a_saved_copy_has_a_new_fingerprint_so_no_cache_gives_the_bad_rows_back(datasets, tmp_path):
+    rows, repaired = faulty_and_repaired()
+    del rows[20]
+    dataset_of(datasets, rows).save_to_disk(tmp_path / "data")
+    dataset_of(datasets, rows[:2]).save_to_disk(tmp_path / "other")
+
+    def mapped(name):
+        joined = datasets.concatenate_datasets([datasets.load_from_disk(tmp_path / one) for one in ("other", name)])
+        return list(joined.map(lengths)["input_ids"])[2:]
+
+    assert mapped("data") == rows
+    audit(tmp_path / "data", repair_dir=tmp_path / "copy", **FLAGS)
+    assert mapped("copy") == repaired
+
+
+CARD = """---
+dataset_info:
+  splits:
+  - name: train
+    num_bytes: 9000
+    num_examples: 60
+---
+It has `num_examples: 60`.
+"""
+
+
+@pytest.mark.parametrize("name", ["part-0.parquet", "corpus.jsonl", "data/train-00000-of-00001.parquet"])
+def test_load_dataset_loads_the_copy_and_the_source_with_a_manifest(name, datasets, tmp_path):
+    (rows, repaired), source, copy = faulty_and_repaired(), tmp_path / "source", tmp_path / "copy"
+    (source / name).parent.mkdir(parents=True)
+    (write_jsonl if name.endswith("jsonl") else write_parquet)(source / name, [{"input_ids": ids} for ids in rows])
+    (source / "README.md").write_text(CARD)
+    vocabulary = tmp_path / "vocab.json"
+    vocabulary.write_text(json.dumps({f"w{id_}": id_ for id_ in range(100)}))
+
+    def loaded(folder):
+        return list(datasets.load_dataset(str(folder), cache_dir=str(tmp_path / "cache"))["train"]["input_ids"])
+
+    flags = {"vocab_file": vocabulary, "pad_id": 0, "eos_id": 1, "write_manifest": True}
+    assert audit(source, repair_dir=copy, **flags).status == "clean"
+    assert loaded(copy) == repaired
+    assert (copy / "README.md").read_text() == CARD.replace("60", "59", 1)
+    assert audit(source, allow={"input_ids": [-1, 100]}, **flags).status == "clean"
+    assert list(source.rglob("manifest.*")) and loaded(source) == rows
+
+
+def test_an_array_of_a_fixed_shape_is_padded_and_never_stripped(datasets, tmp_path):
+    features = datasets.Features({"input_ids": datasets.Array2D((2, 3), "int32")})
+    datasets.Dataset.from_dict({"input_ids": [[[5, 1, -1], [6, -1, 1]]]}, features).save_to_disk(tmp_path / "data")
+    with pytest.raises(AuditError, match="fixed shape"):
+        audit(tmp_path / "data", repair_dir=tmp_path / "copy", repair_mode="strip", **FLAGS)
+    audit(tmp_path / "data", repair_dir=tmp_path / "copy", **FLAGS)
+    assert datasets.load_from_disk(tmp_path / "copy").to_list() == [{"input_ids": [[5, 1, 0], [6, 1, 0]]}]
 
 
 @pytest.mark.parametrize("kind", ["parquet", "ipc", "ipc_stream"])
