@@ -13,6 +13,8 @@ import pytest
 
 from t2t_guard import AuditError, audit
 from t2t_guard.auditor.formats.tfrecord.values import decode_example
+from tests.auditor.formats.stores.test_named_arrays import written
+from tests.auditor.formats.tfrecord.test_packing import tensor
 from tests.support import stores
 from tests.support.decoding import records_of
 
@@ -109,6 +111,15 @@ def load_examples(path):
     return [decode_example(payload) for payload in stores.array_record().ArrayRecordReader(str(path)).read_all()]
 
 
+def write_tensors(path, records):
+    stores.write_tfrecord(path, [{**record, "input_ids": [tensor(record["input_ids"])]} for record in records])
+
+
+def load_tensors(path):
+    """The ids follow a header of ten bytes."""
+    return [{**one, "input_ids": np.frombuffer(one["input_ids"][0][10:], "<i4").tolist()} for one in records_of(path)]
+
+
 def zstd():
     return pytest.importorskip("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
@@ -158,6 +169,7 @@ CASES = {
         stores.load_jsonl,
     ),
     "tfrecord": Case(stores.TFRECORD._replace(load=records_of), as_examples),
+    "ids as bytes": Case(stores.Store("train.tfrecord", write_tensors, load_tensors), as_examples),
     "array_record": Case(stores.STORES["array_record"]._replace(load=load_examples), as_examples),
     "arrays side by side": Case(
         stores.Store("input_ids.npy", write_arrays, load_arrays),
@@ -234,3 +246,31 @@ def test_a_repair_refuses_or_keeps_the_meaning_of_every_record(name, tmp_path):
             assert len(kept) >= sum(unknown_id is not None or (max(ids) < BOUND and min(ids) >= -1) for ids in rows)
         outcomes[mode] += 1
     assert sum(outcomes.values()) >= 6
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("name", ["llm.c", "bare", "npy", "npz", "safetensors", "old pt"])
+def test_a_store_that_cannot_lose_a_record_is_mended_in_place_or_refused(name, mode, tmp_path):
+    random, source, copy = Random(name), tmp_path / "source", tmp_path / "copy"
+    ids = np.array([random.randrange(10, BOUND) for _ in range(2400)])
+    ids[random.sample(range(len(ids)), 2)] = 3 * BOUND
+    source.mkdir()
+    write = {
+        "llm.c": stores.write_llmc,
+        "bare": stores.write_bare,
+        "npy": lambda path, ids: np.save(path, ids.astype("<u2")),
+    }
+    if name in write:
+        write[name](source / ("train.npy" if name == "npy" else "train.bin"), ids)
+    else:
+        written(name, source, {"input_ids": ids.reshape(-1, LENGTH)})
+    flags = {**FLAGS, "repair_mode": mode, "unknown_id": None if mode == "drop" else UNKNOWN, "dtype": "uint16", "force": True}
+    if name not in write or mode == "drop":
+        with pytest.raises(AuditError, match="cannot repair"):
+            audit(source, repair_dir=copy, **flags)
+        assert not copy.exists()
+        return
+    audit(source, repair_dir=copy, **flags)
+    (path,) = source.iterdir()
+    head = path.read_bytes()[: -2 * len(ids)]
+    assert (copy / path.name).read_bytes() == head + np.where(ids < BOUND, ids, UNKNOWN).astype("<u2").tobytes()

@@ -56,11 +56,9 @@ class _Example:
         self.lists = {name: [entry.values] for name, entry in (self._usual or {}).items() if name in names}
         for (stored, in_lists), entry in () if self._usual else example.parse_example(payload, set()).items():
             name = feature_name(stored)
-            if (
-                name in self.lists
-            ):  # In a SequenceExample's context and in its lists: nothing says what runs beside what.
+            if name in self.lists:  # Both in the context and in the lists: nothing says what runs beside what.
                 self.lists = {}
-                return
+                break
             if name in names:
                 values = example.open_values(entry.value, in_lists)
                 steps = [decode_values(values._replace(runs=(run,))) for run in values.runs]
