@@ -264,7 +264,13 @@ def test_a_store_that_cannot_lose_a_record_is_mended_in_place_or_refused(name, m
         write[name](source / ("train.npy" if name == "npy" else "train.bin"), ids)
     else:
         written(name, source, {"input_ids": ids.reshape(-1, LENGTH)})
-    flags = {**FLAGS, "repair_mode": mode, "unknown_id": None if mode == "drop" else UNKNOWN, "dtype": "uint16", "force": True}
+    flags = {
+        **FLAGS,
+        "repair_mode": mode,
+        "unknown_id": None if mode == "drop" else UNKNOWN,
+        "dtype": "uint16",
+        "force": True,
+    }
     if name not in write or mode == "drop":
         with pytest.raises(AuditError, match="cannot repair"):
             audit(source, repair_dir=copy, **flags)
