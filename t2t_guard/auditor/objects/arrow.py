@@ -1,7 +1,7 @@
 """Reads Arrow tables where they lie. Only rows that were picked or reordered are copied, a block at a time."""
 
 from functools import partial
-from typing import Any, Iterable, Iterator, Optional
+from typing import Any, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow as pa
 from t2t_guard.auditor.formats.arrow.tables import Features, record_of
 from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES
 from t2t_guard.auditor.formats.columnar.faults import Unread
-from t2t_guard.auditor.objects.rows import Rows
+from t2t_guard.auditor.objects.rows import Asked, Rows
 from t2t_guard.errors import AuditError
 from t2t_guard.schema import roles
 
@@ -36,22 +36,33 @@ def picked(table: Any, indices: Any) -> Iterator[Any]:
         yield from parts if is_in_order else pa.Table.from_batches(parts).take(np.argsort(order)).to_batches()
 
 
-def rows_of(batches: Iterable[Any], named: Any, most: Optional[int]) -> Iterator[Rows]:
-    """Up to `most` rows."""
-    features, left = None, most or 2**62
+def rows_of(batches: Iterable[Any], asked: Asked, are_views: bool) -> Iterator[Rows]:
+    """`are_views` says that the source holds the batches anyway."""
+    features, left = None, asked.most or 2**62
     for whole in filter(len, batches):
-        try:
-            features = features or Features(whole.schema, lambda name: name in named or _is_ruled(name))
-        except Unread as reason:
-            raise AuditError(f"the table {reason}") from None
-        step = max(1, _BATCH_BYTES * len(whole) // max(1, whole.nbytes))
-        for start in range(0, min(left, len(whole)), step):
-            batch = features.batch(whole.slice(start, min(step, left - start)))
+        if features is None:
+            try:
+                features = Features(whole.schema, lambda name: name in asked.named or _is_ruled(name))
+            except Unread as reason:
+                raise AuditError(f"the table {reason}") from None
             dtypes = {leaf.name: leaf.dtype for leaf in features.integers if "int" in leaf.dtype}
-            yield Rows(batch.rows, batch.columns, dtypes, partial(record_of, batch, limit=MAX_SAMPLED_VALUES))
+        step = max(1, _BATCH_BYTES * len(whole) // max(1, _size(whole)))
+        for start in range(0, min(left, len(whole)), step):
+            part = whole if len(whole) <= min(step, left) else whole.slice(start, min(step, left - start))
+            batch = features.batch(part)
+            made = (array for column in batch.columns.values() for array in column[:2] if array.flags.owndata)
+            own_bytes = sum(array.nbytes for array in made) + (0 if are_views else part.nbytes)
+            yield Rows(
+                batch.rows, batch.columns, dtypes, partial(record_of, batch, limit=MAX_SAMPLED_VALUES), own_bytes
+            )
         left -= len(whole)
         if left <= 0:
             return
+
+
+def _size(batch: Any) -> int:
+    """`nbytes` is slow, and needed only for a slice of larger buffers."""
+    return int(batch.nbytes if batch.get_total_buffer_size() > _BATCH_BYTES else batch.get_total_buffer_size())
 
 
 def _is_ruled(name: str) -> bool:

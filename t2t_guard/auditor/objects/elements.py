@@ -57,6 +57,9 @@ def fields_of(node: Any) -> Optional[Any]:
 
 
 def _gather(leaves: Leaves, name: str, node: Any, is_transposed: bool) -> None:
+    if type(node) is np.ndarray or type(node).__name__ == "Tensor":  # The usual case, made quick.
+        leaves[name] = plain(node)
+        return
     fields = fields_of(node)
     if fields is None and type(node) in (list, tuple) and node and isinstance(node[0], Mapping):
         rows = [row if isinstance(row, Mapping) else {} for row in node]

@@ -32,10 +32,7 @@ class Rows(NamedTuple):
     columns: Mapping[str, Column]
     dtypes: Mapping[str, str]
     record: Callable[[int], Dict[str, List[Any]]]  # With its floats and text. Only for the first few.
-
-    @property
-    def bytes(self) -> int:
-        return sum(column.values.nbytes + _ROW_BYTES * self.size for column in self.columns.values())
+    own_bytes: int  # What it costs to hold them.
 
 
 class RowsBuilder:
@@ -83,7 +80,9 @@ class RowsBuilder:
             integers = (n for n, column in columns.items() if not column.other and row not in column.odd)
             return {**others, **{name: columns[name].row(row, MAX_SAMPLED_VALUES) for name in integers}}
 
-        return Rows(self.size, columns, {name: one.dtype.name for name, one in built.items() if one.dtype}, record)
+        return Rows(
+            self.size, columns, {name: one.dtype.name for name, one in built.items() if one.dtype}, record, self.bytes
+        )
 
     def _column(self, name: str) -> "_ColumnBuilder":
         column = self._columns.get(name) or self._columns.setdefault(name, _ColumnBuilder(name))

@@ -4,6 +4,7 @@ The rules follow from the records, so they can change as more are seen. Each str
 have settled on it. If they change after an earlier stretch has gone, and that could matter, it counts as unchecked.
 """
 
+from functools import reduce
 from itertools import chain
 from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
@@ -22,12 +23,13 @@ from t2t_guard.auditor.plan.discovery import Dataset, Folder
 from t2t_guard.auditor.plan.planner import DatasetPlan, plan_dataset
 from t2t_guard.auditor.plan.preview import PREVIEWED_RECORDS, preview_of
 from t2t_guard.auditor.plan.sources import Vocabularies
-from t2t_guard.auditor.results.spec import ScanSpec
-from t2t_guard.auditor.results.tally import FileScan
+from t2t_guard.auditor.results.spec import ScanSpec, Sign
+from t2t_guard.auditor.results.tally import FileScan, Tally
 from t2t_guard.auditor.run.tasks import ROUNDS, DatasetResult, ShardResult, would_differ
 from t2t_guard.formatting import plural
 
-STRETCH_BYTES = 32 * 2**20
+STRETCH_BYTES = 32 * 2**20  # The first, which nearly always settles the rules.
+_LATER_BYTES = 4 * 2**20  # Small enough to be checked while still in the processor's cache.
 _RUN, _MOST_KEPT = 20, 640  # The sample is made of runs of records.
 
 
@@ -39,7 +41,7 @@ class _Stretch(NamedTuple):
 def scan_split(
     split: Split, options: Options, vocabularies: Vocabularies, earlier: List[DatasetResult]
 ) -> DatasetResult:
-    sample = _Sample()
+    sample = _Sample(split)
     with progress_bar(split.name) as on_records:
         stretches = _stretches(map(sample.drawn_from, split.rows(on_records)))
         first = next(stretches, [])
@@ -49,15 +51,16 @@ def scan_split(
         for rows in chain([first], stretches):
             if finder:
                 show_rows(finder, rows)
-            plan, stretch = _settled(plan, rows, _joined(done, options))
+            plan, stretch = _settled(plan, rows, _joined(done, options) if done else None)
             if done and done[-1].spec == stretch.spec:
                 stretch = stretch._replace(scan=done.pop().scan.followed_by(stretch.scan, options.max_findings))
             done.append(stretch)
+        plan = _revised(plan, _joined(done, options).tally)
         spec = plan.scan_spec(split.name)
         stale = sum(one.scan.records for one in done if would_differ(one.spec, spec, one.scan))
         if stale and split.can_repeat:
             stale, done = 0, [_Stretch(spec, _scanned(split.rows(on_records), plan.dataset.shards[0], spec))]
-    scan = _joined(done, options) or done[0].scan
+    scan = _joined(done, options)
     scan = scan._replace(
         unread=_why_unread(split, scan.records, stale),
         remarks=tuple(narrow_dtypes(sample.dtypes, scan.tally.features, spec)),
@@ -85,13 +88,13 @@ def _why_unread(split: Split, records: int, stale: int) -> Optional[str]:
 
 def _stretches(source: Iterable[Rows]) -> Iterator[List[Rows]]:
     held: List[Rows] = []
-    size = 0
+    size, limit = 0, STRETCH_BYTES
     for rows in source:
         held.append(rows)
-        size += rows.bytes
-        if size >= STRETCH_BYTES:
+        size += rows.own_bytes
+        if size >= limit:
             yield held
-            held, size = [], 0
+            held, size, limit = [], 0, min(limit, _LATER_BYTES)
     if held:
         yield held
 
@@ -101,7 +104,7 @@ def _first_plan(split: Split, first: List[Rows], options: Options, vocabularies:
     whole = ({name: values for name, values in record.items() if None not in values} for record in records)
     name = file_names.ShardName(options.problem or split.name, split.name)
     unit = "stream" if split.is_stream else "batches" if split.is_collated else "examples"
-    size = sum(rows.bytes for rows in first)
+    size = sum(rows.size + column.values.nbytes for rows in first for column in rows.columns.values())
     kept = list(zip(range(PREVIEWED_RECORDS), whole))
     shard = Shard(split.name, size, name, "memory", unit=unit, details=kept, classes=split.classes)
     dataset = Dataset(split.name, name.dataset, Folder("", "", frozenset(), False), (shard,))
@@ -118,10 +121,31 @@ def _settled(plan: DatasetPlan, rows: List[Rows], before: Optional[FileScan]) ->
         spec = plan.scan_spec(shard.name.split)
         scan = _scanned(rows, shard, spec)
         tally = (before.followed_by(scan, 0) if before else scan).tally
-        plan = plan.revised(tally.features, {shard.name.split: tally.features}, tally.features_overflowed)
+        if before and _extremes(before.tally) == _extremes(tally):
+            break
+        plan = _revised(plan, tally)
         if not would_differ(spec, plan.scan_spec(shard.name.split), scan):
             break
     return plan, _Stretch(spec, scan)
+
+
+def _extremes(tally: Tally) -> Any:
+    """The rules seldom change unless these do. This only saves time, since the whole tally has the last word."""
+    return [
+        (
+            one.low,
+            one.high,
+            one.min_length,
+            one.max_length,
+            one.records_with(Sign.LENGTH_DIFFERS),
+            not one.bytes_records,
+        )
+        for one in tally.features.values()
+    ]
+
+
+def _revised(plan: DatasetPlan, tally: Tally) -> DatasetPlan:
+    return plan.revised(tally.features, {plan.dataset.label: tally.features}, tally.features_overflowed)
 
 
 def _scanned(source: Iterable[Rows], shard: Shard, spec: ScanSpec) -> FileScan:
@@ -135,34 +159,31 @@ def _scanned(source: Iterable[Rows], shard: Shard, spec: ScanSpec) -> FileScan:
     return ledger.scan((skimmer or counter).tally())
 
 
-def _joined(stretches: List[_Stretch], options: Options) -> Optional[FileScan]:
-    joined = None
-    for _, scan in stretches:
-        joined = joined.followed_by(scan, options.max_findings) if joined else scan
-    return joined
+def _joined(stretches: List[_Stretch], options: Options) -> FileScan:
+    return reduce(lambda first, later: first.followed_by(later, options.max_findings), (one.scan for one in stretches))
 
 
 class _Sample:
-    """Runs of records at even distances. Whenever there are too many, the distance doubles."""
+    """Runs of records at even distances. Whenever there would be too many, the distance doubles."""
 
-    def __init__(self) -> None:
+    def __init__(self, split: Split) -> None:
         self.kept: List[Tuple[int, Dict[str, Any]]] = []
         self.dtypes: Dict[str, str] = {}
-        self._seen, self._distance = 0, _RUN
+        self._split, self._seen, self._distance = split, 0, _RUN
 
     def drawn_from(self, rows: Rows) -> Rows:
         first, self._seen = self._seen, self._seen + rows.size
-        while self._seen * _RUN > self._distance * _MOST_KEPT:
+        while max(self._seen, self._split.known_records) * _RUN > self._distance * _MOST_KEPT:
             self._distance *= 2
             self.kept = [one for one in self.kept if one[0] % self._distance < _RUN]
-        columns = [(name, column) for name, column in rows.columns.items() if not column.other]
-        for start in range(first - first % self._distance, self._seen, self._distance):
-            for row in range(max(start, first) - first, min(start + _RUN, self._seen) - first):
-                features = {
-                    name: column.values[column.offsets[row] : column.offsets[row + 1]][:MAX_SAMPLED_VALUES].copy()
-                    for name, column in columns
-                    if row not in column.odd
-                }
-                self.kept.append((first + row, features))
+        for run in range(first - first % self._distance, self._seen, self._distance):
+            start, stop = max(run, first) - first, min(run + _RUN, self._seen) - first
+            records: List[Dict[str, Any]] = [{} for _ in range(start, stop)]
+            for name, column in rows.columns.items() if records else ():
+                edges = column.offsets[start : stop + 1].tolist()
+                for row, record, begin, end in zip(range(start, stop), records, edges, edges[1:]):
+                    if not column.other and row not in column.odd:
+                        record[name] = column.values[begin : min(end, begin + MAX_SAMPLED_VALUES)].copy()
+            self.kept += enumerate(records, first + start)
         self.dtypes.update(rows.dtypes)
         return rows

@@ -110,7 +110,7 @@ class Split:
         self.is_collated = self.is_tuple = self.is_stream = self.is_cut = False
         self.can_repeat = isinstance(source, (list, tuple, Mapping)) or _is_array(source)
         self.notes: List[str] = []
-        self._read = 0
+        self.known_records = self._read = 0
         self.classes = {} if self._has_transform else classes_in(getattr(source, "features", None))
         self._asked, self._named, self.most, self._length = asked, asked.named, asked.most, length_of(source)
 
@@ -153,8 +153,8 @@ class Split:
         from t2t_guard.auditor.objects import arrow
 
         self.can_repeat, done = self._length is not None, 0
-        batches = iter(batches)
-        for rows in arrow.rows_of(batches, self._named, self.most):
+        self.known_records = min(self._length or 0, self.most or ALL)
+        for rows in arrow.rows_of(batches, self._asked, are_views=isinstance(batches, list)):
             done += rows.size
             on_records(done, self._length and done / self._length)
             yield rows
