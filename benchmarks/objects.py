@@ -94,7 +94,7 @@ def _trainer_maker(count: int) -> Any:
 
     datasets.disable_progress_bars()
     rounds = [turns(role, count, seed) for seed, role in enumerate(("user", "assistant") * 4)]
-    chats = datasets.Dataset.from_dict({"messages": [sum(chat, []) for chat in zip(*rounds)]})
+    chats = datasets.Dataset.from_dict({"messages": [[turn for (turn,) in chat] for chat in zip(*rounds)]})
     settings = trl.SFTConfig(str(WORK / "trainer"), use_cpu=True, bf16=False, report_to=[])
     return lambda: trl.SFTTrainer(llama(), settings, train_dataset=chats, processing_class=make_tokenizer())
 

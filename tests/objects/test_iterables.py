@@ -58,6 +58,8 @@ SHAPES = {
     "one reused buffer": in_one_buffer,
     "a dict of arrays": padded,
     "tuples": lambda records: [tuple(one.values()) for one in batches(records)],
+    "tuples with lengths": lambda r: [(b["input_ids"], b["labels"], b["attention_mask"].sum(1)) for b in batches(r)],
+    "tuples of lists": lambda records: [tuple(one.values()) for one in records],
     "a tuple of arrays": lambda records: tuple(padded(records).values()),
     "inputs, then labels": lambda records: [({"input_ids": b["input_ids"]}, b["labels"]) for b in batches(records)],
     "trailing axes": lambda records: [{n: v[..., None, None] for n, v in b.items()} for b in batches(records)],

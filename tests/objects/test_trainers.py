@@ -1,5 +1,7 @@
 """Real runs of transformers' and TRL's trainers."""
 
+import copy
+
 import pytest
 
 from t2t_guard import audit
@@ -150,6 +152,59 @@ def test_labels_that_are_too_short_are_found_although_padding_hides_it(tmp_path)
     dataset = tokenised(make_tokenizer()).map(lambda row: {"labels": row["input_ids"][:-1]})
     collator = transformers.DataCollatorForSeq2Seq(make_tokenizer(), padding="max_length", max_length=20)
     assert audit(stock(tmp_path, dataset, collator)).counts["length_mismatch"] == COUNT
+
+
+def test_a_collator_that_joins_prompts_and_answers_is_no_alarm_and_changes_no_record(tmp_path):
+    tokenizer = make_tokenizer()
+    answers = tokenised(tokenizer, seed=1)["input_ids"]
+    records = [{"input_ids": ids, "labels": one} for ids, one in zip(tokenizer(texts(COUNT))["input_ids"], answers)]
+    before = copy.deepcopy(records)
+
+    def join(rows):
+        for row in rows:
+            answer, row["labels"] = row["labels"], [-100] * len(row["input_ids"]) + row["labels"]
+            row["input_ids"] += answer
+        return transformers.DataCollatorForSeq2Seq(tokenizer)(rows)
+
+    assert_clean(audit(stock(tmp_path, records, join)), COUNT)
+    assert records == before
+
+
+def test_a_warning_about_the_dataset_goes_if_the_collator_mends_it(tmp_path):
+    tokenizer = make_tokenizer()
+    padded = tokenizer([text + " <eos>" for text in texts(COUNT)], padding=True)
+    dataset = Dataset.from_dict({**padded, "labels": padded["input_ids"]})
+    assert "loss_on_padding" in audit(dataset, tokenizer=tokenizer, model=llama()).counts
+    assert_clean(audit(stock(tmp_path, dataset)))
+    assert audit(stock(tmp_path, dataset, transformers.default_data_collator)).status == "faulty"
+
+
+def test_bad_data_is_reported_although_it_breaks_the_collator(tmp_path):
+    report = audit(stock(tmp_path, with_last_id(None, 40, 7)))
+    assert ("null_id", "train", 7) in [one[:3] for one in found(report)]
+
+
+def other_task(name, folder):
+    tokenizer, sizes = make_tokenizer(), {"vocab_size": 100, "pad_token_id": 0, "eos_token_id": 1}
+    dataset = tokenised(tokenizer)
+    if name == "translation":
+        config = transformers.T5Config(d_model=8, d_kv=4, d_ff=8, num_layers=1, decoder_start_token_id=0, **sizes)
+        model = transformers.T5ForConditionalGeneration(config)
+        dataset = dataset.add_column("labels", list(tokenised(tokenizer, seed=1)["input_ids"]))
+        return stock(folder, dataset, transformers.DataCollatorForSeq2Seq(tokenizer, model), model=model)
+    if name == "tags":
+        dataset = dataset.map(lambda row: {"labels": [id_ % 3 for id_ in row["input_ids"][:-1]] + [-100]})
+        model = llama(transformers.LlamaForTokenClassification, num_labels=3)
+        return stock(folder, dataset, transformers.DataCollatorForTokenClassification(tokenizer), model=model)
+    labels = [row % 3 if name == "classes" else row / 7 for row in range(COUNT)]
+    model = llama(transformers.LlamaForSequenceClassification, num_labels=3 if name == "classes" else 1)
+    collator = transformers.DataCollatorWithPadding(tokenizer)
+    return stock(folder, dataset.add_column("label", labels), collator, model=model)
+
+
+@pytest.mark.parametrize("name", ["translation", "tags", "classes", "scores"])
+def test_other_tasks_are_clean(name, tmp_path):
+    assert_clean(audit(other_task(name, tmp_path)), 2 * COUNT)
 
 
 def test_raw_text_is_audited_through_the_collator(tmp_path):

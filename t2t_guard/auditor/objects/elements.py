@@ -2,7 +2,8 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from array import array
+from collections.abc import Mapping, Sequence
 from typing import Any, Container, Dict, List, Optional, Tuple
 
 import numpy as np
@@ -94,13 +95,11 @@ def _of_tuple(element: Any, is_transposed: bool) -> Leaves:
         if holds_integers(first[1]):
             leaves[FIRST] = first[1]
             unnamed = [one for one in unnamed if one is not first]
-    integers = [one for one in unnamed if holds_integers(one[1])]
-    if integers:
-        last, given = integers[-1], [value for name, value in leaves.items() if roles.is_predicted(name)]
-        if any(np.array_equal(last[1], value) for value in given if isinstance(value, np.ndarray)):
-            unnamed = [one for one in unnamed if one is not last]  # tensor2tensor gives its targets twice.
-        elif not given and (len(integers) > 1 or not _is_like_a_mask(last[1], leaves.get(FIRST))):
-            leaves[LAST] = last[1]
+    for last in [one for one in unnamed if holds_integers(one[1]) and not _describes(leaves.get(FIRST), one[1])][-1:]:
+        given = [value for name, value in leaves.items() if roles.is_predicted(name)]
+        # tensor2tensor gives its targets twice.
+        if not given or any(np.array_equal(last[1], value) for value in given if isinstance(value, np.ndarray)):
+            leaves.update({} if given else {LAST: last[1]})
             unnamed = [one for one in unnamed if one is not last]
     return {**leaves, **dict(unnamed)}
 
@@ -111,9 +110,14 @@ def holds_integers(value: Any) -> bool:
     return value.dtype.kind in "iu" if isinstance(value, np.ndarray) else type(value) in (int, list)
 
 
-def _is_like_a_mask(value: Any, ids: Any) -> bool:
-    is_beside = isinstance(value, np.ndarray) and value.ndim and value.shape == getattr(ids, "shape", None)
-    return bool(is_beside and value.size and value.min() >= 0 and value.max() <= 1)
+def _describes(ids: Any, value: Any) -> bool:
+    """Whether it is their mask, types or lengths."""
+    if not rank(ids) or not len(ids):
+        return False
+    if type(value) is int or (type(value) is np.ndarray and value.ndim == rank(ids) - 1 and value.size):
+        return bool(np.max(value) == (len(ids) if rank(ids) == 1 else len(ids[0])))
+    is_beside = rank(value) == rank(ids) and len(value) == len(ids) and (type(value) is np.ndarray or rank(value) == 1)
+    return bool(is_beside and np.size(value) and np.isin(value, (0, 1)).all())
 
 
 def plain(value: Any) -> Any:
@@ -147,10 +151,9 @@ def _converted(value: Any) -> Any:
     if hasattr(value, "row_splits") or hasattr(value, "to_pylist"):
         return value.to_list() if hasattr(value, "row_splits") else value.to_pylist()
     if hasattr(value, "__array__"):
-        array = np.asarray(value)
-        return array.astype(np.float32) if "float" in array.dtype.name and array.dtype.kind != "f" else array
-    is_sequence = hasattr(value, "__getitem__") and hasattr(value, "__len__") and not hasattr(value, "keys")
-    return list(value) if is_sequence and not isinstance(value, (str, bytes, bytearray)) else value
+        value = np.asarray(value)
+        return value.astype(np.float32) if value.dtype.kind == "V" and "float" in value.dtype.name else value
+    return list(value) if isinstance(value, (Sequence, array)) and not isinstance(value, (str, bytes)) else value
 
 
 def rank(value: Any) -> int:

@@ -3,9 +3,13 @@
 Its own loaders are not used, since making one changes the trainer, and reading one moves data to the GPU.
 """
 
+from collections import Counter
 from collections.abc import Mapping
+from copy import copy
 from itertools import chain, islice
 from typing import Any, Callable, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
+
+import numpy as np
 
 from t2t_guard.auditor.objects import elements
 from t2t_guard.auditor.objects.copies import training_last
@@ -16,6 +20,7 @@ from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.formatting import listed, plural
 
 _COLLATED_RECORDS, _PLACES = 1024, 16
+_MOST_ADDED_MARKERS = 3  # Padding, a BOS and an EOS.
 # A collator may rightly put these right. It can only hide others, as when it pads labels that are too short.
 _MENDABLE = {
     *("padding_leak", "negative_id", "id_too_large", "too_long", "mixed_lengths", "narrow_dtype"),
@@ -90,22 +95,32 @@ class _TrainerSplit:
         name, collator = self._name, getattr(self._collator, "__name__", type(self._collator).__name__)
         if self._length == 0:
             return Audited([scan(name, self._dataset, False)[1]])
-        first = elements.leaves_of(next(iter(iterated(self._dataset)), {}))
-        if not any(elements.rank(value) and elements.holds_integers(value) for value in first.values()):
+        first = next(iter(iterated(self._dataset)), {})
+        if not any(elements.rank(one) and elements.holds_integers(one) for one in elements.leaves_of(first).values()):
             return self._whole(scan, f"{name} holds no ids, so it was audited as {collator} gives it.")
         split, stored = scan(name, self._dataset, False)
         before = judge(stored)
         flagged = sorted({found.record for found in before.findings if found.record is not None})
-        batches = scan(f"{name} batches", _Sized(lambda: self._batches(self._some(flagged, split)), None), True)[1]
+        warnings = {found.kind for found in before.findings} - {
+            f.kind for f in before.findings if f.severity == "error"
+        }
+        errors = set(before.counts) - warnings
+        try:
+            some = _Sized(lambda: self._batches(self._some(flagged, split)), None)
+            batches = scan(f"{name} batches", some, True)[1]
+        except Exception as error:
+            if not errors:
+                raise
+            return Audited([stored], [f"{collator} failed on {name}, perhaps for these errors: {error!r:.300}"])
         after = judge(batches)
-        mended = _MENDABLE.intersection(before.counts).difference(after.counts)
-        errors = {found.kind for found in before.findings if found.severity == "error"}
-        is_unclear = any(gap.feature or not gap.flag for gap in before.unchecked) and not stored.scans[0][1].unread
-        if (errors and errors <= mended) or (
-            not errors and (is_unclear or _lacks_tokens(stored)) and not after.unchecked
-        ):
-            why = f"{collator} mends its {listed(sorted(errors))}" if errors else f"{collator} makes its features"
+        gone = set(before.counts) - set(after.counts)
+        mended = gone if gone - _MENDABLE and self._adds_text_to(first) else gone & _MENDABLE
+        if errors and errors <= mended:
+            why = f"{collator} mends its {listed(sorted(errors))}"
             return self._whole(scan, f"All of {name} was audited in batches, since {why}.")
+        if not errors and before.unchecked and not after.unchecked and not stored.scans[0][1].unread:
+            return self._whole(scan, f"All of {name} was audited in batches, since {collator} makes its features.")
+        mended &= warnings & _MENDABLE
         options = stored.plan.options
         stored = stored._replace(plan=stored.plan._replace(options=options._replace(ignore=(*options.ignore, *mended))))
         notes = [f"{name} batches are {plural(batches.records, 'row')} that {collator} made from records of {name}."]
@@ -138,14 +153,20 @@ class _TrainerSplit:
         return map(self._record, sorted({*chain.from_iterable(runs), *flagged}))
 
     def _batches(self, records: Iterable[Any]) -> Iterator[Any]:
-        records = iter(records)
-        return map(self._collator, iter(lambda: list(islice(records, self._batch_size)), []))
+        """Of copies, since some collators change what they are given."""
+        copies = ({k: copy(v) for k, v in one.items()} if type(one) is dict else one for one in records)
+        return (self._collator(batch) for batch in iter(lambda: list(islice(copies, self._batch_size)), []))
+
+    def _adds_text_to(self, record: Any) -> bool:
+        """As when it joins a prompt and its answer. The dataset's features are then not yet what they are named."""
+        stored, collated = elements.leaves_of(record), elements.leaves_of(next(self._batches([record])))
+        name = elements.main_feature(stored, ())
+        if name is None or not isinstance(collated.get(name), np.ndarray):
+            return False
+        before, after = np.ravel(stored[name]).tolist(), collated[name].ravel().tolist()
+        return len(after) > len(before) and len(Counter(after) - Counter(before)) > _MOST_ADDED_MARKERS
 
 
 def _is_indexed(dataset: Any) -> bool:
     """PyTorch's iterable datasets inherit a `__getitem__` that only raises."""
     return isinstance(dataset, (list, tuple)) or not hasattr(dataset, "__iter__")
-
-
-def _lacks_tokens(result: DatasetResult) -> bool:
-    return not any(one.needs_size and name in result.features for name, one in result.plan.schema.ids.items())

@@ -3,14 +3,14 @@
 import heapq
 from collections import Counter
 from itertools import chain
-from typing import Dict, Iterator, List, Optional, Sequence, Tuple
+from typing import Iterator, List, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.options import Options
 from t2t_guard.auditor.plan.planner import Plan
 from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.results.kinds import KINDS, WARNING
 from t2t_guard.auditor.results.report import FeatureSummary, FileSummary, Finding, ReportData
-from t2t_guard.auditor.results.tally import FileScan, RawFinding
+from t2t_guard.auditor.results.tally import RawFinding
 from t2t_guard.auditor.run.tasks import DatasetResult, Outcome, ShardResult, gather
 from t2t_guard.auditor.verdict.copies import check_copies
 from t2t_guard.auditor.verdict.diagnosis import diagnose
@@ -42,8 +42,8 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
     of_datasets = [found for findings in by_dataset for found in findings]
     scans = [scan for result in results for _, scan in result.scans]
     every = [*of_datasets, *(found for result in results for found in _in_scans(result))]
-    every = [found for found in every if not found.raw.fault.is_hidden_by(options.ignore)]
-    counts = _counts(scans, of_datasets, options)
+    every = [found for found in every if not found.raw.fault.is_hidden_by(found.plan.options.ignore)]
+    counts = dict(sorted(sum(map(_counts, results, by_dataset), Counter()).items()))
     unchecked_files, passed_over = account_for_files(plan.found, results)
     unchecked = (
         *unchecked_files,
@@ -106,15 +106,16 @@ def _notes_on_flags(plan: Plan) -> Iterator[str]:
         yield f"--ignore hides {listed(sorted(plan.options.ignore), len(KINDS))}."
 
 
-def _counts(scans: Sequence[FileScan], of_datasets: Sequence[Located], options: Options) -> Dict[str, int]:
-    faults = [*(found.raw.fault for found in of_datasets), *(fault for scan in scans for fault in scan.remarks)]
+def _counts(result: DatasetResult, of_dataset: Sequence[Located]) -> "Counter[str]":
+    options, scans = result.plan.options, [scan for _, scan in result.scans]
+    faults = [*(found.raw.fault for found in of_dataset), *(fault for scan in scans for fault in scan.remarks)]
     counts = Counter(fault.kind for fault in faults if not fault.is_hidden_by(options.ignore))
     hidden = {kind for kind in options.ignore if KINDS[kind].severity == WARNING}
     for scan in (scan for scan in scans if scan.damage or scan.tally.counts):
         of_files = Counter({fault.kind: 1 for fault in scan.damage})
         of_files["corrupt_record"] = sum(n for fault, n in scan.damage.items() if fault.kind == "corrupt_record")
         counts.update(of_files + Counter({kind: n for kind, n in scan.tally.counts.items() if kind not in hidden}))
-    return {kind: count for kind, count in sorted(counts.items()) if count}
+    return counts
 
 
 def _file_summary(result: ShardResult) -> FileSummary:
