@@ -6,6 +6,7 @@ import json
 import pytest
 
 from t2t_guard import audit
+from t2t_guard.cli import main
 from tests.support.shared import shared_data
 from tests.support.stores import pyarrow
 
@@ -67,3 +68,14 @@ def test_bare_ids_get_the_right_suggestion_and_a_wrong_width_is_noticed():
         wrong = audit(path, vocab_size=size, dtype="uint32" if dtype == "uint16" else "uint16")
         assert "wrong_width" in wrong.counts, name
         assert "wrong_dtype" in [diagnosis.cause for diagnosis in wrong.diagnoses]
+
+
+def test_an_array_with_a_damaged_header_is_faulty():
+    assert audit(shared_data("../stores/damaged/header.npy"), vocab_size=1000).counts == {"corrupt_record": 1}
+
+
+def test_a_saved_dataset_is_shown_by_its_folder_and_lists_none_of_its_metadata(capsys):
+    pyarrow()
+    folder = shared_data("../stores/hf_arrow/dataset_dict")
+    assert (main(["--show", f"{folder}:1", "--vocab_size=50257"]), audit(folder).passed_over) == (0, ())
+    assert "train/data-00000-of-00001.arrow:1" in capsys.readouterr().out
