@@ -6,14 +6,13 @@ from typing import Iterator, Optional, Sequence
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names, signatures
-from t2t_guard.auditor.formats.base import Claim, Format, OnRead, Part, Shard
+from t2t_guard.auditor.formats.base import Claim, Destination, Format, OnRead, Part, Shard
 from t2t_guard.auditor.formats.listing import Listing, families
 from t2t_guard.auditor.formats.tfrecord.describe import described, with_remarks
 from t2t_guard.auditor.formats.tfrecord.engine import new_scanner, scan_files
 from t2t_guard.auditor.formats.tfrecord.framing import HEADER_BYTES, payload_length
 from t2t_guard.auditor.formats.tfrecord.inflate import inflated_head
 from t2t_guard.auditor.formats.tfrecord.read import read_record
-from t2t_guard.auditor.formats.tfrecord.rewrite import rewrite_shard
 from t2t_guard.auditor.formats.tfrecord.sample import LandmarkListener, sample_records
 from t2t_guard.auditor.formats.tfrecord.snappy import is_snappy
 from t2t_guard.auditor.formats.tfrecord.walk import Walk
@@ -80,7 +79,11 @@ class TFRecord(Format):
 
     read = staticmethod(read_record)
     sample = staticmethod(sample_records)
-    rewrite = staticmethod(rewrite_shard)
+
+    def rewrite(self, shard: Shard, spec: ScanSpec, destination: Destination, on_read: OnRead) -> FileScan:
+        from t2t_guard.auditor.formats.tfrecord.rewrite import rewrite_shard  # It imports NumPy.
+
+        return rewrite_shard(shard, spec, destination, on_read)
 
 
 def _has_later_record(head: bytes) -> bool:
