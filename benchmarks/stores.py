@@ -42,6 +42,8 @@ STORES = {
     "parquet": Store("parquet", 12),
     "short_parquet": Store("parquet", 12, is_short=True),
     "array_record": Store("array_record", 10),
+    "tensors": Store("tensors", 12),
+    "short_tensors": Store("tensors", 2, is_short=True),
     "jsonl": Store("jsonl", 24),
     "short_jsonl": Store("jsonl", 16, is_short=True),
     "chat_jsonl": Store("jsonl", 12, is_short=True, beside=_CHAT),
@@ -147,6 +149,22 @@ def _write_array_record(folder: Path, store: Store) -> None:
     writer.close()
 
 
+def _write_tensors(folder: Path, store: Store) -> None:
+    """TFRecords with ids as `tf.io.serialize_tensor` spells them."""
+    from t2t_guard.auditor.formats.tfrecord.framing import frame
+    from t2t_guard.protobuf import encode_field, encode_varint
+
+    def nested(body: bytes, *tags: int) -> bytes:
+        return encode_field(tags[0], nested(body, *tags[1:])) if tags else body
+
+    def record(ids: Any) -> bytes:
+        tensor = b"\x08\x03" + nested(b"\x08" + encode_varint(len(ids)), 0x12, 0x12) + nested(ids.tobytes(), 0x22)
+        return frame(nested(nested(b"input_ids", 0x0A) + nested(tensor, 0x12, 0x0A, 0x0A), 0x0A, 0x0A))
+
+    with open(folder / "train.tfrecord", "wb") as file:
+        file.writelines(_repeated(lambda rows: b"".join(map(record, rows)), store))
+
+
 def _write_jsonl(folder: Path, store: Store) -> None:
     def encode(rows: Rows) -> bytes:
         records = ({"input_ids": row.tolist(), **(store.beside or {})} for row in rows)
@@ -163,6 +181,7 @@ WRITERS: Dict[str, Callable[[Path, Store], None]] = {
     "chat_arrow": lambda *arguments: _write_arrow(*arguments, is_chat=True),
     "parquet": _write_parquet,
     "array_record": _write_array_record,
+    "tensors": _write_tensors,
     "jsonl": _write_jsonl,
 }
 
@@ -243,6 +262,26 @@ def reader_with_protobuf(path: str) -> Work:
     return lambda: sum(int(ids.view(np.uint64).max()) >= VOCAB_SIZE for ids in lists())
 
 
+def tf_data(path: str) -> Work:
+    """Examples are parsed in batches, but `parse_tensor` takes one value at a time."""
+    import tensorflow as tf
+
+    def strings(records: Any) -> Any:
+        return tf.io.parse_example(records, {"input_ids": tf.io.FixedLenFeature((), tf.string)})["input_ids"]
+
+    def is_bad(value: Any) -> Any:
+        return tf.cast(
+            tf.reduce_max(tf.bitcast(tf.io.parse_tensor(value, tf.int32), tf.uint32)) >= VOCAB_SIZE, tf.int64
+        )
+
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    options.threading.private_threadpool_size = options.threading.max_intra_op_parallelism = 1
+    values = tf.data.TFRecordDataset(path, buffer_size=2**18).batch(256).map(strings).unbatch()
+    counts = values.map(is_bad).batch(2**12).with_options(options)
+    return lambda: sum(int(batch.numpy().sum()) for batch in counts)
+
+
 def orjson_loop(path: str) -> Work:
     import orjson
 
@@ -260,12 +299,13 @@ def measure(name: str, rounds: int) -> Iterator[Target]:
     peers = {
         "parquet": [("pyarrow_decoding", 2**14 if STORES[name].is_short else 512), ("polars",)],
         "array_record": [("reader_with_protobuf",)],
+        "tensors": [("tf_data",)],
         "jsonl": [("orjson_loop",)],
     }.get(layout) or [("reading",), ("numpy_maximum", _DTYPES[layout])]
-    slow = {"array_record": 3, "jsonl": 1}.get(layout)
+    slow, stack = {"array_record": 3, "tensors": 1, "jsonl": 1}.get(layout), "tf222" if layout == "tensors" else None
     contestants = [
         Contestant("auditor", "benchmarks.stores:auditor", [path, 1]),
-        *(Contestant(peer, f"benchmarks.stores:{peer}", [path, *rest], rounds=slow) for peer, *rest in peers),
+        *(Contestant(peer, f"benchmarks.stores:{peer}", [path, *rest], stack, slow) for peer, *rest in peers),
         Contestant("one block", "benchmarks.stores:auditor", [corpus(name, 1), 1], is_compared=False),
         Contestant("two workers", "benchmarks.stores:auditor", [path, 2]),
         Contestant("two processes", "benchmarks.stores:auditor", [path, 1], processes=2),
@@ -281,7 +321,7 @@ def measure(name: str, rounds: int) -> Iterator[Target]:
         peer = slowest(times["reading"], times["numpy_maximum"])
         yield Target(f"{name}: auditor / slower of reading and NumPy", ratio(scan, peer.cpu), at_most=1.5)
     else:
-        least = 1 if layout == "jsonl" else 2.5
+        least = {"jsonl": 1, "array_record": 2.5, "tensors": 5}[layout]
         yield Target(f"{name}: {peers[0][0]} / auditor", ratio(times[peers[0][0]].cpu, scan), at_least=least)
     yield Target(f"{name}: the fixed cost of an audit, ms", interval([1000 * (ours.cpu[0] - scan[0])]))
     one, two = (_less_fixed_cost(times[who].wall, ours.wall, small.wall, blocks) for who in ("auditor", "two workers"))
