@@ -6,7 +6,7 @@ A feature is independent only where its role, its name or its values say so. Any
 import re
 from collections import Counter
 from enum import Enum, auto
-from typing import Any, List, Mapping, Optional, Sequence, Set, Tuple
+from typing import Any, List, Mapping, Optional, Sequence, Set, Sized, Tuple
 
 from t2t_guard import tasks
 from t2t_guard.rules import IGNORE_INDEX, PAD_ID
@@ -104,8 +104,11 @@ class Dependence:
             return Tie.NONE
         if _mostly_equal(pairs):
             rivals = [token for token in owners if token != name and not self._are_parallel(name, token)]
-            return Tie.BESIDE if not rivals else Tie.UNKNOWN if name in owners else Tie.NONE
-        return Tie.UNKNOWN if role or _has_tied_length(pairs) or self.may_hold_places(other) else Tie.NONE
+            is_per_token = not rivals and (role or weighs_loss(other) or _follows_the_ids(pairs))
+            return Tie.BESIDE if is_per_token else Tie.UNKNOWN if name in owners else Tie.NONE
+        joined = [(range(self._ids_in(one)), one[other]) for one in self._sample if one.get(name) and other in one]
+        is_tied = _has_tied_length(pairs) or _has_tied_length(joined)
+        return Tie.UNKNOWN if role or is_tied or self.may_hold_places(other) else Tie.NONE
 
     def may_hold_places(self, name: str) -> bool:
         """Whether its values may be positions or lengths."""
@@ -127,11 +130,7 @@ class Dependence:
             len(set(map(len, self.sequences(one)))) > 1 for one in self._tokens
         ):
             return False  # It stays the same while the records' lengths vary.
-        beyond = [
-            own
-            for own, record in rows
-            if any(type(n) in (int, float) and n > sum(len(record.get(one, ())) for one in self._tokens) for n in own)
-        ]
+        beyond = [own for own, record in rows if any(type(n) in (int, float) and n > self._ids_in(record) for n in own)]
         return 4 * len(beyond) < len(rows) and not (len(numbers) == len(rows) and _counts_up(numbers))
 
     def zero_is_a_word(self, name: str) -> bool:
@@ -154,6 +153,9 @@ class Dependence:
         rows = (record.get(name, ()) for record in self._sample)
         return [ids for ids in rows if len(ids) > 1 and set(map(type, ids)) == {int}]
 
+    def _ids_in(self, record: Record) -> int:
+        return sum(len(record.get(name, ())) for name in self._tokens)
+
     def _pairs(self, name: str, other: str) -> _Pairs:
         return [(one[name], one[other]) for one in self._sample if len(one.get(name, ())) > 1 and other in one]
 
@@ -172,7 +174,15 @@ def _mostly_equal(pairs: _Pairs) -> bool:
     return bool(pairs) and 4 * sum(len(ids) == len(values) for ids, values in pairs) >= 3 * len(pairs)
 
 
-def _has_tied_length(pairs: _Pairs) -> bool:
+def _follows_the_ids(pairs: _Pairs) -> bool:
+    """An embedding may have the size that the ids are padded to. But it is not blank under their padding."""
+    if len({len(ids) for ids, _ in pairs}) > 1:
+        return True
+    under = {repr(value) for ids, values in pairs for id_, value in zip(ids, values) if id_ in (-1, IGNORE_INDEX)}
+    return 0 < len(under) <= 2
+
+
+def _has_tied_length(pairs: Sequence[Tuple[Sized, Sized]]) -> bool:
     """Such as two values for each id, or one fewer than the ids."""
     lengths = [(len(ids), len(values)) for ids, values in pairs]
     if all(other <= 1 for _, other in lengths):

@@ -42,11 +42,12 @@ def write_repair(
     check_repair_dir(repair.folder, [dataset.dataset.folder.path for dataset in plan.datasets])
     plan, notes = _without_earlier_copies(plan)
     outputs = [path for path in (plan.options.json, plan.options.html) if path]
+    ignored = plan.options.ignore
     quick = plan.options._replace(html=None, max_findings=1, ignore=("duplicate_shard", "split_overlap"))
     plan = plan._replace(options=quick, datasets=tuple(dataset._replace(options=quick) for dataset in plan.datasets))
     results = scan_locally(plan, on_progress)
     home = home_among(shard for result in results for shard, _ in result.scans)
-    work = make_jobs(plan, report_on(plan, results, vocabularies), results, repair, home)
+    work = make_jobs(plan, report_on(plan, results, vocabularies), results, repair, home, ignored)
     meter = Meter("Repairing", sum(job.shard.size for job in work.jobs), on_progress)
     try:
         with Staging(repair.folder) as staging:

@@ -60,7 +60,8 @@ def _require_no_neighbour(job: ShardJob) -> None:
     if job.neighbour:
         raise AuditError(
             f"cannot repair: the records of {job.shard.path} may line up with {job.neighbour}, so none can be dropped. "
-            "--unknown_id N replaces a bad id where it stands"
+            "Replace bad ids where they stand, with --repair_mode unknown --unknown_id N. "
+            "If the files are unrelated, leave out the other with --exclude"
         )
 
 

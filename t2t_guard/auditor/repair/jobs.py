@@ -9,7 +9,7 @@ from t2t_guard.auditor.options import RepairOptions
 from t2t_guard.auditor.plan.planner import Plan
 from t2t_guard.auditor.repair.loss import Loss, losses_by_split
 from t2t_guard.auditor.repair.neighbours import Neighbours
-from t2t_guard.auditor.repair.rules import MendingRules
+from t2t_guard.auditor.repair.rules import NOTHING_TO_LEARN, MendingRules
 from t2t_guard.auditor.results.files import Why
 from t2t_guard.auditor.results.report import ReportData
 from t2t_guard.auditor.results.spec import ScanSpec
@@ -40,7 +40,7 @@ class ShardJob(NamedTuple):
 
     @property
     def needs_no_change(self) -> bool:
-        scan, is_strict = self.scan, any(check.fault.kind == "nothing_to_learn" for check in self.spec.checks)
+        scan, is_strict = self.scan, any(check.fault is NOTHING_TO_LEARN for check in self.spec.checks)
         return not (
             scan.tally.bad_records or scan.damage or scan.remarks or is_strict or self.compression != scan.compression
         )
@@ -61,7 +61,12 @@ class Work(NamedTuple):
 
 
 def make_jobs(
-    plan: Plan, survey: ReportData, results: Sequence[DatasetResult], repair: RepairOptions, home: str
+    plan: Plan,
+    survey: ReportData,
+    results: Sequence[DatasetResult],
+    repair: RepairOptions,
+    home: str,
+    ignored: Sequence[str],
 ) -> Work:
     """`survey` is the report on the source."""
     _refuse_what_it_cannot_mend(survey, results, repair)
@@ -69,7 +74,7 @@ def make_jobs(
     work, neighbours = Work([], [], []), Neighbours(plan, results)
     for index, result in enumerate(results):
         neighbour = neighbours.of(result)
-        rules, losses = MendingRules(result, repair, neighbour), losses_by_split(result, repair.force)
+        rules, losses = MendingRules(result, repair, neighbour, ignored), losses_by_split(result, repair.force)
         specs = {split: rules.spec(split) for split in losses}
         work.losses.extend(losses.values())
         work.notes.extend(rules.notes)

@@ -2,21 +2,21 @@
 
 import gzip
 import re
+import zlib
 from collections import defaultdict
 from contextlib import suppress
-from typing import Dict, FrozenSet, List, Optional, Sequence, Set, Tuple
+from typing import Dict, FrozenSet, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.plan.planner import MAX_COMPANION_BYTES, Plan
 from t2t_guard.auditor.results.files import Why
 from t2t_guard.auditor.run.tasks import DatasetResult
+from t2t_guard.schema import roles
 
 _SPLIT_WORDS = {"train", "training", "dev", "val", "valid", "validation", "eval", "test"}
-# The 1 of `sentence1` is no such number.
-_SHARD_NUMBER = re.compile(
-    r"(-[0-9]+)?-of-[0-9]+(-[0-9a-f]{16})?|(?<=part)-[0-9]+-[-0-9a-f]+|[0-9]{3,}"
-    r"|(?:^|(?<=[-_./=])|(?<=part)|(?<=shard)|(?<=chunk)|(?<=train)|(?<=data))[0-9]+"
-)
+_SHARD_NUMBER = re.compile(r"-of-[0-9]+-[0-9a-f]{16}|(?<=part)-[0-9]+-[-0-9a-f]+|[0-9]+")
+# Two files that differ only in this are more likely two sides than two shards: `sentence1` and `sentence2`.
+_SIDE_NUMBER = re.compile(r"(?<![a-z])(?!part|shard|chunk|train|data)[a-z]+[-_.]?[12](?![0-9])")
 _TEXT = re.compile(r"(?<!readme)\.(jsonl?|ndjson|csv|tsv|txt|src|tgt|[a-z]{2})(?<!\.md|\.py|\.sh)(\.gz)?$", re.I)
 
 
@@ -25,65 +25,63 @@ def family_of(name: str) -> str:
     return _SHARD_NUMBER.sub("", name)
 
 
-def splits_in(name: str) -> FrozenSet[str]:
-    return frozenset(re.findall("[a-z]+", name.lower())) & _SPLIT_WORDS
+class _Family(NamedTuple):
+    paths: Tuple[str, ...]
+    records: int
+    splits: FrozenSet[str]
+    is_problem: bool  # Of tensor2tensor, with its own targets.
+
+    def may_line_up_with(self, other: "_Family") -> bool:
+        has_header = other.paths[0].endswith((".csv", ".tsv"))
+        are_apart = (self.splits and other.splits and self.splits != other.splits) or (
+            self.is_problem and other.is_problem
+        )
+        return self != other and self.records > 1 and other.records - self.records in (0, has_header) and not are_apart
 
 
 class Neighbours:
     def __init__(self, plan: Plan, results: Sequence[DatasetResult]) -> None:
-        self._plan, self._has_counted_others = plan, False
-        self._records: Dict[str, int] = defaultdict(int)
-        self._first: Dict[str, str] = {}  # A path of each family.
-        self._with_header: Set[str] = set()
-        for result in results:
-            for family, path, records in _families(result):
-                self._add(family, path, records)
+        self._plan, self._results = plan, results
+        self._families: Optional[List[_Family]] = None
 
     def of(self, result: DatasetResult) -> Optional[str]:
         """Only where a repair has something to change."""
-        changed = [
-            shard for shard, scan in result.scans if scan.tally.counts or scan.damage or self._plan.options.strict
-        ]
-        stated = (getattr(shard.details, "partner", None) for shard in changed)
-        found: Optional[str] = next(filter(None, stated), None)
-        paths = {shard.path for shard in changed}
-        own = {family for family, path, _ in _families(result) if path in paths}
-        if found or not own:
-            return found
-        self._count_other_files()
-        for family in sorted(own):
-            for other, records in self._records.items():
-                has_as_many = records - self._records[family] in (0, other in self._with_header)
-                are_apart = splits_in(other) and splits_in(family) and splits_in(other) != splits_in(family)
-                if other != family and has_as_many and records > 1 and not are_apart:
-                    return f"{self._first[other]} (if they do not, leave it out with --exclude)"
-        return None
+        is_strict, left_out = self._plan.options.strict, result.plan.dataset.folder.left_out
+        changed = {shard.path: shard for shard, scan in result.scans if scan.tally.counts or scan.damage or is_strict}
+        for shard in changed.values():
+            partner: Optional[str] = getattr(shard.details, "partner", None)  # It need not be in this audit.
+            if partner and partner not in left_out:
+                return partner
+        if changed and self._families is None:
+            self._families = list(self._find_families())
+        families = self._families or []
+        own = [family for family in families if not changed.keys().isdisjoint(family.paths)]
+        return next((other.paths[0] for one in own for other in families if one.may_line_up_with(other)), None)
 
-    def _add(self, family: str, path: str, records: int) -> None:
-        self._records[family] += records
-        self._first.setdefault(family, path)
+    def _find_families(self) -> Iterator[_Family]:
+        members: Dict[str, List[Tuple[str, str, int, bool]]] = defaultdict(list)
+        for name, *rest in self._files():
+            members[family_of(name)].append((name, *rest))  # type: ignore[arg-type]
+        for files in members.values():
+            are_sides = len(files) == 2 and all(_SIDE_NUMBER.search(name.lower()) for name, *_ in files)
+            for group in [files[:1], files[1:]] if are_sides else [files]:
+                names, paths, counts, are_problems = zip(*group)
+                splits = frozenset(re.findall("[a-z]+", names[0].lower())) & _SPLIT_WORDS
+                yield _Family(paths, sum(counts), splits, all(are_problems))
 
-    def _count_other_files(self) -> None:
-        if self._has_counted_others:
-            return
-        self._has_counted_others, found = True, self._plan.found
+    def _files(self) -> Iterator[Tuple[str, str, int, bool]]:
+        """The name in the copy, the path and the records of each, and whether it is of a problem."""
+        for result in self._results:
+            label, has_targets = result.plan.dataset.folder.label, any(map(roles.is_predicted, result.features))
+            for shard, scan in (one for one in result.scans if one[0].unit != "stream"):
+                yield label + storage.basename(shard.path), shard.path, scan.records, shard.name.is_t2t and has_targets
+        found = self._plan.found
         label_of = {folder.path.rstrip("/"): folder.label for folder in found.folders}
         paths = [file.path for file in found.passed_over if file._why is Why.NO_IDS]
         for path in [*paths, *(gap.file for gap in found.unchecked if gap.file)]:
-            family = family_of(label_of.get(storage.dirname(path).rstrip("/"), "") + storage.basename(path))
-            with suppress(ImportError, OSError, ValueError, EOFError, IndexError):
-                self._add(family, path, _rows_in(path))
-            self._with_header.update([family] * path.endswith((".csv", ".tsv")))
-
-
-def _families(result: DatasetResult) -> List[Tuple[str, str, int]]:
-    """A tensor2tensor problem holds all its features in each record, and a stream has no records."""
-    label = result.plan.dataset.folder.label
-    return [
-        (family_of(label + storage.basename(shard.path)), shard.path, scan.records)
-        for shard, scan in result.scans
-        if shard.unit != "stream" and not (shard.name.is_t2t and shard.format == "tfrecord")
-    ]
+            with suppress(EOFError, ImportError, IndexError, OSError, ValueError, zlib.error):
+                name = label_of.get(storage.dirname(path).rstrip("/"), "") + storage.basename(path)
+                yield name, path, _rows_in(path), False
 
 
 def _rows_in(path: str) -> int:

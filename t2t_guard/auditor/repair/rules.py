@@ -1,6 +1,6 @@
 """Decides once for a dataset which changes keep its records' meaning, or refuses the repair."""
 
-from typing import Any, Dict, List, NoReturn, Optional, Tuple
+from typing import Any, Dict, List, NoReturn, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.formats.file_names import is_test_split
 from t2t_guard.auditor.options import RepairOptions
@@ -19,13 +19,17 @@ from t2t_guard.schema.dependence import Dependence, Tie
 
 _PADDING = {Group.END_MINUS_1, Group.END_MINUS_100}
 _IGNORED = {Group.END_MINUS_100, Group.INNER_MINUS_100}
-_NOTHING_TO_LEARN = Fault("nothing_to_learn", severity=ERROR)
+_PAD_FLAG = "--pad_id N with an id that training ignores"
+NOTHING_TO_LEARN = Fault("nothing_to_learn", severity=ERROR)
 
 
 class MendingRules:
     """`neighbour` is a file whose records may line up with the dataset's."""
 
-    def __init__(self, result: DatasetResult, repair: RepairOptions, neighbour: Optional[str]) -> None:
+    def __init__(
+        self, result: DatasetResult, repair: RepairOptions, neighbour: Optional[str], ignored: Sequence[str]
+    ) -> None:
+        self._ignored = ignored
         self._result, self._repair, self._neighbour = result, repair, neighbour
         self._schema, self._stats = result.plan.schema, result.features
         self.notes: List[str] = []
@@ -47,17 +51,21 @@ class MendingRules:
         rules.update({name: ScanRule(name, NO_BOUND, role=None) for name in names if name not in rules})
         for parallel in self._parallels:
             rules.update(_for_c(parallel, rules))
-        checks = (*spec.checks, *self._checks_when_strict(split))
+        checks = (*(check for check in spec.checks if check.fault.is_error), *self._checks_when_strict(split))
         settings = {"repair_mode": self._repair.mode, "unknown_id": self._unknown_id, "parallels": self._parallels}
         return ScanSpec(tuple(rules.values()), 0, checks=checks)._replace(**settings)  # type: ignore[arg-type]
 
     def _checks_when_strict(self, split: str) -> List[RowCheck]:
         plan = self._result.plan
-        if not plan.options.strict or is_test_split(split, plan.dataset.folder.label):
+        if (
+            not plan.options.strict
+            or NOTHING_TO_LEARN.kind in self._ignored
+            or is_test_split(split, plan.dataset.folder.label)
+        ):
             return []
-        labels = (name for name in self._stats if self._role(name) == roles.LABEL)
-        blank = (name for name in labels if self._stats[name].records_with(Sign.ONLY_FILLERS))
-        return [RowCheck(_NOTHING_TO_LEARN, (name,), _is_all_ignored) for name in blank]
+        rules = (rule for rule in plan.rules if rule.role in (roles.LABEL, *roles.MASKS) and rule.name in self._stats)
+        blank = (rule for rule in rules if self._stats[rule.name].records_with(Sign.ONLY_FILLERS))
+        return [RowCheck(NOTHING_TO_LEARN, (rule.name,), _holds_only, rule.fillers) for rule in blank]
 
     def _role(self, name: str) -> Optional[str]:
         feature = self._schema.get(name)
@@ -97,11 +105,11 @@ class MendingRules:
         obstacle = self._obstacle(lead, ties)
         leaky = [name for name in texts if self._has_padding(name)]
         if leaky and self._repair.mode == "strip":
-            self._check_strip(leaky[0], obstacle)
+            self._check_strip(leaky[0], obstacle, has_cover)
         may_move_eos = not (obstacle or pointers or any(map(dependence.holds_positions, indexes)))
         if leaky and obstacle and self._pads_before_eos(leaky[0]):
             self.notes.append(f"The padding of {leaky[0]} stays before its EOS, since {obstacle}.")
-        described = tuple(self._text(name, has_cover) for name in texts)
+        described = tuple(self._text(name, has_cover, obstacle) for name in texts)
         return Parallel(described, masks, labels, weights, indexes, tuple(left), may_move_eos, not pointers)
 
     def _obstacle(self, lead: str, ties: Dict[str, Tie]) -> Optional[str]:
@@ -109,9 +117,15 @@ class MendingRules:
         unknown = [name for name, tie in ties.items() if tie is Tie.UNKNOWN]
         if self._neighbour:
             return f"its records may line up with {self._neighbour}"
+        if any(scan.tally.features_overflowed for _, scan in self._result.scans):
+            return "its records have more features than the audit lists"
         if unknown:
             return f"{listed(unknown)} may depend on where its ids lie"
         return "features.json gives it a shape" if has_declared_shape(self._result.plan.dataset, lead) else None
+
+    def _fixed_rows(self) -> Optional[str]:
+        is_array = any(shard.format == "npy" for shard, _ in self._result.scans)
+        return "the rows of an array have one length" if is_array else None
 
     def _has_padding(self, name: str) -> bool:
         stats = self._stats[name]
@@ -121,20 +135,23 @@ class MendingRules:
         eos = self._schema.ids[name].special.eos
         return any(ids[-2] < 0 and ids[-1] == eos for ids in self._dependence.sequences(name))
 
-    def _check_strip(self, name: str, obstacle: Optional[str]) -> None:
+    def _check_strip(self, name: str, obstacle: Optional[str], has_cover: bool) -> None:
+        obstacle = obstacle or self._fixed_rows()
         if obstacle:
-            raise AuditError(f"cannot strip {name}, since {obstacle}. Pass --repair_mode pad, which moves nothing")
+            pad_id = "" if has_cover or not self._doubt_of_pad(name) else f", and {_PAD_FLAG}"
+            raise AuditError(f"cannot strip {name}, since {obstacle}. Pass --repair_mode pad{pad_id}")
         if self._stats[name].min_length == self._stats[name].max_length and self._result.records > 1:
             self.notes.append(f"{name} had one fixed length. Stripping changed that, so pad when you batch.")
 
-    def _text(self, name: str, has_cover: bool) -> Text:
+    def _text(self, name: str, has_cover: bool, obstacle: Optional[str]) -> Text:
         feature, doubt = self._schema.ids[name], self._doubt_of_pad(name)
         pad = next(id_ for id_ in (feature.special.pad, feature.special.eos, PAD_ID) if id_ is not None)
         is_padded = self._has_padding(name) and self._repair.mode == "pad"
         if is_padded and doubt and not has_cover:
+            obstacle = obstacle or self._fixed_rows()
+            strip = f". It cannot be stripped, since {obstacle}" if obstacle else ", or --repair_mode strip"
             raise AuditError(
-                f"cannot pad {name}: {doubt}, and no mask or labels would hide the padding. "
-                "Pass --pad_id N with an id that training ignores, or --repair_mode strip"
+                f"cannot pad {name}: {doubt}, and no mask or labels would hide the padding. Pass {_PAD_FLAG}{strip}"
             )
         if is_padded:
             self._require_in_table("--pad_id", pad, name)
@@ -211,5 +228,5 @@ def _for_c(parallel: Parallel, rules: Dict[str, ScanRule]) -> Dict[str, ScanRule
     return changed
 
 
-def _is_all_ignored(labels: Any) -> RowValues:
-    return RowValues((labels.sums(labels.values != IGNORE_INDEX) == 0) & (labels.lengths() > 0))
+def _holds_only(column: Any, blank: int) -> RowValues:
+    return RowValues((column.sums(column.values != blank) == 0) & (column.lengths() > 0))

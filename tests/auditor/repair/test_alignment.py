@@ -1,6 +1,7 @@
 """A repair uses the tokenizer's own ids, and each token keeps its mask and its label."""
 
 import json
+from random import Random
 
 import pytest
 from hypothesis import given
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from t2t_guard import AuditError, audit
 from tests.support import tfr
 from tests.support.decoding import records_of
-from tests.support.records import SHARD, write
+from tests.support.records import SHARD, contents, write
 from tests.support.special_ids import BERT, GPT2, ROBERTA, T2T, T5
 from tests.support.strategies import seeded
 
@@ -184,3 +185,27 @@ def test_each_token_keeps_its_mask_and_label_and_no_record_is_lost(tmp_path_fact
         padding = [id_ for id_, bit in zip(record["input_ids"], record["attention_mask"]) if not bit]
         expected = {"strip": [], "pad": [family.pad], "unknown": [unknown], "drop": []}[mode]
         assert padding == expected * original["input_ids"].count(-1)
+
+
+@pytest.mark.parametrize("pad", [0, 300])
+def test_the_c_mends_under_masks_and_labels_as_the_batches_do(tmp_path, monkeypatch, pad):
+    random, records = Random(pad), []
+    for _ in range(400):
+        words = [random.randrange(2, 400) for _ in range(random.randint(1, 9))]
+        left, right = ([-1] * random.choice([0, 1, 3]) for _ in range(2))
+        ids = random.choice([[*left, *words, 1, *right], [*left, *words, *right, 1]])
+        record = {
+            "input_ids": ids,
+            "attention_mask": [int(id_ > 0) for id_ in ids],
+            "labels": [id_ if id_ > 0 else -100 for id_ in ids],
+        }
+        odd = record[random.choice(["attention_mask", "labels"])]
+        if random.random() < 0.4:
+            odd[random.randrange(len(odd))] = random.choice([0, 1, -1, 128, 156])
+        records.append({name: values for name, values in record.items() if values is not odd or random.random() < 0.9})
+    write(tmp_path / "in" / "a.tfrecord", records)
+    for name in ("", "python"):
+        monkeypatch.setenv("T2T_GUARD_SCANNER", name)
+        audit(tmp_path / "in", vocab_size=400, pad_id=pad, repair_dir=tmp_path / f"by-{name}", force=True)
+    assert contents(tmp_path / "by-") == contents(tmp_path / "by-python")
+    assert len(records_of(tmp_path / "by-" / "a.tfrecord")) > 300

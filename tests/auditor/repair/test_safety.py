@@ -89,6 +89,8 @@ def test_under_a_mask_or_labels_any_pad_id_will_do(source, repair, scanner, cove
         {"offset_mapping": [[0, 1], [1, 2], [0, 0], [0, 0], [2, 3]]},
         {"input_ids/ragged_row_lengths_0": [2, 3]},
         {"anything": 4},
+        {"logprobs": [0.5, 0.25, 0.75, 0.125]},
+        {"joined": [0.5] * 12, "prompt_ids": [7] * 7},
     ],
     ids=lambda beside: next(iter(beside)),
 )
@@ -96,6 +98,11 @@ def test_nothing_moves_beside_a_feature_that_may_depend_on_it(source, refused, r
     write_jsonl(source / "train.jsonl", [{"input_ids": [5, 6, -1, -1, 1], **beside}] * 3)
     refused(f"{next(iter(beside))} may depend.*--repair_mode pad", repair_mode="strip", **IDS)
     assert load_jsonl(repair(**IDS) / "train.jsonl") == [{"input_ids": [5, 6, 0, 0, 1], **beside}] * 3
+
+
+def test_an_embedding_of_the_size_that_the_ids_are_padded_to_stays_whole(repaired):
+    rows = [{"input_ids": [5, -1, -1, 1], "embedding": [row + place / 8 for place in range(4)]} for row in range(9)]
+    assert repaired(rows, **IDS) == [{**row, "input_ids": [5, 0, 0, 1]} for row in rows]
 
 
 def test_text_and_a_row_id_are_no_obstacle(repaired):
@@ -136,6 +143,7 @@ def with_a_bad_row():
         ("npy", ["input_ids/train.npy", "labels/train.npy"]),
         ("megatron", ["p_text1_document.bin", "p_text2_document.bin"]),
         ("jsonl", ["train.src.jsonl", "train.tgt.jsonl"]),
+        ("jsonl", ["sentence_1.jsonl", "sentence_2.jsonl"]),
         ("parquet", ["en/part-0.parquet", "de/part-0.parquet"]),
     ],
 )
@@ -147,7 +155,9 @@ def test_no_record_is_dropped_from_one_of_two_parallel_files(source, refused, re
     assert len(STORES[store].load(repair(unknown_id=3) / names[0])) == 100
 
 
-@pytest.mark.parametrize("names", [["part-0.jsonl", "part-1.jsonl"], ["train.jsonl", "test.jsonl"]])
+@pytest.mark.parametrize(
+    "names", [["part-1.jsonl", "part-2.jsonl"], ["web_0.jsonl", "web_1.jsonl"], ["train.jsonl", "test.jsonl"]]
+)
 def test_shards_and_splits_of_one_size_are_not_parallel(source, repair, names):
     for name, records in zip(names, (with_a_bad_row(), token_records(100))):
         write_jsonl(source / name, records)
@@ -262,8 +272,9 @@ def test_and_not_where_it_is_not(source, refused):
 
 
 @pytest.mark.parametrize("name", ["train.tfrecord", "train.jsonl"])
-def test_strict_drops_records_with_nothing_to_learn(source, repair, name):
-    rows = [{"input_ids": [5 + row, 6, 1], "labels": [-100, 6, 1] if row else [-100] * 3} for row in range(20)]
+@pytest.mark.parametrize(("feature", "values"), [("labels", [-100, 6, 1]), ("loss_mask", [0, 1, 1])])
+def test_strict_drops_records_with_nothing_to_learn(source, repair, name, feature, values):
+    rows = [{"input_ids": [5 + row, 6, 1], feature: values if row else values[:1] * 3} for row in range(20)]
     (write_jsonl if name.endswith("jsonl") else write)(source / name, rows)
     assert (load_jsonl if name.endswith("jsonl") else records_of)(repair(strict=True) / name) == rows[1:]
 

@@ -5,7 +5,6 @@ from t2t_guard.auditor.formats.base import Destination, OnRead, Shard
 from t2t_guard.auditor.formats.compression import deflater_for
 from t2t_guard.auditor.formats.tfrecord.engine import new_scanner
 from t2t_guard.auditor.formats.tfrecord.faults import Damage
-from t2t_guard.auditor.formats.tfrecord.mend import take_repaired
 from t2t_guard.auditor.formats.tfrecord.walk import Listener, Walk
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan
@@ -27,6 +26,8 @@ class _Writer(Listener):
         self._deflater = deflater_for(destination.compression)
 
     def on_records(self, first_record: int, count: int, records: memoryview, offset: int) -> None:
+        from t2t_guard.auditor.formats.tfrecord.mend import take_repaired  # It imports NumPy, which is slow.
+
         kept, dropped, changes = take_repaired(self.scanner, self._spec)
         self._copy.write(self._deflater.compress(kept) if self._deflater else kept)
         if dropped:
