@@ -10,6 +10,8 @@ from typing import Dict, Iterator, List, Sequence, Tuple
 
 from benchmarks.evaluation import cost, real_files, writers
 from benchmarks.evaluation.datasets import Dataset, kinds_found, write_records
+from benchmarks.evaluation.odd_shards import odd_shard_trials
+from benchmarks.evaluation.recipes.run import meet_targets, run_recipes
 from benchmarks.evaluation.shapes import SHAPES
 from benchmarks.evaluation.texts import load_texts
 from benchmarks.evaluation.writers import Writer
@@ -21,6 +23,7 @@ TUNED_ON = ("gpt2", "roberta", "t5", "bert-uncased", "bert-cased", "bert-multili
 KINDS = {
     *("length_mismatch", "nothing_to_learn", "empty_sequence", "mixed_lengths", "vocab_mismatch", "missing_eos"),
     *("masked_eos", "repeated_bos", "inner_padding", "unknown_flood", "reserved_ids_are_words", "wrong_width"),
+    *("misaligned_labels", "loss_on_padding", "truncated_targets", "missing_bos", "identical_pair"),
 }
 _PARAGRAPHS = 120
 _READ_WRONGLY = ("documents", "windows")  # With special ids, and with none.
@@ -34,7 +37,12 @@ def main() -> int:
         root = Path(name)
         by_name, rebuilt = _make_writers(root, texts, subwords)
         datasets = [dataset for writer in by_name.values() for dataset in _write(root / "data", writer, texts)]
+        trials = [
+            *run_recipes(by_name, texts, root / "recipes"),
+            *odd_shard_trials(by_name, texts["prose"], root / "odd"),
+        ]
         results = [
+            meet_targets(trials, TUNED_ON),
             _false_alarms(by_name, datasets),
             _false_alarms_on_real_files(by_name),
             _wrong_pairs(by_name, datasets),
@@ -101,16 +109,18 @@ def _false_alarms_on_real_files(by_name: Dict[str, Writer]) -> bool:
 
 def _wrong_pairs(by_name: Dict[str, Writer], datasets: Sequence[Dataset]) -> bool:
     print("\nWrong pairs whose ids stay in range, by the vocabulary that reads them")
-    found, pairs = Counter(), Counter()
+    found, errors, pairs = Counter(), Counter(), Counter()
     for reader in by_name.values():
         others = [each for each in datasets if each.writer != reader.name and each.shape in _READ_WRONGLY]
-        missed, count = _missed(others, reader)
+        missed, count, as_error = _missed(others, reader)
         group = "tuned on" if reader.name in TUNED_ON else "held out"
         found[group] += count - len(missed)
+        errors[group] += as_error
         pairs[group] += count
         print(f"  {reader.name:24}{reader.family:15}{group:10}{count - len(missed):4} of {count:3}  {_list(missed)}")
     for group, count in pairs.items():
-        print(f"Found, {group}: {found[group]:,} of {count:,} ({found[group] / count:.1%})")
+        share = f"{found[group]:,} of {count:,} ({found[group] / count:.1%})"
+        print(f"Found, {group}: {share}; as an error: {errors[group]:,}")
     return found["held out"] >= _TARGET * pairs["held out"]
 
 
@@ -118,19 +128,20 @@ def _rebuilt(rebuilt: Dict[str, Writer], datasets: Sequence[Dataset]) -> bool:
     print("\nRead with the same vocabulary, rebuilt from 10% more text")
     is_found = True
     for name, reader in rebuilt.items():
-        missed, count = _missed(
+        missed, count, as_error = _missed(
             [each for each in datasets if each.writer == name and each.shape in _READ_WRONGLY], reader
         )
-        print(f"  {name:24}{count - len(missed):4} of {count:3}  {_list(missed)}")
+        print(f"  {name:24}{count - len(missed):4} of {count:3}, {as_error} as an error  {_list(missed)}")
         is_found &= not missed
     return is_found
 
 
-def _missed(datasets: Sequence[Dataset], reader: Writer) -> Tuple[List[Dataset], int]:
-    """With the number of those that stay in range."""
+def _missed(datasets: Sequence[Dataset], reader: Writer) -> Tuple[List[Dataset], int, int]:
+    """With the number of those that stay in range, and of those that get an error."""
     in_range = [dataset for dataset in datasets if dataset.highest < reader.size]
     found = kinds_found(in_range, reader.path) if in_range else {}
-    return [dataset for dataset, kinds in found.items() if "vocab_mismatch" not in kinds], len(in_range)
+    errors = sum(kinds.get("vocab_mismatch") == "error" for kinds in found.values())
+    return [dataset for dataset, kinds in found.items() if "vocab_mismatch" not in kinds], len(in_range), errors
 
 
 def _list(missed: Sequence[Dataset]) -> str:

@@ -10,6 +10,7 @@ from benchmarks.corpus import VOCAB_SIZE, corpus
 from benchmarks.evaluation.datasets import Dataset
 from benchmarks.evaluation.writers import Writer
 from t2t_guard import audit
+from t2t_guard.auditor.results.report import DatasetSummary
 from t2t_guard.auditor.verdict import conclude, sampled
 from t2t_guard.vocab import read_vocabulary
 from t2t_guard.vocab.encoders import library_encoder
@@ -39,7 +40,11 @@ def _measure(name: str, data: Path, vocabulary_file: Path) -> List[float]:
         audit(str(data), vocab_file=str(vocabulary_file), workers=1)
 
     def without_checks() -> None:
-        with mock.patch.object(conclude, "check_a_sample", lambda *_: sampled.Sampled()):
+        with mock.patch.object(
+            conclude,
+            "check_a_sample",
+            lambda result, *_: sampled.SampleVerdict(DatasetSummary(result.plan.dataset.label, None, None)),
+        ):
             with_checks()
 
     rounds = []

@@ -4,7 +4,7 @@ import array
 from collections import defaultdict
 from functools import lru_cache
 from pathlib import Path
-from typing import Dict, List, NamedTuple, Sequence, Set
+from typing import Dict, List, NamedTuple, Sequence
 
 from benchmarks.evaluation.shapes import Record
 from t2t_guard import audit
@@ -24,13 +24,13 @@ class Dataset(NamedTuple):
     unknown_share: float  # Of the text's tokens, by the tokenizer itself.
 
 
-def write_records(folder: Path, records: List[Record]) -> Path:
+def write_records(folder: Path, records: List[Record], name: str = "train.tfrecord") -> Path:
     """One feature named `tokens` is written as a flat stream."""
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     if "tokens" in records[0]:
         path, content = folder / "train.bin", array.array("I", records[0]["tokens"]).tobytes()
     else:
-        path, content = folder / "train.tfrecord", b"".join(frame(_example(record)) for record in records)
+        path, content = folder / name, b"".join(frame(_example(record)) for record in records)
     path.write_bytes(content)
     return path
 
@@ -43,12 +43,13 @@ def _example(record: Record) -> bytes:
     return encode_field(TAG_1, b"".join(entries))
 
 
-def kinds_found(datasets: Sequence[Dataset], vocabulary: Path) -> Dict[Dataset, Set[str]]:
+def kinds_found(datasets: Sequence[Dataset], vocabulary: Path) -> Dict[Dataset, Dict[str, str]]:
+    """Each kind with its worst severity."""
     paths = [str(dataset.path) for dataset in datasets]
     report = audit(paths, vocab_file=str(vocabulary), dtype="uint32", max_findings=10**6)
     if report.status == "incomplete" or len(report.files) != len(paths):
         raise RuntimeError(f"the audit left something unchecked: {report.unchecked[:1]}")
-    by_folder = defaultdict(set)
-    for finding in report.findings:
-        by_folder[Path(finding.file).parent].add(finding.kind)
+    by_folder = defaultdict(dict)
+    for finding in sorted(report.findings, key=lambda finding: finding.severity == "error"):
+        by_folder[Path(finding.file).parent][finding.kind] = finding.severity
     return {dataset: by_folder[dataset.path.parent] for dataset in datasets}
