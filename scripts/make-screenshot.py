@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Regenerates docs/report.png from made-up data. Needs chromium on PATH."""
+"""Regenerates docs/report.png and docs/learned.png from made-up data. Needs chromium on PATH."""
 
 import os
 import random
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -20,6 +21,18 @@ LEAKS_BY_SHARD = {9: 7, 10: 12, 11: 4}
 SENTENCE = "the night train leaves for the coast at nine"
 WORDS = list(dict.fromkeys(SENTENCE.split()))
 FIRST_WORD, EOS = 2, 1
+CHAT_LENGTH = 40
+CHATS = [
+    (f"<|user|> {question}<|end|><|assistant|>", f" {answer}<|end|>")
+    for question, answer in [
+        (
+            "When does the night train leave?",
+            "It leaves at nine, from the second platform, and reaches the coast by dawn.",
+        ),
+        ("Can I bring a bicycle?", "Yes, if you book a place for it."),
+        ("Is there a dining car on board?", "No, but a trolley comes round with tea and sandwiches."),
+    ]
+]
 
 
 def random_ids(chance: random.Random) -> List[int]:
@@ -43,6 +56,20 @@ def write_data(folder: Path) -> None:
         (folder / f"timetables-train-{shard:05}-of-{SHARDS:05}").write_bytes(records)
 
 
+def write_chats(folder: Path) -> None:
+    """Each word is a token, which starts with SentencePiece's mark for a space."""
+    split = [[re.findall(r"<\|\w+\|>|\u2581?\w+|\S", turn.replace(" ", "\u2581")) for turn in chat] for chat in CHATS]
+    tokens = list(dict.fromkeys(["<pad>", "<|endoftext|>", *(t for chat in split for turn in chat for t in turn)]))
+    folder.mkdir()
+    (folder / "vocab.txt").write_text("".join(f"{token}\n" for token in tokens), "utf-8")
+    records = []
+    for prompt, answer in ([list(map(tokens.index, turn)) for turn in chat] for chat in split):
+        padding = CHAT_LENGTH - len(prompt + answer)
+        labels = [-100] * len(prompt) + answer + [-100] * padding
+        records.append(tfr.frame(tfr.example({"input_ids": prompt + answer + [0] * padding, "labels": labels})))
+    (folder / "chats-train.tfrecord").write_bytes(b"".join(records))
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, chromium() as tab:
         os.chdir(folder)  # So that the page shows relative paths.
@@ -51,6 +78,11 @@ def main() -> None:
         tab.open(Path("report.html").resolve(), width=1000)
         height = tab.boxes("#findings .card")[0]["bottom"] + 8
         (ROOT / "docs/report.png").write_bytes(tab.screenshot(height))
+        write_chats(Path("chats"))
+        audit("chats", vocab_file="chats/vocab.txt", html="chats.html")
+        tab.open(Path("chats.html").resolve(), width=900)
+        (box,) = tab.boxes("#samples")
+        (ROOT / "docs/learned.png").write_bytes(tab.screenshot(box["bottom"] - box["top"] + 24, top=box["top"] - 12))
         os.chdir(ROOT)
 
 

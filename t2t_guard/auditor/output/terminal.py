@@ -3,7 +3,7 @@
 import os
 from contextlib import contextmanager
 from itertools import groupby
-from typing import Any, Dict, Iterator, List, Optional, Sequence, TextIO, Tuple
+from typing import Any, Dict, Iterator, List, Optional, Sequence, Set, TextIO, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.results.files import Why
@@ -83,11 +83,13 @@ def print_report(report: ReportData, stream: TextIO, max_listed: Optional[int] =
     alike: Dict[Tuple[str, str], List[str]] = {}  # Splits often share a cause and its fix.
     for diagnosis in report.diagnoses:
         alike.setdefault((diagnosis.cause, diagnosis.fix), []).append(diagnosis.evidence)
+    fixes: Set[str] = set()
     for (cause, fix), evidence in list(alike.items())[:_MAX_DIAGNOSES]:
         out.line()
         more = f" Likewise in {plural(len(evidence) - 1, 'other dataset')}." if len(evidence) > 1 else ""
         out.line(("Cause unknown. " if cause == "unknown" else f"Likely cause: {cause}. ", "bold"), evidence[0], more)
-        out.line(("Fix: ", "bold"), fix)
+        out.line(("Fix: ", "bold"), "As above." if fix in fixes else fix)
+        fixes.add(fix)
     _print_more(out, len(alike) - _MAX_DIAGNOSES, "cause")
 
 
@@ -97,7 +99,7 @@ def badge(report: ReportData) -> str:
 
 
 def verdict(report: ReportData) -> str:
-    scope = f"{plural(report.records, 'record')} in {plural(len(report.files), 'file')}"
+    scope = f"{plural(report.records, 'record')} in {plural(len(report.files), unit_of(report))}"
     counts = ", ".join(f"{count:,} {kind}" for kind, count in report.counts.items())
     if report.status == "faulty":
         return f"{report.bad_records:,} bad of {scope} ({counts})." if report.bad_records else f"{counts}; {scope}."
@@ -109,6 +111,10 @@ def verdict(report: ReportData) -> str:
         return f"{lead}{scope}; every id{f' of {checked}' if checked else ''} is in range.{remarks}"
     remarks += f" Warnings: {counts}." if counts else ""
     return f"no error in {scope}, but not all was checked.{f' In range: {checked}.' if checked else ''}{remarks}"
+
+
+def unit_of(report: ReportData) -> str:
+    return "split" if any(file.format == "memory" for file in report.files) else "file"
 
 
 def checked_features(report: ReportData) -> List[str]:
@@ -231,7 +237,9 @@ def _print_findings(out: Printer, report: ReportData, limit: int) -> None:
         if finding.context:
             out.line("  ", (finding.context, "dim"))
     more = max(len(report.findings), sum(report.counts.values())) - len(shown)
-    if more > 0:
+    if more > 0 and unit_of(report) == "split":
+        out.line((f"... and {more:,} more: see `findings` in the report, and the keyword max_findings.", "dim"))
+    elif more > 0:
         out.line(
             (f"... and {more:,} more: see --max_findings, --json and --html, or --show FILE:RECORD for one.", "dim")
         )

@@ -1,6 +1,6 @@
 """Draws a sample of a dataset, runs the checks that read it, and looks again at the shards that stand out."""
 
-from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple, TypeVar
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple, TypeVar
 
 from t2t_guard import storage
 from t2t_guard.auditor.checks.sampled import Examined, Fit, Sample, SampledRecord, Symptom, check_sample
@@ -124,19 +124,20 @@ def _by_name(features: Sequence[Feature], look_up: Callable[[Feature], Optional[
 
 
 def _filled(sample: Sample, records: Sequence[SampledRecord]) -> Sample:
-    """Ids must be integers, but weights may be floats."""
-
     def numbers(record: SampledRecord) -> SampledRecord:
-        features = {
-            name: values
-            for name, values in record.features.items()
-            if values
-            and (type(values[0]) is int or (type(values[0]) in (float, bool) and name not in sample.schema.ids))
-        }
+        features = {name: own for name, own in record.features.items() if _are_numbers(own, name in sample.schema.ids)}
         return record if len(features) == len(record.features) else record._replace(features=features)
 
     sample = sample._replace(records=list(map(numbers, records)))
     return sample._replace(special={n: ids for n, ids in sample.special.items() if _has_special_ids(sample, n)})
+
+
+def _are_numbers(values: Sequence[Any], are_ids: bool) -> bool:
+    """Ids must be integers, but weights may be floats. A line of JSON may hold anything."""
+    try:
+        return bool(values) and (type(sum(values)) is int or not are_ids)
+    except (TypeError, OverflowError):
+        return False
 
 
 def _has_special_ids(sample: Sample, name: str) -> bool:

@@ -42,7 +42,7 @@ class _Sizes(NamedTuple):
         vocabulary = f"; {self.vocab_source} gives {self.vocab_size:,} ids" if self.vocab_size else ""
         return (
             f"The largest id in {listed(self.features)} is {self.largest_id:,}{vocabulary}; "
-            f"the table {self.table.name} has {self.table.rows:,} rows."
+            f"the table has {self.table.rows:,} rows ({self.table.name})."
         )
 
 
@@ -61,7 +61,9 @@ def notes_on_tables(result: DatasetResult, vocabularies: Vocabularies) -> Iterat
     checkpoint = result.plan.known.checkpoint
     if checkpoint is None or result.plan.options.checkpoint is None:
         return
-    yield from (str(sizes) for sizes, fault in _comparisons(result, vocabularies) if sizes.vocab_size and not fault)
+    for sizes, fault in _comparisons(result, vocabularies):
+        if sizes.vocab_size and sizes.vocab_size < sizes.table.rows and not fault:
+            yield f"{sizes} Spare rows are normal, but make sure that this is the model's own vocabulary."
     unlimited = [name for name, bound in _with_ids(result) if bound.role == roles.TOKEN and not bound.length_origin]
     if unlimited and not checkpoint.model.takes_any_length:
         yield (

@@ -31,7 +31,8 @@ def check_sample(sample: Sample) -> Examined:
     fits = {one.name: check_fit(sample, learning, one) for one in texts if one.name in sample.vocabularies}
     symptoms = [fit.symptom for fit in fits.values() if fit.symptom]
     symptoms += check_labels(sample, learning)
-    if all(one.kind != "misaligned_labels" for one in symptoms):  # Such labels say nothing of where texts end.
+    # Misplaced labels and foreign ids say nothing of where texts end.
+    if not any(one.kind == "misaligned_labels" or (one.kind == "vocab_mismatch" and one.is_error) for one in symptoms):
         symptoms += check_endings(sample, endings)
     for feature in texts:
         # Features that share a vocabulary share what is wrong with it.

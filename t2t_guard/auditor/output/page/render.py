@@ -14,7 +14,7 @@ from t2t_guard import __version__
 from t2t_guard.auditor.output.page.features import arrange_features
 from t2t_guard.auditor.output.page.shards import shard_chart, troubled_shards
 from t2t_guard.auditor.output.page.tokens import by_record, tokens_of
-from t2t_guard.auditor.output.terminal import badge, checked_features, describe_dataset, describe_losses
+from t2t_guard.auditor.output.terminal import badge, checked_features, describe_dataset, describe_losses, unit_of
 from t2t_guard.auditor.results.kinds import KINDS
 from t2t_guard.auditor.results.report import Finding, ReportData
 from t2t_guard.formatting import listed, plural, printable, share
@@ -30,6 +30,7 @@ def render_page(report: ReportData) -> str:
     return environment.get_template("page.html").render(
         report=report,
         badge=badge(report),
+        unit=unit_of(report),
         kinds=KINDS,
         learning=[one for one in report.datasets if describe_dataset(one)],
         samples={sample.dataset: sample for sample in report.samples},

@@ -76,7 +76,7 @@ def _text(whole: WholeText, start: int, stop: int, style: str) -> Iterator[Token
 
 def _spelling(whole: WholeText, start: int, stop: int) -> str:
     """With the space before it, which many tokenizers write only between two tokens."""
-    decode, previous = whole.vocabulary.decode, whole.ids[max(start - 1, 0) : start]
+    decode, previous = whole.vocabulary.decode, whole.ids[max(start - _MOST_BYTES, 0) : start]
     before, together = decode(previous), decode([*previous, *whole.ids[start:stop]])
     return together[len(before) :] if together.startswith(before) else decode(whole.ids[start:stop])
 

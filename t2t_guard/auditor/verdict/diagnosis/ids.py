@@ -1,5 +1,6 @@
 """Why ids are bad."""
 
+import re
 from collections import defaultdict
 from typing import Dict, Iterator, List, Mapping, NamedTuple, Optional
 
@@ -67,7 +68,9 @@ def diagnose_ids(result: DatasetResult, fits: Mapping[str, Fit]) -> Iterator[Dia
         needed, has_padding = max(guess.seen.high for guess in same_cause) + 1, "padded_with_negative" in guesses
         fixes = (g.fix or _fix(cause, result.plan.schema, g.feature, needed, has_padding) for g in same_cause)
         forbids_repair = any(guess.taints_good_ids for guess in same_cause)
-        yield Diagnosis(cause, evidence, " ".join(dict.fromkeys(fixes)) + allow_hint, forbids_repair)
+        # Features share parts of their fixes.
+        sentences = dict.fromkeys(sentence for fix in fixes for sentence in re.split(r"(?<=\.) ", fix))
+        yield Diagnosis(cause, evidence, " ".join(sentences) + allow_hint, forbids_repair)
     shifts = {name: fit.shift for name, fit in fits.items() if fit.shift}
     foreign = [name for name, fit in fits.items() if fit.symptom and fit.symptom.is_error]
     if "vocab_mismatch" in result.plan.options.ignore:

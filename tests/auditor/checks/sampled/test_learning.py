@@ -16,6 +16,7 @@ from tests.auditor.checks.sampled.helpers import (
     word_list,
 )
 from tests.support.records import write
+from tests.support.stores import write_megatron
 
 WORDS = [10, 11, 12]
 # A record, its task, the shares learned and padding, and the text that is learned.
@@ -126,3 +127,11 @@ def test_a_report_says_how_many_shards_its_sample_left_out(tmp_path):
         write(tmp_path / f"data/train-{shard:05}-of-00130.tfrecord", records)
     report = audit(tmp_path / "data", vocab_file=word_list(tmp_path / "words.txt", WITH_PAD))
     assert "records, from all but 2 files." in str(report)
+
+
+def test_one_of_eight_megatron_shards_without_an_eod_is_named(tmp_path):
+    for shard in range(8):
+        documents = [{"tokens": ids + [EOS] * (shard != 5)} for ids in sentences(200, seed=shard)]
+        write_megatron(tmp_path / f"web_{shard}_text_document.bin", documents)
+    report = audit(tmp_path, vocab_size=100, eos_id=EOS)
+    assert [(one.kind, one.file[-19:]) for one in report.findings] == [("missing_eos", "5_text_document.bin")]

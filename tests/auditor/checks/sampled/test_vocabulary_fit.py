@@ -1,12 +1,13 @@
 import random
 import re
 import shutil
+from itertools import chain
 
 import pytest
 
 from t2t_guard import AuditError, audit
 from tests.auditor.checks.sampled.helpers import report_on, sentences, signs, word_list
-from tests.support.records import causes
+from tests.support.records import causes, write
 from tests.support.shared import shared_data
 from tests.vocab.samples import subwords
 
@@ -146,3 +147,32 @@ def test_odd_words_that_all_lie_at_one_place_are_a_cut_and_no_mismatch(tmp_path,
     tokens = ["a_", "s_", *(f"w{n}" for n in range(40)), *(f"w{n}s_" for n in range(40))]
     (tmp_path / "vocab.p.64.subwords").write_text(subwords(tokens))
     assert report_on(tmp_path, [{"inputs": [*[2] * lead(n), 4 + n, 3, 2, 1]} for n in range(40)]).counts == expected
+
+
+def pieces_and_words(tmp_path):
+    """Ids 2 to 41 are words, 42 to 81 are stems, and the rest spell each stem with one of the first ten words."""
+    tokens = [*(f"a{n}_" for n in range(40)), *(f"s{n}" for n in range(40))]
+    tokens += [f"s{stem}a{word}_" for stem in range(40) for word in range(10)]
+    (tmp_path / "vocab.p.512.subwords").write_text(subwords(tokens))
+
+
+def test_subwords_that_were_cut_and_joined_at_varied_places_are_no_mismatch(tmp_path):
+    pieces_and_words(tmp_path)
+    generator = random.Random(0)
+
+    def text():
+        words = ([generator.randrange(42, 82), generator.randrange(12, 42)] for _ in range(generator.randrange(8, 20)))
+        return [generator.randrange(2, 12), *(id_ for word in words for id_ in word)]
+
+    assert report_on(tmp_path, [{"inputs": [*text()[:-1], *text(), 1]} for _ in range(40)]).counts == {}
+
+
+def test_one_foreign_shard_of_64_is_named_and_is_an_error(tmp_path):
+    pieces_and_words(tmp_path)
+    for shard in range(64):
+        generator, first = random.Random(shard), 2 if shard == 37 else 12
+        words = [[generator.randrange(42, 82), generator.randrange(first, 42)] for _ in range(600)]
+        records = [{"inputs": [*chain(*words[at : at + 20]), 1]} for at in range(0, 600, 20)]
+        write(tmp_path / f"p-train-{shard:05}-of-00064", records)
+    (finding,) = audit(tmp_path).findings
+    assert (finding.kind, finding.severity, finding.file[-14:]) == ("vocab_mismatch", "error", "00037-of-00064")

@@ -79,9 +79,9 @@ class Tab:
     def complaints(self):
         return [event["entry"]["text"] for event in self._seen("Log.entryAdded")]
 
-    def screenshot(self, height, scale=1):
-        """A PNG of the top `height` pixels."""
-        clip = {"x": 0, "y": 0, "width": self.evaluate("innerWidth"), "height": height, "scale": scale}
+    def screenshot(self, height, scale=1, top=0):
+        """A PNG of `height` pixels, from `top` down."""
+        clip = {"x": 0, "y": top, "width": self.evaluate("innerWidth"), "height": height, "scale": scale}
         return base64.b64decode(self._call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)["data"])
 
     def _seen(self, method):

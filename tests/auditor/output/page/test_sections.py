@@ -99,3 +99,17 @@ def test_text_stands_out_in_light_and_dark_mode(tab, tmp_path, dark):
     for color in colors:
         darker, lighter = sorted([page, luminance(color)])
         assert (lighter + 0.05) / (darker + 0.05) >= 4.5, color
+
+
+def test_a_record_is_drawn_token_by_token_and_warnings_are_not_called_clean(tab, tmp_path):
+    (tmp_path / "vocab.txt").write_text("<pad>\n</s>\n<s>\nask\nan\n##swer\n")
+    record = {"input_ids": [2, 2, 3, 4, 5, 1, 0, 0], "labels": [-100, -100, -100, 4, 5, 1, -100, -100]}
+    tab.open(audited_page(tmp_path, [record], vocab_file=tmp_path / "vocab.txt"))
+    assert tab.texts(".status, h1") == ["warnings", "1 warning, and no error in 1 record"]
+    assert tab.each(".tokens .token", "[e.textContent, e.className.slice(6), e.title].join('|')")[2:] == [
+        " ask|ignored|id 3, at 2",
+        " an|learned|id 4, at 3",
+        "swer|learned|id 5, at 4",
+        " </s>|learned special|id 1, at 5",
+        "<pad> x2|padding|id 0",
+    ]
