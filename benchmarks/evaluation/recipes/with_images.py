@@ -17,9 +17,9 @@ def recipes(job: Job) -> Iterator[Recipe]:
         image, folder = tokenizer.convert_tokens_to_ids("<image>"), os.path.join(job["folder"], f"llava-{name}")
         vision = transformers.CLIPVisionConfig(image_size=56, patch_size=14)
         text = transformers.LlamaConfig(vocab_size=len(tokenizer))
-        transformers.LlavaConfig(vision_config=vision, text_config=text, image_token_index=image).save_pretrained(
-            folder
-        )
+        config = transformers.LlavaConfig(vision_config=vision, text_config=text, image_token_index=image)
+        config.architectures = ["LlavaForConditionalGeneration"]  # As a saved model has it.
+        config.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
         images = transformers.CLIPImageProcessorPil(size={"shortest_edge": 56}, crop_size=56)
         processor = transformers.LlavaProcessor(images, tokenizer, 14, "default", num_additional_image_tokens=1)
@@ -32,7 +32,7 @@ def recipes(job: Job) -> Iterator[Recipe]:
             labels = np.where(np.isin(ids, [image, tokenizer.pad_token_id]), -100, ids)
             batches.append(rows_of({"input_ids": ids, "attention_mask": batch["attention_mask"], "labels": labels}))
         special = {"eos": tokenizer.eos_token_id, "pad": tokenizer.pad_token_id, "image": image}
-        settings = {"checkpoint": folder, "task": "causal_lm"}
+        settings = {"checkpoint": folder}
         yield Recipe("LLaVA", name, batches, special, settings, is_collated=True, labels="labels")
 
 

@@ -22,7 +22,7 @@ def recipes(job: Job) -> Iterator[Recipe]:
     own = os.path.join(job["folder"], "seqio")
     ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(job["texts"] + job["others"]), model_prefix=own, vocab_size=2000, minloglevel=2, **ids
+        sentence_iterator=iter(job["texts"] + job["others"]), model_prefix=own, vocab_size=1500, minloglevel=2, **ids
     )
     models = {"t5": os.path.join(os.path.dirname(job["tokenizers"]["t5"]), "spiece.model"), "seqio": own + ".model"}
     for tokenizer, path in models.items():

@@ -1,6 +1,6 @@
 """Whether labels fit their inputs, and leave the padding out."""
 
-from itertools import compress
+from itertools import compress, islice
 from typing import Iterator, List, Optional, Sequence
 
 from t2t_guard import tasks
@@ -36,7 +36,7 @@ def _beside_ids(sample: Sample, lesson: Lesson, labels: Feature) -> Optional[Sym
         return _symptom(_KIND, labels.name, f"{labels.name} {message}", shown, is_error, ids)
 
     if lesson.shift is None:
-        if _are_of_other_records(rows, 0):
+        if _are_of_other_records(rows, 0) or _are_of_other_records(rows, 1):
             return found(f"holds the {ids} of other records. Shuffle, sort and filter the two together.", True)
         fix = "A causal LM's labels are its ids, with -100 for the prompt: join the prompt and the answer in both."
         return found(f"is no copy of {ids}. {fix}", True) if is_causal else None
@@ -98,7 +98,7 @@ def _of_another_record(sample: Sample, lesson: Lesson) -> Optional[Symptom]:
     labels = lesson.text
     ids = labelled_by(sample, labels) if labels.role == roles.LABEL and sample.stated_task is None else None
     rows = with_labels(mark_padding(sample, ids), labels.name, ()) if ids else []
-    if not ids or best_shift(rows) is not None or not _are_of_other_records(rows, 0):
+    if not ids or best_shift(rows) is not None or not any(_are_of_other_records(rows, by) for by in (0, 1)):
         return None
     is_padded = any(PADDING in row.marks for row in rows)  # In a dialogue, a reply is the next record's source.
     message = f"{labels.name} holds the {ids.name} of other records. Shuffle, sort and filter the two together"
@@ -111,8 +111,8 @@ def _are_of_other_records(rows: Sequence[Marked], shift: int, others: Sequence[M
     probed, found = rows[:_PROBED], 0
     for row in probed:
         pairs = compress(enumerate(row.labels), row.counted)
-        differing = [(at + shift, label) for at, label in pairs if row.ids[at + shift : at + shift + 1] != [label]]
-        differing = differing[:_COMPARED]
+        moved = ((at + shift, label) for at, label in pairs if at + shift < len(row.ids))
+        differing = list(islice(((at, label) for at, label in moved if row.ids[at] != label), _COMPARED))
         if len({label for _, label in differing}) >= _FEWEST_LABELS:
             long_enough = (other.ids for other in others or rows if len(other.ids) > differing[-1][0])
             place, first = differing[0]
