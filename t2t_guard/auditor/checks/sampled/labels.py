@@ -172,7 +172,8 @@ def _has_own_weights(sample: Sample, lesson: Lesson, row: Marked) -> bool:
 
 def _float_mask_of_zeros(sample: Sample, lesson: Lesson) -> Optional[Symptom]:
     """The scan finds masks of integers."""
-    for name in (name for name in lesson.loss_masks if not sample.seen[name].records and not sample.is_test):
+    names = (name for name in lesson.loss_masks if name in sample.seen and not sample.seen[name].records)
+    for name in () if sample.is_test else names:
         rows = [row for row in lesson.rows if name in row.record.features]
         blank = [row for row in rows if not any(row.record.features[name])]
         if blank:

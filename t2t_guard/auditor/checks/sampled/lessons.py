@@ -107,7 +107,7 @@ def _from_labels(sample: Sample, texts: List[Feature], rows: Dict[str, List[Mark
         if not (labels.role == roles.LABEL or is_target) or sample.seen[labels.name].max_length < 2:
             continue
         ids = None if has_own_decoder else labelled_by(sample, labels)
-        lesson = _per_token(sample, ids, labels, rows[ids.name]) if ids and ids.name in rows else None
+        lesson = _per_token(sample, ids, labels, rows) if ids and ids.name in rows else None
         if lesson:
             yield lesson
         elif is_target and (labels in texts or ((ids or has_own_decoder) and loss.may_be_text(labels))):
@@ -118,9 +118,11 @@ def _from_labels(sample: Sample, texts: List[Feature], rows: Dict[str, List[Mark
                 yield _whole(labels, own, tasks.SEQ2SEQ if has_source else tasks.CAUSAL_LM, masks)
 
 
-def _per_token(sample: Sample, ids: Feature, labels: Feature, unlabelled: List[Marked]) -> Optional[Lesson]:
+def _per_token(sample: Sample, ids: Feature, labels: Feature, texts: Dict[str, List[Marked]]) -> Optional[Lesson]:
     """None for labels that are a text of their own, and were only padded to the same length."""
-    masks = loss.loss_masks_of(sample.schema, ids.name, labels.name)
+    masks, unlabelled = loss.loss_masks_of(sample.schema, ids.name, labels.name), texts[ids.name]
+    high, highest_id = sample.seen[labels.name].high, sample.seen[ids.name].high
+    is_text = labels.name in texts or (labels.role == roles.LABEL and high >= min(roles.MOST_CLASSES, highest_id // 2))
     rows = with_labels(unlabelled, labels.name, masks)
     lesson = Lesson(ids, rows, None, labels, masks)
     if not any(LEARNED in row.marks for row in rows):
@@ -131,7 +133,7 @@ def _per_token(sample: Sample, ids: Feature, labels: Feature, unlabelled: List[M
     unfilled = rows if filler is None else with_labels(unlabelled, labels.name, masks, filler)
     shift = best_shift(unfilled)
     if labels.role == roles.TOKEN:  # A translation may copy much of its source.
-        return lesson._replace(task=tasks.CAUSAL_LM, shift=1) if shift == 1 else None
+        return lesson._replace(task=tasks.CAUSAL_LM, shift=1) if shift == 1 else None if is_text else lesson
     if sample.stated_task == tasks.MASKED_LM or _has_mask_token(unfilled):
         return lesson._replace(task=tasks.MASKED_LM)
     if shift is not None:
@@ -140,7 +142,7 @@ def _per_token(sample: Sample, ids: Feature, labels: Feature, unlabelled: List[M
         is_padded_alike = shift == 0 and not is_copy and len({len(row.ids) for row in rows}) == 1
         if is_copy or sample.stated_task in tasks.PER_TOKEN or not is_padded_alike:
             return lesson._replace(task=tasks.CAUSAL_LM if is_copy else None, shift=shift, filler=filler)
-    is_per_token = sample.stated_task in tasks.PER_TOKEN or _end_together(rows)
+    is_per_token = sample.stated_task in tasks.PER_TOKEN or not is_text or _end_together(rows)
     return lesson if is_per_token else None
 
 

@@ -76,6 +76,7 @@ GOOD = {
     "tensor2tensor's padded targets": lambda s: {"inputs": [*s, EOS], "targets": fill([*s[::-1], EOS], PAD)},
     "tags padded with 0": lambda s: {**padded([*s, EOS], PAD), "label_ids": fill([id_ % 3 for id_ in s], 0)},
     "a masked LM that predicts every token": lambda s: {"input_ids": [5, *s[1:], EOS], "labels": [*s, EOS]},
+    "many tags, in windows": lambda s: {"input_ids": window(s), "labels": [10 + id_ % 20 for id_ in window(s)]},
     "windows": lambda s: {"input_ids": window(s), "labels": window(s)},
     "windows that each start with the BOS": lambda s: {"input_ids": [BOS, *window(s)], "labels": [BOS, *window(s)]},
     "windows as inputs and targets": lambda s: {"inputs": window(s)[:-1], "targets": window(s)[1:]},
