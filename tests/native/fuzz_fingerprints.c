@@ -15,7 +15,6 @@ static search search_of(const uint8_t *settings) {
     for (size_t i = 0; i < COLUMNS; i++) {
         const char *name = ID_FEATURES[(settings[2] + i) % RULES];
         q.names[i] = (span){(const uint8_t *)name, (const uint8_t *)name + strlen(name)};
-        q.packings[i] = (packing){settings[1] & 2 ? settings[1] >> 2 & 3 : UNPACKED, 1 << (settings[1] >> 4 & 3), 1, 3};
     }
     return q;
 }
@@ -28,16 +27,30 @@ static uint8_t *add_sieve(search *q, const fingerprint *found, size_t count) {
     return words;
 }
 
-static uint64_t check_records(search q, span records) {
+static scanner *searched(const search *q, const kernel *k, const uint8_t *settings, span records) {
     uint8_t *exact = memcpy(malloc(span_size(records) + !span_size(records)), records.at, span_size(records));
-    records = (span){exact, exact + span_size(records)};
-    fingerprint all[MOST], again[MOST];
-    size_t count = search_records(&q, records, 0, all, MOST);
-    uint8_t *words = add_sieve(&q, all, count);
-    require(search_records(&q, records, 0, again, MOST) == count && !memcmp(all, again, count * sizeof *all));
-    free(words);
+    scanner *s = new_scanner(k, settings);
+    scanner_search(s, q);
+    k->scan_records(s, exact, span_size(records), span_size(records));
     free(exact);
-    return sum_of(all, count);
+    return s;
+}
+
+static uint64_t check_records(search q, const uint8_t *settings, span records) {
+    scanner *all = searched(&q, kernel_at(0), settings, records);
+    const fingerprint *found = (const fingerprint *)all->found.bytes, none[1] = {{0}};
+    size_t count = all->found.size / sizeof *found;
+    uint8_t *words = add_sieve(&q, count ? found : none, count);
+    for (size_t i = 0; kernel_at(i); i++) {
+        scanner *s = searched(&q, kernel_at(i), settings, records);
+        require(s->found.size == all->found.size && (!count || !memcmp(s->found.bytes, found, s->found.size)));
+        require(digest(s) == digest(all));
+        scanner_free(s);
+    }
+    uint64_t sum = sum_of(found, count);
+    free(words);
+    scanner_free(all);
+    return sum;
 }
 
 /* Each of the first bytes is also a row's length. */
@@ -62,5 +75,5 @@ static uint64_t check_rows(search q, const uint8_t *settings, span input) {
 
 uint64_t check_fingerprints(const uint8_t *settings, span input, span framed) {
     search q = search_of(settings);
-    return check_records(q, framed) + check_records(q, input) + check_rows(q, settings, input);
+    return check_records(q, settings, framed) + check_rows(q, settings, input);
 }

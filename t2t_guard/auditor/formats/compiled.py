@@ -67,8 +67,8 @@ class CompiledScanner:
         self._faults, self._step = faults, spec.sample_step if spec.histograms else 0
         options = faults.kind_bits, faults.error_bits, spec.max_findings, self._step, _C_REPAIR_MODES[spec.repair_mode]
         self._c = native().Scanner(kernel, _rules_for_c(spec.rules), *options)
-        if spec.finder and spec.finder.search.sieve:
-            self._c.leave_copies(spec.finder.for_c)
+        if spec.finder:
+            self._c.search(spec.finder.for_c)
 
     def tally(self) -> Tally:
         return self.tally_of(self._c.result())

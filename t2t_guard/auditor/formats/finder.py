@@ -64,11 +64,7 @@ class Finder:
         return Found(search, b"".join(self._pieces), self.records, self._sums, content)
 
     def add_records(self, first: int, count: int, records: memoryview, packings: Packings) -> None:
-        """Framed Examples, whose checksums were verified."""
-        if self._has_c:
-            own = ((index, packings[name]) for index, name in enumerate(self.search.features) if name in packings)
-            packed = tuple((index, *packing.for_c) for index, packing in own)
-            return self._keep(first + count, native().search_records(self.for_c, first, count, packed, records))
+        """Framed Examples, whose checksums were verified. The C scanner searches its own."""
         import numpy as np
 
         from t2t_guard.auditor.checks.columns import Column
@@ -82,21 +78,22 @@ class Finder:
 
     def add_columns(self, first: int, rows: int, columns: Mapping[str, Any]) -> None:
         """A batch that the C has counted by itself comes without its columns, and holds nothing that is sought."""
+        if not any(name in columns for name in self.search.features):
+            return self.keep(first + rows, b"")
         import numpy as np
 
         from t2t_guard.auditor.checks import fingerprints
         from t2t_guard.auditor.checks.columns import Column, Other
 
-        if not any(name in columns for name in self.search.features):
-            return self._keep(first + rows, b"")
         own = [columns.get(name) or Column.of_other(rows, Other.ABSENT) for name in self.search.features]
         if not self._has_c:
-            return self._keep(first + rows, fingerprints.search_columns(self.search, first, rows, own))
+            return self.keep(first + rows, fingerprints.search_columns(self.search, first, rows, own))
         arrays = [(np.ascontiguousarray(one.values, one.values.dtype.newbyteorder("=")), one.offsets) for one in own]
         typed = ((ids.itemsize, ids.dtype.kind == "i", ids, np.ascontiguousarray(at, np.int64)) for ids, at in arrays)
-        return self._keep(first + rows, native().search_columns(self.for_c, first, rows, tuple(typed)))
+        return self.keep(first + rows, native().search_columns(self.for_c, first, rows, tuple(typed)))
 
-    def _keep(self, records: int, fingerprints: bytes) -> None:
+    def keep(self, records: int, fingerprints: bytes) -> None:
+        """Takes what was found since the last call. `records` counts all that have been searched."""
         self.records, most = records, self.search.most_records
         if most is not None and records > most:
             self.records, count = most, sum(record < most for _, record, _ in _FINGERPRINT.iter_unpack(fingerprints))

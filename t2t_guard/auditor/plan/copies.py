@@ -11,7 +11,7 @@ from t2t_guard.auditor.results.spec import Purpose, Search
 from t2t_guard.schema import roles
 
 MAX_HELD_OUT = 500_000  # Records in one audit, at 48 bytes each.
-_MAX_FEATURES = 64
+_MAX_FEATURES = 16  # As in native/scanner.h.
 _LEAST_CONTENT, _LEAST_OF_FEW_IDS, _FEW_IDS = 12, 128, 32  # Digits and DNA match by chance for longer.
 _HELD_OUT = "dev|val|valid|validation|eval|evaluation|test|heldout|holdout"
 _SPLIT_WORD = re.compile(rf"(?<![a-z])(?:(?P<training>(?:pre)?train(?:ing)?)|{_HELD_OUT})(?![a-z])", re.I)

@@ -34,7 +34,8 @@ def read_for(search: Search, shard: Shard, on_read: OnRead) -> Found:
     format_, finder = FORMATS[shard.format], Finder(search)
     if search.purpose is Purpose.FIRST_RECORD:
         first = next((record for _, record in format_.sample(shard, None, 1, 1)), {})
-        return Found(search, sums=(zlib.crc32(repr([first.get(name) for name in search.features]).encode()), 0))
+        glances = [ids[:: 1 + len(ids) // 64] for ids in (first.get(name, []) for name in search.features)]
+        return Found(search, sums=(zlib.crc32(repr(glances).encode()), 0))
     rules = tuple(ScanRule(name, NO_BOUND, role=None) for name in search.features)
     with suppress(Enough):
         format_.scan(shard, None, ScanSpec(rules, 0, finder=finder), on_read)

@@ -146,7 +146,7 @@ static void draw(const piece *p, int64_t step) {
 
 static size_t count_column(scanner *s, const column *c, const int64_t *partner, size_t rows) {
     feature *f = c->feature;
-    const bool is_searched = s->search && c->from.descriptor != IN_MEMORY; /* Python searches what it holds. */
+    const bool is_searched = s->search && f == s->sought[0] && c->from.descriptor != IN_MEMORY;
     size_t done = 0;
     while (done < rows && c->position >= 0 && c->position <= MAX_POSITION) {
         piece p = {.column = c, .offsets = c->offsets + done, .rows = rows - done};

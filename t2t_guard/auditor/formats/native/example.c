@@ -77,6 +77,7 @@ void check_example(scanner *s, span payload) {
     fault fault = collect_features(s, payload, &odd);
     if (fault != NO_FAULT) {
         report(s, NULL, fault);
+        if (s->search) s->serial++; /* It has no features to compare. */
         return;
     }
     for (size_t i = 0; i < s->present_count; i++) {

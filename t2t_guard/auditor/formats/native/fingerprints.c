@@ -1,12 +1,9 @@
 #include "fingerprints.h"
 
-#include "example.h"
-
-#define GOLDEN UINT64_C(0x9e3779b97f4a7c15)
 #define MIXER_1 UINT64_C(0xbf58476d1ce4e5b9)
 #define MIXER_2 UINT64_C(0x94d049bb133111eb)
 #define STEP UINT64_C(0xd6e8feb86659fd93)
-enum { LONG_ROW = 96 };
+enum { KEYS_AHEAD = 64 }; /* The rows that stream past keep the sieve out of the cache. */
 
 HOT uint64_t mixed(uint64_t x, uint64_t mixer) {
     x = (x ^ x >> 32) * mixer;
@@ -38,12 +35,8 @@ HOT void add_feature(fingerprint *p, const search *q, size_t feature, hasher h) 
 
 HOT uint64_t key_bits(uint64_t key) { return UINT64_C(1) << (key >> 34 & 63) | UINT64_C(1) << (key >> 28 & 63); }
 HOT uint64_t hash_bits(uint64_t hash) { return key_bits(hash) | UINT64_C(1) << (hash >> 22 & 63); }
-HOT size_t key_place(size_t key_words, uint64_t key) { return 8 * (1 + (key >> 40 & (key_words - 1))); }
 HOT size_t hash_place(size_t key_words, uint64_t hash) { return 8 * key_words + key_place(2 * key_words, hash); }
 HOT bool has_bits(const uint8_t *word, uint64_t bits) { return (load64(word) & bits) == bits; }
-
-HOT bool compares_keys(const sieve *s, key_kind kind) { return s->words && load64(s->words) == kind; }
-HOT bool holds_key(sieve s, uint64_t key) { return has_bits(s.words + key_place(s.key_words, key), key_bits(key)); }
 
 static bool holds_hash(const sieve *s, uint64_t hash) {
     uint64_t again = hash * GOLDEN;
@@ -69,7 +62,7 @@ void fill_sieve(uint8_t *words, span fingerprints) {
     for (size_t i = 0; i < count; i++) {
         fingerprint p;
         memcpy(&p, fingerprints.at + i * sizeof p, sizeof p);
-        *words = !i || *words == (p.key & 3) ? p.key & 3 : NO_KEY;
+        *words = !i || *words == (p.key & KIND_BITS) ? p.key & KIND_BITS : NO_KEY;
         set_bits(words + key_place(key_words, p.key), key_bits(p.key));
         uint64_t hashes[] = {p.first_feature, p.first_feature * GOLDEN, p.hash[0], p.hash[0] * GOLDEN};
         for (int h = 0; h < 4; h++) set_bits(words + hash_place(key_words, hashes[h]), hash_bits(hashes[h]));
@@ -81,23 +74,8 @@ bool open_sieve(sieve *s, span words) {
     return s->key_words && !(s->key_words & (s->key_words - 1)) && span_size(words) == 8 + 24 * s->key_words;
 }
 
-HOT uint64_t glance(uint64_t key, const uint8_t *at, int width, bool is_signed) {
-    return (key << 29 | key >> 35) + (uint64_t)value_at(at, 0, width, is_signed) * GOLDEN;
-}
-
-/* Padding may fill most of a row, and a shared prompt its start, so a long one gets a glance at every scale. */
-HOT uint64_t key_of(const uint8_t *values, size_t count, size_t stride, int width, bool is_signed) {
-    uint64_t key = count;
-    if (!LIKELY(count)) return 0;
-    for (size_t eighths = 1; eighths < 8; eighths += 2) {
-        key = glance(key, values + (count * eighths >> 3) * stride, width, is_signed);
-    }
-    if (count >= LONG_ROW) {
-        for (size_t i = 4; i < count; i += i / 4 + (size_t)width / stride) {
-            key = glance(key, values + i * stride, width, is_signed);
-        }
-    }
-    return key * MIXER_1 & ~UINT64_C(3);
+static uint64_t key_with_kind(const uint8_t *at, size_t size, int kind) {
+    return (key_of(at, size, kind) & ~(uint64_t)KIND_BITS) | (uint64_t)kind;
 }
 
 /* Says whether it is kept. */
@@ -123,26 +101,35 @@ HOT hasher hash_row(size_t feature, const uint8_t *values, const int64_t *offset
     return h;
 }
 
-HOT uint64_t row_key(const uint8_t *values, const int64_t *offsets, int width, bool is_signed) {
-    return key_of(values, (size_t)(offsets[1] - offsets[0]), (size_t)width, width, is_signed) | KEY_OF_INTEGERS;
+/* Apart, so that the loop below keeps its registers. */
+NOT_INLINE static bool holds_row(const sieve *s, const uint8_t *at, const int64_t *offsets, int width, bool is_signed) {
+    const column type = {.width = width, .is_signed = is_signed};
+    return holds_hash(s, FOR_TYPE_OF(&type, hash_row, 0, at, offsets).sums[0]);
 }
 
 /* The first row from `row` on whose first feature passes the sieve; else `rows`. */
 HOT size_t next_row(const sieve *s, const uint8_t *values, const int64_t *offsets, size_t row, size_t rows, int width,
                     bool is_signed) {
-    const bool has_keys = compares_keys(s, KEY_OF_INTEGERS);
     const sieve own = *s;
-    for (const int64_t first = offsets[0]; own.words && row < rows; row++) {
-        const uint8_t *at = values + (offsets[row] - first) * width;
-        if (LIKELY(has_keys && !holds_key(own, row_key(at, offsets + row, width, is_signed)))) continue;
-        if (holds_hash(s, hash_row(0, at, offsets + row, width, is_signed).sums[0])) break;
+    const bool has_keys = compares_keys(own, width);
+    const int64_t first = offsets[0];
+    for (size_t start = row; own.words && row < rows; start = row) {
+        uint64_t keys[KEYS_AHEAD];
+        size_t stop = rows - start < KEYS_AHEAD ? rows : start + KEYS_AHEAD;
+        for (size_t i = start; i < stop; i++) {
+            size_t size = (size_t)((offsets[i + 1] - offsets[i]) * width);
+            keys[i - start] = key_of(values + (offsets[i] - first) * width, size, width);
+            PREFETCH(own.words + key_place(own.key_words, keys[i - start]));
+        }
+        for (; row < stop; row++) {
+            if (LIKELY(has_keys && !holds_key(own, keys[row - start]))) continue;
+            if (holds_row(s, values + (offsets[row] - first) * width, offsets + row, width, is_signed)) return row;
+        }
     }
     return row;
 }
 
 bool may_hold_copy(const search *q, const column *c, const uint8_t *values, const int64_t *offsets, size_t rows) {
-    const span name = q->names[0];
-    if (c->feature->name_size != span_size(name) || memcmp(c->feature->name, name.at, span_size(name))) return false;
     return FOR_TYPE_OF(c, next_row, &q->sieve, values, offsets, 0, rows) < rows;
 }
 
@@ -153,73 +140,26 @@ size_t search_columns(const search *q, const column *columns, size_t rows, uint6
     for (size_t row = 0;; row++) {
         row = FOR_TYPE_OF(columns, next_row, &q->sieve, row_of(columns, 0), columns->offsets, row, rows);
         if (row == rows) return count;
-        fingerprint p = {FOR_TYPE_OF(columns, row_key, row_of(columns, row), columns->offsets + row), 0, {0, 0}, 0, 0};
+        size_t size = (size_t)(row_of(columns, row + 1) - row_of(columns, row));
+        fingerprint p = {.key = key_with_kind(row_of(columns, row), size, columns->width), .record = first + row};
         for (size_t i = 0; i < q->count; i++) {
             const column *c = &columns[i];
             add_feature(&p, q, i, FOR_TYPE_OF(c, hash_row, i, row_of(c, row), c->offsets + row));
         }
-        p.record = first + row;
         if (finish(&p, q)) found[count++] = p;
     }
 }
 
 /* Examples */
 
-HOT bool is_name(const uint8_t *at, size_t size, span name) {
-    if (size != span_size(name)) return false;
-    if (size < 4 || size > 16) return !memcmp(at, name.at, size);
-    if (size < 8) return load32(at) == load32(name.at) && load32(at + size - 4) == load32(name.end - 4);
-    return load64(at) == load64(name.at) && load64(at + size - 8) == load64(name.end - 8);
-}
-
-/* Moves to the body of a delimited field, and gives its end; else NULL. A record's footer is read, but not used. */
-HOT const uint8_t *enter(const uint8_t **at, uint8_t tag, const uint8_t *end) {
-    const uint8_t *field = *at;
-    size_t second = field[1] >> 7, length = (field[1] & 0x7fu) | (((size_t)field[2] << 7) & (0 - second));
-    if (LIKELY(length < 1 << 14)) {
-        *at = field + 2 + second;
-        return field[0] == tag && (ptrdiff_t)length <= end - *at ? *at + length : NULL;
+void scanner_search(scanner *s, const search *q) {
+    for (size_t i = 0; i < 2 * q->count; i++) {
+        if (!(s->sought[i] = scanner_feature(s, q->names[i / 2], i % 2))) s->out_of_memory = true;
     }
-    span rest = {field, end}, body;
-    bool ignored;
-    if (!take_field(&rest, tag, &body, &ignored)) return NULL;
-    *at = body.at;
-    return body.end;
+    s->search = s->out_of_memory ? NULL : q;
 }
 
-/* In a record that is spelled as protobuf spells it. Else it starts at NULL. */
-HOT span feature_of(span payload, span name) {
-    const span none = {NULL, NULL};
-    const uint8_t *at = payload.at, *end = payload.end, *entry_end, *name_end;
-    if (enter(&at, TAG_1, end) != end) return none;
-    for (;; at = entry_end) {
-        if (!(entry_end = enter(&at, TAG_1, end)) || !(name_end = enter(&at, TAG_1, entry_end))) return none;
-        if (is_name(at, (size_t)(name_end - at), name)) break;
-    }
-    at = name_end;
-    return enter(&at, TAG_2, entry_end) == entry_end ? (span){at, entry_end} : none;
-}
-
-/* Likewise. */
-HOT span varints_of(span feature) {
-    bool is_run = feature.at && enter(&feature.at, INTEGERS, feature.end) == feature.end &&
-                  (span_empty(feature) || enter(&feature.at, TAG_1, feature.end) == feature.end);
-    return is_run ? feature : (span){NULL, NULL};
-}
-
-static uint64_t packed_key(span feature, const packing *p) {
-    bool ignored;
-    list l = unpack(open_feature(feature, &ignored), p);
-    if (l.kind != INTEGERS || !next_step(&l) || !l.width || !span_empty(l.steps)) return NO_KEY;
-    return row_key(l.values.at, (int64_t[]){0, (int64_t)span_size(l.values) / l.width}, l.width, p->is_signed);
-}
-
-HOT uint64_t varints_key(span run) {
-    if (!run.at) return NO_KEY;
-    return (span_size(run) >= 4 ? key_of(run.at, span_size(run) - 3, 1, 4, false) : 0) | KEY_OF_VARINTS;
-}
-
-/* Such a writer spells equal ids in other bytes. Its first record shows it. */
+/* Such a writer spells equal ids in other bytes. */
 static bool pads_varints(span run) {
     for (size_t i = 1; i < span_size(run) && i < 256; i++) {
         if (!run.at[i] && run.at[i - 1] >= 0x80) return true;
@@ -227,51 +167,34 @@ static bool pads_varints(span run) {
     return false;
 }
 
-static bool hash_example(const search *q, span payload, fingerprint *p) {
-    list lists[MAX_COMPARED];
-    for (size_t i = 0; i < q->count; i++) lists[i].kind = NO_KIND;
+/* It has none unless its ids lie in one run. The first record of a scan tells how the writer spells them. */
+static uint64_t record_key(scanner *s, bool is_first) {
+    feature *f = s->sought[0];
     bool ignored;
-    for (uint64_t tag; !span_empty(payload);) {
-        span map = {NULL, NULL}, name, value;
-        if (!take_varint(&payload, &tag) || skip_value(&payload, tag, &map, &ignored) != BODY_WHOLE) return false;
-        while ((tag == TAG_1 || tag == TAG_2) && !span_empty(map)) {
-            if (!take_entry(&map, &name, &value, &ignored, &ignored)) return false;
-            for (size_t i = 0; i < q->count; i++) {
-                if (!is_name(name.at, span_size(name), q->names[i])) continue;
-                lists[i] = tag == TAG_1 ? open_feature(value, &ignored) : open_feature_list(value, &ignored);
-                if (tag == TAG_1 && q->packings[i].form) lists[i] = unpack(lists[i], &q->packings[i]);
-            }
-        }
+    list l = f->serial == s->serial ? open_value(f, &ignored) : (list){.kind = NO_KIND};
+    bool is_run = l.kind == INTEGERS && (!l.packing || (next_step(&l) && l.width && span_empty(l.steps)));
+    if (is_first) {
+        s->pads_varints = is_run && !l.packing && !l.tagged && pads_varints(l.values);
+        bool has_keys = !s->pads_varints && !f->packing.form && compares_keys(s->search->sieve, KEY_OF_VARINTS);
+        f->keys = has_keys ? s->search->sieve : (sieve){NULL, 0};
     }
-    for (size_t i = 0; i < q->count; i++) {
-        if (lists[i].kind != INTEGERS) continue;
-        hasher h = hasher_of(i);
-        for (int64_t id; next_id(&lists[i], &id);) add_id(&h, id);
-        add_feature(p, q, i, h);
-        if (!i && !holds_hash(&q->sieve, p->first_feature)) return false;
-    }
-    return finish(p, q);
+    if (!is_run || (l.tagged && !span_empty(l.values)) || s->pads_varints) return NO_KEY;
+    return key_with_kind(l.values.at, span_size(l.values), l.packing ? l.width : KEY_OF_VARINTS);
 }
 
-size_t search_records(const search *q, span records, uint64_t first, fingerprint *found, size_t most) {
-    const bool is_packed = q->packings[0].form;
-    const bool has_keys = compares_keys(&q->sieve, is_packed ? KEY_OF_INTEGERS : KEY_OF_VARINTS);
-    const sieve own = q->sieve;
-    const span name = q->names[0];
-    size_t count = 0;
-    bool is_padded = false;
-    for (uint64_t record = first; span_size(records) >= HEADER_BYTES + FOOTER_BYTES; record++) {
-        uint64_t length = load64(records.at);
-        if (length > span_size(records) - HEADER_BYTES - FOOTER_BYTES) break;
-        span payload = {records.at + HEADER_BYTES, records.at + HEADER_BYTES + length};
-        records.at = payload.end + FOOTER_BYTES;
-        span feature = feature_of(payload, name), run = varints_of(feature);
-        if (!LIKELY(record != first)) is_padded = pads_varints(run);
-        uint64_t key = is_packed ? packed_key(feature, &q->packings[0]) : is_padded ? NO_KEY : varints_key(run);
-        if (LIKELY(has_keys && key != NO_KEY && !holds_key(own, key))) continue;
-        if (count == most) break;
-        found[count] = (fingerprint){key, 0, {0, 0}, record, 0};
-        count += hash_example(q, payload, &found[count]);
+void search_closely(scanner *s, bool is_first) {
+    const search *q = s->search;
+    fingerprint p = {.key = record_key(s, is_first), .record = (uint64_t)s->record};
+    if (p.key != NO_KEY && compares_keys(q->sieve, p.key & KIND_BITS) && !holds_key(q->sieve, p.key)) return;
+    for (size_t i = 0; i < q->count; i++) {
+        hasher h = hasher_of(i);
+        for (feature **f = s->sought + 2 * i; f < s->sought + 2 * i + 2; f++) {
+            bool ignored;
+            list l = (*f)->serial == s->serial ? open_value(*f, &ignored) : (list){.kind = NO_KIND};
+            for (int64_t id; l.kind == INTEGERS && next_id(&l, &id);) add_id(&h, id);
+        }
+        add_feature(&p, q, i, h);
+        if (!i && !holds_hash(&q->sieve, p.first_feature)) return;
     }
-    return count;
+    if (finish(&p, q)) buffer_append(s, &s->found, &p, sizeof p);
 }

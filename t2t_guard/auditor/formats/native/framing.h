@@ -2,7 +2,7 @@
 #ifndef T2T_FRAMING_H
 #define T2T_FRAMING_H
 
-#include "example.h"
+#include "fingerprints.h"
 
 enum { MAX_SKIMMED_BYTES = 256 };
 
@@ -54,12 +54,14 @@ HOT size_t scan_records_with(crc_function *crc32c, match_function *matches, coun
         usualness found = s->is_drawn ? NOT_USUAL : check_usual_example(s, payload, matches, count_within);
         if (!LIKELY(found != NOT_USUAL)) check_example(s, payload);
         if (s->record_kinds) count_kinds(s);
+        if (s->search) search_record(s, !used);
         span record = {at, payload.end + FOOTER_BYTES};
         if (s->options.mend != MEND_OFF) copy_or_mend(s, record);
         used += span_size(record);
         s->offset += (int64_t)span_size(record);
         s->record++;
-        if (found == FAMILIAR && length < MAX_SKIMMED_BYTES && used < stop) {
+        bool needs_hashes = s->search && !s->sought[0]->keys.words; /* A skim tests only keys. */
+        if (found == FAMILIAR && length < MAX_SKIMMED_BYTES && used < stop && !needs_hashes) {
             used += s->options.kernel->skim_records(s, data + used, size - used, stop - used);
         }
     }

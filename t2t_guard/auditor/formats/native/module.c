@@ -236,10 +236,10 @@ static PyObject *scan_files(PyObject *self, PyObject *items) {
     for (small_file *file = files; list && file < files + count; file++) {
         size_t size = (size_t)file->size;
         const uint8_t *content = whole_file(s, file->path, size);
-        fingerprint copy;
-        if (content && s->search && search_records(s->search, (span){content, content + size}, 0, &copy, 1)) continue;
         scanner *own = content ? scanner_like(s) : NULL;
-        if (own && s->options.kernel->scan_records(own, content, size, size) == size && !own->out_of_memory) {
+        if (own && s->search) scanner_search(own, s->search);
+        bool is_whole = own && s->options.kernel->scan_records(own, content, size, size) == size;
+        if (is_whole && !own->out_of_memory && !own->found.size) {
             file->records = own->record;
             file->found = scanner_finish(own);
         } else {
@@ -268,6 +268,11 @@ static PyObject *take_output(PyObject *self, PyObject *unused) {
     return Py_BuildValue("NNN", drain(&s->kept), drain(&s->changes), drain(&s->left));
 }
 
+static PyObject *take_found(PyObject *self, PyObject *unused) {
+    (void)unused;
+    return drain(&((ScannerObject *)self)->scanner->found);
+}
+
 static PyMethodDef scanner_methods[] = {
     {"scan", scan, METH_VARARGS, NULL},
     {"set_packing", set_packing, METH_VARARGS, NULL},
@@ -277,7 +282,8 @@ static PyMethodDef scanner_methods[] = {
     {"count_rows", count_rows_method, METH_VARARGS, NULL},
     {"count_batch", count_batch_method, METH_VARARGS, NULL},
     {"count_arrow", count_arrow_method, METH_VARARGS, NULL},
-    {"leave_copies", leave_copies_method, METH_O, NULL},
+    {"search", search_method, METH_O, NULL},
+    {"take_found", take_found, METH_NOARGS, NULL},
     {"result", result, METH_NOARGS, NULL},
     {"take_output", take_output, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
@@ -363,8 +369,7 @@ static PyMethodDef module_methods[] = {
     {"decode_varints", decode_varints, METH_VARARGS, "The integers of a packed run, up to any that is malformed."},
     {"parse_json", parse_json_function, METH_VARARGS, "See json.h. The lines' starts and the columns, or None."},
     {"make_sieve", make_sieve_function, METH_VARARGS, "Of these fingerprints."},
-    {"search_records", search_records_function, METH_VARARGS, "See fingerprints.h. The fingerprints, as bytes."},
-    {"search_columns", search_columns_function, METH_VARARGS, "Likewise."},
+    {"search_columns", search_columns_function, METH_VARARGS, "See fingerprints.h. The fingerprints, as bytes."},
     {"kernels", kernels, METH_NOARGS, "The instruction sets that this machine runs, best first."},
     {NULL, NULL, 0, NULL},
 };

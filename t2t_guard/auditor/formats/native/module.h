@@ -26,9 +26,8 @@ PyObject *count_rows_method(PyObject *self, PyObject *args);
 PyObject *count_batch_method(PyObject *self, PyObject *args);
 PyObject *count_arrow_method(PyObject *self, PyObject *args);
 /* In module_fingerprints.c. */
-PyObject *leave_copies_method(PyObject *self, PyObject *args);
+PyObject *search_method(PyObject *self, PyObject *args);
 PyObject *make_sieve_function(PyObject *module, PyObject *args);
-PyObject *search_records_function(PyObject *module, PyObject *args);
 PyObject *search_columns_function(PyObject *module, PyObject *args);
 /* In module_json.c. */
 PyObject *parse_json_function(PyObject *module, PyObject *args);

@@ -21,20 +21,22 @@ static int parse_search(PyObject *tuple, void *into) {
     Py_ssize_t with_content;
     unsigned long long least;
     if (!PyArg_ParseTuple(tuple, "O!nKO", &PyTuple_Type, &names, &with_content, &least, &words)) return false;
-    *q = (search){.count = (size_t)PyTuple_GET_SIZE(names), .with_content = (size_t)with_content, .least_content = least};
-    bool ok = q->count && q->count <= MAX_COMPARED;
+    *q = (search){.with_content = (size_t)with_content, .least_content = least};
+    q->count = (size_t)PyTuple_GET_SIZE(names);
+    bool ok = q->count && q->count <= MAX_SOUGHT;
     for (size_t i = 0; ok && i < q->count; i++) ok = parse_bytes(PyTuple_GET_ITEM(names, i), &q->names[i]);
     span bytes;
-    return require(ok && (words == Py_None || (parse_bytes(words, &bytes) && open_sieve(&q->sieve, bytes))), "no search");
+    if (ok && words != Py_None) ok = parse_bytes(words, &bytes) && open_sieve(&q->sieve, bytes);
+    return require(ok, "it is no search");
 }
 
-PyObject *leave_copies_method(PyObject *self, PyObject *tuple) {
+PyObject *search_method(PyObject *self, PyObject *tuple) {
     ScannerObject *object = (ScannerObject *)self;
     if (!require(!object->searched, "it has a search") || !parse_search(tuple, &object->search)) return NULL;
     Py_INCREF(tuple);
     object->searched = tuple;
-    object->scanner->search = &object->search;
-    Py_RETURN_NONE;
+    scanner_search(object->scanner, &object->search);
+    return object->scanner->search ? Py_BuildValue("") : PyErr_NoMemory();
 }
 
 PyObject *make_sieve_function(PyObject *module, PyObject *args) {
@@ -48,55 +50,8 @@ PyObject *make_sieve_function(PyObject *module, PyObject *args) {
     return words;
 }
 
-/* Pages that are never written cost nothing. */
-static fingerprint *room_for(Py_ssize_t records) {
-    fingerprint *room = records >= 0 ? PyMem_New(fingerprint, (size_t)records + 1) : NULL;
-    return room ? room : (fingerprint *)PyErr_NoMemory();
-}
-
-/* Frees them. */
-static PyObject *as_bytes(fingerprint *found, size_t count) {
-    PyObject *bytes = found ? PyBytes_FromStringAndSize((char *)found, (Py_ssize_t)(count * sizeof *found)) : NULL;
-    PyMem_Free(found);
-    return bytes;
-}
-
-static bool is_width(int width) { return width == 1 || width == 2 || width == 4 || width == 8; }
-
-/* Each item begins with the index of its feature. */
-static bool parse_packings(PyObject *items, search *q) {
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items); i++) {
-        int index, form, width, is_signed, type;
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(items, i), "iiipi", &index, &form, &width, &is_signed, &type) ||
-            !require((size_t)index < q->count && is_width(width), "no packing")) {
-            return false;
-        }
-        q->packings[index] = (packing){(packing_form)form, width, is_signed, type};
-    }
-    return true;
-}
-
-PyObject *search_records_function(PyObject *module, PyObject *args) {
-    (void)module;
-    search q;
-    unsigned long long first;
-    Py_ssize_t records;
-    Py_buffer data;
-    PyObject *packings;
-    if (!PyArg_ParseTuple(args, "O&KnO!y*", parse_search, &q, &first, &records, &PyTuple_Type, &packings, &data)) {
-        return NULL;
-    }
-    fingerprint *found = parse_packings(packings, &q) ? room_for(records) : NULL;
-    size_t count = 0;
-    Py_BEGIN_ALLOW_THREADS
-    if (found) count = search_records(&q, bytes_of(&data), first, found, (size_t)records);
-    Py_END_ALLOW_THREADS
-    PyBuffer_Release(&data);
-    return as_bytes(found, count);
-}
-
 static bool is_sound(const column *c, const Py_buffer *offsets, Py_ssize_t rows) {
-    if (!is_width(c->width)) return false;
+    if (c->width != 1 && c->width != 2 && c->width != 4 && c->width != 8) return false;
     if (rows < 0 || rows == PY_SSIZE_T_MAX || !has_room(offsets, rows + 1, sizeof(int64_t))) return false;
     bool falls = c->offsets[0] < 0;
     for (Py_ssize_t row = 0; row < rows; row++) falls |= c->offsets[row] > c->offsets[row + 1];
@@ -110,18 +65,19 @@ PyObject *search_columns_function(PyObject *module, PyObject *args) {
     Py_ssize_t rows;
     PyObject *items;
     if (!PyArg_ParseTuple(args, "O&KnO!", parse_search, &q, &first, &rows, &PyTuple_Type, &items)) return NULL;
-    column columns[MAX_COMPARED];
-    Py_buffer values[MAX_COMPARED], offsets[MAX_COMPARED];
+    column columns[MAX_SOUGHT];
+    Py_buffer values[MAX_SOUGHT], offsets[MAX_SOUGHT];
     size_t held = 0, count = 0;
     bool ok = (size_t)PyTuple_GET_SIZE(items) == q.count;
     for (; ok && held < q.count; held++) {
         int width, is_signed;
-        ok = PyArg_ParseTuple(PyTuple_GET_ITEM(items, held), "ipy*y*", &width, &is_signed, &values[held], &offsets[held]);
+        PyObject *item = PyTuple_GET_ITEM(items, held);
+        ok = PyArg_ParseTuple(item, "ipy*y*", &width, &is_signed, &values[held], &offsets[held]);
         if (!ok) break;
         columns[held] = (column){NULL, width, is_signed, {IN_MEMORY, bytes_of(&values[held])}, 0, offsets[held].buf};
         ok = is_sound(&columns[held], &offsets[held], rows);
     }
-    fingerprint *found = require(ok, "the columns do not hold these rows") ? room_for(rows) : NULL;
+    fingerprint *found = require(ok, "the columns do not hold these rows") ? PyMem_New(fingerprint, rows + 1) : NULL;
     Py_BEGIN_ALLOW_THREADS
     if (found) count = search_columns(&q, columns, (size_t)rows, first, found);
     Py_END_ALLOW_THREADS
@@ -129,5 +85,7 @@ PyObject *search_columns_function(PyObject *module, PyObject *args) {
         PyBuffer_Release(&values[held]);
         PyBuffer_Release(&offsets[held]);
     }
-    return as_bytes(found, count);
+    PyObject *bytes = found ? PyBytes_FromStringAndSize((char *)found, (Py_ssize_t)(count * sizeof *found)) : NULL;
+    PyMem_Free(found);
+    return found || !ok ? bytes : PyErr_NoMemory();
 }

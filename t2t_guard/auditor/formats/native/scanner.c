@@ -50,7 +50,7 @@ void scanner_free(scanner *s) {
     for (size_t i = 0; i < s->feature_count; i++) feature_free(s->features[i]);
     free(s->features);
     free(s->present);
-    buffer owned[] = {s->events, s->kept, s->changes, s->left, s->read, s->saved, s->header, s->offsets};
+    buffer owned[] = {s->events, s->found, s->kept, s->changes, s->left, s->read, s->saved, s->header, s->offsets};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i].bytes);
     free(s);
 }

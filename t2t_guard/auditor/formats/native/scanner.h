@@ -3,6 +3,7 @@
 #define T2T_SCANNER_H
 
 #include "kernel.h"
+#include "sieve.h"
 
 enum { HEADER_BYTES = 12, FOOTER_BYTES = 4 };
 enum { IGNORE_INDEX = -100 };
@@ -10,7 +11,7 @@ enum { IGNORE_INDEX = -100 };
 enum { MAX_OTHER_FEATURES = 4096, MAX_NAME_BYTES = 1024 };
 enum { CONTEXT_RADIUS = 6, HISTOGRAM_BINS = 128, NAME_BUCKETS = 512 };
 enum { MAX_KEY_NAME = PATTERN_BYTES - 3, MAX_SHORT_NAME = PATTERN_BYTES - 10 }; /* That fit their patterns. */
-enum { USUAL_FEATURES = 64, GUESS_BITS = 8 };
+enum { MAX_SOUGHT = 16, USUAL_FEATURES = 64, GUESS_BITS = 8 };
 
 typedef enum {
     NO_FAULT = -1,
@@ -103,6 +104,7 @@ typedef struct feature {
     int64_t skim_length; /* Likewise for a skim; see set_skim_lengths. */
     uint64_t skim_span;
     int64_t highest_filler;
+    sieve keys; /* It has words if this feature's varints can be tested against it. */
     bool starts_filler[128]; /* By an id's lowest seven bits. */
     size_t index;
     struct feature *next_in_bucket;
@@ -139,7 +141,10 @@ typedef struct {
 typedef struct scanner {
     options options;
     bool out_of_memory, features_overflowed;
-    const struct search *search; /* What it reads from a file itself is left to Python, if that may hold a copy. */
+
+    const struct search *search; /* See fingerprints.h. */
+    feature *sought[2 * MAX_SOUGHT]; /* Each of its names, in the context and in the lists. */
+    bool pads_varints;
 
     feature **features, **present; /* All that were met; those of the current record. */
     size_t feature_count, ruled_count, present_count;
@@ -154,7 +159,7 @@ typedef struct scanner {
     const uint8_t *readable_end;
 
     int64_t counts[MAX_KINDS], bad_records, errors_kept, warnings_kept;
-    buffer events;
+    buffer events, found;
     buffer kept, changes, left; /* A repair's output. */
     buffer read, saved, header, offsets; /* Room for source.c, columns.c and arrow.c. */
 } scanner;

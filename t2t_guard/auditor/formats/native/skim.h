@@ -50,6 +50,7 @@ HOT bool skim_entries(feature **features, span map, match_function *matches, cou
         f->length = count_within(run, (size_t)(end - run), &f->window);
         if (!LIKELY((uint64_t)(f->length - f->skim_length) <= f->skim_span)) return false;
         if (!LIKELY(opens_with_word(f, (span){run, end}))) return false;
+        if (f->keys.words && holds_key(f->keys, key_of(run, (size_t)(end - run), KEY_OF_VARINTS))) return false;
         map.at = end;
     } while ((f = *++next));
     return span_empty(map);

@@ -10,10 +10,14 @@
 #if defined(__GNUC__)
 #define HOT static inline __attribute__((always_inline))
 #define FLATTEN __attribute__((flatten))
+#define NOT_INLINE __attribute__((noinline))
+#define PREFETCH(at) __builtin_prefetch(at)
 #define LIKELY(x) __builtin_expect(!!(x), 1)
 #else
 #define HOT static __forceinline
 #define FLATTEN
+#define NOT_INLINE
+#define PREFETCH(at) ((void)(at))
 #define LIKELY(x) (x)
 #endif
 

@@ -57,7 +57,10 @@ def new_scanner(spec: ScanSpec, name: Optional[str] = None, packings: Optional[P
 def _searching(scanner: Any, finder: Any) -> Any:
     def scan(data: memoryview, stop: int, record: int, offset: int) -> Tuple[int, int]:
         used, count = scanner.scan(data, stop, record, offset)
-        finder.add_records(record, count, data[:used], scanner.packings)
+        if isinstance(scanner, _NativeScanner):
+            finder.keep(record + count, scanner.take_found())
+        else:
+            finder.add_records(record, count, data[:used], scanner.packings)
         return used, count
 
     return SimpleNamespace(scan=scan, find_header=scanner.find_header, frame=scanner.frame, tally=scanner.tally)
@@ -79,7 +82,7 @@ class _NativeScanner(CompiledScanner):
     def __init__(self, kernel: str, spec: ScanSpec, packings: Packings) -> None:
         super().__init__(kernel, spec, _FAULTS)
         self.scan, self.find_header, self.take_output = self._c.scan, self._c.find_header, self._c.take_output
-        self.frame, self.packings = self._c.frame, packings
+        self.frame, self.take_found, self.packings = self._c.frame, self._c.take_found, packings
         for name, one in packings.items():
             self._c.set_packing(stored_name(name), *one.for_c)
 
