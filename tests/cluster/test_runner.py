@@ -47,7 +47,8 @@ def test_worker_processes_give_the_local_report_through_every_round(tmp_path, mo
     outcomes = scan_with_runner(plan, "DirectRunner", TWO_PROCESSES)
     assert report_json(conclude(plan, outcomes)) == report_json(audit(tmp_path, workers=1))
 
-    read_again = {outcome.task.shard.path.rpartition("/")[2] for outcome in outcomes if outcome.task.round}
+    scans = [outcome.task for outcome in outcomes if outcome.task.is_scan]
+    read_again = {task.shard.path.rpartition("/")[2] for task in scans if task.round}
     assert sum(outcome.task.part is not None for outcome in outcomes) > 6
     assert {"p-train-00001-of-00006", "p-train-00002-of-00006"} <= read_again  # Damaged, and cut into parts.
     assert "m-train-00001-of-00002" in read_again  # Its bytes are wrong only beside the other shard's ids.
