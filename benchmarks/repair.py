@@ -99,7 +99,7 @@ def measure(rounds: int) -> List[Target]:
 
 def has_flat_memory(store: str) -> bool:
     peaks = []
-    for blocks in (20, 200):
+    for blocks in (10, 100):
         path = corpus(store, blocks)
         code = f"from benchmarks.repair import repair; repair({str(path)!r})(); print(open('/proc/self/status').read())"
         status = subprocess.check_output([sys.executable, "-c", code], text=True)

@@ -74,7 +74,8 @@ def make_jobs(
     work, neighbours = Work([], [], []), Neighbours(plan, results)
     for index, result in enumerate(results):
         neighbour = neighbours.of(result)
-        rules, losses = MendingRules(result, repair, neighbour, ignored), losses_by_split(result, repair.force)
+        rules = MendingRules(result, repair, neighbour, ignored)
+        losses = losses_by_split(result, repair.force, rules.advice())
         specs = {split: rules.spec(split) for split in losses}
         work.losses.extend(losses.values())
         work.notes.extend(rules.notes)

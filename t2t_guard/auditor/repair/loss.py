@@ -19,9 +19,10 @@ class Loss:
     """It starts with what is gone already: damage, files that hold no records, and what the manifest lists."""
 
     def __init__(
-        self, split: str, scans: List[Tuple[Shard, FileScan]], listed: Dict[str, int], is_forced: bool
+        self, split: str, scans: List[Tuple[Shard, FileScan]], listed: Dict[str, int], is_forced: bool, advice: str
     ) -> None:
         self._split, self._is_forced, self._lock = split, is_forced, threading.Lock()
+        self._advice = advice
         found = {storage.basename(shard.path): scan for shard, scan in scans}
         counts = [scan.records for scan in found.values() if scan.records and not scan.damage]
         usual = sum(counts) // len(counts) if counts else 1
@@ -36,7 +37,7 @@ class Loss:
             size = max(shard.size, scan.end)
             self._bytes += size
             self._bytes_lost += size if scan.is_foreign else size * scan.lost_bytes // max(1, scan.end)
-        self._check("are damaged or missing")
+        self._check("are damaged or missing", "")
         if not is_forced:
             _refuse_many_past_the_bound(split, scans)
 
@@ -44,19 +45,19 @@ class Loss:
         with self._lock:
             self._records_lost += records
             self._bytes_lost += size
-            self._check("would be left out, since they cannot be mended without a guess")
+            self._check("would be left out, since they cannot be mended without a guess", self._advice)
 
     def summary(self) -> SplitLoss:
         return SplitLoss(self._split, self._records, self._records_lost, self._bytes, self._bytes_lost)
 
-    def _check(self, fate: str) -> None:
+    def _check(self, fate: str, advice: str) -> None:
         for lost, total, unit in (
             (self._records_lost, self._records, "record"),
             (self._bytes_lost, self._bytes, "byte"),
         ):
             if 10 * lost > total and not self._is_forced:
                 counted = f"at least {lost:,} of its {plural(total, unit)} {fate}"
-                raise AuditError(f"a repair would lose over a tenth of {self._split}: {counted}. {_NEXT}")
+                raise AuditError(f"a repair would lose over a tenth of {self._split}: {counted}. {advice}{_NEXT}")
 
 
 def _refuse_many_past_the_bound(split: str, scans: List[Tuple[Shard, FileScan]]) -> None:
@@ -74,7 +75,7 @@ def _refuse_many_past_the_bound(split: str, scans: List[Tuple[Shard, FileScan]])
         raise AuditError(f"{counted} reach past the bound, so the bound is probably wrong. {_NEXT}")
 
 
-def losses_by_split(result: DatasetResult, is_forced: bool) -> Dict[str, Loss]:
+def losses_by_split(result: DatasetResult, is_forced: bool, advice: str) -> Dict[str, Loss]:
     dataset, manifest = result.plan.dataset, result.plan.manifest
     splits: Dict[str, List[Tuple[Shard, FileScan]]] = result.scans_by_split
     split_of = {storage.basename(shard.path): shard.name.split for shard in dataset.shards}
@@ -84,6 +85,6 @@ def losses_by_split(result: DatasetResult, is_forced: bool) -> Dict[str, Loss]:
         if name in split_of or (is_own and dataset.folder.is_whole and name not in dataset.folder.left_out):
             listed.setdefault(split_of.get(name) or parse_name(name, [dataset.name]).split, {})[name] = count
     return {
-        split: Loss(dataset.folder.label + split, splits.get(split, []), listed.get(split, {}), is_forced)
+        split: Loss(dataset.folder.label + split, splits.get(split, []), listed.get(split, {}), is_forced, advice)
         for split in sorted({*splits, *listed})
     }

@@ -55,6 +55,15 @@ class MendingRules:
         settings = {"repair_mode": self._repair.mode, "unknown_id": self._unknown_id, "parallels": self._parallels}
         return ScanSpec(tuple(rules.values()), 0, checks=checks)._replace(**settings)  # type: ignore[arg-type]
 
+    def advice(self) -> str:
+        """What may keep records that would be dropped."""
+        texts = [text for parallel in self._parallels for text in parallel.texts if text.name in self._bad]
+        leaky, mode = [text for text in texts if self._has_padding(text.name)], self._repair.mode
+        flags = ["--repair_mode pad"] * (bool(leaky) and mode == "strip")
+        flags += ["--pad_id N"] * any(text.needs_cover for text in leaky)
+        flags += ["--unknown_id N"] * any(set(self._stats[text.name].evidence) - _PADDING for text in texts)
+        return f"{' or '.join(flags)} may keep them. " if flags and self._unknown_id is None else ""
+
     def _checks_when_strict(self, split: str) -> List[RowCheck]:
         plan = self._result.plan
         if (
@@ -99,7 +108,11 @@ class MendingRules:
         masks, labels = take(dependence.hides_padding), take(self._takes_ignore_index)
         weights = take(dependence.weighs_loss)
         indexes = take(lambda name: self._role(name) == roles.TYPE or dependence.holds_positions(name))
-        has_cover = bool(masks or labels) or roles.LOSS_MASK in map(self._role, weights)
+        has_cover = (
+            bool(masks)
+            or any(self._stats[name].low < 0 for name in labels)
+            or roles.LOSS_MASK in map(self._role, weights)
+        )
         pointers = [name for name, tie in ties.items() if tie is Tie.POINTS]
         pointers += filter(self._dependence.may_hold_places, left)
         obstacle = self._obstacle(lead, ties)

@@ -105,6 +105,12 @@ def test_an_embedding_of_the_size_that_the_ids_are_padded_to_stays_whole(repaire
     assert repaired(rows, **IDS) == [{**row, "input_ids": [5, 0, 0, 1]} for row in rows]
 
 
+def test_the_labels_of_a_translation_are_not_stripped_with_ids_of_their_length(source, refused):
+    row = {"input_ids": [5, 6, 1, -1], "attention_mask": [1, 1, 1, 0], "labels": [70, 80, 90, 1]}
+    write_jsonl(source / "train.jsonl", [row] * 3)
+    refused("over a tenth.*--repair_mode pad may keep them", repair_mode="strip", **IDS)
+
+
 def test_text_and_a_row_id_are_no_obstacle(repaired):
     rows = [
         {"inputs": [5, 6, -1, -1, 1], "text": "a b", "id": row, "idx": row, "serial": 900 - row} for row in range(3)
