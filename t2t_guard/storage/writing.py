@@ -13,7 +13,11 @@ def replace_file(path: str, content: bytes) -> None:
 
         def upload() -> None:
             filesystem, inner_path = connect(path)
-            filesystem.pipe_file(inner_path, content)
+            try:
+                filesystem.pipe_file(inner_path, content)
+            except FileNotFoundError:  # Unlike an object store, it has real folders.
+                filesystem.makedirs(inner_path.rpartition("/")[0], exist_ok=True)
+                filesystem.pipe_file(inner_path, content)
 
         with_retries(upload)
         return
