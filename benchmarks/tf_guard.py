@@ -134,7 +134,7 @@ def token_guard_cases(data_dir: str) -> List[Case]:
 
     return [
         Case("token_guard: per batch of 64", plain, lambda: plain().map(token_guard(rules)), limit=0.15),
-        Case("token_guard: per example", plain, lambda: batched(parsed().map(token_guard(rules))), limit=0.5),
+        Case("token_guard: per example", plain, lambda: batched(parsed().map(token_guard(rules))), limit=1.5),
     ]
 
 

@@ -150,6 +150,11 @@ def test_the_launcher_does_not_train_on_shards_of_a_vocabulary_that_was_since_re
     assert_stopped_before_the_model(outcome, "is not the vocabulary that the shards were written with")
 
 
+def test_the_launcher_says_why_a_subclass_does_not_read_its_parents_shards(shards, tmp_path):
+    outcome = train(["t2t-guard", "trainer"], "example_other_vocabulary", shards, tmp_path)
+    assert_stopped_before_the_model(outcome, "because it defines approx_vocab_size")
+
+
 @pytest.mark.parametrize("tool", ["decoder", "exporter"])
 @pytest.mark.parametrize(
     ("change", "reason"),

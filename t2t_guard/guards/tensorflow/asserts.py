@@ -1,7 +1,8 @@
 """Rules as TensorFlow ops, on TensorFlow 1.15 and 2, eagerly and in graphs.
 
 Good data pays for the extremes of each tensor. Locating and wording a bad id sits in a branch
-that only bad data takes.
+that only bad data takes. TensorFlow still visits that branch's ops, but a `tf.function` around them would
+make iterators stateful, and so break their checkpoints.
 """
 
 import functools

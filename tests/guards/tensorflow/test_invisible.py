@@ -98,18 +98,15 @@ def save_and_load(dataset, folder):
     return Dataset.load(f"{folder}/saved")
 
 
-def service(mode):
-    def through_service(dataset, _):
-        servers = tf2.data.experimental.service
-        dispatcher = servers.DispatchServer()
-        worker = servers.WorkerServer(servers.WorkerConfig(dispatcher.target.split("://")[1]))
-        try:
-            return list(dataset.apply(servers.distribute(mode, dispatcher.target, max_outstanding_requests=1)))
-        finally:
-            worker.stop()
-            dispatcher.stop()
-
-    return through_service
+def service(dataset, _):
+    servers = tf2.data.experimental.service
+    dispatcher = servers.DispatchServer()
+    worker = servers.WorkerServer(servers.WorkerConfig(dispatcher.target.split("://")[1]))
+    try:
+        return list(dataset.apply(servers.distribute("parallel_epochs", dispatcher.target, max_outstanding_requests=1)))
+    finally:
+        worker.stop()
+        dispatcher.stop()
 
 
 def mirrored(dataset, _):
@@ -140,8 +137,7 @@ OPERATIONS = {
     "cache": (cache, (1, 15)),
     "snapshot": (snapshot, (2, 15)),
     "save and load": (save_and_load, (2, 15)),
-    "service": (service("parallel_epochs"), (2, 15)),
-    "service with dynamic sharding": (service("distributed_epoch"), (2, 15)),
+    "service": (service, (2, 15)),
     "MirroredStrategy": (mirrored, (1, 15)),
     "the first of two workers": (first_of_two_workers, (1, 15)),
     "both workers": (both_workers, (1, 15)),

@@ -24,3 +24,8 @@ class ExampleSloppy(examples.ExampleClean):
 @registry.register_problem
 class ExampleSloppyGuarded(TokenGuardMixin, ExampleSloppy):
     pass
+
+
+@registry.register_problem
+class ExampleOtherVocabulary(TokenGuardMixin, examples.ExampleClean):
+    approx_vocab_size = 64
