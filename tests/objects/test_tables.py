@@ -1,10 +1,13 @@
 """Hugging Face's datasets, Arrow, pandas, polars and litdata."""
 
+import shutil
+
 import pytest
 
 import t2t_guard
 from t2t_guard import audit
 from tests.objects.helpers import FLAGS, assert_clean, chats, found, too_large
+from tests.support.shared import shared_path
 
 datasets = pytest.importorskip("datasets")
 pa = pytest.importorskip("pyarrow")
@@ -101,3 +104,11 @@ def test_litdata_is_audited_with_the_line_that_the_report_prints(tmp_path):
         return [record["input_ids"].tolist() for record in dataset]
 
     assert first_epoch(True) == first_epoch(False)
+
+
+def test_a_real_litdata_stream_is_audited_in_blocks_of_the_size_that_training_takes(tmp_path):
+    litdata = pytest.importorskip("litdata")
+    folder = shutil.copytree(shared_path("stores/litdata/tokens_faulty"), tmp_path / "data")
+    line = audit(folder, vocab_size=50257).unchecked[0].reason.partition("in Python: ")[2]
+    report = eval(line, {"t2t_guard": t2t_guard, "litdata": litdata, "TRAINING_BLOCK_SIZE": 32})
+    assert (report.records, [one.record for one in report.findings]) == (109, [14, 52])

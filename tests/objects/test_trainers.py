@@ -207,6 +207,13 @@ def test_other_tasks_are_clean(name, tmp_path):
     assert_clean(audit(other_task(name, tmp_path)), 2 * COUNT)
 
 
+def test_a_padding_free_batch_is_as_long_as_its_longest_sequence(tmp_path):
+    collator = transformers.DataCollatorWithFlattening()
+    loader = stock(tmp_path, None, collator).get_train_dataloader()
+    assert_clean(audit(loader, model=llama(max_position_embeddings=14)))
+    assert list(audit(loader, model=llama(max_position_embeddings=13)).counts) == ["too_long"]
+
+
 def test_raw_text_is_audited_through_the_collator(tmp_path):
     report = audit(raw_text(tmp_path, ending=""))
     assert (report.records, list(report.counts)) == (COUNT, ["missing_eos"])

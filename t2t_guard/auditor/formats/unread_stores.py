@@ -42,7 +42,8 @@ def indexed_shard(listing: Listing, name: str) -> Unchecked:
         return _unread(
             listing, name, "a MosaicML MDS shard", f"streaming.StreamingDataset({where}={folder!r}, batch_size=1)"
         )
-    loader = ", item_loader=litdata.TokensLoader(block_size=1024)" * (b'"TokensLoader"' in listing.tail(INDEX))
+    # It drops the ids that fill no block, so only training's own size shows all that training gets.
+    loader = ", item_loader=litdata.TokensLoader(TRAINING_BLOCK_SIZE)" * (b'"TokensLoader"' in listing.tail(INDEX))
     return _unread(listing, name, "a litdata chunk", f"litdata.StreamingDataset({folder!r}{loader})")
 
 

@@ -33,7 +33,12 @@ def seen_in(stats: Stats, preview: Preview) -> Dict[str, Seen]:
 
 def scan_rules(schema: Schema, preview: Preview, stats: Stats, unit: str) -> Iterator[ScanRule]:
     """`unit` is that of the dataset's shards."""
+    # A padding-free batch is one row of many sequences, whose positions show how long each is.
+    positions = [
+        one.high for name, one in stats.items() if unit == "batches" and roles.is_position_ids(name) and one.ids
+    ]
     for name, feature in schema.ids.items():
+        fits_in_pieces = bool(positions) and feature.role == roles.TOKEN and max(positions) < (feature.max_length or 0)
         is_cut_by_loader = unit == "stream" or (unit == "documents" and not feature.length_is_from(Source.FLAG))
         errors = [Sign.TOO_LONG] * feature.length_is_error + [Sign.LENGTH_DIFFERS] * feature.must_match_partner
         yield ScanRule(
@@ -45,7 +50,7 @@ def scan_rules(schema: Schema, preview: Preview, stats: Stats, unit: str) -> Ite
             eos=feature.special.eos if feature.role in (roles.TOKEN, roles.LABEL) else None,
             partner=None if feature.picks_choice else feature.partner,
             token_count=feature.token_count,
-            max_length=None if is_cut_by_loader else feature.max_length,
+            max_length=None if is_cut_by_loader or fits_in_pieces else feature.max_length,
             usual_length=preview.usual_lengths.get(name) if unit == "examples" else None,
             fillers=_fillers(feature),
             error_signs=(*errors, Sign.POINTS_OUTSIDE),
