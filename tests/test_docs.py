@@ -5,8 +5,10 @@ import pytest
 from t2t_guard.auditor.results.kinds import KINDS
 from t2t_guard.auditor.verdict.diagnosis.files import _CAUSES
 from t2t_guard.auditor.verdict.diagnosis.ids import _FIXES
+from tests.support.doc_sessions import assert_commands_print_as_shown, blocks_of
 from tests.support.records import run_audit
 from tests.support.shared import REPOSITORY
+from tests.support.symptoms import write_examples
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
@@ -40,3 +42,11 @@ def test_every_kind_is_documented_under_its_severity():
     for severity, table in (("error", errors), ("warning", warnings.split("##")[0])):
         documented = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| ([^|]*) \|", table, re.MULTILINE)))
         assert set(documented) == {name for name, kind in KINDS.items() if kind.severity == severity}
+
+
+def test_the_symptoms_are_reported_as_shown(tmp_path):
+    write_examples(tmp_path)
+    blocks = blocks_of("docs/symptoms.md", "console")
+    assert len(blocks) >= 5
+    for block in blocks:
+        assert_commands_print_as_shown(block, tmp_path)

@@ -118,7 +118,7 @@ def _is_not_ids(name: str, usual: Mapping[str, str], seen: Mapping[str, Seen]) -
 def _id_feature(known: Known, name: str, role: str, own: Optional[Seen], highest_token: int) -> Feature:
     is_scalar = own is not None and own.is_scalar
     feature = known.feature(name, role, is_scalar)
-    are_few = own is not None and own.ids > 0 and own.high < min(roles.MOST_CLASSES, highest_token // 8)
+    are_few = own is not None and own.ids > 0 and 0 <= own.high < min(roles.MOST_CLASSES, highest_token // 8)
     if role == roles.LABEL and (is_scalar or are_few or roles.is_one_class(name)):
         feature = feature._replace(holds_classes=True)
     if feature.doubt and own and own.high >= feature.doubt.start:  # Those ids are not bad. The verdict lists them.

@@ -241,3 +241,8 @@ def test_a_type_narrower_than_the_table_needs_a_tokenizer_that_fits_it(tmp_path,
     assert "narrow_dtype" in audit(tmp_path / "train.bin", vocab_size=rows).counts
     tokenizer = write_wordpieces(tmp_path / "vocab.txt", 65536)
     assert "narrow_dtype" not in audit(tmp_path / "train.bin", vocab_size=rows, vocab_file=tokenizer).counts
+
+
+def test_labels_that_are_all_ignored_are_not_taken_for_classes(tmp_path):
+    report = report_on(tmp_path, [{**GOOD, "labels": [-100] * 6}])
+    assert all(one.checked for one in report.features) and report.datasets[0].task != "token_classification"

@@ -2,8 +2,10 @@
 
 import doctest
 import re
+import shlex
 
 import t2t_guard
+from tests.support.records import run_audit
 from tests.support.shared import REPOSITORY
 
 
@@ -24,3 +26,14 @@ def run_last_line(error, **variables):
     variables["t2t_guard"] = t2t_guard
     exec(str(error).splitlines()[-1], variables)
     return variables
+
+
+def blocks_of(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (REPOSITORY / page).read_text("utf-8"), re.DOTALL)
+
+
+def assert_commands_print_as_shown(block, folder):
+    """A `console` block of audits, in which `...` stands for any text."""
+    for command, shown in re.findall(r"^\$ t2t-audit (.*)\n((?:[^$].*\n|\n)*)", block, re.MULTILINE):
+        printed = run_audit(*shlex.split(command, comments=True), cwd=folder).stdout
+        assert shown and doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
