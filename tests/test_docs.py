@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -6,7 +8,7 @@ from t2t_guard.auditor.results.kinds import KINDS
 from t2t_guard.auditor.verdict.diagnosis.files import _CAUSES
 from t2t_guard.auditor.verdict.diagnosis.ids import _FIXES
 from tests.support.doc_sessions import assert_commands_print_as_shown, blocks_of
-from tests.support.records import run_audit
+from tests.support.records import run_audit, write
 from tests.support.shared import REPOSITORY
 from tests.support.symptoms import write_examples
 
@@ -50,3 +52,15 @@ def test_the_symptoms_are_reported_as_shown(tmp_path):
     assert len(blocks) >= 5
     for block in blocks:
         assert_commands_print_as_shown(block, tmp_path)
+
+
+def test_a_new_check_is_one_module(tmp_path):
+    (module,) = blocks_of("docs/development.md", "python")
+    (tmp_path / "short.py").write_text(module)
+    shard = write(tmp_path / "data/train.tfrecord", [[5, 6, 7, 1], [5, 1]])
+    program = (
+        f"from t2t_guard.auditor.checks import rows; rows.__path__.append({str(tmp_path)!r}); "
+        f"from t2t_guard import audit; print(audit({str(shard)!r}, vocab_size=100))"
+    )
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
+    assert "train.tfrecord:1  empty_sequence\n  inputs has only 2 ids." in printed
