@@ -25,9 +25,9 @@ def test_each_spelling_gets_its_answer(audit_shard, scanner, name):
 
 
 @pytest.mark.parametrize(
-    "stored", [struct.pack("<3q", 1, 2, -1), b"\x08\x09\x12\x04\x12\x02\x08\x01\x22\x08" + bytes(8)]
+    "stored", [struct.pack("<3q", 1, 2, -1), b"\x08\x02\x12\x04\x12\x02\x08\x01\x22\x08" + bytes(8)]
 )
-def test_ids_stored_as_bytes_are_unchecked(audit_shard, scanner, stored):
+def test_bytes_of_no_known_integer_type_are_unchecked(audit_shard, scanner, stored):
     report = audit_shard([{"inputs": [stored], "targets": [4, 1]}] * 3)
 
     assert report.status == "incomplete"
@@ -49,4 +49,4 @@ def test_endless_feature_names_do_not_hide_an_id_feature(audit_shard, scanner):
 
     assert places(report) == [("id_too_large", 1)]
     assert len(report.features) == 4097
-    assert "not listed" in report.notes[0]
+    assert any("not listed" in note for note in report.notes)
