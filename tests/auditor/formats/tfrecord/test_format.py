@@ -49,4 +49,4 @@ def test_endless_feature_names_do_not_hide_an_id_feature(audit_shard, scanner):
 
     assert places(report) == [("id_too_large", 1)]
     assert len(report.features) == 4097
-    assert any("not listed" in note for note in report.notes)
+    assert ["past the limit of 4,096 names" in gap.reason for gap in report.unchecked] == [True]
