@@ -119,6 +119,8 @@ def _id_feature(known: Known, name: str, role: str, own: Optional[Seen], highest
     is_scalar = own is not None and own.is_scalar
     feature = known.feature(name, role, is_scalar)
     are_few = own is not None and own.ids > 0 and 0 <= own.high < min(roles.MOST_CLASSES, highest_token // 8)
+    model = known.checkpoint.model if known.checkpoint else None
+    are_few &= (known.task or (model.task if model and model.is_live else None)) not in tasks.OF_WORDS
     if role == roles.LABEL and (is_scalar or are_few or roles.is_one_class(name)):
         feature = feature._replace(holds_classes=True)
     if feature.doubt and own and own.high >= feature.doubt.start:  # Those ids are not bad. The verdict lists them.

@@ -5,7 +5,7 @@ from typing import Iterator, List, Optional, Sequence
 
 from t2t_guard import tasks
 from t2t_guard.auditor.checks.sampled.lessons import Learning, Lesson, best_shift, with_labels
-from t2t_guard.auditor.checks.sampled.marks import Marked, ShownBy, flags, mark_padding, only_first
+from t2t_guard.auditor.checks.sampled.marks import Marked, ShownBy, both, flags, mark_padding, only_first
 from t2t_guard.auditor.checks.sampled.sample import Sample, Symptom, labelled_by, sampled_share
 from t2t_guard.auditor.results.report import LEARNED, PADDING
 from t2t_guard.schema import loss, roles
@@ -163,8 +163,11 @@ def _has_own_weights(sample: Sample, lesson: Lesson, row: Marked) -> bool:
         feature = sample.schema.get(name)
         if feature and not (feature.role == roles.MASK and loss.is_decoder_input(name)):
             continue
-        if len(values) == len(row.ids) and any(values) and not any(only_first(flags(values), flags(row.marks))[1:-1]):
-            return True
+        if len(values) == len(row.ids):
+            real, weights = flags(row.marks), flags(values)
+            on_padding, left_out = only_first(weights, real), only_first(both(row.counted, real), weights)
+            if 1 in weights and on_padding.count(1) <= 1 and left_out.count(1) <= 1:
+                return True
         if not lesson.labels and list(values) == [row.length]:
             return True
     return False

@@ -17,8 +17,9 @@ _MAX_WORDS, _WORDS_OF_A_SHARD = 2000, 30
 _MIN_CHANGED = 3
 # Good data has odd words where texts were cut or joined. Foreign ids have about as many as shuffled ones.
 _SHARE_OF_SHUFFLED = 0.25
+_SHARE_FOR_BYTE_LEVEL = 0.4  # What distilgpt2 samples has a quarter.
 _NEARLY_SHUFFLED = 0.7
-_STRONGLY_CHANGED, _STRONG_SHARE_OF_SHUFFLED = 10, 0.4
+_STRONGLY_CHANGED, _STRONG_SHARE_OF_SHUFFLED = 10, 0.5
 _ALWAYS_ENOUGH = 0.05
 _ENOUGH_WITHOUT_JOINS = 0.005
 _MASKS_PER_RANDOM_TOKEN = 8  # As BERT masks its input.
@@ -107,7 +108,8 @@ def compare_splits(texts: List[Text], round_trip: RoundTrip, masks: List[int]) -
     elif round_trip.merges_at_joins and may_be_pairs:
         is_foreign = of_shuffled >= _NEARLY_SHUFFLED
     else:
-        is_foreign = changed_share >= _ALWAYS_ENOUGH or of_shuffled >= _SHARE_OF_SHUFFLED
+        enough = _SHARE_FOR_BYTE_LEVEL if round_trip.merges_at_joins else _SHARE_OF_SHUFFLED
+        is_foreign = changed_share >= _ALWAYS_ENOUGH or of_shuffled >= enough
     is_strong = is_foreign and unexplained >= _STRONGLY_CHANGED and of_shuffled >= _STRONG_SHARE_OF_SHUFFLED
     return splits._replace(is_foreign=is_foreign, is_strong=is_strong)
 
