@@ -95,7 +95,7 @@ class _TrainerSplit:
         name, collator = self._name, getattr(self._collator, "__name__", type(self._collator).__name__)
         if self._length == 0:
             return Audited([scan(name, self._dataset, False)[1]])
-        first = next(iter(iterated(self._dataset)), {})
+        first: Any = next(iter(iterated(self._dataset)), {})
         if not any(elements.rank(one) and elements.holds_integers(one) for one in elements.leaves_of(first).values()):
             return self._whole(scan, f"{name} holds no ids, so it was audited as {collator} gives it.")
         split, stored = scan(name, self._dataset, False)
