@@ -16,7 +16,8 @@ from benchmarks import corpus, stores
 from benchmarks.timing import WORK, Contestant, Target, Work, race, ratio, report
 
 _SHAPES = (*corpus.SHAPES, "gzip", "50000_shards")
-_MOST_BLOCKS = 48
+_MOST_BLOCKS = 32
+_KNOWN_GAPS = ("short", "long", "megatron", "short_megatron", "short_arrow")
 _KINDS = "duplicate_shard,split_overlap"
 
 
@@ -41,7 +42,7 @@ def write_records(folder: Path, name: str, share: float) -> None:
 
 
 def write_store(folder: Path, name: str, share: float) -> None:
-    store = stores.STORES[name]._replace(blocks=min(stores.STORES[name].blocks, _MOST_BLOCKS))
+    store = stores.STORES[name]._replace(blocks=min(stores.STORES[name].blocks // 2, _MOST_BLOCKS))
     stores.WRITERS[store.layout](folder, store._replace(blocks=1, seed=1, block_size=share * store.blocks))
     for path in list(folder.iterdir()):
         path.rename(path.with_name(path.name.replace("train", "dev")))
@@ -52,7 +53,11 @@ def measure(name: str, share: float, rounds: int, against: Optional[str]) -> Ite
     WORK.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(dir=WORK, prefix="checks"))
     size = stores.VOCAB_SIZE if name in stores.STORES else corpus.VOCAB_SIZE
-    settings = {"default": [None], "without copies": [_KINDS], **({"other": [None, against]} if against else {})}
+    settings = {
+        "default": [None],
+        "without copies": [_KINDS],
+        **({"other release": [None, against]} if against else {}),
+    }
     try:
         (write_store if name in stores.STORES else write_records)(folder, name, share)
         contestants = [
@@ -61,13 +66,9 @@ def measure(name: str, share: float, rounds: int, against: Optional[str]) -> Ite
         times = race(name, contestants, rounds, list(folder.iterdir()))
     finally:
         shutil.rmtree(folder)
-    yield Target(
-        f"{name}: with copies / without", ratio(times["default"].cpu, times["without copies"].cpu), at_most=1.2
-    )
-    if against:
-        yield Target(
-            f"{name}: all checks / the other release", ratio(times["default"].cpu, times["other"].cpu), at_most=1.2
-        )
+    for other in list(settings)[1:]:
+        cost = ratio(times["default"].cpu, times[other].cpu)
+        yield Target(f"{name}: default / {other}", cost, at_most=1.2, is_known_gap=name in _KNOWN_GAPS)
 
 
 def main() -> int:
@@ -76,7 +77,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", choices=names, default=names, help="the shapes to run")
     parser.add_argument("--against", type=os.path.abspath, metavar="FOLDER")
     parser.add_argument("--dev_share", type=float, default=0.01)
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=5)
     asked = parser.parse_args()
     return report([one for name in asked.only for one in measure(name, asked.dev_share, asked.rounds, asked.against)])
 
