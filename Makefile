@@ -15,13 +15,16 @@ STACKS = dev tf222 tf215 tf115 torch formats cluster newest torch21 torch29 jax 
 PACKAGE = setup.py requirements/test.txt $(wildcard t2t_guard/auditor/formats/native/*)
 
 AGAINST_TENSORFLOW = tests/auditor/formats/tfrecord/test_tensorflow_agrees.py
+STORES = tests/auditor/formats/stores
+PACKING = tests/auditor/formats/tfrecord/test_packing.py
 PAGE = tests/auditor/output/page
 # All that needs no framework. A test of a library that an environment lacks is skipped there, and runs in another.
-CORE = tests/schema tests/auditor tests/vocab tests/checkpoints $(wildcard tests/guards/test_*.py) \
+CORE = tests/schema tests/auditor tests/objects/test_iterables.py tests/vocab tests/checkpoints $(wildcard tests/guards/test_*.py) \
 	$(filter-out tests/test_packaging.py,$(wildcard tests/test_*.py))
 # On other Pythons, one C scanner and the fallback are enough.
 ELSEWHERE = --ignore $(PAGE) --ignore tests/checkpoints/test_against_keras.py -k 'not portable'
-TENSORFLOW = tests/t2t tests/guards/tensorflow tests/checkpoints/test_against_tensorflow.py
+TF_OBJECTS = tests/objects/test_tensor2tensor.py tests/objects/test_tf_data.py
+TENSORFLOW = tests/t2t tests/guards/tensorflow tests/checkpoints/test_against_tensorflow.py $(TF_OBJECTS)
 # In a process of its own, because prepare_t2t() can turn TensorFlow 2 behaviour off.
 KERAS = tests/guards/keras tests/checkpoints/test_against_keras.py
 ROUND_TRIP = tests/vocab/test_round_trip.py tests/auditor/checks/sampled
@@ -53,6 +56,10 @@ bench: $(patsubst %,.venvs/%/ready,dev tf222 peers formats torch) ## The auditor
 	@status=0; \
 	.venvs/dev/bin/python -m benchmarks.auditor || status=1; echo; \
 	.venvs/formats/bin/python -m benchmarks.stores || status=1; echo; \
+	.venvs/formats/bin/python -m benchmarks.arrays || status=1; echo; \
+	.venvs/formats/bin/python -m benchmarks.checks || status=1; echo; \
+	.venvs/formats/bin/python -m benchmarks.repair || status=1; echo; \
+	.venvs/torch/bin/python -m benchmarks.objects || status=1; echo; \
 	.venvs/tf222/bin/python -m benchmarks.tf_guard || status=1; echo; \
 	.venvs/torch/bin/python -m benchmarks.torch_guard || status=1; echo; \
 	.venvs/torch/bin/python -m benchmarks.checkpoint || status=1; \
@@ -83,24 +90,28 @@ test-tf222 test-tf215: test-%: .venvs/%/ready
 
 # The oldest Python also runs all that needs no framework.
 test-tf115: .venvs/tf115/ready
-	.venvs/tf115/bin/pytest -q tests/t2t tests/guards/tensorflow $(CORE) $(ELSEWHERE)
+	.venvs/tf115/bin/pytest -q tests/t2t tests/guards/tensorflow $(TF_OBJECTS) $(CORE) $(ELSEWHERE)
 	.venvs/tf115/bin/pytest -q $(KERAS)
 
 test-torch: .venvs/torch/ready
 	.venvs/torch/bin/pytest -q tests/guards tests/checkpoints tests/vocab/test_against_tokenizers.py tests/vocab/test_live.py \
-		tests/schema/test_real_models.py $(ROUND_TRIP)
+		tests/schema/test_real_models.py tests/auditor/repair/test_trl.py $(STORES)/test_named_arrays.py $(ROUND_TRIP) \
+		$(filter-out $(TF_OBJECTS),$(wildcard tests/objects/test_*.py))
 
 test-torch21 test-torch29: test-%: .venvs/%/ready
 	.venvs/$*/bin/pytest -q tests/guards/torch tests/guards/test_pickled.py
 
 test-jax: .venvs/jax/ready
-	.venvs/jax/bin/pytest -q tests/guards/jax tests/guards/keras/test_other_backends.py tests/guards/tensorflow/test_seqio.py
+	.venvs/jax/bin/pytest -q tests/guards/jax tests/guards/keras/test_other_backends.py tests/guards/tensorflow/test_seqio.py \
+		tests/objects/test_grain.py tests/auditor/repair/test_tfds.py
+	.venvs/jax/bin/pytest -q $(PACKING) -k tfds
 
 test-tokenizers: .venvs/tokenizers/ready
 	.venvs/tokenizers/bin/pytest -q $(ROUND_TRIP)
 
 test-formats: .venvs/formats/ready
-	.venvs/formats/bin/pytest -q tests/auditor/formats/stores tests/schema
+	.venvs/formats/bin/pytest -q $(STORES) $(PACKING) tests/schema tests/auditor/repair tests/objects/test_tables.py \
+		tests/guards/torch/test_megatron.py -k 'not portable'
 
 test-cluster: .venvs/cluster/ready .venvs/seaweedfs/ready
 	.venvs/cluster/bin/pytest -q tests/cluster tests/test_storage.py tests/vocab/test_folders.py

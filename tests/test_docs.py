@@ -12,7 +12,7 @@ from tests.support.records import run_audit, write
 from tests.support.shared import REPOSITORY
 from tests.support.symptoms import write_examples
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/*.md"))]
 
 
 def anchors(page):
@@ -46,10 +46,11 @@ def test_every_kind_is_documented_under_its_severity():
         assert set(documented) == {name for name, kind in KINDS.items() if kind.severity == severity}
 
 
-def test_the_symptoms_are_reported_as_shown(tmp_path):
+@pytest.mark.parametrize("page", ["README.md", "docs/symptoms.md", "docs/ci.md"])
+def test_the_audits_print_what_is_shown(tmp_path, page):
     write_examples(tmp_path)
-    blocks = blocks_of("docs/symptoms.md", "console")
-    assert len(blocks) >= 5
+    blocks = blocks_of(page, "console")
+    assert blocks
     for block in blocks:
         assert_commands_print_as_shown(block, tmp_path)
 

@@ -1,4 +1,4 @@
-"""The folders that the examples in docs/symptoms.md audit."""
+"""The folders that the examples in the README and the docs audit."""
 
 import random
 

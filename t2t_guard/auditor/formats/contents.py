@@ -86,9 +86,7 @@ def _in_plain(name: str, head: bytes) -> Optional[Held]:
 def _shows_ids(head: bytes) -> bool:
     """In JSON, in a table with a heading, or as lines of nothing but numbers."""
     text = head.replace(b"\0", b"").decode("latin-1").lstrip("\xef\xbb\xbf\xff\xfe \t\r\n")
-    if text.startswith(("[", "{")) and any(
-        key.endswith("input_ids") or _is_tokens(key) for key in _KEY_OF_IDS.findall(text)
-    ):
+    if text.startswith(("[", "{")) and any(map(_is_tokens, _KEY_OF_IDS.findall(text))):
         return True
     heading = _CSV_HEADER.match(text)
     if heading and any(map(_is_tokens, re.findall(r"[\w.]+", heading[0]))) and _LIST_OF_INTEGERS.search(text):
@@ -100,7 +98,7 @@ def _shows_ids(head: bytes) -> bool:
 
 def _is_tokens(name: str) -> bool:
     """A usual name only: configurations list `suppress_tokens` and `stop_token_ids`."""
-    return name in roles.DEFAULT_NAMES[roles.TOKEN]
+    return name in roles.DEFAULT_NAMES[roles.TOKEN] or roles.parse(name).usual == "input_ids"
 
 
 def _in_packed(name: str, head: bytes, stream: BinaryIO) -> Optional[Held]:

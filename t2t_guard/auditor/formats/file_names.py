@@ -79,6 +79,7 @@ _WEIGHTS = re.compile(
 # What tools call their files. A name counts only where the content shows no ids.
 _KNOWN_NAMES = (
     (re.compile(r"manifest\..*\.json"), "a manifest", Why.COMPANION),
+    (re.compile(re.escape(REPAIR_LOG)), "the log of a repair", Why.COMPANION),
     (re.compile(r"vocab\..*|.*\.(subwords|spm|tiktoken|model)"), "a vocabulary", Why.COMPANION),
     (re.compile(r".*\.tfevents\..*"), "a TensorBoard log", Why.TRAINING_LOG),
     (re.compile(r"mlflow\.db|\.coverage|Thumbs\.db"), "a tool's own database", Why.TRAINING_LOG),

@@ -321,4 +321,4 @@ def test_switch_turns_the_guard_off(monkeypatch):
 
 
 def test_keras_page_runs_as_shown():
-    assert_page_runs_as_shown("keras.md")
+    assert_page_runs_as_shown("tensorflow.md", section="Keras")
