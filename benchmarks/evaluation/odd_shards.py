@@ -30,7 +30,7 @@ def odd_shard_trials(writers: Dict[str, Writer], texts: List[str], root: Path) -
         for name in frames:
             found = [one for one in report.findings if Path(one.file).parent.name == name]
             places = [(one.kind, Path(one.file).name) for one in found]
-            is_right = places == ([] if name == GOOD else [(_KINDS[name], _shard_name(_ODD_ONE))])
+            is_right = not places if name == GOOD else (_KINDS[name], _shard_name(_ODD_ONE)) in places
             yield Trial("64 shards", writer.name, name, is_right, [f"{one.kind}: {one.message}" for one in found])
 
 

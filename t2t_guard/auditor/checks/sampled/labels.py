@@ -23,7 +23,7 @@ def check_labels(sample: Sample, learning: Learning) -> Iterator[Symptom]:
             misaligned = _beside_ids(sample, lesson, lesson.labels)
         else:
             misaligned = _beside_decoder(sample, lesson) or _of_another_record(sample, lesson)
-        yield from filter(None, (misaligned, _loss_on_padding(sample, lesson), _float_mask_of_zeros(sample, lesson)))
+        yield from filter(None, (misaligned, _loss_on_padding(sample, lesson)))
 
 
 def _beside_ids(sample: Sample, lesson: Lesson, labels: Feature) -> Optional[Symptom]:
@@ -171,18 +171,6 @@ def _has_own_weights(sample: Sample, lesson: Lesson, row: Marked) -> bool:
         if not lesson.labels and list(values) == [row.length]:
             return True
     return False
-
-
-def _float_mask_of_zeros(sample: Sample, lesson: Lesson) -> Optional[Symptom]:
-    """The scan finds masks of integers."""
-    names = (name for name in lesson.loss_masks if name in sample.seen and not sample.seen[name].records)
-    for name in () if sample.is_test else names:
-        rows = [row for row in lesson.rows if name in row.record.features]
-        blank = [row for row in rows if not any(row.record.features[name])]
-        if blank:
-            message = f"{name} holds only 0 in {sampled_share(len(blank), len(rows), 'record')}."
-            return _symptom("nothing_to_learn", name, message, blank, len(blank) == len(rows), lesson.text.name)
-    return None
 
 
 def _symptom(kind: str, name: str, message: str, rows: Sequence[Marked], is_error: bool, shown: str) -> Symptom:

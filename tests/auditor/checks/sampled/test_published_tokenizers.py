@@ -44,7 +44,7 @@ def test_a_tokenizer_tells_its_own_ids_from_anothers(tmp_path, tokenizer, own, o
     assert report_on(tmp_path, written_by(own), path).counts == {}
     report = report_on(tmp_path, written_by(other), path)
     (finding,) = report.findings
-    assert (report.status, finding.kind) == ("clean", "vocab_mismatch")
+    assert (report.status, finding.kind) == ("faulty", "vocab_mismatch")
     assert finding.context
 
 
