@@ -112,3 +112,11 @@ def test_a_real_litdata_stream_is_audited_in_blocks_of_the_size_that_training_ta
     line = audit(folder, vocab_size=50257).unchecked[0].reason.partition("in Python: ")[2]
     report = eval(line, {"t2t_guard": t2t_guard, "litdata": litdata, "TRAINING_BLOCK_SIZE": 32})
     assert (report.records, [one.record for one in report.findings]) == (109, [14, 52])
+
+
+def test_a_dataset_dict_shows_validation_rows_that_are_in_training():
+    datasets = pytest.importorskip("datasets")
+    rows = datasets.Dataset.from_list([{"id": n, "input_ids": list(range(40 + n, 60 + n))} for n in range(30)])
+    splits = datasets.DatasetDict(train=rows.select(range(26)), validation=rows.select([29, 25, 28, 27]))
+    (overlap,) = audit(splits, vocab_size=100).findings
+    assert (overlap.kind, overlap.file, overlap.record) == ("split_overlap", "validation", 1)

@@ -273,3 +273,13 @@ def test_ids_in_bytes_are_compared_as_ids(tmp_path, scanner, held_out):
     dev = packed(documents(4, 0)) if held_out == "bytes" else [{"input_ids": one["tokens"]} for one in documents(4, 0)]
     write_all(tmp_path, {"train.tfrecord": packed(documents(30, 0)[1:]), "dev.tfrecord": dev})
     assert overlaps(tmp_path, dtype="int32")[0][2].startswith("3 of 4 records")
+
+
+@pytest.mark.parametrize("store", ["tfrecord", "megatron", "arrow stream"])
+def test_no_copy_is_lost_among_many_short_records(tmp_path, scanner, store):
+    chance, own = random.Random(0), EVERY_STORE[store]
+    train = [{"tokens": ids(chance, chance.randrange(14, 40))} for _ in range(6000)]
+    own.write(tmp_path / own.name, train)
+    own.write(tmp_path / own.name.replace("train", "dev"), [*documents(30, 1, 20), *train[::-600]])
+    ((_, record, message),) = overlaps(tmp_path)
+    assert record == 30 and message.startswith("10 of 40 records") and "record 5999 of" in message
