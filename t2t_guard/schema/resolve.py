@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Dict, FrozenSet, Iterator, Mapping, NamedTuple, Optional, Tuple
+from typing import TYPE_CHECKING, Dict, Iterator, Mapping, NamedTuple, Optional, Tuple
 
 from t2t_guard import tasks
 from t2t_guard.rules import IGNORE_INDEX
@@ -23,7 +23,7 @@ class Schema(NamedTuple):
     task_origin: Optional[Origin] = None
     # Lists with negative values that nothing explains, each with the padding that it is known to hold.
     unsettled: Mapping[str, Optional[int]] = {}
-    names: FrozenSet[str] = frozenset()  # Of all the features that were seen.
+    highest: Mapping[str, int] = {}  # Of each feature that was seen.
     model: Optional[Model] = None
 
     def get(self, name: Optional[str]) -> Optional[Feature]:
@@ -48,7 +48,8 @@ def resolve(known: Known, seen: Mapping[str, Seen], has_unseen: bool = False) ->
     if task is None:
         task, origin = inferred_task(known, {**ids, **others}, seen)
     model = known.checkpoint.model if known.checkpoint else None
-    return Schema(ids, others, task, origin, dict(_unsettled(known, seen, ids, others)), frozenset(seen), model)
+    highs = {name: one.high for name, one in seen.items()}
+    return Schema(ids, others, task, origin, dict(_unsettled(known, seen, ids, others)), highs, model)
 
 
 def roles_of_ids(known: Known, seen: Mapping[str, Seen], has_unseen: bool = False) -> Dict[str, str]:

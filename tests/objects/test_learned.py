@@ -31,6 +31,10 @@ def test_a_warning_about_stored_data_is_an_error_in_batches(kind, make):
     assert severities(batches(make), **IDS) == {kind: "error"}
 
 
+def test_an_unknown_id_that_ends_every_record_may_be_an_end_marker():
+    assert severities(batches(lambda s: labelled([*s, 7], [*s, 7])), **IDS) == {"missing_eos": "warning"}
+
+
 @pytest.fixture
 def model():
     pytest.importorskip("transformers")

@@ -12,15 +12,15 @@ _FIX = "Tokenize with the model's own processor, at the same image size, and do 
 
 def checks(schema: Schema) -> Iterator[RowCheck]:
     model = schema.model
-    names = [name for name in schema.ids if name in schema.names and roles.parse(name).plain == "input_ids"]
+    names = [name for name in schema.ids if name in schema.highest and roles.parse(name).plain == "input_ids"]
     # The original LLaVA's id is negative, and stands for a whole image.
     ids = [(medium, id_) for medium, id_ in model.placeholder_ids.items() if id_ >= 0] if model else []
     for name, medium, id_ in ((name, *placeholder) for name in names for placeholder in ids):
         found = f"{name} has {{value}} {medium} tokens ({id_})"
-        if model and model.patches_per_token and loss.grid_of(medium) in schema.names:
+        if model and model.patches_per_token and loss.grid_of(medium) in schema.highest:
             fault = Fault("placeholder_mismatch", f"{found}, but {loss.grid_of(medium)} fills {{limit}}. {_FIX}")
             yield RowCheck(fault, (name, loss.grid_of(medium)), _unlike_the_grids, (id_, model.patches_per_token))
-        elif model and model.tokens_per_image and medium == "image":
+        elif model and model.tokens_per_image and medium == "image" and schema.highest[name] >= id_:
             fault = Fault("placeholder_mismatch", f"{found}, but each image fills {{limit}}. {_FIX}")
             yield RowCheck(fault, (name,), _not_whole_images, (id_, model.tokens_per_image))
 

@@ -40,7 +40,8 @@ def find_endings(sample: Sample, learning: Learning) -> List[Endings]:
         rows = [row for row in learning.rows[lesson.text.name] if LEARNED in row.marks]
         is_written = lesson.is_written and not sample.is_stream and not _is_for_ctc(sample, lesson)
         if is_written and rows and special and special.eos is not None:
-            found.append(Endings(lesson, rows, special, _enders(rows, special) | {special.eos}))
+            enders = _enders(rows, special, sample.pad_also_ends(lesson.text.name))
+            found.append(Endings(lesson, rows, special, enders | {special.eos}))
     return found
 
 
@@ -81,9 +82,10 @@ def _most(facts: Iterator[bool]) -> bool:
     return counts[True] >= 9 * counts[False]
 
 
-def _enders(rows: Sequence[Marked], special: SpecialIds) -> FrozenSet[int]:
+def _enders(rows: Sequence[Marked], special: SpecialIds, pad_also_ends: bool) -> FrozenSet[int]:
     """The markers that end a tenth of the records. Others, such as Whisper's language token, only open a text."""
     markers = special.all - {special.pad, special.bos, special.unknown, special.eos}
+    markers |= special.all & {special.pad} if pad_also_ends else set()
     counts: Counter[int] = Counter()
     for row in rows if markers else ():
         first_word = next((at for at in range(row.start, row.stop) if row.ids[at] not in special.all), row.stop)
@@ -141,6 +143,8 @@ def _missing_eos(sample: Sample, endings: Endings) -> Optional[Symptom]:
         return None
     model = sample.schema.model
     is_error = sample.is_collated and not lesson.is_assumed and not sample.is_test and (not model or bool(model.task))
+    # Without a tokenizer, an id that ends every record may be an end marker that the model's configuration lacks.
+    is_error &= lesson.text.name in sample.vocabularies or len({row.ids[row.stop - 1] for row in whole}) > 1
     message = (
         f"{lesson.text.name} ends with the EOS ({endings.special.eos}) in none of "
         f"{plural(len(rows), 'sampled record')} of varied lengths, so a model cannot learn to stop. Append it"

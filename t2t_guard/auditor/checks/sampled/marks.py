@@ -84,7 +84,7 @@ def mark_padding(sample: Sample, feature: Feature, seen_pad: Optional[int] = Non
     eos, bos = (special.eos, special.bos) if special else (None, None)
     usual = PAD_ID if loss.is_padded_with_zero(feature.name) and not special else None
     pad = next((id_ for id_ in (special and special.pad, seen_pad, usual, eos) if id_ is not None), None)
-    rows = []
+    rows, pad_also_ends = [], sample.pad_also_ends(feature.name)
     for record, ids in sample.rows(feature):
         mask = record.features.get(mask_name, ())
         if len(mask) == len(ids):
@@ -92,7 +92,8 @@ def mark_padding(sample: Sample, feature: Feature, seen_pad: Optional[int] = Non
             start, stop = max(marks.find(1), 0), marks.rfind(1) + 1
             rows.append(Marked(record, ids, marks, start, stop, ShownBy.MASK))
             continue
-        start, stop = (0, len(ids)) if sample.is_stream else _span(ids, pad, eos, bos)
+        end = pad if pad_also_ends and eos not in ids else eos
+        start, stop = (0, len(ids)) if sample.is_stream else _span(ids, pad, end, bos)
         marks = bytes([PADDING]) * start + b"\1" * (stop - start) + bytes([PADDING]) * (len(ids) - stop)
         rows.append(Marked(record, ids, marks, start, stop, ShownBy.GUESS if pad is None else ShownBy.PAD_ID))
     return rows

@@ -46,6 +46,11 @@ class Sample(NamedTuple):
         """Those that hold ids."""
         return [one for name, one in self.schema.ids.items() if name in self.seen and self.seen[name].ids]
 
+    def pad_also_ends(self, name: str) -> bool:
+        """Qwen pads with the token that ends documents, which is not its EOS."""
+        vocabulary, pad = self.vocabularies.get(name), self.special.get(name, SpecialIds()).pad
+        return vocabulary is not None and pad is not None and "end" in vocabulary.tokens.get(pad, "")
+
     def rows(self, feature: Feature) -> List[Tuple[SampledRecord, Ids]]:
         name = feature.name
         return [(record, record.features[name]) for record in self.records if record.features.get(name)]

@@ -101,8 +101,8 @@ def _inner_padding(sample: Sample, feature: Feature, special: SpecialIds, rows: 
         return None
     if special.eos is None and vocabulary is None:  # Padding after an EOS could not be told apart.
         return None
-    # Qwen pads with the token that ends documents. A packed decoder's input has the pad id where each target starts.
-    if loss.is_decoder_input(feature.name) or (vocabulary and "end" in vocabulary.tokens.get(pad, "")):
+    # A packed decoder's input has the pad id where each target starts.
+    if loss.is_decoder_input(feature.name) or sample.pad_also_ends(feature.name):
         return None
     found, count = [], len(rows)
     for record in (row.record for row in rows if pad in row.ids[row.start : row.stop]):

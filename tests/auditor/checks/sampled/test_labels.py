@@ -181,6 +181,15 @@ def test_a_record_of_only_unknown_tokens_is_no_padding(tmp_path):
     assert found(tmp_path, lambda s: {"inputs": [3] * len(s)}, WITHOUT_PAD) == {"unknown_flood": ERROR}
 
 
+@pytest.mark.parametrize("mask", [{}, {"attention_mask"}])
+def test_a_pad_token_that_is_named_for_ending_texts_ends_them(tmp_path, mask):
+    def make(ids):
+        record = {**padded([*ids, PAD], PAD), "labels": fill([*ids, PAD], -100)}
+        return {name: record[name] for name in ("input_ids", "labels", *mask)}
+
+    assert found(tmp_path, make, ["<|endoftext|>", "<|im_end|>"], pad_id=PAD, eos_id=EOS) == {}
+
+
 def test_shifted_labels_get_a_warning_under_a_checkpoint_that_shifts_them_again(tmp_path):
     model = config(tmp_path)
     assert found(tmp_path, shifted, checkpoint=model) == {"misaligned_labels": WARNING}
@@ -229,3 +238,10 @@ def test_five_image_tokens_for_an_image_of_four_are_found_with_their_record(tmp_
     assert [(one.kind, one.severity, one.record) for one in report.findings] == [("placeholder_mismatch", ERROR, 700)]
     assert "has 5 image tokens (5), but" in report.findings[0].message
     assert audit(tmp_path / "data", checkpoint=model, ignore="placeholder_mismatch").status == "clean"
+
+
+def test_text_alone_needs_no_check_of_placeholders_until_one_occurs(tmp_path):
+    model, records = config(tmp_path, **{**GEMMA, "image_token_index": 99}), [{"input_ids": [9, EOS]}] * 5000
+    assert report_on(tmp_path / "data", records, checkpoint=model).scanner == audit(tmp_path / "data").scanner
+    report = report_on(tmp_path / "data", [*records, {"input_ids": [99, EOS]}], checkpoint=model)
+    assert [(one.kind, one.record) for one in report.findings] == [("placeholder_mismatch", 5000)]
