@@ -23,10 +23,10 @@ CORE = tests/schema tests/auditor tests/objects/test_iterables.py tests/vocab te
 	$(filter-out tests/test_packaging.py,$(wildcard tests/test_*.py))
 # On other Pythons, one C scanner and the fallback are enough.
 ELSEWHERE = --ignore $(PAGE) --ignore tests/checkpoints/test_against_keras.py -k 'not portable'
-TF_OBJECTS = tests/objects/test_tensor2tensor.py tests/objects/test_tf_data.py
-TENSORFLOW = tests/t2t tests/guards/tensorflow tests/checkpoints/test_against_tensorflow.py $(TF_OBJECTS)
+T2T_OBJECTS = tests/objects/test_tensor2tensor.py
+TENSORFLOW = tests/t2t tests/guards/tensorflow tests/checkpoints/test_against_tensorflow.py $(T2T_OBJECTS)
 # In a process of its own, because prepare_t2t() can turn TensorFlow 2 behaviour off.
-KERAS = tests/guards/keras tests/checkpoints/test_against_keras.py
+KERAS = tests/guards/keras tests/objects/test_tf_data.py tests/checkpoints/test_against_keras.py
 ROUND_TRIP = tests/vocab/test_round_trip.py tests/auditor/checks/sampled
 
 .PHONY: help demo test quick lint bench evaluate dist fuzz setup-all test-all test-others $(SUITES:%=test-%)
@@ -90,13 +90,13 @@ test-tf222 test-tf215: test-%: .venvs/%/ready
 
 # The oldest Python also runs all that needs no framework.
 test-tf115: .venvs/tf115/ready
-	.venvs/tf115/bin/pytest -q tests/t2t tests/guards/tensorflow $(TF_OBJECTS) $(CORE) $(ELSEWHERE)
+	.venvs/tf115/bin/pytest -q tests/t2t tests/guards/tensorflow $(T2T_OBJECTS) $(CORE) $(ELSEWHERE)
 	.venvs/tf115/bin/pytest -q $(KERAS)
 
 test-torch: .venvs/torch/ready
 	.venvs/torch/bin/pytest -q tests/guards tests/checkpoints tests/vocab/test_against_tokenizers.py tests/vocab/test_live.py \
 		tests/schema/test_real_models.py tests/auditor/repair/test_trl.py $(STORES)/test_named_arrays.py $(ROUND_TRIP) \
-		$(filter-out $(TF_OBJECTS),$(wildcard tests/objects/test_*.py))
+		$(filter-out $(T2T_OBJECTS) $(KERAS),$(wildcard tests/objects/test_*.py))
 
 test-torch21 test-torch29: test-%: .venvs/%/ready
 	.venvs/$*/bin/pytest -q tests/guards/torch tests/guards/test_pickled.py
