@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from t2t_guard import audit
+from t2t_guard import AuditError, audit
 from t2t_guard.auditor.formats.compiled import scanner_names
 from t2t_guard.auditor.formats.tfrecord import faults
 from tests.support.eager_tensorflow import RAISED
@@ -146,7 +146,11 @@ def test_a_repair_accounts_for_every_record_and_tensorflow_reads_its_output(
     content = b"".join(flipped(record, 14) if i in corrupt else record for i, record in enumerate(records))
     write(root / "in" / "data.tfrecord", gzip.compress(content) if compression else content)
 
-    report = audit(root / "in", vocab_size=bound, repair_dir=root / "out", force=True, **options)
+    try:
+        report = audit(root / "in", vocab_size=bound, pad_id=0, repair_dir=root / "out", force=True, **options)
+    except AuditError as refusal:  # The random features beside the ids may be positions.
+        assert options == {"repair_mode": "strip"} and "may depend on where its ids lie" in str(refusal)
+        return
 
     def quarantined(name):
         path = root / "out" / "t2t_guard_quarantine" / name
@@ -154,7 +158,7 @@ def test_a_repair_accounts_for_every_record_and_tensorflow_reads_its_output(
 
     kept, raised = tensorflow.read(root / "out" / "data.tfrecord", compression)
     dropped, damaged = quarantined("00000.records"), quarantined("00000.damaged")
-    assert not raised and not report.unchecked
+    assert not raised and {gap.feature for gap in report.unchecked} <= {"mask"}  # Nothing explains a -1 in it.
     # A few random labels may be all ignored, or as long as their ids by chance.
     assert {f.kind for f in report.findings if f.severity == "error"} <= {"length_mismatch", "nothing_to_learn"}
     assert len(records) == len(kept) + len(dropped) + len(damaged) == report.repair.records_in
