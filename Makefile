@@ -65,7 +65,7 @@ bench: $(patsubst %,.venvs/%/ready,dev tf222 peers formats torch) ## The auditor
 	.venvs/torch/bin/python -m benchmarks.checkpoint || status=1; \
 	exit $$status
 
-evaluate: .venvs/evaluation/ready .venvs/tf222/ready ## False alarms and misses of the sampled checks
+evaluate: $(addprefix .venvs/,$(addsuffix /ready,evaluation tf222 torch jax formats)) ## False alarms and misses of the sampled checks
 	.venvs/evaluation/bin/python -m benchmarks.evaluation
 
 dist: .venvs/dev/ready ## An sdist and a manylinux wheel, in dist/
