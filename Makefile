@@ -97,6 +97,7 @@ test-torch: .venvs/torch/ready
 	.venvs/torch/bin/pytest -q tests/guards tests/checkpoints tests/vocab/test_against_tokenizers.py tests/vocab/test_live.py \
 		tests/schema/test_real_models.py tests/auditor/repair/test_trl.py $(STORES)/test_named_arrays.py $(ROUND_TRIP) \
 		$(filter-out $(T2T_OBJECTS) $(KERAS),$(wildcard tests/objects/test_*.py))
+	.venvs/torch/bin/pytest -q tests/auditor/repair/test_meaning.py $(STORES)/test_no_false_clean.py -k "cannot_lose or safetensors"
 
 test-torch21 test-torch29: test-%: .venvs/%/ready
 	.venvs/$*/bin/pytest -q tests/guards/torch tests/guards/test_pickled.py

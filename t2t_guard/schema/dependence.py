@@ -6,6 +6,7 @@ A feature is independent only where its role, its name or its values say so. Any
 import re
 from collections import Counter
 from enum import Enum, auto
+from itertools import dropwhile
 from typing import Any, List, Mapping, Optional, Sequence, Set, Sized, Tuple
 
 from t2t_guard import tasks
@@ -94,6 +95,8 @@ class Dependence:
             return Tie.NONE
         if role == roles.LABEL and self._schema.task == tasks.SEQ2SEQ and roles.is_main_label(other):
             return Tie.NONE
+        if feature and role == roles.LABEL and not feature.holds_classes and _is_another_text(pairs):
+            return Tie.NONE
         if role == roles.LENGTHS:
             return Tie.UNKNOWN
         if not pairs:  # A sample lacks lists with nulls, and `word_ids` has some in every record.
@@ -172,6 +175,22 @@ class Dependence:
 
 def _mostly_equal(pairs: _Pairs) -> bool:
     return bool(pairs) and 4 * sum(len(ids) == len(values) for ids, values in pairs) >= 3 * len(pairs)
+
+
+def _is_another_text(pairs: _Pairs) -> bool:
+    """Labels that are only padded to the ids' length: they start at once, are other words, and end elsewhere."""
+
+    def is_unrelated(ids: Sequence[Any], labels: Sequence[Any]) -> bool:
+        taught = [label for label in labels if label >= 0]
+        same = sum(label in ids[at : at + 2] for at, label in enumerate(taught))
+        padding = len(ids) - len(list(dropwhile(lambda id_: id_ == ids[-1], reversed(ids))))
+        return (
+            list(labels[: len(taught)]) == taught
+            and 2 * same < len(taught)
+            and abs(len(ids) - padding - len(taught)) > 1
+        )
+
+    return bool(pairs) and 2 * sum(is_unrelated(ids, labels) for ids, labels in pairs) > len(pairs)
 
 
 def _follows_the_ids(pairs: _Pairs) -> bool:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Dict, Iterator, Mapping, NamedTuple, Optional, Tuple
+from typing import TYPE_CHECKING, Dict, Iterable, Iterator, Mapping, NamedTuple, Optional, Tuple
 
 from t2t_guard import tasks
-from t2t_guard.rules import IGNORE_INDEX
+from t2t_guard.rules import IGNORE_INDEX, NO_BOUND
 from t2t_guard.schema import roles
 from t2t_guard.schema.feature import Feature, Origin, Source
 from t2t_guard.schema.known import Known
@@ -21,7 +21,7 @@ class Schema(NamedTuple):
     others: Mapping[str, Feature] = {}  # Those that describe them, such as masks.
     task: Optional[str] = None
     task_origin: Optional[Origin] = None
-    # Lists with negative values that nothing explains, each with the padding that it is known to hold.
+    # Features that may hold bad ids, though nothing says so. Each has such a value, or None if a scan must look.
     unsettled: Mapping[str, Optional[int]] = {}
     highest: Mapping[str, int] = {}  # Of each feature that was seen.
     model: Optional[Model] = None
@@ -58,7 +58,10 @@ def roles_of_ids(known: Known, seen: Mapping[str, Seen], has_unseen: bool = Fals
         expected = roles.USUAL_NAMES if has_unseen else roles.COMMONEST_NAMES
         guessed = ((name, roles.role_of(name)) for name in {*seen, *expected} - known.exempt)
         usual = {name: role for name, role in guessed if role and role in roles.OF_IDS}
-        role_of = {**{name: role for name, role in usual.items() if not _is_not_ids(name, usual, seen)}, **role_of}
+        role_of = {
+            **{name: role for name, role in usual.items() if not _is_not_ids(name, usual, seen, known)},
+            **role_of,
+        }
         has_tokens = any(role == roles.TOKEN and name in seen and seen[name].records for name, role in role_of.items())
         if known.has_word_table and not has_tokens:
             lists = (name for name, one in seen.items() if roles.is_last_resort(name) and one.max_length > 1)
@@ -80,13 +83,25 @@ def _unsettled(
     known: Known, seen: Mapping[str, Seen], ids: Mapping[str, Feature], others: Mapping[str, Feature]
 ) -> Iterator[Tuple[str, Optional[int]]]:
     for name, own in () if known.listed else sorted(seen.items()):
-        if not own.ids or own.low >= 0 or own.is_scalar or name in ids or name in known.exempt:
+        if not own.ids or name in ids or name in known.exempt:
             continue
         other, allowed = others.get(name, Feature()), known.allow.get(name, ())
+        like = ids.get(own.resembles or "")
+        outside = [value for value in (own.low, own.high) if like and not 0 <= value < (like.size or NO_BOUND)]
+        if outside and outside[0] not in allowed:
+            yield name, outside[0]
+            continue
+        may_be_the_label = roles.is_one_class(name) and not _has_plain_label(ids, seen)
+        if own.low >= 0 or (own.is_scalar and not may_be_the_label):
+            continue
         is_checked = not own.float_records if other.role in roles.MASKS else other.partner is not None
         value = own.low if own.low in (-1, IGNORE_INDEX) else -1 if own.holds_minus_one else None
         if not (is_checked or other.role == roles.ALIGNMENT or (value or -1) in allowed):
             yield name, value
+
+
+def _has_plain_label(names: Iterable[str], seen: Mapping[str, Seen]) -> bool:
+    return any(name in seen and name in roles.DEFAULT_NAMES[roles.LABEL] for name in names)
 
 
 def _role_when_named(name: str, known: Known) -> str:
@@ -94,13 +109,19 @@ def _role_when_named(name: str, known: Known) -> str:
     return roles.TOKEN if role is None else role if role in roles.OF_IDS else roles.TYPE
 
 
-def _is_not_ids(name: str, usual: Mapping[str, str], seen: Mapping[str, Seen]) -> bool:
+def _is_not_ids(name: str, usual: Mapping[str, str], seen: Mapping[str, Seen], known: Known) -> bool:
     """Whether a feature with a usual name holds a count, a regression target, a signal or text."""
     own = seen.get(name)
     if own is None:
         return False
     others = [other for other in usual if other != name and other in seen]
     tokens = [seen[other] for other in others if usual[other] == roles.TOKEN and seen[other].records]
+    if roles.may_be_metadata(name) and tokens and not roles.partner_of(name, others):
+        return True
+    if usual[name] == roles.LABEL and own.float_records and own.is_one_value and not own.is_real_valued:
+        table = known.checkpoint.table_for(name, roles.LABEL, None) if known.checkpoint else None
+        if table and table.holds_classes:  # As when one missing label made pandas store them all as floats.
+            return False
     if usual[name] == roles.LABEL and own.records:  # JSON writes the score 1.0 as 1.
         return own.float_records > 0 and (own.is_scalar or own.high <= 1) and not own.is_ids_as_floats
     if own.records:

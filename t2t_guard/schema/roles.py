@@ -144,6 +144,11 @@ def is_one_class(name: str) -> bool:
     return parse(name).usual == "label"
 
 
+def may_be_metadata(name: str) -> bool:
+    """Such as `cluster_label` or `entities.label`. It is a label only beside ids with the same prefix or path."""
+    return is_one_class(name) and bool(parse(name).prefix or parse(name).path) and not is_next_sentence_label(name)
+
+
 def is_everyday_word(name: str) -> bool:
     """Such a name holds ids only if it holds lists of integers."""
     return parse(name).usual in _EVERYDAY_WORDS and bool(parse(name).prefix)

@@ -1,6 +1,6 @@
 """What a dataset's records show of one feature."""
 
-from typing import NamedTuple, Tuple
+from typing import NamedTuple, Optional, Tuple
 
 
 class Seen(NamedTuple):
@@ -19,6 +19,7 @@ class Seen(NamedTuple):
     is_ids_as_floats: bool = False  # Long lists of whole floats, with -100 or large values among them.
     is_text: bool = False  # Bytes that read as words.
     holds_minus_one: bool = False
+    resembles: Optional[str] = None  # A token feature that has many of its values.
     starts_alike: bool = False  # With one id, such as a BOS.
     pieces: int = 1  # Of one length, each of which starts with that id: flattened choices, say.
 

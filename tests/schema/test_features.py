@@ -1,6 +1,7 @@
 """What each feature is taken for, through the audit of real files."""
 
 import json
+import random
 
 import pytest
 
@@ -10,7 +11,7 @@ from tests.checkpoints.samples import write_wordpieces
 from tests.schema.helpers import IDS, WRITERS, errors, is_quiet, model, report_on, stored
 from tests.support.installed import import_or_skip
 from tests.support.records import SHARD, write
-from tests.support.stores import write_megatron
+from tests.support.stores import load_jsonl, write_megatron
 
 every_store = pytest.mark.parametrize("store", WRITERS)
 GOOD = {"input_ids": IDS}
@@ -246,3 +247,71 @@ def test_a_type_narrower_than_the_table_needs_a_tokenizer_that_fits_it(tmp_path,
 def test_labels_that_are_all_ignored_are_not_taken_for_classes(tmp_path):
     report = report_on(tmp_path, [{**GOOD, "labels": [-100] * 6}])
     assert all(one.checked for one in report.features) and report.datasets[0].task != "token_classification"
+
+
+def texts(count, seed):
+    chance = random.Random(seed)
+    return [[chance.randrange(5, 100) for _ in range(chance.randrange(6, 16))] for _ in range(count)]
+
+
+@pytest.mark.parametrize(("value", "status"), [(99, "clean"), (6000, "incomplete"), (-200, "incomplete")])
+def test_a_list_that_looks_like_the_tokens_must_stay_in_their_table(tmp_path, value, status):
+    records = [
+        {"prompt_ids": prompt, "chosen": chosen, "document_rows": [10**6 + row, 2 * 10**6 + row]}
+        for row, (prompt, chosen) in enumerate(zip(texts(30, 0), texts(30, 1)))
+    ]
+    records[20]["chosen"][2] = value
+    assert report_on(tmp_path, records).status == status
+
+
+@pytest.mark.parametrize("other", [{"cluster_label": -1}, {"metadata": {"label": None}}, {"spans": [{"label": 7}]}])
+def test_metadata_that_is_called_a_label_is_not_held_to_the_model(tmp_path, other):
+    bert = model(tmp_path, "BertForSequenceClassification", "bert", num_labels=3)
+    first = json.loads(json.dumps(other).replace("null", "1"))
+    records = [{**GOOD, "label": 1, **first}, {**GOOD, "label": 2, **other}]
+    assert is_quiet(report_on(tmp_path, records, "parquet", checkpoint=bert))
+
+
+def test_a_label_with_a_prefix_may_be_the_only_one(tmp_path):
+    assert report_on(tmp_path, [{**GOOD, "sentiment_label": [-1]}]).unchecked[0].feature == "sentiment_label"
+
+
+def test_classes_that_became_floats_do_not_fit_a_classifier(tmp_path):
+    bert = model(tmp_path, "BertForSequenceClassification", "bert", num_labels=3)
+    assert report_on(tmp_path, [{**GOOD, "label": [2.0]}], checkpoint=bert).counts == {"wrong_kind": 1}
+
+
+@pytest.mark.parametrize("layout", ["columns", "split", "savetxt"])
+def test_ids_that_pandas_or_numpy_wrote_as_text_are_not_passed_over(tmp_path, layout):
+    rows = [[*ids, *[-1] * (16 - len(ids))] for ids in texts(40, 0)]
+    path = stored(tmp_path, [GOOD]) / ("val.txt" if layout == "savetxt" else "val.json")
+    if layout == "savetxt":
+        import_or_skip("numpy").savetxt(path, rows)
+    else:
+        import_or_skip("pandas").DataFrame({"input_ids": rows}).to_json(path, orient=layout)
+    assert [gap.file for gap in audit(path.parent, vocab_size=100).unchecked] == [str(path)]
+
+
+def repaired(folder, records, **flags):
+    report_on(folder, records, "jsonl", repair_dir=folder / "copy", pad_id=0, **flags)
+    return load_jsonl(folder / "copy/train.jsonl")
+
+
+def test_minus_one_under_a_mask_of_zero_is_padding_in_the_middle_too(tmp_path):
+    rows = [[*first, -1, -1, -1, *second, -1] for first, second in zip(texts(20, 0), texts(20, 1))]
+    records = [{"input_ids": ids, "attention_mask": [int(id_ > 0) for id_ in ids]} for ids in rows]
+    assert [one["input_ids"] for one in repaired(tmp_path, records)] == [[max(id_, 0) for id_ in ids] for ids in rows]
+
+
+def test_a_translation_padded_to_one_length_keeps_its_labels_when_the_inputs_are_stripped(tmp_path):
+    pairs = list(zip(texts(20, 0), texts(20, 1)))
+    records = [{"input_ids": [*a, *[-1] * (20 - len(a))], "labels": [*b, *[-100] * (20 - len(b))]} for a, b in pairs]
+    expected = [{**record, "input_ids": ids} for record, (ids, _) in zip(records, pairs)]
+    assert repaired(tmp_path, records, repair_mode="strip") == expected
+
+
+def test_a_refusal_over_labels_of_minus_one_names_the_mode_that_mends_them(tmp_path):
+    records = [{"input_ids": ids, "labels": [*labels, -1, -1]} for ids, labels in zip(texts(20, 0), texts(20, 1))]
+    with pytest.raises(AuditError, match="--repair_mode unknown"):
+        repaired(tmp_path, records)
+    assert [one["labels"][-2:] for one in repaired(tmp_path, records, repair_mode="unknown")] == [[-100] * 2] * 20

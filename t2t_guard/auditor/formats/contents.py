@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from contextlib import suppress
 from itertools import islice
-from typing import Any, BinaryIO, Iterator, Optional, Tuple
+from typing import Any, BinaryIO, Iterator, Match, Optional, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import compression, file_names, numbers, signatures
@@ -24,6 +24,9 @@ _KERAS = re.compile(rb"keras_version|layer_names|model_weights|\0layers\0.*\0var
 _KERAS_BYTES = 2**16
 _STORE_EXTENSION = re.compile(r"\.(bin|np[yz]|parquet|arrow|array_?record|ds|mds|h5|hdf5|pkl|zst|gz|tar|zip)\b")
 _KEY_OF_IDS = re.compile(r'"(?:([^"]{1,80})"\s*:\s*\[(?:\s*\[)*\s*-?[0-9]+\s*[,\]])')
+# `to_json` keeps each column by row number, or lists the columns' names first.
+_PANDAS_IDS = re.compile(r'.*"\w*input_ids":\{"[^"]*":\[-?[0-9]|\{"columns":\[[^\]]*input_ids"', re.S)
+_WHOLE_FLOAT = re.compile(r"[0-9]\.[0-9]{8}0{10}e\+0[0-8]")  # As `numpy.savetxt` writes an integer.
 _CSV_HEADER = re.compile(r'\A("?[\w. -]*"?[,\t;])*"?[\w. -]*"?\r?\n')
 _LIST_OF_INTEGERS = re.compile(r"[0-9][, ]+-?[0-9]")
 _LONG_LIST = re.compile(r"(-?[0-9]+[,\t ]+){7}")
@@ -88,12 +91,19 @@ def _shows_ids(head: bytes) -> bool:
     text = head.replace(b"\0", b"").decode("latin-1").lstrip("\xef\xbb\xbf\xff\xfe \t\r\n")
     if text.startswith(("[", "{")) and any(map(_is_tokens, _KEY_OF_IDS.findall(text))):
         return True
+    if text.startswith("{") and _PANDAS_IDS.match(text):
+        return True
+    text = _WHOLE_FLOAT.sub(_without_exponent, text.rpartition(" ")[0]) if "e+" in text else text
     heading = _CSV_HEADER.match(text)
     if heading and any(map(_is_tokens, re.findall(r"[\w.]+", heading[0]))) and _LIST_OF_INTEGERS.search(text):
         return bool(re.search(r"[0-9](, *| +)-?[0-9]+ *[\]\"]|[0-9] [0-9]+ [0-9]", text))
     found = [] if text.strip("0123456789-,[] \t\r\n") else re.findall(r"-?[0-9]+", text)[:-1]
     are_row_numbers = len(set(found)) == len(found) > 16
     return bool(found) and not are_row_numbers and _LONG_LIST.search(text) is not None
+
+
+def _without_exponent(found: Match[str]) -> str:
+    return str(int(float(found[0]))) if float(found[0]).is_integer() else found[0]
 
 
 def _is_tokens(name: str) -> bool:

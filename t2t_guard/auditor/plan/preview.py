@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from contextlib import suppress
-from typing import Any, Dict, FrozenSet, List, NamedTuple, Sequence
+from typing import Any, Dict, FrozenSet, Iterator, List, NamedTuple, Sequence, Set, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.checks.totals import FeatureTotals
@@ -12,9 +12,11 @@ from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Shard
 from t2t_guard.auditor.plan.discovery import Dataset
 from t2t_guard.auditor.results.tally import FeatureStats
 from t2t_guard.rules import IGNORE_INDEX
+from t2t_guard.schema import hints, roles
 from t2t_guard.schema.seen import Seen
 
 PREVIEWED_RECORDS, _SPLITS, _MAX_FEATURES = 8, 3, 256
+_LEAST_WORD = 5  # Special ids, and the values of masks, lie below it.
 _NUMBERS_AS_TEXT = re.compile(r"[\s\[\],0-9-]{3,}")
 
 
@@ -47,9 +49,10 @@ def preview_of(dataset: Dataset) -> Preview:
                 for name in list(features)[:_MAX_FEATURES]:
                     rows[name].append(features[name])
     usual = {name: _usual_length(lists[:PREVIEWED_RECORDS]) for name, lists in rows.items()}
+    resembled = dict(_resembled_tokens(rows))
     return Preview(
         features={name: _stats(lists) for name, lists in rows.items() if any(lists)},
-        looks={name: _looks(lists) for name, lists in rows.items()},
+        looks={name: _looks(lists)._replace(resembles=resembled.get(name)) for name, lists in rows.items()},
         usual_lengths={name: length for name, length in usual.items() if 1 < length < MAX_SAMPLED_VALUES},
         padded=frozenset(name for name, lists in rows.items() if 2 * sum(map(_ends_in_run, lists)) > len(lists)),
     )
@@ -65,6 +68,22 @@ def _looks(lists: List[List[Any]]) -> Seen:
         starts_alike=all(values[:1] == lists[0][:1] for values in lists),
         pieces=min(map(_pieces, lists)),
     )
+
+
+def _resembled_tokens(rows: Dict[str, List[List[Any]]]) -> Iterator[Tuple[str, str]]:
+    """Texts from one tokenizer share their commonest words."""
+
+    def words(name: str) -> Set[int]:
+        return {value for values in rows[name] for value in values if type(value) is int and value >= _LEAST_WORD}
+
+    lists = (name for name, values in rows.items() if max(map(len, values)) > 1)
+    unknown = [name for name in lists if not (roles.role_of(name) or hints.is_annotation(name))]
+    tokens = {name: words(name) for name in rows if unknown and roles.role_of(name) == roles.TOKEN}
+    for name in unknown if tokens else ():
+        own = words(name)
+        token = max(tokens, key=lambda token: len(own & tokens[token]))
+        if len(own & tokens[token]) >= max(4, len(own) // 10):
+            yield name, token
 
 
 def _pieces(values: List[Any]) -> int:

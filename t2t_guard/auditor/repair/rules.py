@@ -62,6 +62,10 @@ class MendingRules:
         flags = ["--repair_mode pad"] * (bool(leaky) and mode == "strip")
         flags += ["--pad_id N"] * any(text.needs_cover for text in leaky)
         flags += ["--unknown_id N"] * any(set(self._stats[text.name].evidence) - _PADDING for text in texts)
+        labels = (name for parallel in self._parallels for name in parallel.labels if name in self._bad)
+        flags += ["--repair_mode unknown, which takes every label of -1 for -100,"] * any(
+            self._stats[n].low == -1 for n in labels
+        )
         return f"{' or '.join(flags)} may keep them. " if flags and self._unknown_id is None else ""
 
     def _checks_when_strict(self, split: str) -> List[RowCheck]:

@@ -12,7 +12,7 @@ _LARGEST_MASK_VALUE = 1000  # A packed record's mask may number its sequences.
 
 
 def unchecked_negatives(result: DatasetResult) -> Iterator[Unchecked]:
-    """A list that reaches -1 may be ids with a leak, whatever its name."""
+    """A list that reaches -1, or that looks like tokens and leaves their table, may hold bad ids whatever its name."""
     for name, value in result.plan.schema.unsettled.items():
         if value or result.features[name].records_with(Sign.HOLDS_PADDING):
             reason = (

@@ -74,6 +74,8 @@ class Positions:
                 is_ignored &= ~self._is_hidden & self._precedes(is_text, self._pieces)
             padding &= ~is_ignored
         padding &= ~self._is_word if text.ends_are_padding and self._spec.repair_mode != "unknown" else False
+        if self._spec.repair_mode == "pad":  # Under a mask of 0 it is padding wherever it lies.
+            padding |= is_bad & (ids == -1) & self._is_hidden
         if self._spec.unknown_id is not None:
             self.mapped[text.name] = is_bad & ~padding
             self._put(text.name, self._spec.unknown_id, self.mapped[text.name])
