@@ -121,8 +121,9 @@ class _TrainerSplit:
         if not errors and before.unchecked and not after.unchecked and not stored.scans[0][1].unread:
             return self._whole(scan, f"All of {name} was audited in batches, since {collator} makes its features.")
         mended &= warnings & _MENDABLE
-        options = stored.plan.options
-        stored = stored._replace(plan=stored.plan._replace(options=options._replace(ignore=(*options.ignore, *mended))))
+        # What both show is told once: of the dataset, unless only the batches make it an error.
+        worse = {found.kind for found in after.findings if found.severity == "error"} & warnings
+        stored, batches = _ignoring(stored, mended | worse), _ignoring(batches, set(before.counts) - worse - mended)
         notes = [f"{name} batches are {plural(batches.records, 'row')} that {collator} made from records of {name}."]
         return Audited([stored, batches], notes, list(self._blame(collator, set(before.counts), set(after.counts))))
 
@@ -133,7 +134,8 @@ class _TrainerSplit:
             yield Diagnosis("collator", evidence, "Change the collator or its settings, not the dataset.")
         if collated & stored:
             evidence = f"{name} has the {listed(sorted(collated & stored))} before {collator} gets it."
-            yield Diagnosis("dataset", evidence, "Change the code that made the dataset, not the collator.")
+            fix = "Look at how the dataset is made: its text, the chat template, and any max_length, the trainer's too."
+            yield Diagnosis("dataset", evidence, fix)
 
     def _whole(self, scan: Scan, note: str) -> Audited:
         length = None if self._length is None else -(-self._length // self._batch_size)
@@ -170,3 +172,8 @@ class _TrainerSplit:
 def _is_indexed(dataset: Any) -> bool:
     """PyTorch's iterable datasets inherit a `__getitem__` that only raises."""
     return isinstance(dataset, (list, tuple)) or not hasattr(dataset, "__iter__")
+
+
+def _ignoring(result: DatasetResult, kinds: Set[str]) -> DatasetResult:
+    options = result.plan.options
+    return result._replace(plan=result.plan._replace(options=options._replace(ignore=(*options.ignore, *kinds))))

@@ -101,7 +101,11 @@ def _check_emptiness(split: str, members: List[ShardResult]) -> Iterator[Tuple[s
     empty = [m.shard for m in members if m.scan and not (m.scan.records or m.scan.damage or m.scan.unread)]
     for shard in empty:
         if len(empty) == len(members):
-            message = f"The file holds no records, and nor does the rest of {split}."
+            message = (
+                f"It holds no records, and nor does the rest of {split}."
+                if len(members) > 1
+                else "It holds no records."
+            )
             yield shard.path, Fault("empty_shard", message, "nothing_written", ERROR)
         else:
             yield shard.path, Fault("empty_shard", "The file holds no records.")

@@ -10,7 +10,9 @@ from t2t_guard.auditor.formats.columnar.format import Details, StoreFormat
 from t2t_guard.auditor.formats.feature_names import FEATURE
 from t2t_guard.auditor.formats.listing import Listing, Partners
 from t2t_guard.auditor.formats.megatron.index import MAGIC, OLD_MAGIC, Index, parse_index
+from t2t_guard.manifest import manifest_name
 
+_PREFIX_NUMBER = re.compile(r"[-_.][0-9]+(?=_[a-z]+_(document|sentence)$)")  # As in `web_01_text_document`.
 _MEGATRON_NAME = re.compile(r"_(document|sentence)$")
 _NEOX_LABELS = "_label_document"
 
@@ -46,7 +48,7 @@ class Megatron(StoreFormat):
         )
         path, is_fairseq = listing.path_of(f"{stem}.idx"), index is not None and index.boundaries is None
         dictionaries = (f"dict.{stem.rpartition('.')[2]}.txt", "dict.txt") if is_fairseq else ()
-        return self.shard(
+        shard = self.shard(
             listing,
             f"{stem}.bin",
             sidecars=(path,) if f"{stem}.idx" in listing.entries else (),
@@ -59,6 +61,10 @@ class Megatron(StoreFormat):
                 partner="fairseq's other files" if is_fairseq else partner,
             ),
         )
+        if manifest_name(shard.name.dataset) in listing.entries:  # A manifest's own grouping stands.
+            return shard
+        family = _PREFIX_NUMBER.sub("", shard.name.dataset)
+        return shard._replace(name=shard.name._replace(dataset=family, split=_PREFIX_NUMBER.sub("", shard.name.split)))
 
 
 def _is_pair(listing: Listing, stem: str) -> bool:

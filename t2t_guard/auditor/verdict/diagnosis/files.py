@@ -45,7 +45,7 @@ _CAUSES = {
     ),
     "nothing_written": (
         "no records, like all of its split",
-        "The generator yielded nothing, or failed before its first write: check its input, and generate again.",
+        "Check the input of whatever made it. A filter or a max_length may have dropped every record.",
     ),
     "vocabulary_changed": (
         "another vocabulary than the one that the manifest recorded",

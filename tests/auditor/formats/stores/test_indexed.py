@@ -160,3 +160,12 @@ def test_a_repair_keeps_datatroves_loss_mask_aligned(tmp_path, small_pieces):
     ids = np.ravel([record["tokens"] for record in load_datatrove(tmp_path / "copy/a.ds")])
     assert np.fromfile(tmp_path / "copy/a.ds.loss", "u1").tolist() == (ids % 2).tolist()
     assert (tmp_path / "copy/a.ds.metadata").read_text() == "gpt2|2\n1392\n1.39 kT"
+
+
+def test_numbered_prefixes_are_one_dataset_whose_manifest_notices_a_lost_one(tmp_path):
+    for number in range(3):
+        write_megatron(tmp_path / f"web_{number:02}_text_document.bin", token_records(10 + number))
+    assert audit(tmp_path, vocab_size=1000, write_manifest=True).ok
+    for path in tmp_path.glob("*web_01*"):
+        path.unlink()
+    assert audit(tmp_path).counts == {"stale_data": 1}
