@@ -2,6 +2,8 @@
 PYTHON ?= python3
 FUZZ_SECONDS ?= 1200
 export PYTHON
+# Tests start hundreds of processes, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # The stacks dev and tf222 take $(PYTHON). The others run on one Python only.
 VERSION_newest = 3.14
@@ -39,7 +41,8 @@ help:
 demo: .venvs/tf222/ready ## Generate a leak with tensor2tensor, then find, stop and repair it
 	.venvs/tf222/bin/python scripts/demo.py
 
-test: test-core test-tf222 ## The tests, against real TensorFlow and tensor2tensor
+test: .venvs/dev/ready .venvs/tf222/ready ## The tests, against real TensorFlow and tensor2tensor
+	@$(MAKE) --no-print-directory --jobs=2 test-core test-tf222
 
 quick: .venvs/dev/ready ## The fastest tests, with no framework
 	.venvs/dev/bin/pytest -q tests/vocab tests/auditor/checks tests/auditor/plan tests/auditor/verdict -k 'not python'
@@ -50,7 +53,7 @@ lint: .venvs/dev/ready ## ruff, mypy, and the order of imports
 	.venvs/dev/bin/mypy
 	.venvs/dev/bin/lint-imports
 
-test-all: test test-others ## Also older TensorFlow, PyTorch, JAX, other stores, Beam, S3, sanitizers and packaging
+test-all: test-core test-tf222 test-others ## Also older TensorFlow, PyTorch, JAX, other stores, Beam, S3, sanitizers and packaging
 
 bench: $(patsubst %,.venvs/%/ready,dev tf222 peers formats torch) ## The auditor against its peers, and each guard's cost
 	@status=0; \

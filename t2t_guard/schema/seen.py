@@ -20,7 +20,7 @@ class Seen(NamedTuple):
     is_text: bool = False  # Bytes that read as words.
     holds_minus_one: bool = False
     resembles: Optional[str] = None  # A token feature that has many of its values.
-    starts_alike: bool = False  # With one id, such as a BOS.
+    starts_alike: bool = False  # With one id, such as a BOS, which comes again in each.
     pieces: int = 1  # Of one length, each of which starts with that id: flattened choices, say.
 
     @property

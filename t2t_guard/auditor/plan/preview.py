@@ -65,7 +65,7 @@ def _looks(lists: List[List[Any]]) -> Seen:
         is_ids_as_floats=_are_ids_as_floats(lists),
         is_text=_is_text(lists),
         holds_minus_one=any(-1 in values for values in lists),
-        starts_alike=all(values[:1] == lists[0][:1] for values in lists),
+        starts_alike=all(values[:1] == lists[0][:1] and values[1:].count(values[0]) for values in lists if values),
         pieces=min(map(_pieces, lists)),
     )
 

@@ -86,7 +86,7 @@ def test_a_sibling_of_shards_is_a_shard_however_damaged(tmp_path, pattern, broke
     content = gzip.compress(GOOD) if pattern.endswith(".gz") else GOOD
     for index in range(4):
         write(tmp_path / pattern.format(index), damage(content) if index == broken else content)
-    report = audit(tmp_path, vocab_size=100)
+    report = audit(tmp_path, vocab_size=100, ignore="duplicate_shard")
 
     assert (report.status, len(report.files)) == ("faulty", 4)
     assert set(names(finding.file for finding in report.findings)) == {pattern.format(broken)}
@@ -121,7 +121,7 @@ def test_excluded_shards_and_folders_are_not_missing(tmp_path):
     assert audit(tmp_path, vocab_size=100, write_manifest=True).ok
     write(tmp_path / "p-train-00001-of-00003", [[5, -1]])
     write(tmp_path / "old" / SHARD, [[5, -1]])
-    report = audit(tmp_path, exclude=["*-00001-of-*", "old/"])
+    report = audit(tmp_path, exclude=["*-00001-of-*", "old/"], ignore="duplicate_shard")
 
     assert (report.status, report.counts, len(report.files)) == ("clean", {}, 2)
 

@@ -32,4 +32,4 @@ def _too_long(ids: Any, limit: int) -> RowValues:
 
 def _past_the_choices(label: Any, ids: Any) -> RowValues:
     picked, choices = label.highest(), _choices(ids)
-    return RowValues((picked >= choices) & (choices > 1), picked, choices)
+    return RowValues(picked >= choices, picked, choices)
