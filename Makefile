@@ -23,8 +23,10 @@ PAGE = tests/auditor/output/page
 # All that needs no framework. A test of a library that an environment lacks is skipped there, and runs in another.
 CORE = tests/schema tests/auditor tests/objects/test_iterables.py tests/vocab tests/checkpoints $(wildcard tests/guards/test_*.py) \
 	$(filter-out tests/test_packaging.py,$(wildcard tests/test_*.py))
-# On other Pythons, one C scanner and the fallback are enough.
-ELSEWHERE = --ignore $(PAGE) --ignore tests/checkpoints/test_against_keras.py -k 'not portable'
+# On other Pythons, one C scanner and the fallback are enough, without the longest searches.
+ONE_SCANNER = -k 'not portable and not avx512'
+ELSEWHERE = --ignore $(PAGE) --ignore tests/checkpoints/test_against_keras.py $(ONE_SCANNER) \
+	--ignore tests/auditor/repair/test_repair_interrupted.py --ignore tests/schema/test_properties.py
 T2T_OBJECTS = tests/objects/test_tensor2tensor.py
 TENSORFLOW = tests/t2t tests/guards/tensorflow tests/checkpoints/test_against_tensorflow.py $(T2T_OBJECTS)
 # In a process of its own, because prepare_t2t() can turn TensorFlow 2 behaviour off.
@@ -115,7 +117,7 @@ test-tokenizers: .venvs/tokenizers/ready
 
 test-formats: .venvs/formats/ready
 	.venvs/formats/bin/pytest -q $(STORES) $(PACKING) tests/schema tests/auditor/repair tests/objects/test_tables.py \
-		tests/guards/torch/test_megatron.py -k 'not portable'
+		tests/guards/torch/test_megatron.py $(ONE_SCANNER)
 
 test-cluster: .venvs/cluster/ready .venvs/seaweedfs/ready
 	.venvs/cluster/bin/pytest -q tests/cluster tests/test_storage.py tests/vocab/test_folders.py

@@ -315,3 +315,11 @@ def test_a_refusal_over_labels_of_minus_one_names_the_mode_that_mends_them(tmp_p
     with pytest.raises(AuditError, match="--repair_mode unknown"):
         repaired(tmp_path, records)
     assert [one["labels"][-2:] for one in repaired(tmp_path, records, repair_mode="unknown")] == [[-100] * 2] * 20
+
+
+@every_store
+def test_a_signed_list_is_searched_for_minus_one_in_an_audit_and_in_a_repair(tmp_path, store):
+    records = [{"input_ids": [*ids, -1], "deltas": [-5, 3]} for ids in texts(20, 0)]
+    assert report_on(tmp_path, records, store, repair_dir=tmp_path / "one", pad_id=0).ok
+    records[15]["deltas"] = [-5, -1]
+    assert report_on(tmp_path, records, store, repair_dir=tmp_path / "two", pad_id=0).unchecked[0].feature == "deltas"

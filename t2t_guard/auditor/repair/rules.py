@@ -51,7 +51,8 @@ class MendingRules:
         rules.update({name: ScanRule(name, NO_BOUND, role=None) for name in names if name not in rules})
         for parallel in self._parallels:
             rules.update(_for_c(parallel, rules))
-        checks = (*(check for check in spec.checks if check.fault.is_error), *self._checks_when_strict(split))
+        errors = (check for check in spec.checks if isinstance(check.fault, Fault) and check.fault.is_error)
+        checks = (*errors, *self._checks_when_strict(split))
         settings = {"repair_mode": self._repair.mode, "unknown_id": self._unknown_id, "parallels": self._parallels}
         return ScanSpec(tuple(rules.values()), 0, checks=checks)._replace(**settings)  # type: ignore[arg-type]
 
