@@ -32,7 +32,7 @@ def find_shift(
     eos, last = special.eos, _closing_id(counts, texts, special)
     if eos is not None and last is not None and not counts[eos] and past_end <= last - eos <= _MAX_SHIFT:
         return Shift(last - eos, f"records end with {last} where the EOS is {eos}, and {beyond}")
-    first_words = list(islice(_word_ids(vocabulary), 2 * _MAX_SHIFT))
+    first_words = [id_ for id_ in islice(_word_ids(vocabulary), 2 * _MAX_SHIFT) if id_ not in special.all]
     opening = [vocabulary.tokens[id_] for id_ in first_words[:8]]
     if opening == sorted(opening) and all(len(token) == 1 for token in opening):
         return None  # It starts with its alphabet, and good text may well lack a `!`.

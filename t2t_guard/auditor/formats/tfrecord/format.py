@@ -27,9 +27,15 @@ class TFRecord(Format):
 
     def claim(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:
         candidates = (name for name in names if listing.picks_one or not file_names.is_tensorboard_log(name))
-        for family in families(name for name in candidates if listing.entries[name].kind is not storage.Kind.FOLDER):
-            if any(_begins_with_record(listing.head(name), listing.picks_one) for name in family):
-                yield from described(self, listing, [self.shard(listing, name) for name in family])
+        found = {
+            listing.path_of(family[0]): [self.shard(listing, name) for name in family]
+            for family in families(name for name in candidates if listing.entries[name].kind is not storage.Kind.FOLDER)
+            if any(_begins_with_record(listing.head(name), listing.picks_one) for name in family)
+        }
+        for shards, read in zip(
+            found.values(), storage.for_each(lambda path: described(self, listing, found[path]), list(found))
+        ):
+            yield from shards if isinstance(read, OSError) else read
 
     def claim_by_name(self, listing: Listing, names: Sequence[str]) -> Iterator[Claim]:
         for name in names:

@@ -355,7 +355,7 @@ def test_a_split_that_is_empty_or_lacks_its_state_is_a_missing_shard(left, tmp_p
     (tmp_path / "train").mkdir()
     for name in left:
         shutil.copy(tmp_path / "validation" / name, tmp_path / "train")
-    assert audit(tmp_path, vocab_size=100).counts == {"missing_shard": 1}
+    assert audit(tmp_path, vocab_size=100, ignore="split_overlap").counts == {"missing_shard": 1}
     assert audit(tmp_path, vocab_size=100, exclude="train").status == "clean"
 
 
