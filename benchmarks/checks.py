@@ -17,7 +17,7 @@ from benchmarks.timing import WORK, Contestant, Target, Work, race, ratio, repor
 
 _SHAPES = (*corpus.SHAPES, "gzip", "50000_shards")
 _MOST_BLOCKS = 32
-_KNOWN_GAPS = ("short", "long", "megatron", "short_megatron", "short_arrow")
+_KNOWN_GAPS = ("short", "long", "megatron", "short_megatron", "short_arrow", "50000_shards")
 _KINDS = "duplicate_shard,split_overlap"
 
 

@@ -332,3 +332,10 @@ def test_no_framework_is_imported():
         "assert not {'torch', 'tensorflow', 'datasets', 'pandas', 'pyarrow', 'jax'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_large_and_small_batches_keep_their_order():
+    batches = [{"input_ids": np.full(shape, 7)} for shape in ((2, 8), (8, 1024), (3, 8), (8, 1024), (1, 8))]
+    batches[2]["input_ids"][1, 3], batches[3]["input_ids"][5, 1000] = 100, -7
+    report = audit(iter(batches), vocab_size=100, batched=True)
+    assert [(one.record, one.position) for one in report.findings if one.severity == "error"] == [(11, 3), (18, 1000)]

@@ -14,6 +14,7 @@ from t2t_guard.auditor.plan.preview import PREVIEWED_RECORDS
 from t2t_guard.rules import INT64_MAX
 from t2t_guard.schema import roles
 
+_CHUNK_VALUES = 4096
 _ROW_BYTES = 100  # About what a feature costs in each row, apart from its values.
 
 
@@ -43,7 +44,9 @@ class RowsBuilder:
 
     @property
     def bytes(self) -> int:
-        return sum([8 * len(column.values) + _ROW_BYTES * self.size for column in self._columns.values()])
+        return sum(
+            [8 * (column.in_chunks + len(column.values)) + _ROW_BYTES * self.size for column in self._columns.values()]
+        )
 
     def add_record(self, leaves: Leaves) -> None:
         for name, value in leaves.items():
@@ -108,6 +111,9 @@ def _is_additive_mask(name: str, value: Any) -> bool:
 class _ColumnBuilder:
     def __init__(self, name: str) -> None:
         self.name, self.values = name, array("q")
+        # Arrays come before `values`. One buffer would be copied again each time that it grew.
+        self._chunks: List[Any] = []
+        self.in_chunks = 0
         self.lengths: List[int] = []
         self.dtype: Any = None
         self.shown: Dict[int, List[Any]] = {}  # The first rows, where they are not integers.
@@ -147,7 +153,10 @@ class _ColumnBuilder:
                 self.shown[number] = np.ravel(row)[:MAX_SAMPLED_VALUES].tolist()
             self.add_others(Other.FLOATS if kind == "f" else Other.BYTES, len(rows))
             return
-        if rows.size:
+        if rows.size >= _CHUNK_VALUES:
+            self._chunks += [np.array(self.values, np.int64), np.array(rows, np.int64).ravel()]
+            self.in_chunks, self.values = self.in_chunks + len(self.values) + rows.size, array("q")
+        elif rows.size:
             self.values.frombytes(np.ascontiguousarray(rows, np.int64).data.cast("B"))
         self.lengths += [rows.size // max(1, len(rows))] * len(rows)
         if rows.ndim > 2:
@@ -177,6 +186,9 @@ class _ColumnBuilder:
             return Column.of_other(size, other)
         lengths = np.array(self.lengths, np.int64)
         values = np.frombuffer(self.values, np.int64) if self.values else lengths[:0]
+        if self._chunks:
+            values = np.concatenate([*self._chunks, values])
+            self._chunks, self.in_chunks, self.values = [values], len(values), array("q")
         column = Column(values, np.append(0, np.cumsum(lengths)), self._odd)
         if self._longest:
             lengths[list(self._longest)] = list(self._longest.values())
