@@ -57,7 +57,8 @@ class FeatureTotals:
         """`weight` is the number of records that it stands for among the good ids and lengths that are drawn."""
         self.count(1, len(ids), len(ids), len(ids))
         if ids:
-            self.widen(min(ids), max(ids), min((value for value in ids if value >= 0), default=INT64_MAX))
+            distinct = set(ids)
+            self.widen(min(distinct), max(distinct), min([INT64_MAX, *(value for value in distinct if value >= 0)]))
         for group in set(bad.values()):
             values = [ids[position] for position in bad if bad[position] is group]
             seen = Evidence(1, len(values), min(values), max(values))

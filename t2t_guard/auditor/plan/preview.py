@@ -97,7 +97,8 @@ def _stats(lists: List[List[Any]]) -> FeatureStats:
     totals = FeatureTotals("", None, want_histograms=False)
     for values in filter(None, lists):
         if isinstance(values[0], int):
-            totals.add_sequence([value for value in values if isinstance(value, int)], {})
+            is_plain = set(map(type, values)) == {int}
+            totals.add_sequence(values if is_plain else [value for value in values if isinstance(value, int)], {})
         totals.float_records += isinstance(values[0], float)
         totals.bytes_records += isinstance(values[0], (bytes, str))
     return totals.stats()
