@@ -31,13 +31,14 @@ class Model(NamedTuple):
     special: Optional[SpecialIds] = None  # The configuration's, which may be stale. A tokenizer's outrank them.
     decoder_start_id: Optional[int] = None
     placeholder_ids: Mapping[str, int] = {}  # By what takes their place: "image", "video" or "audio".
+    swaps_placeholders: bool = False  # It is known to take them past its table.
     patches_per_token: Optional[int] = None  # An image then takes the product of its `image_grid_thw`, over this.
     tokens_per_image: Optional[int] = None  # Where every image takes as many placeholders.
     blank_rows: Tuple[int, ...] = ()  # From `blank_frozen_rows`, which reads the weights, so `model_of` leaves it out.
 
     @property
     def named_ids(self) -> Tuple[int, ...]:
-        """Valid among the inputs even outside the table, since the model puts other vectors in their place."""
+        """The model puts other vectors in their place, so they are no error among the inputs even outside the table."""
         return tuple(sorted(set(self.placeholder_ids.values())))
 
     def with_purpose(self, purpose: str) -> Tables:
@@ -101,6 +102,7 @@ def model_from(folder: str, source: str, found: Tables, config: configs.Config, 
         special=special_ids_of_model(config, max((table.rows for table in _with_purpose(found, WORDS)), default=0)),
         decoder_start_id=start if is_count(start) else None,
         placeholder_ids=placeholders.placeholder_ids(config),
+        swaps_placeholders=placeholders.swaps_placeholders(config),
         patches_per_token=placeholders.patches_per_token(config),
         tokens_per_image=placeholders.tokens_per_image(config),
     )

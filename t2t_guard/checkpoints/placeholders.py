@@ -7,6 +7,15 @@ from t2t_guard.rules import IGNORE_INDEX
 
 _NO_ID = (-1, IGNORE_INDEX)  # Other negative ids are real: the original LLaVA's is -200.
 _CLASS_TOKENS = {"clip_vision_model": 1, "siglip_vision_model": 0}  # That a vision tower gives besides its patches.
+# They swap a placeholder for another id before the lookup. LLaVA and most others look it up, so it needs a row.
+_SWAP_PLACEHOLDERS = {
+    *("gemma3", "gemma3n", "gemma4", "gemma4_unified", "embedding_gemma2", "paligemma", "kimi_k25"),
+    *("granite_speech", "granite_speech_plus", "muse_glimmer", "muse_spark", "nemotron3_5_transcribe"),
+}
+
+
+def swaps_placeholders(config: Config) -> bool:
+    return model_type(config) in _SWAP_PLACEHOLDERS
 
 
 def placeholder_ids(config: Config) -> Dict[str, int]:

@@ -48,6 +48,7 @@ class Feature(NamedTuple):
     origin: Optional[Origin] = None
     allow: Tuple[int, ...] = ()  # or are one of these.
     doubt: Optional[Doubt] = None  # Ids of which the vocabulary that gave the size cannot tell.
+    unproven: Tuple[int, ...] = ()  # Placeholders past the table, in `allow`, that the model may still look up.
     no_size: NoSize = NoSize.NOTHING_SAYS
     offers: Tuple[str, ...] = ()  # Vocabularies that might give a size.
     needs_size: bool = False  # Without one, it is unchecked.

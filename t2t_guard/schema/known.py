@@ -106,8 +106,10 @@ class Known(NamedTuple):
         if feature.vocabulary is None and tokenizer in self.tokenizers:
             feature = self._with_second_language(feature._replace(vocabulary=tokenizer))
         if role == roles.TOKEN and not roles.is_predicted(name) and table and table.holds_words:
-            placeholders = (id_ for id_ in checkpoint.model.named_ids if not 0 <= id_ < table.rows)
-            feature = feature._replace(allow=tuple(sorted({*feature.allow, *placeholders})))
+            model = checkpoint.model
+            outside = [id_ for id_ in model.named_ids if not 0 <= id_ < table.rows and id_ not in feature.allow]
+            unproven = () if model.swaps_placeholders else tuple(id_ for id_ in outside if id_ >= 0)
+            feature = feature._replace(allow=tuple(sorted({*feature.allow, *outside})), unproven=unproven)
         if table is None:
             may_have_one = role == roles.TOKEN or roles.is_main_label(name) or checkpoint.candidates(name, role)
             return feature._replace(no_size=NoSize.NO_TABLE) if may_have_one and not feature.size else feature

@@ -1,5 +1,6 @@
 """A model in memory says what its saved folder says."""
 
+import contextlib
 import json
 
 import pytest
@@ -186,3 +187,8 @@ def test_an_image_takes_as_many_placeholders_as_the_model_accepts(kind, tower, s
     run(described.tokens_per_image)
     with pytest.raises(ValueError, match="do not match"):
         run(described.tokens_per_image + 1)
+
+    model.config.image_token_index = WORDS
+    past_the_table = torch.tensor([[5, *[WORDS] * described.tokens_per_image, 6]])
+    with contextlib.nullcontext() if described.swaps_placeholders else pytest.raises(IndexError):
+        model(input_ids=past_the_table, pixel_values=torch.zeros(1, 3, 16, 16))

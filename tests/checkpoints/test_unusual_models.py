@@ -39,6 +39,33 @@ def test_a_placeholder_past_the_table_is_valid_among_the_inputs(tmp_path):
     assert audited(tmp_path, path, input_ids=[5, 100, 1], labels=[5, 100, 1]).status == "faulty"
 
 
+@pytest.mark.parametrize("kind", ["llava", "never_heard_of"])
+def test_a_placeholder_past_the_table_of_another_model_is_not_clean(tmp_path, kind):
+    config = {**LLAMA_CONFIG, "model_type": kind, "image_token_index": 102}
+    path = write_model(tmp_path / "model", LLAMA, config)
+    assert audited(tmp_path, path, input_ids=[5, 99, 1]).status == "clean"
+    assert audited(tmp_path, path, input_ids=[5, 101, 102, 1]).status == "faulty"
+    report = audited(tmp_path, path, input_ids=[5, 102, 1])
+    assert [(one.feature, one.flag) for one in report.unchecked] == [("input_ids", "--allow input_ids=102")]
+    assert not report.ok
+    assert audit(tmp_path / "train.tfrecord", checkpoint=path, allow={"input_ids": [102]}).status == "clean"
+
+
+def test_neither_another_placeholder_nor_a_manifest_vouches_for_one(tmp_path):
+    config = {**LLAMA_CONFIG, "model_type": "llava", "image_token_index": 101, "video_token_index": 102}
+    path = write_model(tmp_path / "model", LLAMA, config)
+    data = records.write(tmp_path / "train.tfrecord", [{"input_ids": [5, 99, 1]}])
+    assert audit(data, checkpoint=path, write_manifest=True).ok
+    assert list(tmp_path.glob("*.json"))
+    records.write(data, [{"input_ids": [5, 101, 102, 1]}])
+    assert not audit(data).ok
+    assert [one.flag for one in audit(data, checkpoint=path).unchecked] == [
+        "--allow input_ids=101 --allow input_ids=102"
+    ]
+    assert not audit(data, checkpoint=path, allow={"input_ids": [102]}).ok
+    assert audit(data, checkpoint=path, allow={"input_ids": [101, 102]}).ok
+
+
 @pytest.mark.parametrize("option", ["checkpoint", "vocab_file"])
 def test_a_configuration_without_a_size_takes_that_of_the_tokenizer_beside_it(tmp_path, option):
     config = write_model(tmp_path / "model", config=GEMMA_3, tokens=60) / "config.json"

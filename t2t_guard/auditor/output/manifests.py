@@ -68,7 +68,8 @@ def manifest_for(result: DatasetResult, vocabularies: Vocabularies, with_flags: 
         vocab_file = next(iter(named), features[name].vocab_file if name in features else None)
         max_length = bound.max_length if bound.length_is_error and plan.unit == "examples" else None
         details = (vocab_file, _known_ids(bound), max_length, bound.is_word_table)
-        features[name] = ManifestFeature(bound.size, bound.allow, *details)
+        proven = tuple(id_ for id_ in bound.allow if id_ not in bound.unproven)
+        features[name] = ManifestFeature(bound.size, proven, *details)
     allow.update(
         {name: values for name, values in plan.known.allow.items() if with_flags and name not in plan.schema.ids}
     )

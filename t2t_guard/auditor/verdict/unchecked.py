@@ -51,6 +51,13 @@ def find_unchecked(result: DatasetResult) -> Iterator[Unchecked]:
         elif stats.ids and bound.doubt and stats.high >= bound.doubt.start:
             reason = f"{name} in {label} has ids of {bound.doubt.start:,} or more, and {bound.doubt.reason}"
             yield Unchecked(feature=name, reason=reason, flag=flag("vocab_size", "N"))
+        elif stats.ids and bound.unproven and stats.high >= bound.unproven[0]:
+            reason = (
+                f"{name} in {label} reaches the placeholder {bound.unproven[0]}, past the model's table. Most models "
+                "fail on it until the table is resized. Allow it only if yours swaps it before the lookup"
+            )
+            flags = " ".join(flag("allow", f"{name}={id_}") for id_ in bound.unproven)
+            yield Unchecked(feature=name, reason=reason, flag=flags)
     yield from unchecked_negatives(result)
     if any(scan.tally.features_overflowed for _, scan in result.scans) and not result.plan.known.listed:
         limits = f"{MAX_OTHER_FEATURES:,} names of up to {MAX_NAME_BYTES:,} bytes"
