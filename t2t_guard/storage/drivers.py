@@ -92,10 +92,11 @@ def _forget_listings(filesystem: Any, path: str) -> None:
     The hub's lists a whole folder to find one file, so its listings are kept until the repository has a new commit.
     """
     commit = _hub_commit(filesystem, path) if filesystem.protocol == "hf" else None
-    if commit is None or commit != getattr(filesystem, "listed_commit", None):
+    # The mark lies among the listings, because the driver copies those for each thread.
+    if commit is None or f"@{commit}" not in filesystem.dircache:
         filesystem.invalidate_cache()
     if commit:
-        filesystem.listed_commit = commit
+        filesystem.dircache[f"@{commit}"] = []
 
 
 def _hub_commit(filesystem: Any, path: str) -> Optional[str]:

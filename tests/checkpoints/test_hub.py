@@ -114,7 +114,7 @@ class Hub(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def hub(monkeypatch):
-    import_or_skip("huggingface_hub")
+    import_or_skip("huggingface_hub").HfFileSystem.clear_instance_cache()  # A port may be given out again.
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Hub) as server:
         server.files, server.requests = {}, []
         endpoint = f"http://127.0.0.1:{server.server_address[1]}"
@@ -124,14 +124,12 @@ def hub(monkeypatch):
         server.shutdown()
 
 
-def test_a_folder_is_listed_no_more_often_for_having_more_files(hub):
-    listings = []
-    for count in (3, 30):
-        hub.files, hub.requests = {f"train-{number}.tfrecord": RECORD for number in range(count)}, []
-        report = audit("hf://org/data", vocab_size=100, workers=1)
-        assert (report.status, report.records) == ("clean", count)
-        listings.append(sum("/tree/" in path for path in hub.requests))
-    assert listings[0] == listings[1] <= 2
+@pytest.mark.parametrize("workers", [1, 4])
+def test_a_folder_is_listed_once_for_all_files_and_workers(hub, workers):
+    hub.files = {f"train-{number}.tfrecord": RECORD for number in range(30)}
+    report = audit("hf://org/data", vocab_size=100, workers=workers)
+    assert (report.status, report.records) == ("clean", 30)
+    assert sum("/tree/" in path for path in hub.requests) == 1
 
 
 def test_a_file_that_is_replaced_by_one_of_the_same_size_is_seen_to_change(hub):
