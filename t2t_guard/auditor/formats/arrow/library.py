@@ -53,6 +53,6 @@ class WatchedStream:
                 raise OSError(error.errno, os.strerror(error.errno)) from None
             if isinstance(error, MemoryError):
                 raise MemoryError from None
-            if isinstance(error, pa.ArrowNotImplementedError) or "ncrypt" in str(error):
+            if isinstance(error, pa.ArrowNotImplementedError):
                 raise Unread(f"uses a feature that pyarrow does not read: {first_line(error)}") from None
             raise damage(first_line(error)) from None

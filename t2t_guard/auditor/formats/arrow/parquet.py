@@ -43,7 +43,7 @@ _BUFFER_BYTES, _LOCAL_BUFFER_BYTES = 2**20, 2**16
 class ParquetReader(Reader):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        footer = self._read_footer()
+        self._groups = row_groups(self._read_footer())
         self._is_local = descriptor_of(self.stream) is not None
         self._watched = WatchedStream(self.stream, self.on_read)
         with self._watched.decoding(lambda why: corrupt(f"The footer cannot be parsed: {why}.")):
@@ -55,7 +55,6 @@ class ParquetReader(Reader):
             self.open_file = partial(pq.ParquetFile, source, **options)
             self.use_file(self.open_file())
             self.leaves = tables.leaves_of(self.schema)
-        self._groups = row_groups(footer)
         self.compression = next((chunk.codec for group in self._groups for chunk in group.chunks), "none")
         self.classes = classes_in_schema(self.schema.metadata)
         self.fields = [leaf.field for leaf in self.leaves]

@@ -33,8 +33,10 @@ class RowGroup(NamedTuple):
 def row_groups(footer: bytes) -> List[RowGroup]:
     """The numbers below are those of the fields in parquet.thrift."""
     try:
-        groups = _struct(footer, 0, 0)[0][4]
-        return [RowGroup(int(group[3]), [_chunk(column[3]) for column in group[1]]) for group in groups]
+        fields = _struct(footer, 0, 0)[0]
+        if 8 in fields:
+            raise Unread("has encrypted columns")
+        return [RowGroup(int(group[3]), [_chunk(column[3]) for column in group[1]]) for group in fields[4]]
     except _MALFORMED:
         raise corrupt("The footer's list of row groups cannot be parsed.") from None
 

@@ -55,7 +55,7 @@ def ids_listed_by_dolma(path: str, size: int) -> int:
         except (EOFError, IndexError, ValueError, csv.Error, zlib.error):
             raise bad_index(f"{name} is cut short, or does not list the starts and ends of documents.") from None
         except OSError as error:
-            if not re.search("gzipped file|CRC check|Incorrect length|compression method", str(error)):
+            if error.errno:  # A failure to read has one, and gzip's complaints do not.
                 raise
             raise bad_index(f"{name} is not an intact gzip file.") from None
     return end

@@ -407,3 +407,19 @@ def test_the_longest_choice_is_held_to_the_length_and_not_all_choices(store, tmp
     reports.append(audit_table(store, tmp_path / "table", {"input_ids": rows}, max_length=64))
     for report in reports:
         assert [(f.record, "65" in f.message) for f in report.findings if f.kind == "too_long"] == [(29, True)]
+
+
+def test_encrypted_columns_under_a_plain_footer_are_unchecked(tmp_path):
+    encryption = pytest.importorskip("pyarrow.parquet.encryption")
+
+    class Keys(encryption.KmsClient):
+        def wrap_key(self, key, name):
+            return key.hex()
+
+    columns = encryption.EncryptionConfiguration("a", column_keys={"b": ["input_ids"]}, plaintext_footer=True)
+    keys = encryption.CryptoFactory(lambda _: Keys())
+    properties = keys.file_encryption_properties(encryption.KmsConnectionConfig(), columns)
+    table = pyarrow().table({"input_ids": [[5, 6, 1]]})
+    pyarrow().parquet.write_table(table, tmp_path / "a.parquet", encryption_properties=properties)
+    report = audit(tmp_path, vocab_size=100)
+    assert (report.status, report.unchecked[0].reason) == ("incomplete", "has encrypted columns")
