@@ -1,8 +1,9 @@
 """Which features move with a sequence of ids, point into it, or do not depend on it. A repair goes by this.
 
-A feature is independent only where its role, its name or its values say so. Any other is unknown.
+A name may show that a feature depends on the ids. Only its role or its values can show that it does not.
 """
 
+import math
 import re
 from collections import Counter
 from enum import Enum, auto
@@ -12,8 +13,9 @@ from typing import Any, List, Mapping, Optional, Sequence, Set, Sized, Tuple
 from t2t_guard import tasks
 from t2t_guard.rules import IGNORE_INDEX, PAD_ID
 from t2t_guard.schema import roles
-from t2t_guard.schema.feature import Feature
+from t2t_guard.schema.feature import Feature, Source
 from t2t_guard.schema.resolve import Schema
+from t2t_guard.schema.seen import Seen
 
 Record = Mapping[str, Sequence[Any]]
 _Pairs = List[Tuple[Sequence[Any], Sequence[Any]]]  # The ids and another feature, in each record that has both.
@@ -22,11 +24,6 @@ _PLACE_WORDS = {
     *("position", "positions", "pos", "index", "indices", "idx", "span", "spans", "offset", "offsets", "head", "heads"),
     *("start", "starts", "end", "ends", "len", "lens", "length", "lengths", "seqlen", "seqlens", "splits", "shape"),
     *("size", "count", "num", "n"),
-}
-# As a name's last word.
-_NO_PLACE_WORDS = {
-    *("id", "uid", "guid", "row", "number", "source", "domain", "language", "lang", "task", "year", "hash", "seed"),
-    *("class", "category", "tag", "tags", "labels", "label", "score", "rating", "reward", "weight", "weights", "mask"),
 }
 _ROW_NUMBER = re.compile(r"((row|example|sample|record|doc|document)_)?(idx|index)|__index_level_0__")
 _LOSS_WEIGHTS = re.compile(r"(loss|labels?|completion|assistant|targets?)_masks?$|(^|_)weights?$")
@@ -71,13 +68,21 @@ def is_covered(schema: Schema, name: str) -> bool:
 
 
 class Dependence:
-    def __init__(self, schema: Schema, sample: Sequence[Record]) -> None:
-        self._schema, self._sample = schema, sample
+    """`seen` is of the whole dataset."""
+
+    def __init__(self, schema: Schema, seen: Mapping[str, Seen], sample: Sequence[Record]) -> None:
+        self._schema, self._seen, self._sample = schema, seen, sample
         present = {name for record in sample for name in record}
         self._tokens = [name for name, one in schema.ids.items() if one.role == roles.TOKEN and name in present]
 
     def tie(self, other: str, name: str) -> Tie:
         """How `other` depends on the ids in `name`."""
+        tie = self._tie_by_role_and_length(other, name)
+        if tie is Tie.NONE and (self.seems_to_hold_places(other) or self._is_often_in_the_way(other, name)):
+            return Tie.UNKNOWN
+        return tie
+
+    def _tie_by_role_and_length(self, other: str, name: str) -> Tie:
         feature, pairs = self._schema.get(other), self._pairs(name, other)
         role, partner = (feature.role, feature.partner) if feature else (None, None)
         if role == roles.TOKEN:
@@ -85,7 +90,7 @@ class Dependence:
         if self._schema.ids[name].partner == other:
             return Tie.BESIDE
         if feature and partner:
-            if partner != name and self.tie(partner, name) is not Tie.BESIDE:
+            if partner != name and self._tie_by_role_and_length(partner, name) is not Tie.BESIDE:
                 return Tie.NONE
             if feature.must_match_partner:
                 return Tie.BESIDE
@@ -100,41 +105,74 @@ class Dependence:
         if role == roles.LENGTHS:
             return Tie.UNKNOWN
         if not pairs:  # A sample lacks lists with nulls, and `word_ids` has some in every record.
-            return Tie.BESIDE if role == roles.ALIGNMENT else Tie.UNKNOWN
-        owners = [token for token in self._tokens if _mostly_equal(self._pairs(token, other))]
-        owners = [token for token in owners if _share_a_prefix(token, other)] or owners
+            seen = self._seen[other]
+            has_values = role or seen.ids or seen.float_records or seen.bytes_records
+            return Tie.BESIDE if role == roles.ALIGNMENT else Tie.UNKNOWN if has_values else Tie.NONE
+        owners = self._owners(other)
         if owners and not _has_tied_length(pairs) and name not in owners:
             return Tie.NONE
         if _mostly_equal(pairs):
             rivals = [token for token in owners if token != name and not self._are_parallel(name, token)]
             is_per_token = not rivals and (role or weighs_loss(other) or _follows_the_ids(pairs))
             return Tie.BESIDE if is_per_token else Tie.UNKNOWN if name in owners else Tie.NONE
-        joined = [(range(self._ids_in(one)), one[other]) for one in self._sample if one.get(name) and other in one]
-        is_tied = _has_tied_length(pairs) or _has_tied_length(joined)
-        return Tie.UNKNOWN if role or is_tied or self.may_hold_places(other) else Tie.NONE
+        joined = [(range(self._ids_in(one)), one[other]) for one in self._sample if one.get(name) and one.get(other)]
+        return Tie.UNKNOWN if role or _has_tied_length(pairs) or _has_tied_length(joined) else Tie.NONE
+
+    def seems_to_hold_places(self, name: str) -> bool:
+        """Its name speaks of positions or lengths, or its values cannot be looked into."""
+        values = (value for record in self._sample for value in record.get(name, ()))
+        if not self._schema.get(name) and any(map(_is_opaque, values)):
+            return True
+        is_named_so = _PLACE_WORDS & roles.words_of(name) or roles.may_be_a_number(name)
+        return bool(is_named_so and not _ROW_NUMBER.fullmatch(name) and self._whole_numbers(name))
 
     def may_hold_places(self, name: str) -> bool:
-        """Whether its values may be positions or lengths."""
-        if self._schema.get(name) or _ROW_NUMBER.fullmatch(name):
+        """Whether its values could be positions or lengths. A repair then looks at them in each record."""
+        numbers, seen = self._whole_numbers(name), self._seen[name]
+        distinct = {*numbers, *([seen.low, seen.high] if numbers and seen.ids else ())}
+        if not numbers or _are_row_numbers(numbers, seen):
             return False
-        rows = [(record[name], record) for record in self._sample if len(record.get(name, ()))]
-        values = [value for own, _ in rows for value in own]
-        if any(isinstance(value, (list, tuple, dict)) or _is_opaque(value) for value in values):
-            return True
-        numbers = [value for value in values if type(value) in (int, float)]
-        if not numbers or any(number % 1 for number in numbers):
+        lengths = [self._seen[token].lengths for token in self._tokens]
+        is_constant = len(distinct) == 1 and any(shortest < longest for shortest, longest in lengths)
+        if (max(distinct) <= 1 or is_constant) and not seen.float_records:  # Only the range of integers is known.
             return False
-        words = re.findall("[a-z]+", name.lower())
-        if _PLACE_WORDS.intersection(words) or roles.may_be_a_number(name):
-            return True
-        if _NO_PLACE_WORDS.intersection(words[-1:]) or max(numbers) <= 1:
+        last_place = sum(longest for _, longest in lengths)
+        return 2 * sum(number > last_place for number in distinct) <= len(distinct)
+
+    def may_run_beside(self, other: str, name: str) -> bool:
+        """Whether a list that seems independent could still have a value for each id, outside the sample."""
+        if self._schema.get(other) or self._owners(other):
             return False
-        if len({tuple(own) for own, _ in rows}) == 1 and any(
-            len(set(map(len, self.sequences(one)))) > 1 for one in self._tokens
-        ):
-            return False  # It stays the same while the records' lengths vary.
-        beyond = [own for own, record in rows if any(type(n) in (int, float) and n > self._ids_in(record) for n in own)]
-        return 4 * len(beyond) < len(rows) and not (len(numbers) == len(rows) and _counts_up(numbers))
+        if self._seen[other].ids:
+            return self._seen[other].max_length >= max(2, self._seen[name].min_length)
+        return any(len(record.get(other, ())) > 1 for record in self._sample)
+
+    def _whole_numbers(self, name: str) -> List[float]:
+        """Those of the sample. Empty if some have fractions, or if its role says what they are."""
+        feature = self._schema.get(name)
+        is_label_by_name = feature and feature.role == roles.LABEL and not feature.size_is_from(Source.STORE)
+        may_be_anything = is_label_by_name and not (roles.parse(name).plain or roles.is_word_label(name))  # span_labels
+        if feature and not may_be_anything:
+            return []
+        values = (value for record in self._sample for value in record.get(name, ()))
+        numbers = [value for value in values if type(value) is int or _is_finite_float(value)]
+        return [] if any(number % 1 for number in numbers) else numbers
+
+    def _is_often_in_the_way(self, other: str, name: str) -> bool:
+        """Read as a position, it lies past the start of the padding in over a tenth of the leaks."""
+        if not self.may_hold_places(other):
+            return False
+        leaky = [(min(_leaks(one[name])), one) for one in self._sample if _leaks(one.get(name, ()))]
+        in_the_way = [
+            any(start < value <= self._ids_in(one) for value in one.get(other, ()) if type(value) in (int, float))
+            for start, one in leaky
+        ]
+        return 10 * sum(in_the_way) > len(leaky)
+
+    def _owners(self, other: str) -> List[str]:
+        """The token features whose length it mostly has."""
+        owners = [token for token in self._tokens if _mostly_equal(self._pairs(token, other))]
+        return [token for token in owners if _share_a_prefix(token, other)] or owners
 
     def zero_is_a_word(self, name: str) -> bool:
         """It stands between two words, or begins every sequence as a BOS does."""
@@ -160,7 +198,7 @@ class Dependence:
         return sum(len(record.get(name, ())) for name in self._tokens)
 
     def _pairs(self, name: str, other: str) -> _Pairs:
-        return [(one[name], one[other]) for one in self._sample if len(one.get(name, ())) > 1 and other in one]
+        return [(one[name], one[other]) for one in self._sample if len(one.get(name, ())) > 1 and one.get(other)]
 
     def _are_parallel(self, name: str, other: str) -> bool:
         """Two texts that are only padded to one length, as a translation's may be, are not."""
@@ -217,17 +255,24 @@ def _share_a_prefix(token: str, other: str) -> bool:
     return other.startswith(parts.path + parts.prefix or token)
 
 
-def _counts_up(numbers: Sequence[float]) -> bool:
-    """As the numbers of rows do."""
-    return len(numbers) >= 8 and all(a < b for a, b in zip(numbers, numbers[1:]))
+def _is_finite_float(value: Any) -> bool:
+    """pandas stores integers as floats if some are missing, with NaN for those."""
+    return type(value) is float and math.isfinite(value)
 
 
-def _is_opaque(value: Optional[Any]) -> bool:
+def _are_row_numbers(numbers: Sequence[float], seen: Seen) -> bool:
+    """They count up, or each number from 0 or 1 on occurs once."""
+    if not seen.is_scalar or len(set(numbers)) < len(numbers):
+        return False
+    is_complete = seen.low in (0, 1) and seen.high - seen.low + 1 == seen.records
+    return is_complete or (len(numbers) >= 8 and list(numbers) == sorted(numbers))
+
+
+def _is_opaque(value: Any) -> bool:
     """Bytes that are no text may be a tensor."""
-    return (
-        isinstance(value, bytes)
-        and re.search("[\0-\x08\ufffd]", value[:4096].decode("utf-8", "replace")[:1024]) is not None
-    )
+    if isinstance(value, bytes):
+        return re.search("[\0-\x08\ufffd]", value[:4096].decode("utf-8", "replace")[:1024]) is not None
+    return isinstance(value, (list, tuple, dict))
 
 
 def _leaks(ids: Sequence[Any]) -> Set[int]:

@@ -4,6 +4,7 @@ from typing import Any, Dict, List, NoReturn, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.formats.file_names import is_test_split
 from t2t_guard.auditor.options import RepairOptions
+from t2t_guard.auditor.plan.scan_rules import seen_in
 from t2t_guard.auditor.repair.shapes import has_declared_shape
 from t2t_guard.auditor.results.kinds import ERROR, Fault
 from t2t_guard.auditor.results.spec import NO_BOUND, InC, Parallel, RowCheck, RowValues, ScanRule, ScanSpec, Sign, Text
@@ -41,12 +42,13 @@ class MendingRules:
         if result.plan.unit == "stream":
             self._check_stream()
         elif self._bad and repair.mode != "drop":
-            self._dependence = Dependence(self._schema, [record.features for record in draw_sample(result)])
+            sample = [record.features for record in draw_sample(result)]
+            self._dependence = Dependence(self._schema, seen_in(self._stats, result.plan.preview), sample)
             self._parallels = self._find_parallels()
 
     def spec(self, split: str) -> ScanSpec:
         spec = self._result.plan.scan_spec(split)
-        names = [name for parallel in self._parallels for name in parallel.names]
+        names = [name for parallel in self._parallels for name in (*parallel.names, *parallel.watched)]
         rules = {rule.name: rule for rule in spec.rules}
         rules.update({name: ScanRule(name, NO_BOUND, role=None) for name in names if name not in rules})
         for parallel in self._parallels:
@@ -119,7 +121,7 @@ class MendingRules:
             or roles.LOSS_MASK in map(self._role, weights)
         )
         pointers = [name for name, tie in ties.items() if tie is Tie.POINTS]
-        pointers += filter(self._dependence.may_hold_places, left)
+        pointers += filter(self._dependence.seems_to_hold_places, left)
         obstacle = self._obstacle(lead, ties)
         leaky = [name for name in texts if self._has_padding(name)]
         if leaky and self._repair.mode == "strip":
@@ -128,7 +130,14 @@ class MendingRules:
         if leaky and obstacle and self._pads_before_eos(leaky[0]):
             self.notes.append(f"The padding of {leaky[0]} stays before its EOS, since {obstacle}.")
         described = tuple(self._text(name, has_cover, obstacle) for name in texts)
-        return Parallel(described, masks, labels, weights, indexes, tuple(left), may_move_eos, not pointers)
+        parallel = Parallel(described, masks, labels, weights, indexes, tuple(left), may_move_eos, not pointers)
+        if not (may_move_eos or self._repair.mode == "strip") or self._repair.mode == "unknown":
+            return parallel  # Nothing will move.
+        apart = [name for name, tie in ties.items() if tie is Tie.NONE]
+        return parallel._replace(
+            possible_places=tuple(filter(self._dependence.may_hold_places, (*left, *apart))),
+            other_lists=tuple(name for name in apart if self._dependence.may_run_beside(name, lead)),
+        )
 
     def _obstacle(self, lead: str, ties: Dict[str, Tie]) -> Optional[str]:
         """Why no id may move."""
@@ -240,7 +249,7 @@ def _for_c(parallel: Parallel, rules: Dict[str, ScanRule]) -> Dict[str, ScanRule
     can_see_blanks = all(rules[name].partner == text.name for name in blanks) and (blanks or not text.needs_cover)
     if not (can_see_blanks and text.ends_are_padding and text.keeps_ignore_index == roles.is_predicted(text.name)):
         return {}
-    is_free = len(parallel.names) == 1 and parallel.may_move_eos
+    is_free = len(parallel.names) == 1 and parallel.may_move_eos and not parallel.watched
     changed = {name: rules[name]._replace(pad=blank) for name, blank in blanks.items()}
     changed[text.name] = rules[text.name]._replace(may_mend=InC.FREELY if is_free else InC.IN_PLACE, pad=text.pad)
     return changed

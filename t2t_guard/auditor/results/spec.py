@@ -98,6 +98,13 @@ class Parallel(NamedTuple):
     riders: Tuple[str, ...] = ()  # Any others. They move, and keep their values.
     may_move_eos: bool = True
     may_shift_words: bool = True  # When padding before them is stripped.
+    # These seem not to depend on the ids. In a record where one might, nothing moves.
+    possible_places: Tuple[str, ...] = ()  # Whole numbers that could be positions or lengths.
+    other_lists: Tuple[str, ...] = ()  # They could have a value for each id.
+
+    @property
+    def watched(self) -> Tuple[str, ...]:
+        return (*self.possible_places, *self.other_lists)
 
     @property
     def names(self) -> Tuple[str, ...]:

@@ -69,10 +69,18 @@ EXTRAS = [
     Extra(["score"], lambda ids, random: random.randrange(1, 99, 2) / 8, is_ordinary=True),
     Extra(["seen"], lambda ids, random: datetime(2020, 1, 1) + timedelta(random.random()), is_ordinary=True),
     Extra(["turns"], lambda ids, random: [["a"] * random.randint(1, 2), ["b"]], is_ordinary=True),
-    Extra(["cursor", "zq", "start_positions"], lambda ids, random: random.choice(word_places(ids)), pointed_at),
-    Extra(["spans", "marks"], lambda ids, random: [random.sample(word_places(ids), 2) for _ in range(2)], pointed_at),
     Extra(
-        ["heads", "links"],
+        ["cursor", "answer_token_id", "span_label", "idx", "start_positions"],
+        lambda ids, random: random.choice(word_places(ids)),
+        pointed_at,
+    ),
+    Extra(
+        ["spans", "marks", "entity_tags", "span_labels"],
+        lambda ids, random: [random.sample(word_places(ids), 2) for _ in range(2)],
+        pointed_at,
+    ),
+    Extra(
+        ["heads", "links", "parent_id"],
         lambda ids, random: [random.choice(word_places(ids)) for _ in ids],
         lambda ids, values: by_token(ids, pointed_at(ids, values)),
     ),

@@ -13,6 +13,7 @@ from tests.support.decoding import records_of
 from tests.support.records import contents, flipped, write, write_vocab
 from tests.support.stores import (
     STORES,
+    TFRECORD,
     load_jsonl,
     load_megatron,
     pyarrow,
@@ -116,6 +117,63 @@ def test_text_and_a_row_id_are_no_obstacle(repaired):
         {"inputs": [5, 6, -1, -1, 1], "text": "a b", "id": row, "idx": row, "serial": 900 - row} for row in range(3)
     ]
     assert repaired(rows) == [{**row, "inputs": [5, 6, 1, 0, 0]} for row in rows]
+
+
+def left_padded(row):
+    return [-1] * (1 + row % 3) + [5, 6, 7, 8, 9, 1]
+
+
+@pytest.mark.parametrize("name", ["answer_token_id", "answer_label", "answer_labels", "entity_tags", "idx", "score"])
+@pytest.mark.parametrize("missing", [0, 9999, float("nan")])
+def test_no_name_makes_positions_harmless(source, refused, name, missing):
+    rows = [{"input_ids": left_padded(row), name: 4 + row % 4 if row % 5 > 2 else missing} for row in range(40)]
+    write_jsonl(source / "train.jsonl", [{**row, name: type(missing)(row[name])} for row in rows])
+    refused(f"{name} may depend", repair_mode="strip", **IDS)
+
+
+def test_what_points_from_the_targets_into_the_inputs_holds_them_still(source, refused):
+    rows = [{"inputs": left_padded(row), "targets": [7, 8, 1][row % 2 :]} for row in range(40)]
+    write_jsonl(source / "train.jsonl", [{**row, "copied": [4, 5, 6][: len(row["targets"])]} for row in rows])
+    refused("copied may depend", repair_mode="strip")
+
+
+@pytest.mark.parametrize(("mode", "end"), [("pad", [1, 0, 0]), ("strip", [1])])
+def test_a_class_is_no_obstacle_where_no_id_that_it_could_point_at_moves(repaired, mode, end):
+    words = [5, 6, 7, 8, 9]
+    rows = [{"inputs": [*words, -1, -1, 1], "topic": row % 5, "key": 7 * row % 40} for row in range(40)]
+    assert repaired(rows, repair_mode=mode) == [{**row, "inputs": words + end} for row in rows]
+
+
+@pytest.mark.parametrize("name", ["tfrecord", "parquet"])
+@pytest.mark.parametrize("mode", ["pad", "strip"])
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        ([0], [6]),
+        ([0.0], [6.0]),
+        ([2], [6]),
+        ([1, 1], [3, 4]),
+        ([0.5, 0.25], [0.5] * 7),
+        ([1, 0], [1, 0, 0, 1, 0, 0, 1]),
+    ],
+    ids=["a flag", "a flag as a float", "a constant", "lengths", "floats", "a mask"],
+)
+def test_a_record_that_is_unlike_the_sample_keeps_its_ids_in_place(source, repair, name, mode, usual, odd):
+    ids, odd_row = [5, 6, 7, 8, -1, -1, 1], 40
+    rows = [{"inputs": [9] * (row % 2) + ids, "beside": usual} for row in range(1000)]
+    rows[odd_row] = {"inputs": ids, "beside": odd}
+    store = TFRECORD._replace(load=records_of) if name == "tfrecord" else STORES[name]
+    store.written(source, rows)
+    copy = store.load(repair(repair_mode=mode) / store.name)
+    assert [row["inputs"] for row in copy if row["beside"] == odd] == [[5, 6, 7, 8, 0, 0, 1]] * (mode == "pad")
+    assert sum(row["inputs"][-3:] in ([1, 0, 0], [7, 8, 1]) for row in copy) == len(rows) - 1
+
+
+def test_a_list_that_is_mostly_empty_moves_with_the_ids_where_it_is_not(repaired):
+    rows = [{"inputs": left_padded(row), "marks": []} for row in range(20)]
+    for row in rows[::2]:
+        row["marks"] = [id_ / 4 for id_ in row["inputs"]]
+    assert repaired(rows, repair_mode="strip")[2] == {"inputs": [5, 6, 7, 8, 9, 1], "marks": rows[2]["marks"][3:]}
 
 
 @pytest.mark.parametrize("name", ["jsonl", "parquet", "arrow stream"])

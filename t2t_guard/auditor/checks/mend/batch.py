@@ -14,6 +14,7 @@ from t2t_guard.auditor.checks.mend.edits import NOWHERE, Edit, Edits, Sequences
 from t2t_guard.auditor.checks.mend.positions import Positions
 from t2t_guard.auditor.results.kinds import BAD_IDS, BIT_OF_KIND
 from t2t_guard.auditor.results.spec import Parallel, ScanSpec
+from t2t_guard.schema import roles
 
 FIXED_PADDING, MAPPED_TO_UNKNOWN, REALIGNED = ACTIONS = range(3)
 _MENDABLE = sum({BIT_OF_KIND[fault.kind] for fault in BAD_IDS})
@@ -39,10 +40,10 @@ def mend(features: Mapping[str, Sequences], errors: Mapping[int, int], spec: Sca
     parts: Dict[str, List[Edit]] = {}
     changes, refused = [np.empty((0, 4), np.int64)], set()
     for parallel in spec.parallels:
-        for own, names, is_pinned in _lined_up(parallel, features, rows):
-            refused |= _mend_rows(
-                spec, parallel, {name: features[name] for name in names}, own, is_pinned, parts, changes
-            )
+        for own, names, has_misfit in _lined_up(parallel, features, rows):
+            lined_up = {name: features[name] for name in names}
+            kept_still = _kept_still(spec, parallel, features, names[0])[own]
+            refused |= _mend_rows(spec, parallel, lined_up, own, has_misfit, kept_still, parts, changes)
     edits = {name: _joined(some) for name, some in parts.items()}
     logged = np.concatenate(changes)
     mended = set(logged[:, 1].tolist()) - refused - (_still_bad(features, edits, spec) if edits else set())
@@ -80,12 +81,30 @@ def _lined_up(
             waiting, patterns = waiting[~is_alike], patterns[~is_alike]
 
 
+def _kept_still(spec: ScanSpec, parallel: Parallel, features: Mapping[str, Sequences], lead: str) -> Any:
+    """For each row, how many of its first ids must stay where they are, since another feature may refer to them."""
+    lengths = np.diff(features[lead].offsets)
+    count = np.zeros(len(lengths), np.int64)
+    for name in filter(features.__contains__, parallel.other_lists):
+        count = np.where(np.diff(features[name].offsets) == lengths, lengths, count)
+    for name in filter(features.__contains__, parallel.possible_places):
+        values, offsets = features[name][:2]
+        texts = (rule.name for rule in spec.rules if rule.role == roles.TOKEN and rule.name in features)
+        last_place = sum(np.diff(features[text].offsets) for text in texts)  # A trainer may join the texts.
+        is_place = (values > 0) & (values <= np.repeat(last_place, np.diff(offsets)))
+        places = Column(np.where(is_place, values, 0).astype(np.int64), offsets)
+        are_parts = places.sums() == lengths  # As the lengths of packed sequences are.
+        count = np.maximum(count, np.where(are_parts, lengths, places.highest()))
+    return count
+
+
 def _mend_rows(
     spec: ScanSpec,
     parallel: Parallel,
     features: Mapping[str, Sequences],
     rows: Any,
     has_misfit: bool,
+    kept_still: Any,
     parts: Dict[str, List[Edit]],
     changes: List[Any],
 ) -> Set[int]:
@@ -102,7 +121,7 @@ def _mend_rows(
             is_pinned |= np.logical_or.reduceat(own != starts[lead], offsets[:-1])
     positions = Positions(spec, parallel, old, offsets, pieces)
     index_of = {rule.name: index for index, rule in enumerate(spec.rules)}
-    for name, edit in positions.edits(is_pinned).items():
+    for name, edit in positions.edits(is_pinned, kept_still).items():
         if not len(edit.places) and not edit.moves_values:
             continue
         for action, where in _actions(name, edit, positions, offsets).items():

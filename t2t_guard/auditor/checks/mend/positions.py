@@ -24,8 +24,8 @@ class Positions:
         self.mapped: Dict[str, Any] = {}
         self.is_refused = np.zeros(len(rows) - 1, bool)
 
-    def edits(self, is_pinned: Any) -> Dict[str, Edit]:
-        """In the rows that `is_pinned` marks, nothing may move."""
+    def edits(self, is_pinned: Any, kept_still: Any) -> Dict[str, Edit]:
+        """Nothing moves in a row that `is_pinned` marks, or that has padding among its first `kept_still` ids."""
         self._read_masks_and_labels()
         for text in self._texts:
             self._sort_bad_ids(text)
@@ -34,6 +34,9 @@ class Positions:
         for text in self._texts if len(self._texts) > 1 else ():
             is_pad = self._old[text.name] == text.pad if text.pad is not None else self._nowhere
             shared = shared & (self.padding[text.name] | is_pad)
+        if kept_still.any():
+            position = np.arange(len(shared)) - np.repeat(self._pieces[:-1], np.diff(self._pieces))
+            is_pinned = is_pinned | self._in_rows(shared & (position < self._spread(kept_still)))
         is_stripped = self._spec.repair_mode == "strip"
         self._fill_others(shared)
         for text in self._texts:
