@@ -3,6 +3,7 @@
 import copy
 import operator
 import os
+from dataclasses import dataclass
 from typing import Any, Dict, FrozenSet, Iterable, Mapping, Optional, Tuple, Union
 
 PREFIX = "t2t_guard: "
@@ -13,6 +14,7 @@ INT64_MAX = 2**63 - 1
 NO_BOUND = 2**31  # With no bound known, an id must still survive the cast to int32.
 
 
+@dataclass(frozen=True, init=False, repr=False)
 class IdRule:
     """The ids that a feature may hold: `0 <= id < vocab_size`, or one of `allow`.
 
@@ -29,42 +31,23 @@ class IdRule:
         ValueError: The size is not positive, or a value does not fit in 64 bits.
     """
 
-    __slots__ = ("_allow", "_source", "_vocab_size")
+    vocab_size: int
+    allow: Tuple[int, ...]
+    source: Optional[str]
 
     def __init__(self, vocab_size: int, allow: Iterable[int] = (), source: Optional[str] = None) -> None:
-        self._vocab_size = _int64(vocab_size, "vocab_size")
-        if self._vocab_size <= 0:
+        size = _int64(vocab_size, "vocab_size")
+        if size <= 0:
             raise ValueError(f"{PREFIX}vocab_size must be positive, not {vocab_size}.")
         if not isinstance(allow, Iterable):
             raise TypeError(f"{PREFIX}allow takes several values: write allow=({allow!r},).")
-        self._allow = tuple(sorted({_int64(value, "an allowed value") for value in allow}))
-        self._source = source
-
-    @property
-    def vocab_size(self) -> int:
-        return self._vocab_size
-
-    @property
-    def allow(self) -> Tuple[int, ...]:
-        return self._allow
-
-    @property
-    def source(self) -> Optional[str]:
-        return self._source
-
-    def __reduce__(self) -> tuple:
-        return IdRule, (self._vocab_size, self._allow, self._source)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, IdRule) and self.__reduce__() == other.__reduce__()
-
-    def __hash__(self) -> int:
-        return hash(self.__reduce__())
+        allowed = tuple(sorted({_int64(value, "an allowed value") for value in allow}))
+        vars(self).update(vocab_size=size, allow=allowed, source=source)
 
     def __repr__(self) -> str:
-        allow = f", allow={self._allow}" if self._allow else ""
-        source = f", source={self._source!r}" if self._source else ""
-        return f"IdRule({self._vocab_size}{allow}{source})"
+        allow = f", allow={self.allow}" if self.allow else ""
+        source = f", source={self.source!r}" if self.source else ""
+        return f"IdRule({self.vocab_size}{allow}{source})"
 
 
 RuleKey = Union[str, int]  # A key in any dict of an element, or a position in a tuple.
