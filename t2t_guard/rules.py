@@ -3,6 +3,7 @@
 import copy
 import operator
 import os
+import warnings
 from dataclasses import dataclass
 from typing import Any, Dict, FrozenSet, Iterable, Mapping, Optional, Tuple, Union
 
@@ -50,6 +51,19 @@ class IdRule:
         return f"IdRule({self.vocab_size}{allow}{source})"
 
 
+@dataclass(frozen=True, repr=False)
+class UnsureRule(IdRule):
+    """From `load_rules`, where the audit would say "unchecked": ids from `sure_size` on may pass and yet be bad."""
+
+    sure_size: int
+    reason: str  # Follows the feature's name.
+
+    def warn(self, key: "RuleKey") -> None:
+        advice = "Give it a rule of your own to settle this."
+        warnings.warn(f"{PREFIX}{label(key)} {self.reason}. {advice}", stacklevel=1)  # Python shows each text once.
+
+
+Shape = Tuple[Optional[int], ...]  # A ragged dimension counts as its longest row, and an unknown one as None.
 RuleKey = Union[str, int]  # A key in any dict of an element, or a position in a tuple.
 Rules = Union[Mapping[RuleKey, Union[int, IdRule]], Mapping[str, Union[int, IdRule]]]
 
@@ -65,9 +79,9 @@ class LoadedRules(Dict[str, IdRule]):
         super().__init__(*args, **kwargs)
         self._loaded = dict(self)
 
-    def for_batch(self, ranks: Mapping[str, int]) -> Dict[str, IdRule]:
-        """The loaded rule of each feature that has one. `ranks` gives their dimensions, by paths like `a/b`."""
-        keys = {path: path if path in self else path.rpartition("/")[2] for path in ranks}
+    def for_batch(self, shapes: Mapping[str, Shape]) -> Dict[str, IdRule]:
+        """The loaded rule of each feature that has one. Features go by paths like `a/b`."""
+        keys = {path: path if path in self else path.rpartition("/")[2] for path in shapes}
         return {path: self[key] for path, key in keys.items() if key in self and self[key] is self._loaded.get(key)}
 
     def copy(self) -> "LoadedRules":

@@ -5,10 +5,7 @@ from typing import Any, Optional, Tuple
 from t2t_guard.causes import IdSummary, guess_cause
 from t2t_guard.guards.arrays import distinct_ids
 from t2t_guard.rules import RuleKey
-from t2t_guard.schema.roles import LABEL, role_of
-
-# Past this many, labels are more likely a language model's. There, a label equal to the bound is an added token.
-_MOST_CLASSES = 1000
+from t2t_guard.schema.roles import LABEL, MOST_CLASSES, role_of
 
 
 def likely_cause(ids: Any, size: int, allow: Tuple[int, ...] = (), is_class_label: bool = False) -> Optional[str]:
@@ -26,4 +23,4 @@ def holds_classes(key: RuleKey, size: int) -> bool:
 
 
 def are_few_classes(size: int) -> bool:
-    return size <= _MOST_CLASSES
+    return size <= MOST_CLASSES

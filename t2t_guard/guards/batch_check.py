@@ -1,12 +1,13 @@
 """Checks one batch in host memory against rules."""
 
+import operator
 from typing import Any, Dict, Optional
 
 from t2t_guard.errors import BadIdError
 from t2t_guard.guards import nested
 from t2t_guard.guards.advice import holds_classes, likely_cause
 from t2t_guard.guards.arrays import first_bad_id
-from t2t_guard.rules import IGNORE_INDEX, PREFIX, IdRule, RuleKey, describe_bad_id, label
+from t2t_guard.rules import IGNORE_INDEX, PREFIX, IdRule, RuleKey, Shape, UnsureRule, describe_bad_id, label
 
 
 def check_batch(batch: Any, rules: Dict[RuleKey, IdRule], where: str = "") -> None:
@@ -19,28 +20,37 @@ def check_batch(batch: Any, rules: Dict[RuleKey, IdRule], where: str = "") -> No
 
     def check(key: RuleKey, feature: Any, rule: IdRule) -> None:
         ids = feature.data if _is_packed(feature) else feature
+        if isinstance(rule, UnsureRule):
+            markers = tuple(value for value in rule.allow if value < 0)
+            if first_bad_id(ids, label(key), rule.sure_size, markers) is None:
+                return
         bad = first_bad_id(ids, label(key), rule.vocab_size, rule.allow)
         if bad is not None:
             found = describe_bad_id(key, bad.position, bad.value, rule)
             raise BadIdError(f"{PREFIX}{found}{where}\n{_advice(key, ids, bad.value, rule)}")
+        if isinstance(rule, UnsureRule):
+            rule.warn(key)
 
-    nested.visit_features(batch, rules, check, is_leaf, _rank_of_ids)
+    nested.visit_features(batch, rules, check, is_leaf, _shape_of_ids)
 
 
-def _rank_of_ids(node: Any) -> Optional[int]:
-    """None unless it holds integers. A list is judged by its first value."""
+def _shape_of_ids(node: Any) -> Optional[Shape]:
+    """None unless it holds integers. A list is judged by its longest row, and a row by its first value."""
     if _is_packed(node):
-        return 2 if _rank_of_ids(node.data) else None
+        return _shape_of_ids(node.data) and (None, None)
     dtype = str(getattr(node, "dtype", ""))
     if dtype == "object":
-        return _rank_of_ids(node.tolist())
+        return _shape_of_ids(node.tolist())
+    if getattr(node, "is_nested", False):
+        return _shape_of_ids(node.unbind())
     if dtype:
-        return (node.ndim if hasattr(node, "ndim") else len(node.shape)) if "int" in dtype else None
-    if isinstance(node, (list, tuple, range)):
-        rows = (row for row in node if not isinstance(row, (list, tuple)) or row)
-        rank = _rank_of_ids(next(rows, [] if node else 0))
-        return None if rank is None else rank + 1
-    return 0 if type(node) is int else None
+        return tuple(node.shape) if "int" in dtype else None
+    if not isinstance(node, (list, tuple, range)):
+        return () if type(node) is int else None
+    first = node[0] if node else 0
+    has_rows = isinstance(first, (list, tuple)) or getattr(first, "ndim", 0)
+    row = _shape_of_ids(max(node, key=operator.length_hint) if has_rows else first)
+    return None if row is None else (len(node), *row)
 
 
 def _advice(key: RuleKey, ids: Any, value: int, rule: IdRule) -> str:

@@ -5,7 +5,7 @@ import dataclasses
 from typing import Any, Callable, Dict, Iterator, List, Mapping, NamedTuple, Optional, Set, Tuple
 
 from t2t_guard.guards.arrays import NotIntegersError
-from t2t_guard.rules import PREFIX, IdRule, LoadedRules, RuleKey, optional_keys
+from t2t_guard.rules import PREFIX, IdRule, LoadedRules, RuleKey, Shape, optional_keys
 from t2t_guard.schema import roles
 
 
@@ -24,20 +24,20 @@ def visit_features(
     rules: Dict[RuleKey, IdRule],
     visit: Callable[[RuleKey, Any, IdRule], None],
     is_leaf: Callable[[Any], bool],
-    rank_of_ids: Callable[[Any], Optional[int]],
+    shape_of_ids: Callable[[Any], Optional[Shape]],
 ) -> None:
     """Calls `visit(key, ids, rule)` on all that lies at or below a key with a rule. `key` is a path or a position.
 
     A rule's key is a name at any depth, a path of names, or a position in the batch. `is_leaf` tells a list or
-    tuple that holds ids from one that holds features. `rank_of_ids` gives None for what holds no integers.
+    tuple that holds ids from one that holds features. `shape_of_ids` gives None for what holds no integers.
     """
     leaves = list(_leaves(batch, is_leaf))
     loaded_keys = optional_keys(rules)
     chosen = [key for key in rules if key not in loaded_keys]
     loaded: Dict[str, IdRule] = {}
     if isinstance(rules, LoadedRules):
-        ranks = {leaf.path: rank_of_ids(leaf.value) for leaf in leaves if leaf.names}
-        loaded = rules.for_batch({path: rank for path, rank in ranks.items() if rank is not None})
+        shapes = {leaf.path: shape_of_ids(leaf.value) for leaf in leaves if leaf.names}
+        loaded = rules.for_batch({path: shape for path, shape in shapes.items() if shape is not None})
     found: Set[RuleKey] = set()
     for leaf in leaves:
         keys = [key for key in chosen if _names(key, leaf)]
@@ -46,7 +46,7 @@ def visit_features(
             if not any(str(other).endswith(f"/{key}") for other in keys):  # "query/id" overrules "id".
                 visit(key if isinstance(key, int) else leaf.path, leaf.value, rules[key])
         if loaded_keys and not keys:
-            rule = loaded.get(leaf.path) or _rule_by_key(leaf, rules, rank_of_ids(leaf.value) is not None)
+            rule = loaded.get(leaf.path) or _rule_by_key(leaf, rules, shape_of_ids(leaf.value) is not None)
             if rule is not None and _visited_if_ids(leaf, rule, visit):
                 found.add(leaf.path)
     missing = [key for key in chosen if key not in found]

@@ -1,14 +1,16 @@
 """The schema for guards, which see one batch at a time and know only its names and shapes."""
 
-from typing import Dict, FrozenSet, Mapping, Optional, Tuple
+from dataclasses import replace
+from typing import Dict, FrozenSet, Mapping, Optional, Set, Tuple
 
 from t2t_guard.formatting import printable
-from t2t_guard.rules import NO_BOUND, IdRule, LoadedRules
+from t2t_guard.rules import IGNORE_INDEX, NO_BOUND, IdRule, LoadedRules, Shape, UnsureRule
 from t2t_guard.schema import roles
 from t2t_guard.schema.feature import Feature
 from t2t_guard.schema.known import Known
 from t2t_guard.schema.resolve import other_features, roles_of_ids
 from t2t_guard.schema.seen import Seen
+from t2t_guard.tasks import MULTIPLE_CHOICE
 
 
 class SchemaRules(LoadedRules):
@@ -19,6 +21,7 @@ class SchemaRules(LoadedRules):
     _exempt: FrozenSet[str]
     _allow: Dict[str, Tuple[int, ...]]
     _has_word_table: bool
+    _is_multiple_choice: bool
 
     @staticmethod
     def of(known: Known) -> "SchemaRules":
@@ -39,38 +42,70 @@ class SchemaRules(LoadedRules):
         rules._by_name = {key: shared[one] for key, one in by_name.items() if one}
         rules._named, rules._exempt, rules._allow = named, known.exempt, dict(known.allow)
         rules._has_word_table = known.has_word_table
+        rules._is_multiple_choice = bool(known.checkpoint and known.checkpoint.model.task == MULTIPLE_CHOICE)
         return rules
 
-    def for_batch(self, ranks: Mapping[str, int]) -> Dict[str, IdRule]:
-        sequences = [
-            n for name, n in ranks.items() if roles.role_of(name) == roles.TOKEN and not roles.may_be_a_number(name)
-        ]
-        least = max(1, min(sequences, default=1))
-        seen = {name: Seen(max_length=1 if rank < least else 2) for name, rank in ranks.items()}
+    def for_batch(self, shapes: Mapping[str, Shape]) -> Dict[str, IdRule]:
+        scalars = _scalars(shapes)
+        seen = {name: Seen(max_length=1 if name in scalars else 2) for name in shapes}
         known = Known({None: Feature()} if self._has_word_table else {}, allow=self._allow, exempt=self._exempt)
         ids = roles_of_ids(known, seen)
         keys = {
             name: ("text" if roles.is_last_resort(name) else roles.representative(name)) for name in ids if name in seen
         }
-        found = {name: self._by_name.get((key, seen[name].is_scalar)) for name, key in keys.items()}
+        found = {
+            name: self._by_name.get((key, name in scalars and ids[name] == roles.LABEL)) for name, key in keys.items()
+        }
         for name, other in other_features(known, seen, ids).items():
             is_mask = other.role in roles.MASKS and (not roles.is_of_packing(name) or roles.partner_of(name, ids))
             found[name] = _rule(other) if is_mask else None
-        for name in ranks:
+        for name in shapes:
+            partner = roles.partner_of(name, shapes)
+            if self._is_multiple_choice and partner and ids.get(name) == roles.LABEL and roles.parse(name).plain:
+                found[name] = _choice_rule(shapes[name], partner, shapes[partner])
             key = name if name in self._loaded else name.rpartition("/")[2]
             if key in self._named:
                 found[name] = self._named[key]
             if key in self._loaded and self.get(key) != self._loaded[key]:  # The user removed or replaced it.
                 found[name] = None
         return {
-            name: IdRule(one.vocab_size, (*one.allow, *self._allow[name]), one.source) if name in self._allow else one
+            name: replace(one, allow=(*one.allow, *self._allow[name])) if name in self._allow else one
             for name, one in found.items()
             if one
         }
 
 
+def _scalars(shapes: Mapping[str, Shape]) -> Set[str]:
+    """The features with one number for each record. The tokens show whether this is a batch or a single record."""
+    names = [name for name in shapes if roles.role_of(name) == roles.TOKEN or roles.is_last_resort(name)]
+    longest = max((shapes[name] for name in names), key=lambda shape: (len(shape), shape[-1:] != (1,)), default=())
+    records = longest[:1] if len(longest) > 1 else ()
+    one_each = [(), records] if longest[-1:] == (1,) else [(), records, (*records, 1)]
+    ranks = [len(shapes[name]) for name in names if roles.role_of(name) and not roles.may_be_a_number(name)]
+    is_batch = min(ranks, default=0) > 1  # Of any length, since several records may be packed in one row.
+    return {name for name, shape in shapes.items() if shape in one_each or (is_batch and len(shape) == 1)}
+
+
+def _choice_rule(label: Shape, name: str, ids: Shape) -> IdRule:
+    """Models take the ids of multiple choice as [records, choices, length]."""
+    choices = ids[-2] if len(ids) == (3 if label else 2) else None
+    if choices:
+        return IdRule(choices, (IGNORE_INDEX,), printable(f"the choices in {name}"))
+    return _rule(Feature(allow=(IGNORE_INDEX,), needs_size=True))
+
+
 def _rule(feature: Feature) -> IdRule:
-    size = feature.doubt.stop if feature.doubt else feature.size
-    return IdRule(
-        size or NO_BOUND, feature.allow, printable(feature.source or "") if size else "no upper bound is known"
-    )
+    size, allow, doubt = feature.size, feature.allow, feature.doubt
+    if not size:
+        source = "no upper bound is known"
+        reason = f"is checked only for negative ids, since {source}"
+        return UnsureRule(NO_BOUND, allow, source, 0, reason) if feature.needs_size else IdRule(NO_BOUND, allow, source)
+    source = printable(feature.source or "")
+    if doubt:
+        reason = f"is not checked from {doubt.start} to {doubt.stop - 1}, which {source} leaves open"
+        return UnsureRule(doubt.stop, allow, source, doubt.start, reason)
+    if feature.unproven:
+        placeholders = " or ".join(map(str, feature.unproven))
+        reason = f"may hold the placeholder {placeholders}, on which most models fail until their table is resized"
+        return UnsureRule(size, allow, source, size, reason)
+    return IdRule(size, allow, source)

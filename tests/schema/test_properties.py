@@ -3,6 +3,7 @@
 import importlib.util
 import pickle
 import random
+import warnings
 
 import numpy as np
 import pytest
@@ -18,6 +19,9 @@ STORES = [name for name in WRITERS if name in ("tfrecord", "jsonl") or importlib
 PREFIXES = ["", "", "", "chosen_", "query_", "KL_", "decoder_", "mlm_", "next_sentence_", "image_", "target_"]
 SUFFIXES = ["", "", "", "2", "_1", "_rejected"]
 OTHER_NAMES = ["history", "x", "items", "doc_ids", "offsets", "text", "weights", "foo_position", "special_tokens_mask"]
+CHOOSER = {"architectures": ["BertForMultipleChoice"]}
+LABEL_NAMES = ["label", "labels", "target", "targets"]
+TEXTS = ["inputs", "text", "tokens"]
 RANGE_KINDS = {"padding_leak", "negative_id", "id_too_large"}
 
 
@@ -41,40 +45,57 @@ def bound_sources(folder):
         write_model(folder / "bert", BERT, BERT_CONFIG),
         write_model(folder / "classifier", {**BERT, "classifier.weight": (3, 8)}, BERT_CONFIG),
         write_model(folder / "translator", t5, {"is_encoder_decoder": True}),
+        write_model(folder / "chooser", {**BERT, "classifier.weight": (1, 8)}, {**BERT_CONFIG, **CHOOSER}),
+        write_model(folder / "llava", {"embed_tokens.weight": (90, 8)}, {"image_token_index": 95}),
     ]
     vocabulary = write_wordpieces(folder / "vocab.txt", 90)
+    open_ended = write(folder / "open" / "vocab.txt", vocabulary.read_bytes() + b"\n" * 10)
     features = {"input_ids": ManifestFeature(80), "history": ManifestFeature(50, (-1,))}
     manifest = Manifest("train", features, {}, {}, exempt=("labels",), allow={"label": (-1,)}, is_t2t=False)
     recorded = write(folder / "manifest.train.json", manifest.to_bytes())
     return [
         *((path, {"checkpoint": path}) for path in models),
-        (vocabulary, {"vocab_file": vocabulary}),
+        *((path, {"vocab_file": path}) for path in (vocabulary, open_ended)),
         (recorded, {}),
     ]
 
 
 def test_a_guard_rejects_a_batch_exactly_when_the_audit_finds_an_id_out_of_range(tmp_path):
+    """And it warns of the features of ids that the audit calls unchecked."""
     # A position in the record is bounded by that record, which a guard does not see apart from its padding.
     usual = [name for name in roles.USUAL_NAMES if not roles.points_into_record(name)]
     sources = [(pickle.loads(pickle.dumps(load_rules(path))), path, flags) for path, flags in bound_sources(tmp_path)]
     chance, verdicts = random.Random(0), []
     for case in range(600):
         rules, path, flags = chance.choice(sources)
-        batch = {"input_ids": np.full((2, 4), 40)}
-        for name in [random_name(chance, usual) for _ in range(chance.randint(1, 2))]:
-            is_scalar = chance.random() < 0.25 and (roles.may_be_a_number(name) or roles.role_of(name) == roles.LABEL)
-            batch[name] = np.zeros(2 if is_scalar else (2, 4), np.int64)
-            batch[name].flat[-1] = chance.choice([-100, -7, -1, 1, 2, 15, 16, 59, 60, 85, 95, 5000])
-        records = [{name: np.atleast_1d(rows[row]).tolist() for name, rows in batch.items()} for row in range(2)]
+        ids = np.tile([30, 40], (2, 2, 1) if path.name == "chooser" else (2, 2))  # Two choices that start alike.
+        batch = {"input_ids" if path.name == "chooser" or chance.random() < 0.8 else chance.choice(TEXTS): ids}
+        for _ in range(chance.randint(1, 2)):
+            name = chance.choice(LABEL_NAMES) if chance.random() < 0.25 else random_name(chance, usual)
+            if name not in batch:
+                batch[name] = np.zeros(chance.choice([(2,), (2, 1), (2, 4), (2, 4)]), np.int64)
+                batch[name].flat[-1] = chance.choice([-100, -7, -1, 1, 2, 15, 16, 59, 60, 85, 95, 5000])
+        records = [{name: np.ravel(rows[row]).tolist() for name, rows in batch.items()} for row in range(2)]
         folder = stored(tmp_path / str(case), records)
         if not flags:
             write(folder / path.name, path.read_bytes())
-        found = [one.message for one in audit(folder, **flags).findings if one.kind in RANGE_KINDS]
+        report = audit(folder, **flags)
+        found = [one.message for one in report.findings if one.kind in RANGE_KINDS]
+        as_lists = {name: rows.tolist() for name, rows in batch.items()}
         try:
-            next(iter(guard_batches([nested(batch)], rules)))
-            assert not found, (batch, path)
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                next(iter(guard_batches([nested(chance.choice([batch, as_lists]))], rules)))
         except BadIdError as error:
             assert found, (batch, path, error)
+        except ValueError:  # No feature holds ids.
+            assert not found and not report.ok, (batch, path)
+        else:
+            assert not found, (batch, path)
+            warned = {str(warning.message).split()[1] for warning in caught}
+            unchecked = {one.feature for one in report.unchecked if one.feature and "--allow" not in (one.flag or "")}
+            placeholders = {one.feature for one in report.unchecked if (one.flag or "").endswith("=95")}
+            assert warned == unchecked | placeholders, (batch, path, report.unchecked)
         verdicts.append(bool(found))
     assert 150 < sum(verdicts) < 450
 

@@ -1,5 +1,7 @@
 """The TensorFlow ops that check one Keras Embedding layer's ids."""
 
+import re
+import traceback
 import warnings
 from typing import Any, Sequence
 
@@ -12,6 +14,7 @@ from t2t_guard.rules import PREFIX, IdRule
 _NO_ASSERTS_IN_XLA = (
     f"asserts never fire in code that XLA compiles. Compile with jit_compile=False, or keep XLA. {alternatives.FOR_XLA}"
 )
+_EXPORTERS = re.compile(r"(tensorflow|keras|tf_keras)\.(.*\.)?(export|saved_model|lite)\.")
 XLA_REFUSAL = f"{PREFIX}guard_embeddings would check nothing: {_NO_ASSERTS_IN_XLA}"
 
 
@@ -20,7 +23,15 @@ def guard_inputs(table: Any, inputs: Any) -> Any:
     if asserts.is_traced_for_xla():
         warnings.warn(f"{PREFIX}{path_of(table)} is not checked here: {_NO_ASSERTS_IN_XLA}", stacklevel=1)
         return inputs
+    if not tf.executing_eagerly() and _is_being_exported():
+        reason = "if this graph is converted to TensorFlow Lite, which strips asserts"
+        warnings.warn(f"{PREFIX}{path_of(table)} is not checked {reason}.", stacklevel=1)
     return asserts.after(_assert_in_table(table, inputs), inputs)
+
+
+def _is_being_exported() -> bool:
+    """A converter may read the exported files in another process, so this is the last chance to speak."""
+    return any(_EXPORTERS.match(frame.f_globals.get("__name__") or "") for frame, _ in traceback.walk_stack(None))
 
 
 def guard_built_lookups(tables: Sequence[Any]) -> None:

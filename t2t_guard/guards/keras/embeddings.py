@@ -20,7 +20,6 @@ _LOOKUPS = {"gather", "take", "embedding_lookup"}
 _OWN_WEIGHTS = ("_trainable_variables", "_non_trainable_variables", "_trainable_weights", "_non_trainable_weights")
 
 _handles_by_model: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
-_copies: "weakref.WeakSet[Any]" = weakref.WeakSet()  # Of guarded tables. Each is reported once, if it is used.
 
 
 def guard(model: Any) -> GuardHandle:
@@ -86,20 +85,20 @@ def _forget_traces(model: Any) -> None:
 
 @functools.lru_cache(maxsize=None)
 def _patch(embedding_class: Any) -> None:
-    plain_call, plain_from_config = embedding_class.call, embedding_class.from_config.__func__
+    plain_call, plain_get_config = embedding_class.call, embedding_class.get_config
 
     @functools.wraps(plain_call)
     def call(self: Any, inputs: Any) -> Any:
         return plain_call(self, _checked(self, inputs))
 
-    @functools.wraps(plain_from_config)
-    def from_config(cls: Any, config: Dict[str, Any]) -> Any:  # Loading, cloning and copying all come here.
-        table = plain_from_config(cls, config)
-        if any(type(layer) is cls and layer.name == table.name for layer in _guarded_layers()):
-            _copies.add(table)
-        return table
+    @functools.wraps(plain_get_config)
+    def get_config(self: Any) -> Dict[str, Any]:  # Saving, cloning and copying all come here.
+        if guards_enabled() and _is_guarded(self):
+            advice = "until you call guard_embeddings on that"
+            warnings.warn(f"{PREFIX}{self.name} is not checked in a saved or copied model, {advice}.", stacklevel=1)
+        return plain_get_config(self)
 
-    embedding_class.call, embedding_class.from_config = call, classmethod(from_config)
+    embedding_class.call, embedding_class.get_config = call, get_config
     if not hasattr(embedding_class, "quantized_call"):
         return
     plain_quantized_call = embedding_class.quantized_call
@@ -113,16 +112,7 @@ def _patch(embedding_class: Any) -> None:
 
 
 def _checked(table: Any, inputs: Any) -> Any:
-    if not guards_enabled():
-        return inputs
-    if _is_guarded(table):
-        _copies.discard(table)
-        return asserts.guard_inputs(table, inputs)
-    if table in _copies:
-        _copies.discard(table)
-        advice = "a copy of a guarded model has no guard until you call guard_embeddings on it"
-        warnings.warn(f"{PREFIX}{asserts.path_of(table)} is not checked: {advice}.", stacklevel=1)
-    return inputs
+    return asserts.guard_inputs(table, inputs) if guards_enabled() and _is_guarded(table) else inputs
 
 
 def _tables(model: Any) -> Dict[str, int]:

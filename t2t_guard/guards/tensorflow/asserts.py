@@ -19,6 +19,7 @@ from t2t_guard.rules import INT64_MAX, PREFIX, IdRule, describe_range, is_bad
 _IS_TF1 = tf.__version__.startswith("1.")
 _FROM_A_LOOKUP = "A lookup table gives -1 for a word that it lacks: add the word, or map it to an unknown token."
 _FROM_PADDING = "If -1 is padding, pad with 0."
+IF_STORED = "If the ids are stored in files, find the records with: t2t-audit --data_dir DIR"
 
 
 class Watched(NamedTuple):
@@ -165,7 +166,9 @@ def _advice(one: Watched, ids: Any, index: Any, digits: Any) -> Any:
         is_minus_one = tf.equal(digits, "-1")
         choices.append((tf.strings.regex_full_match(digits, "-.*"), one.if_negative))
         choices.append((is_minus_one, f"{_FROM_A_LOOKUP} {_FROM_PADDING}"))
-        choices.append((is_minus_one & _is_row_padded(one, ids, index), f"{_FROM_PADDING} {_FROM_A_LOOKUP}"))
+        choices.append(
+            (is_minus_one & _is_row_padded(one, ids, index), f"{_FROM_PADDING} {_FROM_A_LOOKUP} {IF_STORED}")
+        )
     if one.is_class_label:  # The bound is a sign of labels from 1 only if no label is 0 or larger still.
         has_no_zero = tf.reduce_all(tf.not_equal(tf.cast(values, tf.int64), 0))
         from_one = tf.equal(digits, str(size)) & has_no_zero & tf.equal(tf.reduce_max(ids), size)

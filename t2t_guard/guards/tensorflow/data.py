@@ -8,10 +8,12 @@ import tensorflow.compat.v2 as tf2
 from t2t_guard.guards import nested
 from t2t_guard.guards.advice import holds_classes
 from t2t_guard.guards.tensorflow import asserts, drop
-from t2t_guard.rules import PREFIX, IdRule, RuleKey, guards_enabled, label
+from t2t_guard.rules import PREFIX, IdRule, RuleKey, Shape, UnsureRule, guards_enabled, label
 
-_IF_NEGATIVE = "If it is deliberate, as -100 is in labels, list it in the rule: IdRule(size, allow=(...))."
-_IF_TOO_LARGE = "Check that the data was encoded with this vocabulary or set of classes."
+_IF_NEGATIVE = (
+    "If it is deliberate, as -100 is in labels, list it in the rule: IdRule(size, allow=(...)). " + asserts.IF_STORED
+)
+_IF_TOO_LARGE = f"Check that the data was encoded with this vocabulary or set of classes. {asserts.IF_STORED}"
 
 
 def guard_function(id_rules: Dict[RuleKey, IdRule], on_bad_id: str, max_drop_share: float) -> Callable[..., Any]:
@@ -51,21 +53,23 @@ def _watch(element: Any, rules: Dict[RuleKey, IdRule]) -> List[asserts.Watched]:
 
     def note(key: RuleKey, ids: Any, rule: IdRule) -> None:
         asserts.require_integers(label(key), ids)
+        if isinstance(rule, UnsureRule):  # A graph could say it only once by keeping state, which checkpoints refuse.
+            rule.warn(key)
         is_class_label = holds_classes(key, rule.vocab_size)
         watched.append(asserts.Watched(label(key), ids, rule, is_class_label, _IF_NEGATIVE, _IF_TOO_LARGE))
 
-    nested.visit_features(element, rules, note, _is_tensor, _rank_of_ids)
+    nested.visit_features(element, rules, note, _is_tensor, _shape_of_ids)
     return watched
 
 
-def _rank_of_ids(leaf: Any) -> Optional[int]:
+def _shape_of_ids(leaf: Any) -> Optional[Shape]:
     if not isinstance(leaf, (tf.RaggedTensor, tf.SparseTensor)):
         try:
             leaf = tf.convert_to_tensor(leaf)
         except (TypeError, ValueError):  # Such as a window's dataset.
             return None
-    rank = leaf.shape.ndims
-    return (2 if rank is None else rank) if leaf.dtype.is_integer else None
+    shape = (None, None) if leaf.shape.ndims is None else tuple(leaf.shape.as_list())
+    return shape if leaf.dtype.is_integer else None
 
 
 def _is_tensor(node: Any) -> bool:

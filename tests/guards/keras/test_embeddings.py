@@ -302,10 +302,10 @@ def test_reversible_table_checks_ids_and_not_vectors(quantized):
 def test_guarded_model_saves_as_a_plain_one(tmp_path):
     model = guarded(nested_functional())
     path = str(tmp_path / ("model.h5" if IS_TF1 else "model.keras"))
-    model.save(path)
-    with pytest.warns(UserWarning, match="words is not checked: a copy"):
-        loaded = keras.models.load_model(path)
-        np.testing.assert_array_equal(loaded.predict(GOOD, verbose=0), model.predict(GOOD, verbose=0))
+    with pytest.warns(UserWarning, match="words is not checked in a saved or copied model"):
+        model.save(path)
+    loaded = keras.models.load_model(path)
+    np.testing.assert_array_equal(loaded.predict(GOOD, verbose=0), model.predict(GOOD, verbose=0))
     assert not is_guarded(lambda: loaded.predict(BAD, verbose=0))
 
 

@@ -38,8 +38,15 @@ def export(model, folder):
 
 def lite(model, folder):
     model.export(f"{folder}/model")
-    converted = tf.lite.TFLiteConverter.from_saved_model(f"{folder}/model").convert()
-    run = tf.lite.Interpreter(model_content=converted).get_signature_runner("serving_default")
+    return converted(tf.lite.TFLiteConverter.from_saved_model(f"{folder}/model"))
+
+
+def lite_directly(model, _):
+    return converted(tf.lite.TFLiteConverter.from_keras_model(model))
+
+
+def converted(converter):
+    run = tf.lite.Interpreter(model_content=converter.convert()).get_signature_runner("serving_default")
     (name,) = run.get_input_details()
     return lambda ids: next(iter(run(**{name: ids}).values()))
 
@@ -58,6 +65,7 @@ OPERATIONS = {
     "save and load": save_and_load,
     "export": export,
     "TensorFlow Lite": lite,
+    "TensorFlow Lite, directly": lite_directly,
     "XLA": lambda model, _: train(model, jit_compile=True),
     "MirroredStrategy": lambda model, _: train(model),
 }
@@ -75,5 +83,6 @@ def test_operation(operation, tmp_path_factory):
             run = OPERATIONS[operation](model, tmp_path_factory.mktemp("guarded"))
             np.testing.assert_array_equal(run(GOOD), expected)
             has_warned = any("words is not checked" in str(warning.message) for warning in caught)
-            if operation != "TensorFlow Lite":  # Its converter strips the asserts from the exported files.
-                assert has_warned or is_guarded(lambda: run(BAD))
+            keeps_the_guard = operation in ("export", "MirroredStrategy")
+            assert is_guarded(lambda: run(BAD)) if keeps_the_guard else has_warned
+            assert not (is_mirrored and has_warned)

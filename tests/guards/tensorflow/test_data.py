@@ -5,9 +5,10 @@ import collections
 import numpy as np
 import pytest
 
-from t2t_guard import IdRule, token_guard
+from t2t_guard import IdRule, load_rules, token_guard
 from t2t_guard.guards.tensorflow.asserts import Watched, after, assert_valid
 from t2t_guard.rules import LoadedRules, describe_bad_id
+from tests.checkpoints.samples import BERT_CONFIG, write_model
 
 Dataset = tf.data.Dataset
 both_modes = pytest.mark.parametrize("eager", [False, True], ids=["graph", "eager"])
@@ -126,6 +127,12 @@ def test_a_word_that_a_lookup_lacks_is_named_as_the_cause_and_no_files_are_assum
     assert "t2t-audit" not in caught.value.message
 
 
+@pytest.mark.parametrize("ids", [[1, 3], [1, -100], [1, -1, -1]])
+def test_other_bad_ids_may_be_stored_so_the_audit_is_named(ids):
+    with stops_with("If the ids are stored in files, find the records with: t2t-audit"):
+        through({0: 3}, lambda: ids)
+
+
 def test_labels_from_one_are_named_in_a_tuple_too():
     with stops_with("element[1][2] = 3 is not in [0, 3). The data reaches 3 and is never 0"):
         through({1: 3}, lambda: ([0.5, 0.5, 0.5], [1, 2, 3]))
@@ -195,6 +202,15 @@ def test_loaded_rules_check_the_ids_that_are_there_and_must_find_some():
         through(rules, lambda: {"input_ids": [10], "inputs": "text"})
     with pytest.raises(ValueError, match="none of the loaded rules"):
         through(rules, lambda: {"words": [10], "labels": [-0.5]})
+
+
+def test_loaded_rules_bound_a_label_by_its_choices_and_say_what_they_leave_open(tmp_path):
+    config = {**BERT_CONFIG, "architectures": ["BertForMultipleChoice"], "image_token_id": 200}
+    rules, ids = load_rules(write_model(tmp_path, config=config)), np.ones((2, 3, 4), np.int64)
+    with pytest.warns(UserWarning, match="input_ids may hold the placeholder 200"):
+        assert through(rules, lambda: {"input_ids": ids * 200, "labels": [0, 2]})
+        with stops_with("labels[1] = 3 is not in [0, 3)", "the choices in input_ids"):
+            through(rules, lambda: {"input_ids": ids, "labels": [0, 3]})
 
 
 def test_a_rule_for_floats_is_an_error():
