@@ -62,3 +62,11 @@ def test_blank_rows_are_an_error_if_they_are_frozen_and_used(model):
     assert (finding.kind, finding.severity) == ("untrained_tokens", "error")
     assert finding.message.startswith("input_ids has 3 in 40 of 40 sampled records")
     assert severities(batches(lambda s: labelled([*s, EOS], [*s, EOS])), model=model) == {}
+
+
+def test_a_report_on_objects_gives_the_keywords_for_the_flags_that_it_names():
+    report = audit([{"input_ids": [*ids, -7]} for ids in sentences()])
+    keywords = 'In Python, flags are keywords: vocab_size={"NAME": N}, allow={"NAME": N}. Only files have --show and'
+    assert keywords in str(report)
+    assert "flags are keywords" in report._repr_html_()
+    assert "keywords" not in str(audit([{"input_ids": [5]}], vocab_size=10))

@@ -1,6 +1,7 @@
 """The report on a terminal: verdict first, then features, findings and the diagnosis, on one screen."""
 
 import os
+import re
 from contextlib import contextmanager
 from itertools import groupby
 from typing import Any, Dict, Iterator, List, Optional, Sequence, Set, TextIO, Tuple
@@ -23,6 +24,15 @@ from t2t_guard.schema import roles
 
 _STYLE_OF_BADGE = {"clean": "bold green", "faulty": "bold red", "incomplete": "bold yellow", "warnings": "bold yellow"}
 _MAX_FEATURES, _MAX_FINDINGS, _MAX_GAPS, _MAX_DIAGNOSES, _MAX_NOTES, _MAX_DATASETS = 12, 3, 4, 3, 4, 4
+_KEYWORDS = {
+    **{name: name + '={"NAME": N}' for name in ("vocab_size", "allow", "max_length")},
+    **{name: name + '=["NAME"]' for name in ("features", "ignore")},
+    "table": 'table={"FEATURE": "NAME"}',
+    "task": 'task="NAME"',
+    "vocab_file": "vocab_file=PATH or tokenizer=tokenizer",
+    "checkpoint": "checkpoint=PATH or model=model",
+}
+_ONLY_FOR_FILES = ("repair_dir", "show")
 _ANSI = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 
 
@@ -91,6 +101,21 @@ def print_report(report: ReportData, stream: TextIO, max_listed: Optional[int] =
         out.line(("Fix: ", "bold"), "As above." if fix in fixes else fix)
         fixes.add(fix)
     _print_more(out, len(alike) - _MAX_DIAGNOSES, "cause")
+    if keyword_help(report):
+        out.line((keyword_help(report), "dim"))
+
+
+def keyword_help(report: ReportData) -> str:
+    """Hints name flags, but data in memory is audited from Python. Empty for files, or if no hint names one."""
+    if unit_of(report) == "file":
+        return ""
+    hints = [*report.notes, *map(describe_unchecked, report.unchecked)]
+    hints += [*(finding.message for finding in report.findings), *(diagnosis.fix for diagnosis in report.diagnoses)]
+    flags = dict.fromkeys(re.findall(r"(?<!\S)--([a-z_]+)", " ".join(hints)))
+    keywords = [_KEYWORDS[name] for name in flags if name in _KEYWORDS]
+    of_files = [f"--{name}" for name in flags if name in _ONLY_FOR_FILES]
+    sentences = [f"In Python, flags are keywords: {', '.join(keywords)}."] * bool(keywords)
+    return " ".join(sentences + [f"Only files have {listed(of_files)}."] * bool(of_files))
 
 
 def badge(report: ReportData) -> str:

@@ -15,10 +15,14 @@ PADDING, READ, LEARNED = range(3)  # What a token is to the loss.
 class Excerpt(NamedTuple):
     """`the cat >>-1 x3<< <EOS>`; without a vocabulary, `4 17 >>-1 x3<< 1`."""
 
-    pieces: Tuple[Tuple[str, bool], ...]  # Text, and whether it is a bad id.
+    pieces: Tuple[Tuple[str, bool], ...]  # Text, and whether it is at fault.
 
     def __str__(self) -> str:
         return " ".join(f">>{text}<<" if is_bad else text for text, is_bad in self.pieces)
+
+    def within(self, has_more_before: bool, has_more_after: bool) -> "Excerpt":
+        more = (("...", False),)
+        return Excerpt(more * has_more_before + self.pieces + more * has_more_after)
 
 
 @dataclass(frozen=True)

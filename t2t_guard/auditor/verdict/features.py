@@ -10,7 +10,9 @@ from t2t_guard.auditor.formats.base import Shard
 from t2t_guard.auditor.results.kinds import ERROR, WARNING, Fault
 from t2t_guard.auditor.results.spec import Sign
 from t2t_guard.auditor.results.tally import SIGN_EXAMPLES, FileScan, RawFinding
+from t2t_guard.auditor.run.sample import draw_sample
 from t2t_guard.auditor.run.tasks import DatasetResult
+from t2t_guard.auditor.verdict.sampled import is_additive_in
 from t2t_guard.auditor.verdict.shards import find_strays
 from t2t_guard.auditor.verdict.wording import Located
 from t2t_guard.formatting import flag, listed, plural, share
@@ -82,8 +84,13 @@ class _FeatureCheck:
 
     def as_a_mask(self) -> Iterator[Located]:
         partner = self._result.plan.schema.get(self._bound.partner)
-        if self._is_shown(Sign.ONLY_FILLERS) and partner and not partner.may_be_empty:
+        if not self._is_shown(Sign.ONLY_FILLERS) or not partner or partner.may_be_empty:
+            return
+        if not is_additive_in(draw_sample(self._result), self._name):
             yield from self._nothing_to_learn(Fault("nothing_to_learn", "holds only 0", "mask_of_zeros"))
+        elif not self._result.features[self._name].high:
+            fault = Fault("nothing_to_learn", "holds only 0.0, which is right only for an additive mask,")
+            yield from self._sign(self._result.scans, Sign.ONLY_FILLERS, fault)
 
     def _nothing_to_learn(self, fault: Fault) -> Iterator[Located]:
         """It is an error if no record outside a test split teaches anything."""

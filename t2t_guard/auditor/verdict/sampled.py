@@ -7,7 +7,7 @@ from t2t_guard.auditor.checks.sampled import Examined, Fit, Sample, SampledRecor
 from t2t_guard.auditor.checks.sampled.odd_shards import KINDS_OF_A_SHARD
 from t2t_guard.auditor.checks.sampled.sample import text_span
 from t2t_guard.auditor.checks.sampled.shares import Shares
-from t2t_guard.auditor.formats import file_names
+from t2t_guard.auditor.formats import file_names, masks
 from t2t_guard.auditor.plan.scan_rules import seen_in
 from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.results.kinds import ERROR, WARNING, Fault
@@ -27,6 +27,7 @@ _RECORDS, _RECORDS_IN_ALL, _FEWEST_RECORDS = 320, 32_000, 64
 _IDS, _IDS_WITHOUT_TOKENIZER = 64_000, 8_000  # Without one, there is less to look for.
 _ODD_SHARDS = 8
 _SHOWN_IDS = 32
+_KINDS_OF_ONE_TOKEN = ("masked_eos", "loss_on_padding", "inner_padding", "unknown_flood", "untrained_tokens")
 _SAYS_ITS_OWN_FIX = ""  # In place of a cause, so that the diagnosis does not repeat it.
 
 
@@ -128,8 +129,19 @@ def _filled(sample: Sample, records: Sequence[SampledRecord]) -> Sample:
         features = {name: own for name, own in record.features.items() if _are_numbers(own, name in sample.schema.ids)}
         return record if len(features) == len(record.features) else record._replace(features=features)
 
-    sample = sample._replace(records=list(map(numbers, records)))
+    records = list(map(numbers, records))
+    for name in (name for name in sample.masks.values() if is_additive_in(records, name)):
+        records = [
+            one._replace(features={**one.features, name: [not value for value in one.features.get(name, ())]})
+            for one in records
+        ]
+    sample = sample._replace(records=records)
     return sample._replace(special={n: ids for n, ids in sample.special.items() if _has_special_ids(sample, n)})
+
+
+def is_additive_in(records: Sequence[SampledRecord], mask: str) -> bool:
+    rows = [record.features[mask] for record in records if record.features.get(mask)]
+    return bool(rows) and all(masks.is_additive(mask, row) for row in rows)
 
 
 def _are_numbers(values: Sequence[Any], are_ids: bool) -> bool:
@@ -169,17 +181,21 @@ def _finding(result: DatasetResult, sample: Sample, symptom: Symptom) -> Located
     path = result.scans[(record or sample.records[0]).shard][0].path
     if record is None:
         return Located(path, RawFinding(fault, None, None, symptom.feature), result.plan)
-    shown = _excerpt(sample, record, sample.schema.ids[symptom.shown or symptom.feature], symptom.position)
+    shown = _excerpt(sample, record, symptom)
     return Located(path, RawFinding(fault, record.number, None, symptom.feature), result.plan, shown)
 
 
-def _excerpt(sample: Sample, record: SampledRecord, feature: Feature, position: Optional[int]) -> Excerpt:
-    """The ids around `position`, or else the first ones that are not padding."""
+def _excerpt(sample: Sample, record: SampledRecord, symptom: Symptom) -> Excerpt:
+    """The ids around its position, or else the first ones that are not padding. A token at fault is marked."""
+    feature, position = sample.schema.ids[symptom.shown or symptom.feature], symptom.position
     ids, special = record.features[feature.name], sample.special.get(feature.name)
-    pad = None if special is None or special.pad == special.eos else special.pad
-    first, last = text_span(sample.unmasked(record, feature), [pad])
+    is_marked = symptom.kind in _KINDS_OF_ONE_TOKEN
+    pad = special.pad if special and special.pad != special.eos else None
+    first, last = text_span(sample.unmasked(record, feature), [pad, ids[position or 0] if is_marked else None])
     start = first if position is None else max(min(first, position), position - _SHOWN_IDS // 2)
     last = max(last, start + 1 if position is None else position + 1)
     stop = min(last, start + _SHOWN_IDS)
-    pieces = excerpt(ids[start:stop], feature, sample.vocabularies.get(feature.name)).pieces
-    return Excerpt((*[("...", False)] * (start > first), *pieces, *[("...", False)] * (stop < last)))
+    marked = position - start if is_marked and position is not None else None
+    return excerpt(ids[start:stop], feature, sample.vocabularies.get(feature.name), marked).within(
+        start > first, stop < last
+    )

@@ -167,12 +167,9 @@ def _check_manifest(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
     for name, written in manifest.shards.items():
         path, scan = storage.join(dataset.folder.path, name), present.get(name)
         listed = f"{manifest_name(dataset.name)} lists {plural(written, 'record')}"
-        if scan and scan.records != written and not scan.unread:
-            yield (
-                path,
-                Fault(
-                    "stale_data", f"The shard holds {plural(scan.records, 'record')}, but {listed}.", "shards_changed"
-                ),
-            )
+        # Of a file that is lost whole, its damage says all.
+        if scan and scan.records != written and not scan.unread and (scan.records or not scan.damage):
+            message = f"The shard holds {plural(scan.records, 'record')}, but {listed}."
+            yield path, Fault("stale_data", message, "shards_changed")
         elif name not in present and dataset.folder.is_whole and name not in dataset.folder.left_out:
             yield path, Fault("stale_data", f"The shard is gone, but {listed}.", "shards_changed")

@@ -35,8 +35,7 @@ def worded(located: Located, vocabularies: Vocabularies) -> Finding:
         return Finding(*place, position, value, message, str(shown) if shown else None, shown)
     bound = plan.schema.get(found.feature) or Feature()
     may_go_on = found.context_start + len(found.context) > found.position + CONTEXT_RADIUS
-    pieces = excerpt(found.context, bound, vocabularies.for_decoding(bound)).pieces
-    context = Excerpt((*[("...", False)] * bool(found.context_start), *pieces, *[("...", False)] * may_go_on))
+    context = excerpt(found.context, bound, vocabularies.for_decoding(bound)).within(found.context_start > 0, may_go_on)
     return Finding(*place, found.position, found.value, message, str(context), context)
 
 
@@ -54,7 +53,14 @@ def message_of(found: RawFinding, plan: DatasetPlan) -> str:
     return f"{value} {describe_range(bound.size, bound.allow, bound.source)}."
 
 
-def excerpt(ids: Sequence[int], bound: Feature, vocabulary: Optional[Vocabulary]) -> Excerpt:
+def excerpt(
+    ids: Sequence[int], bound: Feature, vocabulary: Optional[Vocabulary], marked: Optional[int] = None
+) -> Excerpt:
+    """Bad ids are marked, and so is the one at the place `marked`."""
+    if marked is not None:
+        before, after = (excerpt(part, bound, vocabulary).pieces for part in (ids[:marked], ids[marked + 1 :]))
+        token = vocabulary.decode([ids[marked]]).strip() if vocabulary else ""
+        return Excerpt((*before, (token or str(ids[marked]), True), *after))
     pieces: List[Tuple[str, bool]] = []
     for is_in_table, run in groupby(ids, lambda value: 0 <= value < (bound.size or NO_BOUND)):
         if is_in_table:

@@ -1,7 +1,7 @@
 """Whether a model could learn from these targets when to stop."""
 
 from collections import Counter
-from itertools import compress
+from itertools import chain, compress, filterfalse
 from typing import FrozenSet, Iterator, List, NamedTuple, Optional, Sequence
 
 from t2t_guard import tasks
@@ -16,6 +16,8 @@ from t2t_guard.vocab import SpecialIds
 _TAIL = 3  # A chat template may put a line break after the marker that ends a turn.
 _MIN_LENGTHS, _SHORTEST_LIMIT = 3, 8
 _LARGEST_ALPHABET = 512
+_FEWEST_AT_LIMIT, _TIMES_AS_MANY = 5, 4
+_COMMON_IDS, _FEWEST_CLOSING = 50, 8
 _IS_LEARNED = bytes(mark == LEARNED for mark in range(256))
 
 
@@ -60,15 +62,37 @@ def cut_records(sample: Sample, endings: Endings) -> Optional[List[Marked]]:
         return None
     longest = max(row.length for row in rows)
     cut = [row for row in rows if row.length == longest and not row.record.is_cut and not endings.ends(row)]
+    whole = [row for row in rows if row.length < longest]
     if len(cut) < 2 or longest < _SHORTEST_LIMIT:
         return []
-    whole = [row for row in rows if row.length < longest]
+    if 2 * sum(map(endings.ends, whole)) < len(whole) and not piled_up(rows):
+        return None  # Shorter ones lack the EOS too, so its absence shows no cut.
     has_prompts = _most(row.marks[row.start + 1] != LEARNED for row in cut)
     openings = Counter(tuple(row.ids[row.start : row.start + 2]) for row in cut).most_common(3)
     has_template = len(cut) > 2 * len(openings) and 10 * sum(count for _, count in openings) >= 9 * len(cut)
+    if endings.lesson.task == tasks.SEQ2SEQ or has_prompts or has_template:
+        return cut
     are_documents = 20 * len(whole) >= len(rows) and _most(map(endings.ends, whole))
-    are_documents = are_documents and not any(map(endings.is_learned_in, cut))
-    return cut if endings.lesson.task == tasks.SEQ2SEQ or has_prompts or has_template or are_documents else None
+    return cut if are_documents and not any(map(endings.is_learned_in, cut)) and _rest_is_lost(endings, cut) else None
+
+
+def piled_up(rows: List[Marked]) -> List[Marked]:
+    """Those of the greatest length, if far too many different ones have it. They were cut, with or without an EOS."""
+    counts = Counter(row.length for row in rows)
+    longest = max(counts)
+    usual = max(counts[length] for length in range(longest - 8, longest))
+    pile = [row for row in rows if row.length == longest] if len(counts) > 2 else []
+    different = len({tuple(row.ids) for row in pile})
+    return pile if different >= _FEWEST_AT_LIMIT and len(pile) >= _TIMES_AS_MANY * usual else []
+
+
+def _rest_is_lost(endings: Endings, cut: List[Marked]) -> bool:
+    """If a text goes on in another record, as many records start in mid-sentence as end so: with `,` or `of`, say."""
+    counts = Counter(chain.from_iterable(row.ids[row.start : row.stop] for row in cut))
+    common = {id_ for id_, _ in counts.most_common(_COMMON_IDS)} - endings.special.all
+    firsts = {next(filterfalse(endings.special.all.__contains__, row.ids[row.start :]), None) for row in endings.rows}
+    closing = len(common.intersection(row.ids[row.stop - 1] for row in cut))
+    return closing >= _FEWEST_CLOSING and 3 * len(common & firsts) < closing
 
 
 def is_packed(sample: Sample) -> bool:

@@ -14,7 +14,6 @@ GAP = -1  # In place of an id that is padding, or otherwise no part of the text.
 _MIN_TEXT_LENGTH = 3
 _PROBED = 64
 _MAX_TAGS = 100
-_MAX_CLASSES = 1000
 
 
 class SampledRecord(NamedTuple):
@@ -99,15 +98,15 @@ def _is_text(sample: Sample, feature: Feature) -> bool:
         return False
     if feature.role == roles.TOKEN:  # Unless it is a tag for each of another feature's tokens.
         other = labelled_by(sample, feature) if sample.seen[feature.name].high < _MAX_TAGS else None
-        return other is None or sample.seen[other.name].high < _MAX_CLASSES
+        return other is None or sample.seen[other.name].high < roles.MOST_CLASSES
     if labelled_by(sample, feature):
         return False
     # A translation's labels are words in their order. Classes are few, or are listed in ascending order.
     vocabulary = sample.vocabularies.get(feature.name)
-    size = vocabulary.size if vocabulary else _MAX_CLASSES * 2
+    size = vocabulary.size if vocabulary else roles.MOST_CLASSES * 2
     rows = rows[:: 1 + len(rows) // _PROBED]
     in_disorder = [ids for ids in rows if len(ids) >= _MIN_TEXT_LENGTH and list(ids) != sorted(ids)]
-    return 2 * len(in_disorder) > len(rows) and sample.seen[feature.name].high >= min(_MAX_CLASSES, size // 2)
+    return 2 * len(in_disorder) > len(rows) and sample.seen[feature.name].high >= min(roles.MOST_CLASSES, size // 2)
 
 
 def labelled_by(sample: Sample, labels: Feature) -> Optional[Feature]:

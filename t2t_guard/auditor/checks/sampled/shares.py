@@ -1,17 +1,14 @@
 """How much of a sample is learned, padding and truncated."""
 
-from collections import Counter
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from t2t_guard import tasks
-from t2t_guard.auditor.checks.sampled.endings import Endings, cut_records, is_packed
+from t2t_guard.auditor.checks.sampled.endings import Endings, cut_records, is_packed, piled_up
 from t2t_guard.auditor.checks.sampled.lessons import Learning
 from t2t_guard.auditor.checks.sampled.marks import Marked, ShownBy
 from t2t_guard.auditor.checks.sampled.sample import Sample
 from t2t_guard.auditor.results.report import LEARNED, PADDING
 from t2t_guard.schema import loss
-
-_FEWEST_AT_LIMIT, _TIMES_AS_MANY = 5, 4
 
 
 class Shares(NamedTuple):
@@ -46,14 +43,5 @@ def _truncated(sample: Sample, texts: Dict[str, List[Marked]], endings: Sequence
     can_tell = endings or (has_varied_lengths and any(name in sample.special for name in texts))
     if None in cut or not can_tell or is_packed(sample):
         return None
-    rows = [row for own in (*cut, *map(_piled_up, texts.values())) for row in own or ()]
+    rows = [row for own in (*cut, *map(piled_up, texts.values())) for row in own or ()]
     return len({id(row.record) for row in rows}) / len(sample.records)
-
-
-def _piled_up(rows: List[Marked]) -> List[Marked]:
-    """Many tokenizers put the EOS back after they cut a text. Far too many records then have the greatest length."""
-    counts = Counter(row.length for row in rows)
-    longest = max(counts)
-    usual = max(counts[length] for length in range(longest - 8, longest))
-    is_pile = len(counts) > 2 and counts[longest] >= max(_FEWEST_AT_LIMIT, _TIMES_AS_MANY * usual)
-    return [row for row in rows if row.length == longest] if is_pile else []

@@ -41,8 +41,8 @@ def check_fit(sample: Sample, learning: Learning, feature: Feature) -> Fit:
         special = vocabulary.special.all if vocabulary.special else frozenset()
         masks = [id_ for id_ in special if "mask" in vocabulary.tokens.get(id_, "").lower()]
         splits = word_splits.compare_splits(texts, round_trip, masks)
-        if splits.is_sampled:
-            skipped = "its words are split at random. Unless you use subword sampling or BPE dropout, read the record"
+        if splits.excuse:
+            skipped = f"{splits.excuse}, read the record"
         elif splits.is_foreign and (splits.is_strong or not is_model_output):
             evidence.append(_describe(splits, round_trip))
             shift = _shift_by_splits(texts, high, vocabulary, round_trip)
@@ -52,25 +52,25 @@ def check_fit(sample: Sample, learning: Learning, feature: Feature) -> Fit:
     if not is_confirmed and not shift:
         shift = id_ranges.find_shift(counts, texts, high, stated, vocabulary)
     spare = gibberish.spare_ids(counts, vocabulary)
-    clauses = [
-        shift and shift.evidence,
-        id_ranges.ceiling(counts, high, vocabulary),
-        id_ranges.commonest_are_absent(counts, vocabulary),
-        spare,
-        None if splits.is_strong or is_confirmed else gibberish.mixed_scripts(texts, vocabulary),
-        None
-        if round_trip or shift or loss.is_prompt(feature.name)
-        else id_ranges.word_in_place_of_eos(counts, texts, stated, vocabulary),
-    ]
-    evidence += [clause for clause in clauses if clause]
-    if not evidence:
+    if not splits.is_strong and not is_confirmed:
+        evidence += filter(None, [gibberish.mixed_scripts(texts, vocabulary)])
+    clauses = [shift and shift.evidence, id_ranges.ceiling(counts, high, vocabulary), spare]
+    clauses.append(id_ranges.commonest_are_absent(counts, vocabulary))
+    if not (round_trip or shift or loss.is_prompt(feature.name)):
+        clauses.append(id_ranges.word_in_place_of_eos(counts, texts, stated, vocabulary))
+    of_ranges = [clause for clause in clauses if clause]
+    if not evidence and not of_ranges:
         return Fit(skipped=skipped, odd_shards=splits.odd_shards)
-    is_error = bool(splits.is_strong or shift or spare or len(evidence) > 1)
-    guess = f" They look {abs(shift.by)} too {'high' if shift.by > 0 else 'low'}." if shift else ""
-    message = (
-        f"{vocabulary.source} {'did not write' if is_error else 'may not have written'} the ids of {feature.name}: "
-        f"{'; '.join(evidence)}.{guess}{'' if is_error else ' See whether the decoded text makes sense.'}"
-    )
+    # A weak model writes both odd words and mixed scripts, so they count as one sign.
+    is_error = bool(splits.is_strong or shift or spare or bool(evidence) + len(of_ranges) > 1)
+    verb = "did not write" if is_error else "may not have written"
+    message = f"{vocabulary.source} {verb} the ids of {feature.name}: {'; '.join(evidence + of_ranges)}."
+    if shift:
+        message += f" They look {abs(shift.by)} too {'high' if shift.by > 0 else 'low'}."
+    if not is_error:
+        message += (
+            " A weak model's samples look so too." * bool(evidence) + " See whether the decoded text makes sense."
+        )
     symptom = Symptom("vocab_mismatch", feature.name, message, example.record, is_error=is_error)
     return Fit(symptom, shift.by if shift else None, None, splits.odd_shards)
 

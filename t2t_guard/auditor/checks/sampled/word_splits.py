@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import islice
+from math import sqrt
 from random import Random
 from typing import Dict, FrozenSet, List, NamedTuple, Optional, Sequence, Set
 
@@ -17,9 +18,11 @@ _MAX_WORDS, _WORDS_OF_A_SHARD = 2000, 30
 _MIN_CHANGED = 3
 # Good data has odd words where texts were cut or joined. Foreign ids have about as many as shuffled ones.
 _SHARE_OF_SHUFFLED = 0.25
-_SHARE_FOR_BYTE_LEVEL = 0.4  # What distilgpt2 samples has a quarter.
+_SHARE_FOR_BYTE_LEVEL = 0.4  # What distilgpt2 samples has a quarter in English prose, and up to 0.6 in code.
 _NEARLY_SHUFFLED = 0.7
 _STRONGLY_CHANGED, _STRONG_SHARE_OF_SHUFFLED = 10, 0.5
+# Another tokenizer spells a common phrase with the same ids each time. A model that samples slips anew each time.
+_FEWEST_RECURRING, _RECURRING_SHARE = 3, 0.02
 _ALWAYS_ENOUGH = 0.05
 _ENOUGH_WITHOUT_JOINS = 0.005
 _MASKS_PER_RANDOM_TOKEN = 8  # As BERT masks its input.
@@ -41,7 +44,7 @@ class Splits(NamedTuple):
     odd_shards: Sequence[int] = ()
     is_foreign: bool = False
     is_strong: bool = False  # Nothing else explains so many.
-    is_sampled: bool = False  # Words are split at random, as by BPE dropout.
+    excuse: Optional[str] = None  # What explains the odd words, as a clause.
 
 
 def texts_of(rows: Sequence[Marked], lesson: Optional[Lesson]) -> List[Text]:
@@ -76,13 +79,16 @@ def _seams(row: Marked, lesson: Lesson) -> List[int]:
 
 def compare_splits(texts: List[Text], round_trip: RoundTrip, masks: List[int]) -> Splits:
     first_text: Dict[Word, Text] = {}
+    recurring: Set[Word] = set()
     mask_count, words_of = 0, Counter(dict.fromkeys((text.record.shard for text in texts), 0))
     most_words = max(_MAX_WORDS // len(words_of), _WORDS_OF_A_SHARD)
     for text in Random(0).sample(texts, len(texts)):
         if words_of[text.record.shard] < most_words:
             known = len(first_text)
             for word in round_trip.words(text.ids):
-                first_text.setdefault(word, text)
+                first = first_text.setdefault(word, text)
+                if first is not text and first.ids != text.ids:
+                    recurring.add(word)
             words_of[text.record.shard] += len(first_text) - known
             mask_count += sum(map(text.ids.count, masks))
     changed = {word: text for word, text in first_text.items() if round_trip.again(word) != word}
@@ -94,7 +100,7 @@ def compare_splits(texts: List[Text], round_trip: RoundTrip, masks: List[int]) -
     spellings = Counter(text for text in map(round_trip.text, first_text) if "\ufffd" not in text)
     respelled = sum(spellings[round_trip.text(word)] > 1 for word in changed)
     if round_trip.can_be_sampled and respelled > max(_MIN_CHANGED, _SAMPLED_SHARE * len(changed)):
-        return splits._replace(is_sampled=True)
+        return splits._replace(excuse="its words are split at random. Unless you use subword sampling or BPE dropout")
     if _meet_at_one_place(dict(islice(changed.items(), 30)), round_trip):
         return splits
     changed_share = unexplained / len(first_text)
@@ -110,7 +116,14 @@ def compare_splits(texts: List[Text], round_trip: RoundTrip, masks: List[int]) -
     else:
         enough = _SHARE_FOR_BYTE_LEVEL if round_trip.merges_at_joins else _SHARE_OF_SHUFFLED
         is_foreign = changed_share >= _ALWAYS_ENOUGH or of_shuffled >= enough
-    is_strong = is_foreign and unexplained >= _STRONGLY_CHANGED and of_shuffled >= _STRONG_SHARE_OF_SHUFFLED
+    recur, are_many = len(recurring & changed.keys()), is_foreign and unexplained >= _STRONGLY_CHANGED
+    if round_trip.merges_at_joins and are_many and not recur and of_shuffled < _NEARLY_SHUFFLED:
+        return splits._replace(excuse="some words are split oddly, but none twice. Unless a model sampled these ids")
+    is_as_chance = of_shuffled * (1 - 2 / sqrt(unexplained)) >= _NEARLY_SHUFFLED  # Even two standard errors lower.
+    is_habit = of_shuffled >= _STRONG_SHARE_OF_SHUFFLED and recur >= max(
+        _FEWEST_RECURRING, _RECURRING_SHARE * len(changed)
+    )
+    is_strong = are_many and (is_as_chance or is_habit)
     return splits._replace(is_foreign=is_foreign, is_strong=is_strong)
 
 

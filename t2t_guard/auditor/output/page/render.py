@@ -14,7 +14,14 @@ from t2t_guard import __version__
 from t2t_guard.auditor.output.page.features import arrange_features
 from t2t_guard.auditor.output.page.shards import shard_chart, troubled_shards
 from t2t_guard.auditor.output.page.tokens import by_record, tokens_of
-from t2t_guard.auditor.output.terminal import badge, checked_features, describe_dataset, describe_losses, unit_of
+from t2t_guard.auditor.output.terminal import (
+    badge,
+    checked_features,
+    describe_dataset,
+    describe_losses,
+    keyword_help,
+    unit_of,
+)
 from t2t_guard.auditor.results.kinds import KINDS
 from t2t_guard.auditor.results.report import Finding, ReportData
 from t2t_guard.formatting import listed, plural, printable, share
@@ -31,6 +38,7 @@ def render_page(report: ReportData) -> str:
         report=report,
         badge=badge(report),
         unit=unit_of(report),
+        keyword_help=keyword_help(report),
         kinds=KINDS,
         learning=[one for one in report.datasets if describe_dataset(one)],
         samples={sample.dataset: sample for sample in report.samples},

@@ -60,7 +60,7 @@ _CAUSES = {
         "Copy the missing or changed shards again, or delete them all and generate again.",
     ),
     "index_mismatch": (
-        "other data than its index lists",
+        "data or an index that is missing, or that does not fit the other",
         "Copy the data and its index again, both from the same run, or regenerate them. A repair cannot help.",
     ),
     "wrong_dtype": (

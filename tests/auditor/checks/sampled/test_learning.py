@@ -1,5 +1,8 @@
 """What a report says is learned."""
 
+import json
+import random
+
 import pytest
 
 from t2t_guard import audit
@@ -8,6 +11,7 @@ from tests.auditor.checks.sampled.helpers import (
     EOS,
     PAD,
     WITH_PAD,
+    WITHOUT_PAD,
     chat,
     fill,
     padded,
@@ -95,8 +99,61 @@ def test_a_record_in_which_all_is_masked_is_shown_so(tmp_path):
 def test_truncated_records_are_counted_even_if_their_eos_was_put_back(tmp_path):
     lengths = [*range(10, 40), *[50] * 10]
     for last in (9, EOS):
-        records = [{"inputs": [9, EOS], "targets": [*[20] * n, last if n == 50 else EOS]} for n in lengths]
+        records = [
+            {"inputs": [9, EOS], "targets": [*[20 + at] * n, last if n == 50 else EOS]} for at, n in enumerate(lengths)
+        ]
         assert audited(tmp_path, records).datasets[0].truncated == 0.25
+
+
+def articles(count=150):
+    """Few words open a text, and they are rare inside one."""
+    generator, weights = random.Random(0), [1 / rank for rank in range(1, 81)]
+    lengths = (generator.randrange(5, 200) for _ in range(count))
+    return [[generator.randrange(90, 100), *generator.choices(range(10, 90), weights, k=n), EOS] for n in lengths]
+
+
+@pytest.mark.parametrize("bos", [[], [BOS]])
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_texts_in_pieces_are_not_truncated_but_their_first_pieces_alone_are(tmp_path, bos, is_shuffled):
+    pieces = [{"input_ids": bos + ids[at : at + 32]} for ids in articles() for at in range(0, len(ids), 32)]
+    report = audited(tmp_path, random.Random(0).sample(pieces, len(pieces)) if is_shuffled else pieces)
+    assert ("truncated_targets" in report.counts, report.datasets[0].truncated) == (False, None)
+    report = audited(tmp_path, [{"input_ids": bos + ids[:32]} for ids in articles()])
+    assert (report.counts, round(report.datasets[0].truncated, 1)) == ({"truncated_targets": 1}, 0.9)
+
+
+@pytest.mark.parametrize(("answers", "limit"), [(sentences(), None), (sentences(12) * 8, None), (sentences(), 16)])
+def test_where_no_answer_has_an_eos_only_a_pile_at_one_length_is_truncated(tmp_path, answers, limit):
+    records = [{name: ids[:-1][:limit] for name, ids in chat(answer).items()} for answer in answers]
+    at_limit = sum(len(record["labels"]) == limit for record in records)
+    assert audited(tmp_path, records).datasets[0].truncated == (at_limit / len(records) or None)
+
+
+def test_the_masked_eos_is_marked_and_the_padding_after_it_is_not_shown(tmp_path):
+    records = [{"input_ids": fill(ids, EOS), "labels": fill(ids, -100)} for ids in [WORDS, *sentences()]]
+    (finding,) = report_on(tmp_path / "data", records, word_list(tmp_path / "words.txt", WITHOUT_PAD)).findings
+    assert (finding.kind, finding.context) == ("masked_eos", "w10 w11 w12 >></s><<")
+
+
+@pytest.mark.parametrize("store", ["tfrecord", "jsonl"])
+def test_an_additive_mask_reads_as_the_plain_one(tmp_path, store):
+    def audited_with(token, padding, width=16):
+        records = [
+            {
+                "input_ids": fill([*ids, EOS], PAD, width),
+                "attention_mask": fill([token] * (len(ids) + 1), padding, width),
+            }
+            for ids in sentences()
+        ]
+        if store == "tfrecord":
+            return audited(tmp_path, records)
+        (tmp_path / "train.jsonl").write_text("".join(f"{json.dumps(record)}\n" for record in records))
+        return audit(tmp_path / "train.jsonl", vocab_file=word_list(tmp_path / "words.txt", WITH_PAD))
+
+    plain, additive = audited_with(1.0, 0.0), audited_with(0.0, -1e9)
+    assert (additive.counts, additive.datasets, additive.samples) == ({}, plain.datasets, plain.samples)
+    assert [(one.kind, one.severity) for one in audited_with(0.0, 0.0).findings] == [("nothing_to_learn", "warning")]
+    assert audited_with(0, 0).status == "faulty"
 
 
 def test_what_cannot_be_told_is_null(tmp_path):
@@ -135,3 +192,11 @@ def test_one_of_eight_megatron_shards_without_an_eod_is_named(tmp_path):
         write_megatron(tmp_path / f"web_{shard}_text_document.bin", documents)
     report = audit(tmp_path, vocab_size=100, eos_id=EOS)
     assert [(one.kind, one.file[-19:]) for one in report.findings] == [("missing_eos", "5_text_document.bin")]
+
+
+def test_a_megatron_shard_that_is_gone_gets_one_finding(tmp_path):
+    write_megatron(tmp_path / "web_text_document.bin", [{"tokens": ids} for ids in sentences()])
+    audit(tmp_path, vocab_size=100, write_manifest=True)
+    (tmp_path / "web_text_document.bin").unlink()
+    report = audit(tmp_path)
+    assert (report.counts, ["missing" in one.evidence for one in report.diagnoses]) == ({"bad_index": 1}, [True])

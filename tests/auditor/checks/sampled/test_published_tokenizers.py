@@ -1,6 +1,7 @@
 import pydoc_data.topics
 import random
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -76,6 +77,12 @@ def test_words_that_were_split_at_random_get_a_note_and_no_warning(tmp_path, tok
     report = report_on(tmp_path, [{"inputs": row} for row in ids], path)
     assert report.counts == {}
     assert any("split at random" in note for note in report.notes)
+
+
+def test_what_a_weak_model_sampled_gets_a_note_and_no_finding(tokenizer):
+    """The file holds what distilgpt2 wrote at temperature 1, after prompts of Python code."""
+    report = audit(Path(__file__).with_name("distilgpt2_samples.jsonl"), vocab_file=tokenizer(GPT2))
+    assert (report.counts, any("a model sampled" in note for note in report.notes)) == ({}, True)
 
 
 def test_without_the_extra_the_check_is_a_note_with_the_pip_command(tmp_path, tokenizer, monkeypatch):

@@ -102,7 +102,7 @@ def test_one_zero_inside_a_tensor2tensor_sequence_is_shown(tmp_path):
     (finding,) = report.findings
     assert (finding.kind, finding.severity, finding.record, report.status) == ("inner_padding", "warning", 7, "clean")
     assert "1 of 40 sampled records" in finding.message
-    assert finding.context.split()[2] == "<pad>"
+    assert finding.context.split()[2] == ">><pad><<"
     assert report_on(tmp_path, records, strict=True).status == "faulty"
     assert report_on(tmp_path, records, strict=True, ignore="inner_padding").status == "clean"
 

@@ -176,3 +176,19 @@ def test_one_foreign_shard_of_64_is_named_and_is_an_error(tmp_path):
         write(tmp_path / f"p-train-{shard:05}-of-00064", records)
     (finding,) = audit(tmp_path).findings
     assert (finding.kind, finding.severity, finding.file[-14:]) == ("vocab_mismatch", "error", "00037-of-00064")
+
+
+@pytest.mark.parametrize(("slips", "times", "severity"), [(55, 1, "warning"), (55, 2, "error"), (300, 1, "error")])
+def test_odd_words_may_be_a_models_slips_unless_they_recur_or_are_as_many_as_by_chance(
+    tmp_path, slips, times, severity
+):
+    pieces_and_words(tmp_path)
+    generator = random.Random(0)
+    odd, good = ([[stem, end] for stem in range(42, 82) for end in ends] for ends in (range(2, 12), range(12, 42)))
+    words = generator.sample(odd, slips) * times + generator.sample(good, 300)
+    words += [[end] for end in generator.choices(range(2, 42), k=600)]
+    generator.shuffle(words)
+    report = report_on(tmp_path, [{"inputs": [12, *chain(*words[at::40]), 1]} for at in range(40)])
+    assert [(one.severity, "weak model" in one.message) for one in report.findings] == [
+        (severity, severity == "warning")
+    ]
