@@ -8,7 +8,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from t2t_guard.errors import AuditError
 from t2t_guard.vocab.folder import Folder
-from t2t_guard.vocab.json_formats import Document, added_tokens, parse_json, tokens_by_id
+from t2t_guard.vocab.json_formats import Document, added_tokens, inverted, parse_json, tokens_by_id
 from t2t_guard.vocab.single_file import as_audit_error
 from t2t_guard.vocab.special_ids import SpecialIds, named_tokens
 from t2t_guard.vocab.text import FormatError
@@ -91,24 +91,20 @@ def _unnumbered(settings: Document, vocabulary: Vocabulary) -> List[str]:
 
 
 def _neighbours(base: Vocabulary, folder: Folder) -> Iterator[_Neighbour]:
-    for name in (*_WHOLE_TOKENIZERS, "tokenizer_config.json", "added_tokens.json"):
-        if name == base.source or (name == "vocab.json" and base.source not in SENTENCEPIECE_NAMES):
-            continue
-        if not folder.has(name):
-            continue
-        document = folder.document(name)
-        with as_audit_error(folder.join(name)):
-            if name in _WHOLE_TOKENIZERS:
-                whole = parse_json(document, name)
-                added = added_tokens(document) if name == "tokenizer.json" else {}
-                neighbour = _Neighbour(name, whole.tokens, added, whole.special)
-            else:
-                if name == "tokenizer_config.json":
-                    added = {**_sentinels(document, base), **_configured_tokens(document)}
-                else:
-                    added = tokens_by_id(list(document.values()), list(document))
-                neighbour = _Neighbour(name, added, added)
-        yield neighbour
+    wholes = _WHOLE_TOKENIZERS if base.source in SENTENCEPIECE_NAMES else ("tokenizer.json",)
+    for name in (*wholes, "tokenizer_config.json", "added_tokens.json"):
+        if name != base.source and folder.has(name):
+            with as_audit_error(folder.join(name)):
+                yield _neighbour(name, folder.document(name), base)
+
+
+def _neighbour(name: str, document: Document, base: Vocabulary) -> _Neighbour:
+    if name in _WHOLE_TOKENIZERS:
+        whole = parse_json(document, name)
+        return _Neighbour(name, whole.tokens, added_tokens(document) if name == "tokenizer.json" else {}, whole.special)
+    is_config = name == "tokenizer_config.json"
+    added = {**_sentinels(document, base), **_configured_tokens(document)} if is_config else inverted(document)
+    return _Neighbour(name, added, added)
 
 
 def _configured_tokens(config: Document) -> Tokens:

@@ -1,5 +1,6 @@
 """The folder of a tokenizer or a model. Files are asked for by name, since not every store can be listed."""
 
+from contextlib import suppress
 from typing import Dict, List, Optional, Sequence
 
 from t2t_guard import storage
@@ -44,8 +45,6 @@ class Folder:
     def first_readable(self, names: Sequence[str]) -> Optional[Vocabulary]:
         """For files that cannot change the size, so that an unreadable one is skipped."""
         for name in filter(self.has, names):
-            try:
+            with suppress(OSError, FormatError):
                 return read_file(self.join(name))
-            except (OSError, FormatError):
-                continue
         return None

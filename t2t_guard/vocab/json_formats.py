@@ -2,7 +2,7 @@
 
 import json
 from functools import partial
-from typing import Any, Dict, List, Optional, Sequence
+from typing import Any, Dict, List, Mapping, Optional, Sequence
 
 from t2t_guard.rules import INT64_MAX
 from t2t_guard.vocab import detokenize
@@ -22,41 +22,36 @@ class NoSize(FormatError):
     """It may be a model's configuration that leaves vocab_size at its class's default."""
 
 
-def load_json(text: str) -> Document:
-    document = _load(text)
-    if not isinstance(document, dict):
+def load_json(text: str, expected: type = dict) -> Any:
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"it is not valid JSON ({error})") from None
+    if not isinstance(document, expected):
         raise FormatError("its JSON is not an object")
     return document
 
 
-def _load(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise FormatError(f"it is not valid JSON ({error})") from None
-
-
 def parse_token_list(text: str, name: str) -> Vocabulary:
-    listed = _load(text)
+    listed = load_json(text, list)
     tokens = tokens_by_id(range(len(listed)), listed)
     if len(tokens) < 2:
         raise FormatError("it is a list of fewer than two tokens")
     if 2 * sum(len(token.split()) > 1 for token in listed) > len(listed):
         raise FormatError(f"it is a list of texts, such as {max(listed[:9], key=len)[:40]!r}, not of tokens")
-    return Vocabulary(len(tokens), name, tokens.copy, detokenize.infer_joiner("\n".join(listed)))
+    return Vocabulary.of(tokens, name)
 
 
 def parse_json(document: Document, name: str) -> Vocabulary:
     """The content decides, because `model` and `vocab_size` can be tokens and files get renamed."""
     if not name.endswith("config.json") and _is_token_map(document):
-        join = detokenize.infer_joiner("\n".join(document))
-        return Vocabulary(max(document.values()) + 1, name, partial(_inverted, document), join)
+        return Vocabulary.of({id_: token for token, id_ in document.items()}, name)
     if is_tokenizer(document):
         return _parse_tokenizer(document, name)
     if is_tekken(document):
         return parse_tekken(document, name)
     if name.endswith("vocab.json") or len(document) > _MAX_CONFIG_KEYS:
-        tokens_by_id(list(document.values()), list(document))  # Names the entry at fault, if it is one.
+        inverted(document)  # Names the entry at fault, if it is one.
         raise FormatError("its values are not token ids: distinct integers that count up from about 0")
     size = _table_size(document)
     return Vocabulary(size, name, special=special_ids_of_model(document, size))
@@ -76,6 +71,10 @@ def tokens_by_id(ids: Sequence[Any], tokens: Sequence[Any]) -> Tokens:
     return dict(zip(ids, tokens))
 
 
+def inverted(ids: Mapping[str, Any]) -> Tokens:
+    return tokens_by_id(list(ids.values()), list(ids))
+
+
 def added_tokens(tokenizer: Document) -> Tokens:
     entries = tokenizer.get("added_tokens") or ()
     try:
@@ -92,14 +91,10 @@ def _is_token_map(document: Document) -> bool:
     return len(ids) > max(1, 0.9 * len(document)) and min(ids) >= 0 and max(ids) < 2 * len(ids)
 
 
-def _inverted(ids: Dict[str, int]) -> Tokens:
-    return {id_: token for token, id_ in ids.items()}
-
-
 def _parse_tokenizer(tokenizer: Document, name: str) -> Vocabulary:
     entries = tokenizer["model"]["vocab"]
     if isinstance(entries, dict):
-        tokens = tokens_by_id(list(entries.values()), list(entries))
+        tokens = inverted(entries)
     elif isinstance(entries, list) and all(isinstance(entry, list) and entry for entry in entries):
         tokens = tokens_by_id(range(len(entries)), [entry[0] for entry in entries])  # Unigram: [piece, score].
     else:
@@ -114,7 +109,7 @@ def _parse_tokenizer(tokenizer: Document, name: str) -> Vocabulary:
     if packed_size < size:
         note = f"its added_tokens skip some ids, and a library that closes the gap has only {packed_size:,}"
     join = _joiner_of_decoder(tokenizer.get("decoder"))
-    vocabulary = Vocabulary(size, name, tokens.copy, join, note, _special_ids_of_tokenizer(tokenizer, tokens))
+    vocabulary = Vocabulary(size, name, tokens, join, note, _special_ids_of_tokenizer(tokenizer, tokens))
     if isinstance(entries, list):  # Converters may reorder a Unigram model's pieces, so the scores must say it.
         scores = [entry[-1] for entry in entries[:1000] if isinstance(entry[-1], float) and entry[-1] < 0]
         vocabulary.is_by_frequency = len(scores) > 500 and scores == sorted(scores, reverse=True)

@@ -2,17 +2,9 @@
 
 import binascii
 import re
-from functools import partial
 from typing import Callable, List
 
-from t2t_guard.vocab.detokenize import (
-    Joiner,
-    byte_level_token,
-    infer_joiner,
-    join_byte_level,
-    join_pieces,
-    join_subwords,
-)
+from t2t_guard.vocab import detokenize
 from t2t_guard.vocab.special_ids import SpecialIds
 from t2t_guard.vocab.text import FormatError
 from t2t_guard.vocab.tfds_formats import parse_tfds
@@ -47,26 +39,23 @@ def parse_lines(text: str, name: str) -> Vocabulary:
     ):
         return _parse_fairseq(text, name)
     if name.endswith(".tokens"):
-        return _one_per_line(text, name, _plain_tokens, " ".join)
+        return _one_per_line(text, name, str.strip, " ".join)
     if ".subwords" in name or _looks_like_subwords(sample):
-        return _one_per_line(text, name, _subword_tokens, join_subwords)
+        return _one_per_line(text, name, _unquoted, detokenize.join_subwords)
     if _looks_like_scored_pieces(sample):
-        pieces = _scored_pieces(text)
-        return Vocabulary(len(pieces), name, pieces.copy, join_pieces)
+        return Vocabulary.of(_scored_pieces(text), name, detokenize.join_pieces)
     if _looks_like_probabilities(sample):
         text = re.sub(r"\t.*", "", text)
     else:
         _reject_other_text(sample, _line_count(text))
-    return _one_per_line(text, name, _plain_tokens, infer_joiner(text))
+    return _one_per_line(text, name, str.strip, detokenize.infer_joiner(text))
 
 
-def _one_per_line(text: str, name: str, tokens: Callable[[str], Tokens], join: Joiner) -> Vocabulary:
+def _one_per_line(text: str, name: str, token: Callable[[str], str], join: detokenize.Joiner) -> Vocabulary:
     """Tokenizers count blank lines at the end, but an editor may have added them after the model was built."""
-    size, filled = _line_count(text), _line_count(text.rstrip(" \t\n"))
-    vocabulary = Vocabulary(size, name, partial(tokens, text), join)
-    if filled < size:
-        vocabulary.doubt = Doubt(filled, size, "it ends in blank lines, which count as ids")
-    return vocabulary
+    tokens, filled = dict(enumerate(map(token, _lines(text)))), _line_count(text.rstrip(" \t\n"))
+    doubt = Doubt(filled, len(tokens), "it ends in blank lines, which count as ids")
+    return Vocabulary.of(tokens, name, join, doubt=doubt if filled < len(tokens) else None)
 
 
 def is_tiktoken(text: str) -> bool:
@@ -80,10 +69,10 @@ def _parse_tiktoken(text: str, name: str) -> Vocabulary:
         if line.strip():
             try:
                 token, rank = line.split()
-                tokens[int(rank)] = byte_level_token(binascii.a2b_base64(token))
+                tokens[int(rank)] = detokenize.byte_level_token(binascii.a2b_base64(token))
             except ValueError:
                 raise FormatError(f"line {number:,} is not a token in base64 and its rank") from None
-    vocabulary = Vocabulary(max(tokens) + 1, name, tokens.copy, join_byte_level)
+    vocabulary = Vocabulary.of(tokens, name, detokenize.join_byte_level)
     reason = "tiktoken's special tokens are not in the file, so pass --vocab_size if the data has any"
     vocabulary.doubt = Doubt(vocabulary.size, vocabulary.size + _MOST_SPECIAL_TOKENS, reason)
     return vocabulary
@@ -103,7 +92,7 @@ def _parse_fairseq(text: str, name: str) -> Vocabulary:
     if len(counts) > 2 and any(counts == list(map(str, range(first, first + len(counts)))) for first in (0, 1)):
         raise FormatError("its lines end in ids, where fairseq's dictionaries have counts; pass --vocab_size")
     special = SpecialIds(pad=1, eos=2, bos=0, unknown=3, all=frozenset(range(4)))
-    return Vocabulary(len(listed), name, dict(enumerate(listed)).copy, infer_joiner("\n".join(listed)), special=special)
+    return Vocabulary.of(dict(enumerate(listed)), name, special=special)
 
 
 def _line_count(text: str) -> int:
@@ -114,13 +103,9 @@ def _lines(text: str) -> List[str]:
     return (text[:-1] if text.endswith("\n") else text).split("\n")
 
 
-def _plain_tokens(text: str) -> Tokens:
-    return dict(enumerate(line.strip() for line in _lines(text)))
-
-
-def _subword_tokens(text: str) -> Tokens:
-    lines = map(str.rstrip, _lines(text))
-    return dict(enumerate(line[1:-1] if _is_quoted(line) else line for line in lines))
+def _unquoted(line: str) -> str:
+    line = line.rstrip()
+    return line[1:-1] if _is_quoted(line) else line
 
 
 def _is_quoted(line: str) -> bool:

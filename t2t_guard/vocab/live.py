@@ -1,12 +1,14 @@
 """A tokenizer in memory, described as its saved files would be. It is not changed, and no library is imported."""
 
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any, Dict, Mapping, Optional
+from typing import Any, Dict, Optional
 
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import printable
 from t2t_guard.vocab import detokenize, special_ids
-from t2t_guard.vocab.json_formats import Document, load_json, parse_json, tokens_by_id
+from t2t_guard.vocab.json_formats import Document, inverted, load_json, parse_json
 from t2t_guard.vocab.sentencepiece_model import parse_sentencepiece_model
 from t2t_guard.vocab.text import FormatError
 from t2t_guard.vocab.vocabulary import Tokens, Vocabulary, byte_vocabulary
@@ -30,9 +32,7 @@ def vocabulary_of(tokenizer: Any) -> Vocabulary:
 
 
 def _read(tokenizer: Any, name: str) -> Vocabulary:
-    def has(attribute: str) -> bool:
-        return hasattr(tokenizer, attribute)
-
+    has = partial(hasattr, tokenizer)
     whole = _whole(getattr(tokenizer, "backend_tokenizer", tokenizer), name)
     if whole:
         return whole
@@ -40,9 +40,7 @@ def _read(tokenizer: Any, name: str) -> Vocabulary:
         return _from_python(tokenizer, name)
     if has("serialized_model_proto"):
         content = tokenizer.serialized_model_proto()
-        vocabulary = parse_sentencepiece_model(content, name)
-        vocabulary.encoder_source = "sentencepiece", content
-        return vocabulary
+        return replace(parse_sentencepiece_model(content, name), encoder_source=("sentencepiece", content))
     if has("decode_single_token_bytes"):
         return _from_tiktoken(tokenizer, name)
     if has("all_subtoken_strings"):  # tensor2tensor's subwords.
@@ -68,22 +66,20 @@ def _whole(backend: Any, name: str) -> Optional[Vocabulary]:
         text = backend.to_str()
     except Exception:  # The library raises nothing more specific.
         return None
-    vocabulary = parse_json(load_json(text), name)
-    vocabulary.encoder_source = "tokenizers", text.encode()
-    return vocabulary
+    return replace(parse_json(load_json(text), name), encoder_source=("tokenizers", text.encode()))
 
 
 def _from_python(tokenizer: Any, name: str) -> Vocabulary:
     ids = tokenizer.get_vocab()
     is_bytes = all(chr(byte) in ids for byte in range(256)) and chr(256) not in ids  # ByT5.
     keeps_spaces = 10 * sum(token.startswith(" ") for token in ids) > len(ids)  # Mistral's Tekken.
-    vocabulary = _listed(_inverted(ids), name, detokenize.join_bytes if is_bytes else "".join if keeps_spaces else None)
+    vocabulary = _listed(inverted(ids), name, detokenize.join_bytes if is_bytes else "".join if keeps_spaces else None)
     if hasattr(tokenizer, "special_tokens_map"):  # transformers.
         # Tokens that are spelt alike, as parts of characters may be, are one entry in get_vocab().
-        vocabulary.size = vocabulary.first_added = max(vocabulary.size, len(tokenizer))
+        vocabulary.size = max(vocabulary.size, len(tokenizer))
         vocabulary.encode = partial(tokenizer.encode, add_special_tokens=False)
     if getattr(tokenizer, "separate_vocabs", False):  # Marian.
-        vocabulary.target = _listed(_inverted(tokenizer.target_encoder), f"{name}'s target vocabulary")
+        vocabulary.target = _listed(inverted(tokenizer.target_encoder), f"{name}'s target vocabulary")
     return vocabulary
 
 
@@ -91,23 +87,17 @@ def _from_tiktoken(encoding: Any, name: str) -> Vocabulary:
     marked = {encoding.encode_single_token(token): token for token in encoding.special_tokens_set}
     tokens = {}
     for id_ in range(encoding.n_vocab):
-        try:
+        with suppress(KeyError):  # Its special ids leave gaps.
             tokens[id_] = marked.get(id_) or detokenize.byte_level_token(encoding.decode_single_token_bytes(id_))
-        except KeyError:  # Its special ids leave gaps.
-            continue
     vocabulary = _listed(tokens, name, detokenize.join_byte_level)
     vocabulary.special, vocabulary.encode = special_ids.special_ids({}, marked), encoding.encode_ordinary
     return vocabulary
 
 
-def _inverted(ids: Mapping[str, int]) -> Tokens:
-    return tokens_by_id(list(ids.values()), list(ids))
-
-
 def _listed(tokens: Tokens, name: str, join: Optional[detokenize.Joiner] = None) -> Vocabulary:
     if not tokens:
         raise FormatError("it has no tokens yet")
-    return Vocabulary(max(tokens) + 1, name, tokens.copy, join or detokenize.infer_joiner("\n".join(tokens.values())))
+    return Vocabulary.of(tokens, name, join)
 
 
 def _settings(tokenizer: Any) -> Document:

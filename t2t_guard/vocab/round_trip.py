@@ -48,7 +48,7 @@ def round_trip_of(vocabulary: Vocabulary) -> Optional["RoundTrip"]:
 
 
 def _make(vocabulary: Vocabulary) -> Optional["RoundTrip"]:
-    join = vocabulary.word_marks
+    join = vocabulary.join
     if join is detokenize.join_subwords:
         return RoundTrip(vocabulary, None)
     if join not in _MARK_OF_JOINER:
@@ -79,7 +79,7 @@ class RoundTrip:
     """Without `encode`, a word is split by taking the longest piece first, as tensor2tensor and BERT do."""
 
     def __init__(self, vocabulary: Vocabulary, encode: Optional[Encoder]) -> None:
-        self._tokens, self._join, self._encode = vocabulary.tokens, vocabulary.word_marks, encode
+        self._tokens, self._join, self._encode = vocabulary.tokens, vocabulary.join, encode
         self._mark = _MARK_OF_JOINER.get(self._join, "_")
         self._not_text = vocabulary.special.all if vocabulary.special else frozenset()
         self._markers = self._not_text - {vocabulary.special and vocabulary.special.unknown}
@@ -87,20 +87,11 @@ class RoundTrip:
         self._first_added = vocabulary.first_added
         self._pieces: FrozenSet[str] = frozenset(() if encode else self._tokens.values())
         self._places: Dict[int, int] = {}
-
-    @property
-    def ignores_joins(self) -> bool:
-        """tensor2tensor ends every word with a mark, so whole texts cannot meet inside a word."""
-        return self._mark == "_"
-
-    @property
-    def merges_at_joins(self) -> bool:
-        """Byte-level BPE marks only spaces, so two texts that were encoded apart can meet inside a word."""
-        return self._mark == "\u0120"
-
-    @property
-    def can_be_sampled(self) -> bool:
-        return self._mark not in ("_", "##")
+        # tensor2tensor ends every word with a mark, so whole texts cannot meet inside a word.
+        self.ignores_joins = self._mark == "_"
+        # Byte-level BPE marks only spaces, so two texts that were encoded apart can meet inside a word.
+        self.merges_at_joins = self._mark == "\u0120"
+        self.can_be_sampled = self._mark not in ("_", "##")
 
     def pieces(self, ids: Iterable[int]) -> Word:
         return tuple(self._tokens.get(id_, _REPLACEMENT) for id_ in ids)

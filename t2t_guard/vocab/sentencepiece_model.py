@@ -56,9 +56,8 @@ def _parse(content: bytes, name: str) -> Vocabulary:
             roles[_ROLE_OF_TAG[tag]] = controls.get(content[start:end].decode("utf-8", "replace"))
     markers = [id_ for id_, kind in types.items() if kind == _USER_DEFINED and _is_bracketed(tokens[id_])]
     special = special_ids(roles, [*controls.values(), *markers])
-    vocabulary = Vocabulary(len(tokens), name, tokens.copy, join_pieces, special=special)
-    vocabulary.is_by_frequency = is_unigram and list(types.values()).count(_USER_DEFINED) - len(markers) < 10
-    return vocabulary
+    is_by_frequency = is_unigram and list(types.values()).count(_USER_DEFINED) - len(markers) < 10
+    return Vocabulary(len(tokens), name, tokens, join_pieces, special=special, is_by_frequency=is_by_frequency)
 
 
 def _piece(content: bytes, start: int, end: int) -> Tuple[str, int]:

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Iterator, Optional, Tuple
 
 from t2t_guard import storage
@@ -31,9 +32,7 @@ def as_audit_error(path: str) -> Iterator[None]:
 def read_file(path: str) -> Vocabulary:
     """Call it inside `as_audit_error`."""
     vocabulary, library = _parse(storage.read_bytes(path, MAX_FILE_BYTES), storage.basename(path))
-    vocabulary.files = (path,)
-    vocabulary.encoder_source = (library, path) if library else None
-    return vocabulary
+    return replace(vocabulary, files=(path,), encoder_source=(library, path) if library else None)
 
 
 def _parse(content: bytes, name: str) -> Tuple[Vocabulary, Optional[str]]:

@@ -62,7 +62,7 @@ def resolve(vocabulary: "Vocabulary", settings: Mapping[str, Any], model: Option
     id_of = {token: id_ for id_, token in candidates.items()}
     every = {id_of[token] for token in named if token in id_of}
     every |= stated.all if stated else set()
-    is_merged = vocabulary.word_marks is join_byte_level
+    is_merged = vocabulary.join is join_byte_level
     for id_, token in candidates.items():
         # Among the words, `_pad` is part of a name, and `<s>` is an HTML tag if BPE merged it or the file marks others.
         may_be_word = stated or token[:1] == "_" or (is_merged and id_ < vocabulary.first_added)

@@ -5,7 +5,7 @@ import re
 from typing import List, Optional
 
 from t2t_guard.vocab.detokenize import join_tfds_subwords
-from t2t_guard.vocab.special_ids import SpecialIds
+from t2t_guard.vocab.special_ids import special_ids
 from t2t_guard.vocab.text import FormatError
 from t2t_guard.vocab.vocabulary import Vocabulary
 
@@ -27,7 +27,7 @@ def parse_tfds(text: str, name: str) -> Optional[Vocabulary]:
     if header[1] == "Subword":
         lines = list(filter(None, (line.strip()[1:-1] for line in lines)))
     tokens = dict(enumerate(["<pad>", *lines, *_BYTES]))
-    return Vocabulary(len(tokens), name, tokens.copy, join_tfds_subwords, special=SpecialIds(0, all=frozenset([0])))
+    return Vocabulary.of(tokens, name, join_tfds_subwords, special=special_ids({"pad": 0}))
 
 
 def _whole_words(lines: List[str], metadata: str, name: str) -> Vocabulary:
@@ -39,6 +39,5 @@ def _whole_words(lines: List[str], metadata: str, name: str) -> Vocabulary:
     if type(buckets) is not int or not 0 <= buckets <= _MAX_BUCKETS:
         raise FormatError("its Metadata line does not give a plausible oov_buckets")
     tokens = dict(enumerate(["<pad>", *map(str.strip, lines), *["UNK"] * buckets]))
-    unknown = [len(lines) + 1] if buckets == 1 else []
-    special = SpecialIds(0, unknown=next(iter(unknown), None), all=frozenset([0, *unknown]))
-    return Vocabulary(len(tokens), name, tokens.copy, special=special)
+    special = special_ids({"pad": 0, "unknown": len(lines) + 1 if buckets == 1 else None})
+    return Vocabulary.of(tokens, name, " ".join, special=special)

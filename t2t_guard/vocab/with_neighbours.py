@@ -1,7 +1,7 @@
 """The vocabulary at a path, completed from the files beside it, with a note where they suggest another size."""
 
 import errno
-from typing import List, Optional
+from typing import Iterator, List, Optional
 
 from t2t_guard import storage
 from t2t_guard.errors import AuditError
@@ -61,7 +61,7 @@ def _completed(base: Vocabulary, folder: Folder) -> Vocabulary:
         vocabulary = additions.vocabulary
         if additions.counted:
             counting = f", counting {vocabulary.size - base.size:,} added by {' and '.join(additions.counted)}"
-        remarks = [_describe_other_size(additions), _describe_denied(folder)]
+        remarks = list(_left_out(additions, folder))
         table = folder.first_readable(CONFIG_NAMES)
         _complete_tokenizer(additions, folder, table)
         remarks.append(_compare_with_table(vocabulary, table))
@@ -117,13 +117,10 @@ def _complete_tokenizer(additions: Additions, folder: Folder, table: Optional[Vo
     """Sets its special ids, and lists the files that it came from."""
     tokenizer = additions.vocabulary
     files: List[str] = [*tokenizer.files, *folder.documents_read()]
-    special = special_ids.resolve(tokenizer, additions.settings, None)
-    if table and table.special:
-        with_table = special_ids.resolve(tokenizer, additions.settings, table.special)
-        if with_table != special:
-            special = with_table
-            files += table.files
-    tokenizer.special = special
+    alone, from_table = special_ids.resolve(tokenizer, additions.settings, None), table.special if table else None
+    tokenizer.special = special_ids.resolve(tokenizer, additions.settings, from_table) if from_table else alone
+    if table and tokenizer.special != alone:
+        files += table.files
     if tokenizer.source == "vocab.json" and folder.has("merges.txt"):
         files.append(folder.join("merges.txt"))
     tokenizer.files = tuple(dict.fromkeys(files))
@@ -154,17 +151,11 @@ def _compare_with_table(tokenizer: Vocabulary, table: Optional[Vocabulary]) -> O
     return f"the model's table in {table.source} has only {table.size:,} rows, and must be resized to hold them"
 
 
-def _describe_other_size(additions: Additions) -> Optional[str]:
-    if not additions.other_sizes:
-        return None
-    name, size = next(iter(additions.other_sizes.items()))
-    return f"{name} beside it implies {size:,}, but its ids do not continue these"
-
-
-def _describe_denied(folder: Folder) -> Optional[str]:
-    if not folder.denied:
-        return None
-    return f"the store denied access to {', '.join(folder.denied)} beside it, so any tokens added there are left out"
+def _left_out(additions: Additions, folder: Folder) -> Iterator[str]:
+    for name, size in list(additions.other_sizes.items())[:1]:
+        yield f"{name} beside it implies {size:,}, but its ids do not continue these"
+    if folder.denied:
+        yield f"the store denied access to {', '.join(folder.denied)} beside it, so any tokens added there are left out"
 
 
 def _first_pieces(pieces: Vocabulary) -> List[Optional[str]]:

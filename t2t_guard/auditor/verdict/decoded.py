@@ -78,5 +78,5 @@ def _whole(row: Marked, learning: Learning, feature: Feature, vocabulary: Vocabu
     labels = row.labels if row.labels and (are_classes or row.matches(0)[0] < row.marks.count(LEARNED)) else ()
     ids, tokens = {*row.ids, *labels}, vocabulary.tokens
     own = {id_: tokens[id_] for id_ in ids if id_ in tokens}
-    small = Vocabulary(vocabulary.size, vocabulary.source, own.copy, vocabulary.word_marks, special=vocabulary.special)
+    small = Vocabulary(vocabulary.size, vocabulary.source, own, vocabulary.join, special=vocabulary.special)
     return WholeText(row.ids, row.marks, small, labels, are_classes, row.record.is_cut)
