@@ -201,7 +201,7 @@ def representative(name: str) -> str:
     parts = parse(name)
 
     def traits(one: str) -> object:
-        tests = (role_of, is_target_side, is_word_label, is_next_sentence_label)
+        tests = (role_of, is_predicted, is_target_side, is_word_label, is_next_sentence_label)
         return [bool(parse(one).plain), parse(one).usual, *(test(one) for test in tests)]
 
     stand_ins = (f"{path}{qualifier}{parts.usual}" for path in ("", "decoder/") for qualifier in QUALIFIERS)

@@ -3,15 +3,15 @@
 import re
 from collections import Counter, defaultdict
 from contextlib import suppress
+from itertools import chain
 from typing import Any, Dict, FrozenSet, Iterator, List, NamedTuple, Sequence, Set, Tuple
 
 from t2t_guard import storage
-from t2t_guard.auditor.checks.totals import FeatureTotals
 from t2t_guard.auditor.formats import FORMATS, file_names
 from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Shard
 from t2t_guard.auditor.plan.discovery import Dataset
 from t2t_guard.auditor.results.tally import FeatureStats
-from t2t_guard.rules import IGNORE_INDEX
+from t2t_guard.rules import IGNORE_INDEX, INT64_MAX
 from t2t_guard.schema import hints, roles
 from t2t_guard.schema.seen import Seen
 
@@ -94,14 +94,23 @@ def _pieces(values: List[Any]) -> int:
 
 
 def _stats(lists: List[List[Any]]) -> FeatureStats:
-    totals = FeatureTotals("", None, want_histograms=False)
-    for values in filter(None, lists):
-        if isinstance(values[0], int):
-            is_plain = set(map(type, values)) == {int}
-            totals.add_sequence(values if is_plain else [value for value in values if isinstance(value, int)], {})
-        totals.float_records += isinstance(values[0], float)
-        totals.bytes_records += isinstance(values[0], (bytes, str))
-    return totals.stats()
+    firsts = [values[0] for values in lists if values]
+    of_ids = [values for values in lists if values and isinstance(values[0], int)]
+    distinct, lengths = set(filter(int.__instancecheck__, chain(*of_ids))), list(map(len, of_ids))
+    return FeatureStats(
+        records=len(of_ids),
+        ids=sum(lengths),
+        low=min(distinct, default=INT64_MAX),
+        high=max(distinct, default=-INT64_MAX - 1),
+        min_length=min(lengths, default=INT64_MAX),
+        max_length=max(lengths, default=0),
+        bytes_records=sum(isinstance(first, (bytes, str)) for first in firsts),
+        float_records=sum(isinstance(first, float) for first in firsts),
+        low_non_negative=min([one for one in distinct if one >= 0], default=INT64_MAX),
+        evidence={},
+        signs={},
+        histograms=None,
+    )
 
 
 def _ends_in_run(values: List[Any]) -> bool:

@@ -1,6 +1,6 @@
 """What a scan is asked to do."""
 
-from enum import Enum, IntEnum, auto
+from enum import IntEnum, auto
 from typing import Any, Callable, NamedTuple, Optional, Tuple
 
 from t2t_guard.auditor.results.kinds import Fault
@@ -112,7 +112,7 @@ class Parallel(NamedTuple):
         return (*texts, *self.labels, *self.masks, *self.weights, *self.indexes, *self.riders)
 
 
-class Purpose(Enum):
+class Purpose(IntEnum):
     HELD_OUT = auto()  # The fingerprint of each record.
     TRAINING = auto()  # Those that pass the sieve of the held-out ones. Only this search is part of a scan.
     FIRST_RECORD = auto()

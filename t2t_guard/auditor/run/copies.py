@@ -4,9 +4,10 @@ Copies of a shard have equal totals, so only shards with equal totals are read a
 """
 
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
-from typing import Dict, Hashable, Iterable, Iterator, List, Mapping, NamedTuple, Optional, Tuple
+from itertools import chain
+from typing import TYPE_CHECKING, Iterable, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.formats import FORMATS
 from t2t_guard.auditor.formats.base import OnRead, Shard
@@ -16,6 +17,9 @@ from t2t_guard.auditor.plan.planner import DatasetPlan
 from t2t_guard.auditor.plan.scan_rules import Stats
 from t2t_guard.auditor.results.spec import NO_BOUND, Purpose, ScanRule, ScanSpec, Search
 from t2t_guard.auditor.results.tally import FileScan
+
+if TYPE_CHECKING:
+    from t2t_guard.auditor.run.tasks import DatasetResult
 
 _FEW_IDS = 2**15
 Sieves = Mapping[Tuple[str, ...], bytes]  # By the features that are compared.
@@ -49,24 +53,29 @@ def sieves_of(held_out: Iterable[Optional[Found]]) -> Sieves:
     return {features: make_sieve(b"".join(pieces)) for features, pieces in by_features.items() if any(pieces)}
 
 
-def suspects_in(
-    results: Iterable[Tuple[DatasetPlan, Stats, List[Tuple[Shard, FileScan]], Searched]],
-) -> List[List[Suspect]]:
+def totals_of(plan: DatasetPlan, features: Stats, scans: Iterable[Tuple[Shard, FileScan]]) -> Iterator[Optional[int]]:
+    """A hash for each shard that may be a copy. Only those with equal ones need be read again."""
+    search = search_in(plan, features, Purpose.WHOLE_SHARD)
+    names, families = search.features if search else (), {}
+    for shard, scan in scans if names else ():
+        if shard.name.split not in families:
+            families[shard.name.split] = family_of(plan, shard)
+        family, stats = families[shard.name.split], scan.tally.features
+        is_whole = family and scan.records and not (scan.damage or scan.unread or shard.name.leftover)
+        yield hash((family, scan.records, *[(n, stats[n][:6]) for n in names if n in stats])) if is_whole else None
+
+
+def suspects_in(results: Sequence["DatasetResult"]) -> List[List[Suspect]]:
     """Groups of shards that nothing has told apart. If they have `found`, they are copies of each other."""
-    by_totals: Dict[Hashable, List[Suspect]] = defaultdict(list)
-    searched: Dict[Tuple[str, Purpose], Optional[Found]] = {}
-    for index, (plan, features, scans, own) in enumerate(results):
-        searched.update(own)
-        search = search_in(plan, features, Purpose.WHOLE_SHARD)
-        families: Dict[str, Hashable] = {}
-        for shard, scan in scans if search else ():
-            if shard.name.split not in families:
-                families[shard.name.split] = family_of(plan, shard)
-            family, stats = families[shard.name.split], scan.tally.features
-            if search and family and scan.records and not (scan.damage or scan.unread or shard.name.leftover):
-                totals = tuple([(name, stats[name][:6]) for name in search.features if name in stats])
-                by_totals[family, scan.records, totals].append(Suspect(index, shard, scan, search))
-    groups = [group for group in by_totals.values() if len(group) > 1]
+    counts = Counter(chain.from_iterable(result.totals for result in results))
+    by_totals = defaultdict(list)
+    for index, result in enumerate(results):
+        search = search_in(result.plan, result.features, Purpose.WHOLE_SHARD)
+        for totals, pair in zip(result.totals, result.scans):
+            if search and totals is not None and counts[totals] > 1:
+                by_totals[totals].append(Suspect(index, *pair, search))
+    groups = list(by_totals.values())
+    searched = {key: found for result in results if groups for key, found in result.searched.items()}
     for purpose in (Purpose.FIRST_RECORD, Purpose.WHOLE_SHARD):
         groups = [alike for group in groups for alike in _told_apart(group, purpose, searched)]
     return groups

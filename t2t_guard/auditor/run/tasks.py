@@ -18,7 +18,7 @@ from t2t_guard.auditor.plan.copies import Split, held_out_shards, searches_for_o
 from t2t_guard.auditor.plan.planner import DatasetPlan, Plan
 from t2t_guard.auditor.results.spec import Purpose, ScanRule, ScanSpec, Search
 from t2t_guard.auditor.results.tally import FeatureStats, FileScan
-from t2t_guard.auditor.run.copies import Searched, Sieves, Suspect, read_for, suspects_in
+from t2t_guard.auditor.run.copies import Searched, Sieves, read_for, suspects_in, totals_of
 
 ROUNDS = 4
 _NO_SCAN = ScanSpec(())
@@ -69,6 +69,7 @@ class DatasetResult(NamedTuple):
     specs: Dict[str, ScanSpec]  # That each shard was last scanned with, by path.
     scanners: Set[str]
     searched: Searched = _NOTHING
+    totals: Sequence[Optional[int]] = ()  # For each of `scans`, to find copies.
 
     @property
     def records(self) -> int:
@@ -77,8 +78,8 @@ class DatasetResult(NamedTuple):
 
 def _by_split(scans: Iterable[Tuple[Shard, FileScan]]) -> Dict[str, List[Tuple[Shard, FileScan]]]:
     splits = defaultdict(list)
-    for shard, scan in scans:
-        splits[shard.name.split].append((shard, scan))
+    for pair in scans:
+        splits[pair[0].name.split].append(pair)
     return dict(splits)
 
 
@@ -98,17 +99,13 @@ def held_out_tasks(plan: Plan) -> List[Task]:
     return [Task(-1, index, shard, _NO_SCAN, None, search) for index, shard, search in held_out_shards(plan.datasets)]
 
 
-def suspects_of(results: Sequence[DatasetResult]) -> List[List[Suspect]]:
-    return suspects_in((result.plan, result.features, result.scans, result.searched) for result in results)
-
-
 def next_tasks(plan: Plan, outcomes: Sequence[Outcome], round_: int, part_bytes: Optional[int] = None) -> List[Task]:
     """`outcomes` are those of all earlier rounds, in any order. `part_bytes` asks for parts of one size."""
     return tasks_after(plan, gather(plan, outcomes) if round_ else [], round_, part_bytes)
 
 
 def tasks_after(plan: Plan, results: List[DatasetResult], round_: int, part_bytes: Optional[int] = None) -> List[Task]:
-    suspects = (one for group in suspects_of(results) for one in group if not one.found)
+    suspects = (one for group in suspects_in(results) for one in group if not one.found)
     tasks = [Task(round_, one.dataset, one.shard, _NO_SCAN, None, one.search) for one in suspects]
     sought = {at: one for at, one in searches_for_overlap(plan.datasets).items() if one.purpose is Purpose.TRAINING}
     workers = 0 if part_bytes else plan.options.workers
@@ -117,10 +114,10 @@ def tasks_after(plan: Plan, results: List[DatasetResult], round_: int, part_byte
         shards: Iterable[Shard] = dataset.dataset.shards
         dataset = results[index].plan if results else dataset
         specs = {split: dataset.scan_spec(split) for split in {shard.name.split for shard in shards}}
+        searches = {split: sought.get(Split(index, split)) for split in specs}
         for shard in _to_read_again(results[index], specs) if results else shards:
-            search = sought.get(Split(index, shard.name.split)) if sought else None
             for part in _parts(shard, part_bytes, workers) if round_ == 0 else [None]:
-                tasks.append(Task(round_, index, shard, specs[shard.name.split], part, search))
+                tasks.append(Task(round_, index, shard, specs[shard.name.split], part, searches[shard.name.split]))
     return sorted(tasks, key=attrgetter("shard.path"))
 
 
@@ -129,7 +126,7 @@ def gather(plan: Plan, outcomes: Iterable[Outcome]) -> List[DatasetResult]:
     by_search: List[Dict[Tuple[str, Purpose], Optional[Found]]] = [{} for _ in plan.datasets]
     for outcome in sorted(outcomes, key=attrgetter("task.round")):
         task = outcome.task
-        if task.search and not task.is_scan:
+        if task.search and task.search.purpose is not Purpose.TRAINING:
             by_search[task.dataset][task.shard.path, task.search.purpose] = outcome.found
         else:
             by_shard[task.dataset][task.shard.path].append(outcome)
@@ -144,7 +141,8 @@ def gather(plan: Plan, outcomes: Iterable[Outcome]) -> List[DatasetResult]:
         specs = {path: done[-1].task.spec for path, done in own.items()}
         scanners = {outcome.scanner for done in own.values() for outcome in done}
         revised = dataset.revised(features, by_split, any(scan.tally.features_overflowed for _, scan in scans))
-        results.append(DatasetResult(revised, shards, scans, splits, features, specs, scanners, searched))
+        totals = list(totals_of(revised, features, scans))
+        results.append(DatasetResult(revised, shards, scans, splits, features, specs, scanners, searched, totals))
     return results
 
 
@@ -154,6 +152,8 @@ def _last_round(outcomes: List[Outcome]) -> List[Outcome]:
 
 
 def _found_in(outcomes: List[Outcome]) -> Optional[Found]:
+    if not outcomes[-1].task.part:
+        return outcomes[-1].found
     parts = [one.found._replace(records=one.scan.records) for one in _last_round(outcomes) if one.found and one.scan]
     return reduce(Found.followed_by, parts) if parts else None
 

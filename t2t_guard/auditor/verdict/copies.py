@@ -8,8 +8,8 @@ from t2t_guard.auditor.plan.copies import MAX_HELD_OUT, Split, search_in, side_o
 from t2t_guard.auditor.results.kinds import Fault
 from t2t_guard.auditor.results.spec import Purpose
 from t2t_guard.auditor.results.tally import RawFinding
-from t2t_guard.auditor.run.copies import Suspect
-from t2t_guard.auditor.run.tasks import DatasetResult, suspects_of
+from t2t_guard.auditor.run.copies import Suspect, suspects_in
+from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.shards import find_strays
 from t2t_guard.auditor.verdict.wording import Located
 from t2t_guard.formatting import listed, plural
@@ -26,7 +26,7 @@ class Copies(NamedTuple):
 def check_copies(results: Sequence[DatasetResult]) -> Copies:
     pairs = trainings_by_held_out([result.plan for result in results]).items()
     overlaps = [_overlap(results, held_out, trainings) for held_out, trainings in pairs]
-    duplicates = (found for group in suspects_of(results) for found in _duplicates(group, results))
+    duplicates = (found for group in suspects_in(results) for found in _duplicates(group, results))
     copies = Copies({}, [note for _, note in overlaps if note])
     for found in (*duplicates, *(found for found, _ in overlaps if found)):
         copies.findings.setdefault(found.plan.dataset.label, []).append(found)

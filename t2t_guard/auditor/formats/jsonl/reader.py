@@ -47,7 +47,7 @@ class JsonlReader(Reader):
             edges = offset + np.append(np.frombuffer(parsed.starts, np.int64), len(block))
             place = offset if self.places_vary else None
             batch = Batch(len(edges) - 1, {}, edges, parsed.faults, (offset, block), place)
-            names = dict.fromkeys([*parsed.features, *sorted(expected)])
+            names = () if self.is_sampled else dict.fromkeys([*parsed.features, *sorted(expected)])
             yield batch._replace(columns={name: self._column(name, parsed, batch) for name in names})
 
     def record(self, batch: Batch, row: int, limit: Optional[int] = None) -> Dict[str, List[Any]]:

@@ -64,13 +64,24 @@ AVX512 static uint32_t crc32c(const uint8_t *data, size_t size) {
     return ~((uint32_t)_mm_crc32_u64(crc, (uint64_t)_mm_extract_epi64(last, 1)) ^ pending);
 }
 
+AVX512 static bool matches(const uint8_t *at, const pattern *p, uint8_t more) {
+    const __m256i *wanted = (const void *)p->bytes, *lengths = (const void *)p->lengths, *mask = (const void *)p->mask;
+    __m256i added = _mm256_set1_epi8((char)more) & _mm256_loadu_si256(lengths);
+    __m256i differs = _mm256_loadu_si256((const void *)at) ^ _mm256_add_epi8(_mm256_loadu_si256(wanted), added);
+    return _mm256_testz_si256(differs, _mm256_loadu_si256(mask));
+}
+
 AVX512 HOT __m512i borrowed(__m512i digits, __mmask64 borrow) {
     return _mm512_mask_add_epi8(digits, borrow, digits, _mm512_set1_epi8(-1));
 }
 
 /* The method is explained in kernel_avx2.c. */
-AVX512 HOT uint64_t outside(const uint8_t *at, const id_window *window) {
+AVX512 HOT uint64_t outside(const uint8_t *at, const id_window *window, window_form form) {
     const __m512i digit = _mm512_set1_epi8(0x7f), bytes = load(at);
+    if (form == ONE_DIGIT) {
+        __m512i from_low = _mm512_sub_epi8(bytes, repeat(window->low_digits[0]));
+        return _mm512_movepi8_mask(_mm512_adds_epu8(from_low, repeat(window->quick_limits[0])));
+    }
     __m512i second = _mm512_maskz_mov_epi8(_mm512_movepi8_mask(bytes), load(at + 1));
     __m512i third = _mm512_maskz_mov_epi8(_mm512_movepi8_mask(second), load(at + 2));
     __m512i first = _mm512_and_si512(bytes, digit);
@@ -90,22 +101,27 @@ AVX512 HOT uint64_t outside(const uint8_t *at, const id_window *window) {
     return above | _mm512_movepi8_mask(third) | below;
 }
 
-AVX512 static ptrdiff_t count_within(const uint8_t *run, size_t size, const id_window *window) {
+AVX512 HOT ptrdiff_t count_in_form(const uint8_t *run, size_t size, const id_window *window, window_form form) {
     ptrdiff_t count = (ptrdiff_t)size;
     for (; size > 64; run += 64, size -= 64) {
-        if (outside(run, window)) return -1;
+        if (outside(run, window, form)) return -1;
         count -= (ptrdiff_t)_mm_popcnt_u64(_mm512_movepi8_mask(load(run)));
     }
-    if (_bzhi_u64(outside(run, window), (unsigned)size)) return -1;
+    if (_bzhi_u64(outside(run, window, form), (unsigned)size)) return -1;
     return count - (ptrdiff_t)_mm_popcnt_u64(_bzhi_u64(_mm512_movepi8_mask(load(run)), (unsigned)size));
 }
 
+AVX512 static ptrdiff_t count_within(const uint8_t *run, size_t size, const id_window *window) {
+    if (LIKELY(window->form != ONE_DIGIT)) return count_in_form(run, size, window, ANY_WINDOW);
+    return count_in_form(run, size, window, ONE_DIGIT);
+}
+
 AVX512 FLATTEN static size_t scan_records(scanner *s, const uint8_t *data, size_t size, size_t stop) {
-    return scan_records_with(crc32c, matches_by_words, count_within, s, data, size, stop);
+    return scan_records_with(crc32c, matches, count_within, s, data, size, stop);
 }
 
 AVX512 FLATTEN static size_t skim_records(scanner *s, const uint8_t *data, size_t size, size_t stop) {
-    return skim_records_with(crc32c, matches_by_words, count_within, s, data, size, stop);
+    return skim_records_with(crc32c, matches, count_within, s, data, size, stop);
 }
 
 const kernel *kernel_avx512(void) {
