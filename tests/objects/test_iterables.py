@@ -69,7 +69,7 @@ SHAPES = {
 
 @pytest.fixture
 def short_stretches(monkeypatch):
-    monkeypatch.setattr(scan, "STRETCH_BYTES", 1)
+    monkeypatch.setattr(scan, "FIRST_BYTES", 1)
     monkeypatch.setattr(sources, "_ROWS_BYTES", 8000)
 
 
@@ -77,6 +77,29 @@ def short_stretches(monkeypatch):
 def test_each_shape_gives_the_same_records(shape):
     assert_clean(audit(SHAPES[shape](chats()), **FLAGS), 40)
     assert found(audit(SHAPES[shape](chats(bad=(3, 39))), **FLAGS)) == too_large(3, 39)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "kind"),
+    [("input_ids", 100, "id_too_large"), ("attention_mask", -1, "negative_id"), ("labels", -1, "negative_id")],
+)
+def test_large_batches_in_one_buffer_are_checked_as_they_come(short_stretches, name, value, kind):
+    def loader(bad):
+        ids = np.random.RandomState(0).randint(2, 100, (30, 8, 300))
+        ids[..., -1] = 1
+        buffer = {"input_ids": ids[0].copy(), "attention_mask": np.ones((8, 300), np.int8), "labels": ids[0].copy()}
+        for step in range(30):
+            buffer["input_ids"][:], buffer["attention_mask"][:], buffer["labels"][:] = ids[step], 1, ids[step]
+            if step in bad:
+                buffer[name][3, 7] = value
+            yield buffer
+
+    assert_clean(audit(loader(()), **FLAGS), 240)
+    report = audit(loader((20, 21, 29)), **FLAGS)
+    assert [(one.kind, one.record, one.feature) for one in report.findings] == [
+        (kind, n, name) for n in (163, 171, 235)
+    ]
+    assert not report.unchecked
 
 
 def test_ids_without_a_name_are_tokens():
@@ -226,7 +249,7 @@ def test_records_checked_under_weaker_rules_are_not_clean(short_stretches):
 
 
 def test_memory_is_bounded(monkeypatch):
-    monkeypatch.setattr(scan, "STRETCH_BYTES", 2**20)
+    monkeypatch.setattr(scan, "FIRST_BYTES", 2**20)
     monkeypatch.setattr(sources, "_ROWS_BYTES", 2**19)
     batch = {"input_ids": np.random.RandomState(0).randint(2, 100, (64, 256))}
     audit([batch], vocab_size=100)

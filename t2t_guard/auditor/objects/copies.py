@@ -29,7 +29,8 @@ def finder_for(plan: DatasetPlan, earlier: Sequence[DatasetResult]) -> Optional[
     return Finder(search._replace(sieve=sieve)) if sieve else None
 
 
-def show_rows(finder: Finder, stretch: Iterable[Rows]) -> None:
-    with suppress(Enough):
-        for rows in stretch if finder.records != finder.search.most_records else ():
-            finder.add_columns(finder.records, rows.size, rows.columns)
+def show_rows(finder: Optional[Finder], stretch: Iterable[Rows]) -> None:
+    if finder and finder.records != finder.search.most_records:
+        with suppress(Enough):
+            for rows in stretch:
+                finder.add_columns(finder.records, rows.size, rows.columns)

@@ -1,6 +1,7 @@
 """Gathers records and batches of any shape into columns."""
 
 from array import array
+from functools import lru_cache
 from typing import Any, Callable, Container, Dict, List, Mapping, NamedTuple, Optional
 
 import numpy as np
@@ -14,7 +15,7 @@ from t2t_guard.auditor.plan.preview import PREVIEWED_RECORDS
 from t2t_guard.rules import INT64_MAX
 from t2t_guard.schema import roles
 
-_CHUNK_VALUES = 4096
+_LEAST_LENT = 2048  # Ids. Smaller batches are quicker to gather.
 _ROW_BYTES = 100  # About what a feature costs in each row, apart from its values.
 
 
@@ -27,13 +28,31 @@ class Asked(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """They share no memory that their source could change."""
+    """Unless they are lent, they share no memory that their source could change."""
 
     size: int
     columns: Mapping[str, Column]
     dtypes: Mapping[str, str]
     record: Callable[[int], Dict[str, List[Any]]]  # With its floats and text. Only for the first few.
     own_bytes: int  # What it costs to hold them.
+
+
+def lent_rows(leaves: Leaves, main: str) -> Optional[Rows]:
+    """A plain batch of integers without a copy, and so valid only until the next. None for any other."""
+    ids, columns, dtypes = leaves[main], {}, {}
+    if type(ids) is not np.ndarray or ids.size < _LEAST_LENT:
+        return None
+    for name, value in leaves.items():
+        is_plain = type(value) is np.ndarray and value.dtype.kind == "i" and 0 < value.ndim < 3
+        if not is_plain or len(value) != len(ids) or _is_grid(name):
+            return None
+        columns[name], dtypes[name] = Column(value.ravel(), _even_offsets(*value.shape)), f"int{8 * value.itemsize}"
+    return Rows(len(ids), columns, dtypes, lambda row: {}, 0)
+
+
+@lru_cache(maxsize=64)
+def _even_offsets(rows: int, width: int = 1) -> Any:
+    return np.arange(rows + 1, dtype=np.int64) * width
 
 
 class RowsBuilder:
@@ -44,9 +63,7 @@ class RowsBuilder:
 
     @property
     def bytes(self) -> int:
-        return sum(
-            [8 * (column.in_chunks + len(column.values)) + _ROW_BYTES * self.size for column in self._columns.values()]
-        )
+        return sum([8 * len(column.values) + _ROW_BYTES * self.size for column in self._columns.values()])
 
     def add_record(self, leaves: Leaves) -> None:
         for name, value in leaves.items():
@@ -64,7 +81,7 @@ class RowsBuilder:
                     continue
             if not rank(value) or _is_additive_mask(name, value):
                 continue
-            if name.endswith("_grid_thw"):
+            if _is_grid(name):
                 value = _grids_by_record(value, ids, self._asked.image_id if name.startswith("image") else None)
             elif len(value) != len(ids) and not may_be_checked(name, self._asked.named):  # Such as cu_seq_lens.
                 if type(value) is not np.ndarray or value.dtype.kind != "i" or value.min(initial=0) >= 0:
@@ -94,6 +111,10 @@ class RowsBuilder:
         return column
 
 
+def _is_grid(name: str) -> bool:
+    return name.endswith("_grid_thw")
+
+
 def _grids_by_record(grids: Any, ids: Any, image_id: Optional[int]) -> List[Any]:
     """A batch has a grid for each image. A record gets as many as it has runs of the placeholder."""
     if type(grids) is not np.ndarray or type(ids) is not np.ndarray or ids.ndim != 2 or image_id is None:
@@ -111,9 +132,6 @@ def _is_additive_mask(name: str, value: Any) -> bool:
 class _ColumnBuilder:
     def __init__(self, name: str) -> None:
         self.name, self.values = name, array("q")
-        # Arrays come before `values`. One buffer would be copied again each time that it grew.
-        self._chunks: List[Any] = []
-        self.in_chunks = 0
         self.lengths: List[int] = []
         self.dtype: Any = None
         self.shown: Dict[int, List[Any]] = {}  # The first rows, where they are not integers.
@@ -153,10 +171,7 @@ class _ColumnBuilder:
                 self.shown[number] = np.ravel(row)[:MAX_SAMPLED_VALUES].tolist()
             self.add_others(Other.FLOATS if kind == "f" else Other.BYTES, len(rows))
             return
-        if rows.size >= _CHUNK_VALUES:
-            self._chunks += [np.array(self.values, np.int64), np.array(rows, np.int64).ravel()]
-            self.in_chunks, self.values = self.in_chunks + len(self.values) + rows.size, array("q")
-        elif rows.size:
+        if rows.size:
             self.values.frombytes(np.ascontiguousarray(rows, np.int64).data.cast("B"))
         self.lengths += [rows.size // max(1, len(rows))] * len(rows)
         if rows.ndim > 2:
@@ -186,9 +201,6 @@ class _ColumnBuilder:
             return Column.of_other(size, other)
         lengths = np.array(self.lengths, np.int64)
         values = np.frombuffer(self.values, np.int64) if self.values else lengths[:0]
-        if self._chunks:
-            values = np.concatenate([*self._chunks, values])
-            self._chunks, self.in_chunks, self.values = [values], len(values), array("q")
         column = Column(values, np.append(0, np.cumsum(lengths)), self._odd)
         if self._longest:
             lengths[list(self._longest)] = list(self._longest.values())

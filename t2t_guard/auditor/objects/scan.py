@@ -1,14 +1,15 @@
 """Checks a source in one pass, with the rules that a file of the same records would get.
 
-The rules follow from the records, so they can change as more are seen. Each stretch of rows is held until the rules
-have settled on it. If they change after an earlier stretch has gone, and that could matter, it counts as unchecked.
+The rules follow from the records, so they can change as more are seen. The first rows are held until the rules have
+settled on them, and any later rows that show something new settle them again. If that could matter to rows that have
+gone, those count as unchecked.
 """
 
 from functools import reduce
-from itertools import chain
-from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, Tuple
 
 from t2t_guard.auditor.checks.batches import BatchCounter
+from t2t_guard.auditor.checks.columns import Column
 from t2t_guard.auditor.checks.dtypes import narrow_dtypes
 from t2t_guard.auditor.formats import chosen_scanner, file_names
 from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Shard
@@ -23,19 +24,50 @@ from t2t_guard.auditor.plan.discovery import Dataset, Folder
 from t2t_guard.auditor.plan.planner import DatasetPlan, plan_dataset
 from t2t_guard.auditor.plan.preview import PREVIEWED_RECORDS, preview_of
 from t2t_guard.auditor.plan.sources import Vocabularies
-from t2t_guard.auditor.results.spec import ScanSpec, Sign
 from t2t_guard.auditor.results.tally import FileScan, Tally
 from t2t_guard.auditor.run.tasks import ROUNDS, DatasetResult, ShardResult, would_differ
 from t2t_guard.formatting import plural
 
-STRETCH_BYTES = 32 * 2**20  # The first, which nearly always settles the rules.
-_LATER_BYTES = 4 * 2**20  # Small enough to be checked while still in the processor's cache.
+FIRST_BYTES = 32 * 2**20  # They nearly always settle the rules.
 _RUN, _MOST_KEPT = 20, 640  # The sample is made of runs of records.
 
 
-class _Stretch(NamedTuple):
-    spec: ScanSpec
-    scan: FileScan
+class _Stretch:
+    """The tally of a run of rows under one set of rules."""
+
+    def __init__(self, plan: DatasetPlan, source: Iterable[Rows]) -> None:
+        shard = plan.dataset.shards[0]
+        self.spec = plan.scan_spec(shard.name.split)
+        self._counter = BatchCounter(self.spec, file_names.is_test_split(shard.name.split))
+        self._ledger, scanner = Ledger(shard, self.spec), ColumnScanner.of(self.spec)
+        self._skimmer = Skimmer(scanner, self._counter, self._ledger) if scanner else None
+        self._others: Dict[str, Any] = {}
+        for rows in source:
+            self.add(rows)
+
+    def add(self, rows: Rows) -> None:
+        first, skimmer = self._ledger.records, self._skimmer
+        self._others = {name: column.other for name, column in rows.columns.items()}
+        self._add(rows, skimmer.left_of(first, rows.size, rows.columns) if skimmer else rows.columns)
+
+    def add_if_familiar(self, rows: Rows) -> bool:
+        """Such rows seldom change the rules. This only saves time, since the whole tally has the last word."""
+        if not self._skimmer or self._others != {name: column.other for name, column in rows.columns.items()}:
+            return False
+        integers = {name: column for name, column in rows.columns.items() if not column.other}
+        if not self._skimmer.scanner.count_batch(self._ledger.records, rows.size, integers, only_familiar=True):
+            return False
+        self._add(rows, {name: column for name, column in rows.columns.items() if column.other})
+        return True
+
+    def _add(self, rows: Rows, uncounted: Mapping[str, Column]) -> None:
+        if uncounted:
+            self._counter.check_batch(self._ledger.records, uncounted, {})
+        self._ledger.records += rows.size
+
+    @property
+    def scan(self) -> FileScan:
+        return self._ledger.scan((self._skimmer or self._counter).tally())
 
 
 def scan_split(
@@ -43,23 +75,26 @@ def scan_split(
 ) -> DatasetResult:
     sample = _Sample(split)
     with progress_bar(split.name) as on_records:
-        stretches = _stretches(map(sample.drawn_from, split.rows(on_records)))
-        first = next(stretches, [])
-        plan = _first_plan(split, first, options, vocabularies)
-        done: List[_Stretch] = []
-        finder = finder_for(plan, earlier)
-        for rows in chain([first], stretches):
-            if finder:
-                show_rows(finder, rows)
-            plan, stretch = _settled(plan, rows, _joined(done, options) if done else None)
-            if done and done[-1].spec == stretch.spec:
-                stretch = stretch._replace(scan=done.pop().scan.followed_by(stretch.scan, options.max_findings))
-            done.append(stretch)
+        source = map(sample.drawn_from, split.rows(on_records))
+        first = list(_first_rows(source))
+        plan, stretch = _settled(_first_plan(split, first, options, vocabularies), first, None)
+        finder, done, split.may_lend = finder_for(plan, earlier), [stretch], True
+        show_rows(finder, first)
+        first.clear()
+        for rows in source:
+            show_rows(finder, [rows])
+            split.may_lend = done[-1].add_if_familiar(rows)  # Other rows cost less when many are gathered.
+            if not split.may_lend:
+                plan, stretch = _settled(plan, [rows], _joined(done, options))
+                if stretch.spec == done[-1].spec:
+                    done[-1].add(rows)
+                else:
+                    done.append(stretch)
         plan = _revised(plan, _joined(done, options).tally)
         spec = plan.scan_spec(split.name)
         stale = sum(one.scan.records for one in done if would_differ(one.spec, spec, one.scan))
         if stale and split.can_repeat:
-            stale, done = 0, [_Stretch(spec, _scanned(split.rows(on_records), plan.dataset.shards[0], spec))]
+            stale, done = 0, [_Stretch(plan, split.rows(on_records))]
     scan = _joined(done, options)
     scan = scan._replace(
         unread=_why_unread(split, scan.records, stale),
@@ -86,17 +121,13 @@ def _why_unread(split: Split, records: int, stale: int) -> Optional[str]:
     return None
 
 
-def _stretches(source: Iterable[Rows]) -> Iterator[List[Rows]]:
-    held: List[Rows] = []
-    size, limit = 0, STRETCH_BYTES
+def _first_rows(source: Iterator[Rows]) -> Iterator[Rows]:
+    size = 0
     for rows in source:
-        held.append(rows)
+        yield rows
         size += rows.own_bytes
-        if size >= limit:
-            yield held
-            held, size, limit = [], 0, min(limit, _LATER_BYTES)
-    if held:
-        yield held
+        if size >= FIRST_BYTES:
+            return
 
 
 def _first_plan(split: Split, first: List[Rows], options: Options, vocabularies: Vocabularies) -> DatasetPlan:
@@ -116,47 +147,17 @@ def _first_plan(split: Split, first: List[Rows], options: Options, vocabularies:
 
 
 def _settled(plan: DatasetPlan, rows: List[Rows], before: Optional[FileScan]) -> Tuple[DatasetPlan, _Stretch]:
-    shard = plan.dataset.shards[0]
     for _ in range(ROUNDS):
-        spec = plan.scan_spec(shard.name.split)
-        scan = _scanned(rows, shard, spec)
-        tally = (before.followed_by(scan, 0) if before else scan).tally
-        if before and _extremes(before.tally) == _extremes(tally):
+        stretch = _Stretch(plan, rows)
+        scan = stretch.scan
+        plan = _revised(plan, (before.followed_by(scan, 0) if before else scan).tally)
+        if not would_differ(stretch.spec, plan.scan_spec(plan.dataset.label), scan):
             break
-        plan = _revised(plan, tally)
-        if not would_differ(spec, plan.scan_spec(shard.name.split), scan):
-            break
-    return plan, _Stretch(spec, scan)
-
-
-def _extremes(tally: Tally) -> Any:
-    """The rules seldom change unless these do. This only saves time, since the whole tally has the last word."""
-    return [
-        (
-            one.low,
-            one.high,
-            one.min_length,
-            one.max_length,
-            one.records_with(Sign.LENGTH_DIFFERS),
-            not one.bytes_records,
-        )
-        for one in tally.features.values()
-    ]
+    return plan, stretch
 
 
 def _revised(plan: DatasetPlan, tally: Tally) -> DatasetPlan:
     return plan.revised(tally.features, {plan.dataset.label: tally.features}, tally.features_overflowed)
-
-
-def _scanned(source: Iterable[Rows], shard: Shard, spec: ScanSpec) -> FileScan:
-    counter, ledger = BatchCounter(spec, file_names.is_test_split(shard.name.split)), Ledger(shard, spec)
-    scanner = ColumnScanner.of(spec)
-    skimmer = Skimmer(scanner, counter, ledger) if scanner else None
-    for rows in source:
-        columns = skimmer.left_of(ledger.records, rows.size, rows.columns) if skimmer else rows.columns
-        counter.check_batch(ledger.records, columns, {})
-        ledger.records += rows.size
-    return ledger.scan((skimmer or counter).tally())
 
 
 def _joined(stretches: List[_Stretch], options: Options) -> FileScan:

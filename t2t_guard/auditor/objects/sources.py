@@ -12,7 +12,7 @@ import numpy as np
 
 from t2t_guard.auditor.objects import elements, tf_data
 from t2t_guard.auditor.objects.progress import OnRecords
-from t2t_guard.auditor.objects.rows import Asked, Rows, RowsBuilder
+from t2t_guard.auditor.objects.rows import Asked, Rows, RowsBuilder, lent_rows
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import listed, plural, printable
 from t2t_guard.schema import roles
@@ -108,6 +108,7 @@ class Split:
     def __init__(self, name: str, source: Any, batched: Optional[bool], asked: Asked) -> None:
         self.name, self.source, self.batched = name, source, batched
         self.is_collated = self.is_tuple = self.is_stream = self.is_cut = False
+        self.may_lend = False  # Whether its reader is done with each Rows before it asks for the next.
         self.can_repeat = isinstance(source, (list, tuple, Mapping)) or _is_array(source)
         self.notes: List[str] = []
         self.known_records = self._read = 0
@@ -192,7 +193,8 @@ class Split:
     def _of_elements(self, source: Iterable[Any], on_records: OnRecords, are_slices: bool = False) -> Iterator[Rows]:
         collate = self.source.collate_fn if is_loader(self.source) else None
         is_transposed = getattr(collate, "__name__", "") == "default_collate"
-        builder, self._read, main, batched = RowsBuilder(self._asked), 0, None, None
+        builder, self._read, batched = RowsBuilder(self._asked), 0, None
+        main: Any = None
         for count, element in enumerate(self._with_place(source)):
             # Some loaders state the length of an epoch, and then go on for ever.
             most = self.most or (ALL if count < (self._length or 0) else DEFAULT_LIMIT)
@@ -205,15 +207,20 @@ class Split:
                 main = elements.main_feature(leaves, self._named)
             if batched is None and main is not None:
                 batched = self._settle(leaves, main, are_slices)
-            before = builder.size
-            if batched and main is not None and elements.rank(leaves[main]):
+                each = len(leaves[main]) if batched and elements.rank(leaves[main]) else 1
+                self.known_records = min((self._length or 0) * each, self.most or ALL)
+            is_batch, before = batched and main is not None and elements.rank(leaves[main]), builder.size
+            self.is_cut = bool(is_batch) and len(leaves[main]) > left
+            lent = lent_rows(leaves, main) if is_batch and self.may_lend and not (before or self.is_cut) else None
+            if is_batch and not lent:
                 builder.add_batch(leaves, main, left)
-                self.is_cut = len(leaves[main]) > left
-            else:
+            elif not lent:
                 builder.add_record(leaves)
-            self._read += builder.size - before
+            self._read += lent.size if lent else builder.size - before
             on_records(self._read, self._length and (count + 1) / self._length)
-            if builder.bytes >= _ROWS_BYTES:
+            if lent:
+                yield lent
+            elif builder.bytes >= _ROWS_BYTES:
                 yield builder.rows()
                 builder = RowsBuilder(self._asked)
         if builder.size:

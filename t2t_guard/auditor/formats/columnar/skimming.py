@@ -4,6 +4,7 @@ It only ever saves work. Rows that it leaves, for any reason, go to checks/batch
 """
 
 from array import array
+from functools import lru_cache
 from typing import Any, BinaryIO, Iterable, List, Mapping, Optional, Tuple
 
 import numpy as np
@@ -19,6 +20,7 @@ SKIM_BYTES = 64 * 2**20  # Between two reports of progress.
 ColumnType = Tuple[bytes, int, bool]  # Its name, the width of a value, and whether it is signed.
 
 
+@lru_cache(maxsize=256)
 def column_type(name: str, dtype: Any) -> Optional[ColumnType]:
     """None if the C cannot take it."""
     return (name.encode(), dtype.itemsize, dtype.kind == "i") if dtype.isnative and name.isprintable() else None
@@ -52,7 +54,7 @@ class ColumnScanner(CompiledScanner):
             return 0
         return int(self._c.count_rows(first, type_, descriptor, position, np.ascontiguousarray(offsets, np.int64)))
 
-    def count_batch(self, first: int, rows: int, columns: Mapping[str, Column]) -> bool:
+    def count_batch(self, first: int, rows: int, columns: Mapping[str, Column], only_familiar: bool = False) -> bool:
         """Counts all, or nothing."""
         taken = []
         for name, column in columns.items():
@@ -60,7 +62,7 @@ class ColumnScanner(CompiledScanner):
             if column.odd or not type_ or (column.longest is not None and name in self._limited):
                 return False
             taken.append((type_, np.ascontiguousarray(column.values), np.ascontiguousarray(column.offsets, np.int64)))
-        return bool(self._c.count_batch(first, rows, tuple(taken)))
+        return bool(self._c.count_batch(first, rows, tuple(taken), only_familiar))
 
     def count_arrow(
         self, first: int, layout: Tuple[Any, ...], stream: BinaryIO, start: int, stop: int, size: int

@@ -99,5 +99,6 @@ arrow_batch count_arrow_batch(scanner *s, const arrow_layout *l, const source *f
         l->columns[i].from = *from;
         if (!locate(s, l, i, header, body, offsets + i * each)) return none;
     }
-    return count_batch(s, l->columns, l->column_count, (size_t)rows) ? (arrow_batch){rows, body + body_size} : none;
+    bool is_counted = count_batch(s, l->columns, l->column_count, (size_t)rows, false);
+    return is_counted ? (arrow_batch){rows, body + body_size} : none;
 }

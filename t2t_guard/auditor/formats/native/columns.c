@@ -192,14 +192,20 @@ static void put_back(const uint8_t *saved, const column *columns, size_t count) 
     }
 }
 
-bool count_batch(scanner *s, const column *columns, size_t count, size_t rows) {
+static bool is_as_before(const feature *f, const feature *was) {
+    return f->min == was->min && f->max == was->max && f->min_length == was->min_length &&
+           f->max_length == was->max_length && !f->signs[LENGTH_DIFFERS].records == !was->signs[LENGTH_DIFFERS].records;
+}
+
+bool count_batch(scanner *s, const column *columns, size_t count, size_t rows, bool only_familiar) {
     s->saved.size = 0;
     for (size_t i = 0; i < count; i++) {
-        const feature *f = columns[i].feature;
+        const feature *f = columns[i].feature, was = *f;
         buffer_append(s, &s->saved, f, sizeof *f);
         if (f->histograms) buffer_append(s, &s->saved, f->histograms, sizeof *f->histograms);
         if (s->out_of_memory) return false;
-        if (count_column(s, &columns[i], offsets_of(f->partner, columns, count), rows) == rows) continue;
+        bool is_counted = count_column(s, &columns[i], offsets_of(f->partner, columns, count), rows) == rows;
+        if (is_counted && (!only_familiar || is_as_before(f, &was))) continue;
         put_back(s->saved.bytes, columns, i + 1);
         return false;
     }

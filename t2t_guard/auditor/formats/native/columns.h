@@ -18,7 +18,8 @@ typedef struct {
 /* Both number the rows from s->record, and move it on. */
 /* For a store of one feature. Returns how many of the first rows it counted. */
 size_t count_rows(scanner *s, const column *c, size_t rows);
-/* Counts all the rows of all the columns, or nothing. No feature may come twice. */
-bool count_batch(scanner *s, const column *columns, size_t count, size_t rows);
+/* Counts all the rows of all the columns, or nothing. No feature may come twice. With `only_familiar`, it counts
+   nothing that widens a feature's values or lengths, or is the first to differ in length from its partner. */
+bool count_batch(scanner *s, const column *columns, size_t count, size_t rows, bool only_familiar);
 
 #endif

@@ -58,7 +58,8 @@ PyObject *count_batch_method(PyObject *self, PyObject *args) {
     long long record;
     Py_ssize_t rows, held = 0;
     PyObject *items, *type;
-    if (!PyArg_ParseTuple(args, "LnO!", &record, &rows, &PyTuple_Type, &items)) return NULL;
+    int only_familiar;
+    if (!PyArg_ParseTuple(args, "LnO!p", &record, &rows, &PyTuple_Type, &items, &only_familiar)) return NULL;
     column columns[MAX_COLUMNS];
     Py_buffer values[MAX_COLUMNS], offsets[MAX_COLUMNS];
     bool ok = PyTuple_GET_SIZE(items) <= MAX_COLUMNS;
@@ -72,7 +73,7 @@ PyObject *count_batch_method(PyObject *self, PyObject *args) {
     if (ok) {
         s->record = record;
         Py_BEGIN_ALLOW_THREADS
-        ok = count_batch(s, columns, (size_t)held, (size_t)rows);
+        ok = count_batch(s, columns, (size_t)held, (size_t)rows, only_familiar);
         Py_END_ALLOW_THREADS
     }
     while (held--) {

@@ -97,7 +97,7 @@ def test_findings_in_memory_are_those_of_tfrecord_in_stretches_of_any_size(name,
     expected = audited(TFRECORD, tmp_path / "reference", records, **flags)
     assert expected.bad_records > 1
     assert essence(audit(IN_MEMORY[name](records), **flags)) == essence(expected)
-    for size in ("scan.STRETCH_BYTES", "sources._ROWS_BYTES"):
+    for size in ("scan.FIRST_BYTES", "sources._ROWS_BYTES"):
         monkeypatch.setattr(f"t2t_guard.auditor.objects.{size}", 9000)
     assert essence(audit(IN_MEMORY[name](records), **flags)) == essence(expected)
 
