@@ -1,36 +1,47 @@
-"""What the search for copies costs, on each shape with a dev split of 1% beside it.
+"""What all default checks cost, on each shape with a dev split of 1% beside it.
 
-With `--against FOLDER`, a built checkout of another release, it also gives the cost of all default checks together.
+The peer is the last release that only scanned: it compares no features, shards or splits. It is built from git's history.
 """
 
 import argparse
 import gzip
 import os
-import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Iterator, Optional
 
 from benchmarks import corpus, stores
-from benchmarks.timing import WORK, Contestant, Target, Work, race, ratio, report
+from benchmarks.timing import REPOSITORY, WORK, Contestant, Target, Work, race, ratio, report
 
+_SCAN_ONLY = "b55ada7"
 _SHAPES = (*corpus.SHAPES, "gzip", "50000_shards")
-_MOST_BLOCKS = 32
-_KNOWN_GAPS = ("short", "long", "megatron", "short_megatron", "short_arrow", "50000_shards")
-_KINDS = "duplicate_shard,split_overlap"
+_STORES = tuple(
+    name for name, store in stores.STORES.items() if store.layout != "tensors"
+)  # The peer cannot read those.
+_KNOWN_GAPS = ("short_megatron", "short_arrow", "50000_shards")
 
 
-def auditor(folder: str, vocab_size: int, ignore: Optional[str] = None, checkout: str = "") -> Work:
-    sys.path[:0] = [checkout] if checkout else []
+def auditor(folder: str, vocab_size: int, checkout: str) -> Work:
+    sys.path.insert(0, checkout)
     from t2t_guard import audit
 
     def work() -> int:
-        report = audit(folder, vocab_size=vocab_size, dtype="uint16", workers=1, ignore=ignore)
-        assert not any(kind in report.counts for kind in _KINDS.split(",")), report.counts
+        report = audit(folder, vocab_size=vocab_size, dtype="uint16", workers=1)
+        assert not {"duplicate_shard", "split_overlap"} & set(report.counts), report.counts
         return report.records
 
     return work
+
+
+def built(commit: str) -> Path:
+    folder = WORK / commit
+    if not list(folder.glob("t2t_guard/auditor/formats/_native.*")):
+        folder.mkdir(parents=True, exist_ok=True)
+        archive = subprocess.run(["git", "archive", commit], cwd=REPOSITORY, stdout=subprocess.PIPE, check=True)
+        subprocess.run(["tar", "x"], cwd=folder, input=archive.stdout, check=True)
+        subprocess.run([sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"], cwd=folder, check=True)
+    return folder
 
 
 def write_records(folder: Path, name: str, share: float) -> None:
@@ -42,44 +53,35 @@ def write_records(folder: Path, name: str, share: float) -> None:
 
 
 def write_store(folder: Path, name: str, share: float) -> None:
-    store = stores.STORES[name]._replace(blocks=min(stores.STORES[name].blocks // 2, _MOST_BLOCKS))
+    store = stores.STORES[name]
     stores.WRITERS[store.layout](folder, store._replace(blocks=1, seed=1, block_size=share * store.blocks))
     for path in list(folder.iterdir()):
         path.rename(path.with_name(path.name.replace("train", "dev")))
     stores.WRITERS[store.layout](folder, store)
 
 
-def measure(name: str, share: float, rounds: int, against: Optional[str]) -> Iterator[Target]:
-    WORK.mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(dir=WORK, prefix="checks"))
-    size = stores.VOCAB_SIZE if name in stores.STORES else corpus.VOCAB_SIZE
-    settings = {
-        "default": [None],
-        "without copies": [_KINDS],
-        **({"other release": [None, against]} if against else {}),
-    }
-    try:
-        (write_store if name in stores.STORES else write_records)(folder, name, share)
+def measure(name: str, share: float, rounds: int) -> Target:
+    size = stores.VOCAB_SIZE if name in _STORES else corpus.VOCAB_SIZE
+    checkouts = {"all checks": REPOSITORY, "scan only": built(_SCAN_ONLY)}
+    with tempfile.TemporaryDirectory(dir=WORK, prefix="checks") as folder:
+        (write_store if name in _STORES else write_records)(Path(folder), name, share)
         contestants = [
-            Contestant(who, "benchmarks.checks:auditor", [folder, size, *own]) for who, own in settings.items()
+            Contestant(who, "benchmarks.checks:auditor", [folder, size, at]) for who, at in checkouts.items()
         ]
-        times = race(name, contestants, rounds, list(folder.iterdir()))
-    finally:
-        shutil.rmtree(folder)
-    for other in list(settings)[1:]:
-        cost = ratio(times["default"].cpu, times[other].cpu)
-        yield Target(f"{name}: default / {other}", cost, at_most=1.2, is_known_gap=name in _KNOWN_GAPS)
+        rounds = min(rounds, 3) if name == "50000_shards" else rounds
+        ours, theirs = race(name, contestants, rounds, list(Path(folder).iterdir())).values()
+    cost = ratio(ours.cpu, theirs.cpu)
+    return Target(f"{name}: all checks / scan only", cost, at_most=1.2, is_known_gap=name in _KNOWN_GAPS)
 
 
 def main() -> int:
-    names = (*_SHAPES, *stores.STORES)
+    names = (*_SHAPES, *_STORES)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names, help="the shapes to run")
-    parser.add_argument("--against", type=os.path.abspath, metavar="FOLDER")
     parser.add_argument("--dev_share", type=float, default=0.01)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=11)
     asked = parser.parse_args()
-    return report([one for name in asked.only for one in measure(name, asked.dev_share, asked.rounds, asked.against)])
+    return report([measure(name, asked.dev_share, asked.rounds) for name in asked.only])
 
 
 if __name__ == "__main__":
