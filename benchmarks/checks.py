@@ -1,6 +1,6 @@
 """What all default checks cost, on each shape with a dev split of 1% beside it.
 
-The peer is the last release that only scanned: it compares no features, shards or splits. It is built from git's history.
+The peer is the last release that only scanned, and compared no labels, shards or splits. It is built from git.
 """
 
 import argparse

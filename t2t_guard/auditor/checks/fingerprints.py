@@ -1,8 +1,8 @@
 """Hashes records by their ids alone, so that copies match in any store. native/fingerprints.c must agree with this.
 
-Each id is mixed with its feature and position, and a record's hash is two 64-bit sums of those. A record's content
-is how many ids differ from the one before, so padding adds none. A sieve is a Bloom filter of some records' hashes.
-It lets through all their copies, and a few others in a million.
+Each id is mixed with its feature and position, and a record's hash is two 64-bit sums of those, one of them weighted.
+A record's content is how many ids differ from the one before, so padding adds none. A sieve is a Bloom filter of some
+records' hashes. It lets through all their copies, and a few others in a million.
 """
 
 from typing import Any, Iterator, Sequence, Tuple
@@ -26,9 +26,9 @@ def search_columns(search: Search, first: int, rows: int, columns: Sequence[Colu
         ids = column.values.astype(np.int64).view(_U)
         places = np.arange(len(ids)) - np.repeat(column.offsets[:-1], np.diff(column.offsets))
         mixed = _mixed(ids * _GOLDEN + (places + 1 + (index << 40)).astype(_U) * _STEP, _MIXER_1)
-        again = mixed * _MIXER_2
+        to_end = (np.repeat(column.offsets[1:], np.diff(column.offsets)) - np.arange(len(ids))).astype(_U)
         found[_HASH] += column.sums(mixed.view(np.int64)).view(_U)
-        found[_HASH_2] += column.sums((again ^ again >> _U(32)).view(np.int64)).view(_U)
+        found[_HASH_2] += column.sums((mixed * to_end).view(np.int64)).view(_U)
         if not index:
             found[_FIRST_FEATURE] = found[_HASH]
         if index < search.with_content:
@@ -44,7 +44,7 @@ def search_columns(search: Search, first: int, rows: int, columns: Sequence[Colu
 
 def make_sieve(fingerprints: bytes) -> bytes:
     found = np.frombuffer(fingerprints, "<u8").reshape(-1, 6).T
-    key_words = 1 << max(6, (found.shape[1] - 1).bit_length() - 1)
+    key_words = 1 << max(12, (found.shape[1] - 1).bit_length() - 1)
     words = np.zeros(1 + 3 * key_words, "<u8")
     for where, bits in _probes(found, key_words):
         np.bitwise_or.at(words, where, bits)

@@ -19,9 +19,8 @@ typedef struct {
 HOT hasher hasher_of(size_t feature) { return (hasher){((uint64_t)feature << 40) * STEP, {0, 0}, 0, 0}; }
 
 HOT void add_id(hasher *h, int64_t id) {
-    uint64_t x = mixed((uint64_t)id * GOLDEN + (h->place += STEP), MIXER_1), y = x * MIXER_2;
-    h->sums[0] += x;
-    h->sums[1] += y ^ y >> 32;
+    h->sums[0] += mixed((uint64_t)id * GOLDEN + (h->place += STEP), MIXER_1);
+    h->sums[1] += h->sums[0];
     h->changes += id != h->last;
     h->last = id;
 }
@@ -50,7 +49,7 @@ static void set_bits(uint8_t *word, uint64_t bits) {
 }
 
 static size_t key_words_for(size_t fingerprints) {
-    size_t words = 64;
+    size_t words = 4096;
     while (2 * words < fingerprints) words *= 2;
     return words;
 }

@@ -75,45 +75,54 @@ AVX512 HOT __m512i borrowed(__m512i digits, __mmask64 borrow) {
     return _mm512_mask_add_epi8(digits, borrow, digits, _mm512_set1_epi8(-1));
 }
 
-/* The method is explained in kernel_avx2.c. */
+AVX512 HOT uint64_t top_bits(const uint8_t *at) { return _mm512_movepi8_mask(load(at)); }
+
+/* The methods are explained in kernel_avx2.c. */
 AVX512 HOT uint64_t outside(const uint8_t *at, const id_window *window, window_form form) {
     const __m512i digit = _mm512_set1_epi8(0x7f), bytes = load(at);
     if (form == ONE_DIGIT) {
         __m512i from_low = _mm512_sub_epi8(bytes, repeat(window->low_digits[0]));
         return _mm512_movepi8_mask(_mm512_adds_epu8(from_low, repeat(window->quick_limits[0])));
     }
-    __m512i second = _mm512_maskz_mov_epi8(_mm512_movepi8_mask(bytes), load(at + 1));
-    __m512i third = _mm512_maskz_mov_epi8(_mm512_movepi8_mask(second), load(at + 2));
-    __m512i first = _mm512_and_si512(bytes, digit);
-    second = _mm512_and_si512(second, digit);
-
-    __mmask64 above = _mm512_cmpgt_epi8_mask(first, repeat(window->high_digits[0]));
-    above = _mm512_cmpgt_epi8_mask(second, borrowed(repeat(window->high_digits[1]), above));
-    above = _mm512_cmpgt_epi8_mask(third, borrowed(repeat(window->high_digits[2]), above));
-
-    __mmask64 below = _mm512_cmplt_epu8_mask(bytes, repeat(window->low_digits[0]));
-    if (!LIKELY(window->low <= 1)) {
-        below = _mm512_cmpgt_epi8_mask(repeat(window->low_digits[0]), first);
-        below = _mm512_cmpgt_epi8_mask(repeat(window->low_digits[1]), borrowed(second, below));
-        below = _mm512_cmpgt_epi8_mask(repeat(window->low_digits[2]), borrowed(third, below));
-        below &= ~_mm512_movepi8_mask(load(at - 1));
+    __mmask64 above, below = _mm512_cmplt_epu8_mask(bytes, repeat(window->low_digits[0]));
+    if (form == THREE_DIGITS) { /* And the window starts at 0 or 1. */
+        above = _mm512_cmpgt_epi8_mask(bytes, repeat(window->quick_limits[0]));
+        __m512i second = _mm512_mask_add_epi8(load(at + 1), above, load(at + 1), _mm512_set1_epi8(1));
+        above = _mm512_cmpgt_epi8_mask(second, repeat(window->quick_limits[1]));
+        __m512i limit = borrowed(repeat(window->high_digits[2]), above);
+        above = _mm512_mask_cmpgt_epu8_mask(_mm512_movepi8_mask(bytes & load(at + 1)), load(at + 2), limit);
+    } else {
+        __m512i second = _mm512_maskz_mov_epi8(top_bits(at), load(at + 1));
+        __m512i third = _mm512_maskz_mov_epi8(_mm512_movepi8_mask(second), load(at + 2)), first = bytes & digit;
+        second &= digit;
+        above = _mm512_cmpgt_epi8_mask(first, repeat(window->high_digits[0]));
+        above = _mm512_cmpgt_epi8_mask(second, borrowed(repeat(window->high_digits[1]), above));
+        above = _mm512_cmpgt_epi8_mask(third, borrowed(repeat(window->high_digits[2]), above));
+        above |= _mm512_movepi8_mask(third);
+        if (!LIKELY(window->low <= 1)) {
+            below = _mm512_cmpgt_epi8_mask(repeat(window->low_digits[0]), first);
+            below = _mm512_cmpgt_epi8_mask(repeat(window->low_digits[1]), borrowed(second, below));
+            below = _mm512_cmpgt_epi8_mask(repeat(window->low_digits[2]), borrowed(third, below));
+            below &= ~top_bits(at - 1);
+        }
     }
-    return above | _mm512_movepi8_mask(third) | below;
+    return above | below;
 }
 
 AVX512 HOT ptrdiff_t count_in_form(const uint8_t *run, size_t size, const id_window *window, window_form form) {
     ptrdiff_t count = (ptrdiff_t)size;
     for (; size > 64; run += 64, size -= 64) {
         if (outside(run, window, form)) return -1;
-        count -= (ptrdiff_t)_mm_popcnt_u64(_mm512_movepi8_mask(load(run)));
+        count -= (ptrdiff_t)_mm_popcnt_u64(top_bits(run));
     }
     if (_bzhi_u64(outside(run, window, form), (unsigned)size)) return -1;
-    return count - (ptrdiff_t)_mm_popcnt_u64(_bzhi_u64(_mm512_movepi8_mask(load(run)), (unsigned)size));
+    return count - (ptrdiff_t)_mm_popcnt_u64(_bzhi_u64(top_bits(run), (unsigned)size));
 }
 
 AVX512 static ptrdiff_t count_within(const uint8_t *run, size_t size, const id_window *window) {
-    if (LIKELY(window->form != ONE_DIGIT)) return count_in_form(run, size, window, ANY_WINDOW);
-    return count_in_form(run, size, window, ONE_DIGIT);
+    if (LIKELY(window->form == THREE_DIGITS && window->low <= 1)) return count_in_form(run, size, window, THREE_DIGITS);
+    if (window->form == ONE_DIGIT) return count_in_form(run, size, window, ONE_DIGIT);
+    return count_in_form(run, size, window, ANY_WINDOW);
 }
 
 AVX512 FLATTEN static size_t scan_records(scanner *s, const uint8_t *data, size_t size, size_t stop) {
