@@ -9,6 +9,7 @@ from typing import Dict, FrozenSet, Hashable, Iterator, List, Mapping, NamedTupl
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import FORMATS, file_names, tfds, unread_stores
+from t2t_guard.auditor.formats.arrays.missing import lacking_arrays
 from t2t_guard.auditor.formats.base import Claim, Shard
 from t2t_guard.auditor.formats.listing import Listing
 from t2t_guard.auditor.options import Options
@@ -60,6 +61,7 @@ def discover(options: Options) -> Discovery:
     may_hold_tokens = any(gap._why is not Why.UNREADABLE for gap in search.unchecked)
     if not search.datasets and (options.problem or not may_hold_tokens):
         raise AuditError(_nothing_found(options, search))
+    search.unchecked += lacking_arrays(shard for dataset in search.datasets for shard in dataset.shards)
     stated = {shard.vocabulary.path for dataset in search.datasets for shard in dataset.shards if shard.vocabulary}
     passed_over = [replace(file, _why=Why.METADATA) if file.path in stated else file for file in search.passed_over]
     found = (search.unchecked, sorted(passed_over, key=lambda file: file.path), search.folders, search.aliases)

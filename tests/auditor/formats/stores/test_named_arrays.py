@@ -223,3 +223,19 @@ def test_a_record_is_shown_and_a_repair_is_refused(tmp_path, capsys):
     with pytest.raises(AuditError, match=r"is a \.npz file, which a repair does not write"):
         audit(path, vocab_size=100, repair_dir=tmp_path / "copy")
     assert not (tmp_path / "copy").exists()
+
+
+@pytest.mark.parametrize("feature", ["labels", "input_ids"])
+@pytest.mark.parametrize(
+    "pattern",
+    ["{feature}_00{n}", "shard{n}_{feature}", "part_{n}_{feature}", "s{n}/{feature}", "{feature}/00{n}"],
+)
+def test_shards_of_arrays_are_not_clean_if_one_lacks_an_array(pattern, feature, tmp_path):
+    for n in range(3):
+        for name in ("input_ids", "labels"):
+            path = tmp_path / f"{pattern.format(feature=name, n=n)}.npy"
+            path.parent.mkdir(exist_ok=True)
+            np.save(path, np.random.RandomState(n).randint(2, 100, (20, 16)))
+    assert audit(tmp_path, vocab_size=100).status == "clean"
+    (tmp_path / f"{pattern.format(feature=feature, n=1)}.npy").unlink()
+    assert audit(tmp_path, vocab_size=100).status != "clean"
