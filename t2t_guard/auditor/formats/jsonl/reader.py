@@ -44,7 +44,7 @@ class JsonlReader(Reader):
                 raise cut(f"The file ends {plural(len(block), 'byte')} into a line.", offset)
             if self.ruled.intersection(parsed.features) - expected:
                 raise WrongGuess if self.may_guess else OSError("it changed while it was being read")
-            edges = offset + np.append(np.frombuffer(parsed.starts, np.int64), len(block))
+            edges = offset + np.concatenate((np.frombuffer(parsed.starts, np.int64), [len(block)]))
             place = offset if self.places_vary else None
             batch = Batch(len(edges) - 1, {}, edges, parsed.faults, (offset, block), place)
             names = () if self.is_sampled else dict.fromkeys([*parsed.features, *sorted(expected)])
@@ -79,9 +79,11 @@ class JsonlReader(Reader):
         if not is_ruled and not cells.ever_held & (HAS_INTEGER | HAS_FLOAT | HAS_BOOLEAN) & ~foreign:
             return Column.of_other(batch.rows, _other(cells.ever_held & foreign) or Other.ABSENT)
         ends, longest, held = np.frombuffer(cells.rows, np.int64).reshape(-1, 3).T
-        values, offsets = np.frombuffer(cells.values, np.int64), np.append(0, ends)
+        values, offsets = np.frombuffer(cells.values, np.int64), np.concatenate(([0], ends))
         lengths = offsets[1:] - offsets[:-1]
         column = Column(values, offsets, longest=None if (longest == lengths).all() else longest)
+        if (held == HAS_INTEGER).all():
+            return column
         foreign = held & np.where(held & HAS_INTEGER, foreign | HAS_BOOLEAN, foreign)
         needs_line = parsing.HAS_NULL | parsing.HAS_HUGE if is_ruled else 0
         rows = np.flatnonzero(foreign | held & (parsing.IS_NULL | needs_line) | (held == 0))

@@ -5,15 +5,14 @@
 enum { WORD = 8, MAX_DEPTH = 32, MAX_NUMBER_BYTES = 40, MAX_CELLS = 1 << 21, ADDITIVE_DIGITS = 4 };
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
-static bool grow(numbers_list *list) {
-    size_t capacity = 2 * list->capacity + 1024;
+static bool grow(numbers_list *list, size_t capacity) {
     int64_t *at = realloc(list->at, capacity * sizeof *at);
     if (at) *list = (numbers_list){at, list->size, capacity};
     return at != NULL;
 }
 
 HOT bool push(numbers_list *list, int64_t value) {
-    if (!LIKELY(list->size < list->capacity) && !grow(list)) return false;
+    if (!LIKELY(list->size < list->capacity) && !grow(list, 2 * list->capacity + 1024)) return false;
     list->at[list->size++] = value;
     return true;
 }
@@ -202,9 +201,18 @@ static bool end_row(json_column *c, size_t row) {
     return push(&c->rows, (int64_t)c->values.size) && push(&c->rows, longest) && push(&c->rows, held);
 }
 
+/* Once, for as many values as the text's start suggests. Doubling would copy them all again. */
+static void make_room(json_table *t, size_t times) {
+    for (size_t i = 0; i < t->count; i++) {
+        numbers_list *values = &t->columns[i].values;
+        if (times * values->size > values->capacity) grow(values, times * values->size);
+    }
+}
+
 bool parse_json_lines(json_table *t, span text, uint8_t opening) {
     if (span_empty(text) || text.end[-1] != '\n') return false;
     t->count = 1;
+    const uint8_t *sixteenth = text.at + span_size(text) / 16;
     for (const uint8_t *start = text.at, *at; start < text.end; start = at + 1) {
         if (*(at = past_space(start)) == '\n') continue;
         size_t row = t->starts.size;
@@ -214,6 +222,7 @@ bool parse_json_lines(json_table *t, span text, uint8_t opening) {
         for (size_t i = 0; i < t->count; i++) {
             if (!end_row(&t->columns[i], row)) return false;
         }
+        if (start < sixteenth && at >= sixteenth) make_room(t, span_size(text) / (size_t)(at - text.at) * 9 / 8);
     }
     return true;
 }

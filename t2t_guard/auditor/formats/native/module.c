@@ -382,7 +382,7 @@ __attribute__((visibility("default"))) /* PyMODINIT_FUNC says so only from Pytho
 #endif
 PyMODINIT_FUNC PyInit__native(void) {
     kernels_init();
-    if (PyType_Ready(&scanner_type) < 0) return NULL;
+    if (PyType_Ready(&scanner_type) < 0 || PyType_Ready(&numbers_type) < 0) return NULL;
     PyObject *module = PyModule_Create(&definition);
     Py_INCREF(&scanner_type);
     if (module && PyModule_AddObject(module, "Scanner", (PyObject *)&scanner_type) < 0) Py_CLEAR(module);

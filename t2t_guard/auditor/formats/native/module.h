@@ -30,6 +30,7 @@ PyObject *search_method(PyObject *self, PyObject *args);
 PyObject *make_sieve_function(PyObject *module, PyObject *args);
 PyObject *search_columns_function(PyObject *module, PyObject *args);
 /* In module_json.c. */
+extern PyTypeObject numbers_type;
 PyObject *parse_json_function(PyObject *module, PyObject *args);
 
 #endif
