@@ -2,9 +2,10 @@
 
 import os
 import re
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from itertools import groupby
-from typing import Any, Dict, Iterator, List, Optional, Sequence, Set, TextIO, Tuple
+from typing import Any, Dict, Iterator, List, Optional, Sequence, Set, TextIO, Tuple, TypeVar
 
 from t2t_guard import storage
 from t2t_guard.auditor.results.files import Why
@@ -22,6 +23,7 @@ from t2t_guard.auditor.run.threads import OnProgress
 from t2t_guard.formatting import listed, plural, printable, share
 from t2t_guard.schema import roles
 
+_T = TypeVar("_T")
 _STYLE_OF_BADGE = {"clean": "bold green", "faulty": "bold red", "incomplete": "bold yellow", "warnings": "bold yellow"}
 _MAX_FEATURES, _MAX_FINDINGS, _MAX_GAPS, _MAX_DIAGNOSES, _MAX_NOTES, _MAX_DATASETS = 12, 3, 4, 3, 4, 4
 _KEYWORDS = {
@@ -60,6 +62,15 @@ class Printer:
             padded = (f"{cell:{side}{width}}" for cell, (_, side), width in zip(cells, headings, widths))
             self.line(("  ".join(padded).rstrip(" "), style))
 
+    def first(self, items: Sequence[_T], limit: int, noun: str) -> Iterator[_T]:
+        """Yields those that there is room for, and then says how many are left."""
+        yield from items[:limit]
+        self.more(len(items) - limit, noun)
+
+    def more(self, count: int, noun: str) -> None:
+        if count > 0:
+            self.line((f"... and {plural(count, 'more ' + noun)}; --json lists them.", "dim"))
+
     def _styled(self, text: str, style: str) -> str:
         codes = ";".join(_ANSI[word] for word in style.split())
         return f"\x1b[{codes}m{text}\x1b[0m" if codes and self._has_colour else text
@@ -77,30 +88,30 @@ def print_report(report: ReportData, stream: TextIO, max_listed: Optional[int] =
     if report.findings:
         out.line()
         _print_findings(out, report, max_listed or _MAX_FINDINGS)
-    notes = list(report.notes)
     others = [storage.basename(file.path) for file in report.passed_over if file._why is not Why.COMPANION]
-    if report.unchecked or notes or others or report.samples or any(map(describe_dataset, report.datasets)):
+    described = list(filter(describe_dataset, report.datasets))
+    if report.unchecked or report.notes or others or report.samples or described:
         out.line()
-    _print_learning(out, report)
-    for gap in report.unchecked[:_MAX_GAPS]:
+    for dataset in out.first(described, _MAX_DATASETS, "dataset"):
+        out.line((f"{dataset.name}: ", "bold"), describe_dataset(dataset), ".")
+    if report.samples:
+        _print_sample(out, report.samples)
+    for gap in out.first(report.unchecked, _MAX_GAPS, "gap"):
         out.line(("Not checked: ", "yellow"), describe_unchecked(gap))
-    _print_more(out, len(report.unchecked) - _MAX_GAPS, "gap")
-    for note in notes[:_MAX_NOTES]:
+    for note in out.first(report.notes, _MAX_NOTES, "note"):
         out.line(("Note: ", "bold"), note)
-    _print_more(out, len(notes) - _MAX_NOTES, "note")
     if others:
         out.line((f"Passed over: {listed(others, 4)}; --json says why.", "dim"))
     alike: Dict[Tuple[str, str], List[str]] = {}  # Splits often share a cause and its fix.
     for diagnosis in report.diagnoses:
         alike.setdefault((diagnosis.cause, diagnosis.fix), []).append(diagnosis.evidence)
     fixes: Set[str] = set()
-    for (cause, fix), evidence in list(alike.items())[:_MAX_DIAGNOSES]:
+    for (cause, fix), evidence in out.first(list(alike.items()), _MAX_DIAGNOSES, "cause"):
         out.line()
         more = f" Likewise in {plural(len(evidence) - 1, 'other dataset')}." if len(evidence) > 1 else ""
         out.line(("Cause unknown. " if cause == "unknown" else f"Likely cause: {cause}. ", "bold"), evidence[0], more)
         out.line(("Fix: ", "bold"), "As above." if fix in fixes else fix)
         fixes.add(fix)
-    _print_more(out, len(alike) - _MAX_DIAGNOSES, "cause")
     if keyword_help(report):
         out.line((keyword_help(report), "dim"))
 
@@ -182,15 +193,8 @@ def _print_repair(out: Printer, done: RepairSummary) -> None:
         f"{plural(done.records_in, 'record')} in, {done.records_out:,} out, of which {done.mended:,} mended; "
         f"{done.quarantined:,} quarantined. Log: {done.log}",
     )
-    losses = describe_losses(done)
-    for loss in losses[:_MAX_GAPS]:
+    for loss in out.first(describe_losses(done), _MAX_GAPS, "split"):
         out.line("  ", (loss, "yellow"))
-    _print_more(out, len(losses) - _MAX_GAPS, "split")
-
-
-def _print_more(out: Printer, count: int, noun: str) -> None:
-    if count > 0:
-        out.line((f"... and {plural(count, 'more ' + noun)}; --json lists them.", "dim"))
 
 
 def _is_out_of_range(feature: FeatureSummary) -> bool:
@@ -220,33 +224,33 @@ def _print_features(out: Printer, features: Sequence[FeatureSummary]) -> None:
         if has_several_datasets:  # As a column, these long names would make every row wrap.
             out.line((f"{dataset}:", "bold cyan"))
         out.table([("feature", "<"), *numeric, ("bound from", "<")], [_row(member) for member in members])
-    _print_more(out, len(features) - len(shown), "feature")
+    out.more(len(features) - len(shown), "feature")
 
 
-def _print_learning(out: Printer, report: ReportData) -> None:
-    lines = [(one.name, describe_dataset(one)) for one in report.datasets if describe_dataset(one)]
-    for name, line in lines[:_MAX_DATASETS]:
-        out.line((f"{name}: ", "bold"), line, ".")
-    _print_more(out, len(lines) - _MAX_DATASETS, "dataset")
-    if report.samples:
-        _print_sample(out, report.samples)
+def by_record(texts: Sequence[DecodedText]) -> List[List[DecodedText]]:
+    """A stream's windows all have one number, so a feature that comes again starts another."""
+    records: List[List[DecodedText]] = []
+    for _, run in groupby(texts, lambda text: (text.file, text.record)):
+        records.append([])
+        for text in run:
+            if any(one.feature == text.feature for one in records[-1]):
+                records.append([])
+            records[-1].append(text)
+    return records
 
 
 def _print_sample(out: Printer, samples: Sequence[SampleSummary]) -> None:
     left_out = sum(sample._files_left_out for sample in samples)
     size = f"Sampled {plural(sum(sample.records for sample in samples), 'record')}"
     size += f", from all but {plural(left_out, 'file')}." if left_out else "."
-    texts: Dict[str, DecodedText] = {}  # The first record's. In a stream, later windows have its number too.
-    for text in next((sample.decoded for sample in samples if sample.decoded), ()):
-        if all((text.file, text.record) == (other.file, other.record) for other in texts.values()):
-            texts.setdefault(text.feature, text)
+    texts = next((by_record(sample.decoded)[0] for sample in samples if sample.decoded), [])
     if not texts:
         out.line(size)
         return
-    first = next(iter(texts.values()))
-    what = "what is learned in [[ ]]" if any(text.learned for text in texts.values()) else "nothing learned"
+    first = texts[0]
+    what = "what is learned in [[ ]]" if any(text.learned for text in texts) else "nothing learned"
     out.line(f"{size} {first.file}:{first.record} reads{'' if first.learned is None else f', with {what}'}:")
-    for text in texts.values():
+    for text in texts:
         parts, done = [], 0
         for start, stop in text.learned or ():
             parts += [(text.text[done:start], "dim"), (f"[[{text.text[start:stop]}]]", "green")]
@@ -262,12 +266,11 @@ def _print_findings(out: Printer, report: ReportData, limit: int) -> None:
         if finding.context:
             out.line("  ", (finding.context, "dim"))
     more = max(len(report.findings), sum(report.counts.values())) - len(shown)
-    if more > 0 and unit_of(report) == "split":
-        out.line((f"... and {more:,} more: see `findings` in the report, and the keyword max_findings.", "dim"))
-    elif more > 0:
-        out.line(
-            (f"... and {more:,} more: see --max_findings, --json and --html, or --show FILE:RECORD for one.", "dim")
-        )
+    where = "--max_findings, --json and --html, or --show FILE:RECORD for one"
+    if unit_of(report) == "split":
+        where = "`findings` in the report, and the keyword max_findings"
+    if more > 0:
+        out.line((f"... and {more:,} more: see {where}.", "dim"))
 
 
 @contextmanager
@@ -276,33 +279,33 @@ def progress_bar(stream: TextIO) -> Iterator[Optional[OnProgress]]:
     if not stream.isatty() or os.environ.get("TERM") == "dumb":
         yield None
         return
-    bars: List[Any] = []
+
+    @lru_cache(maxsize=None)
+    def started() -> Any:
+        from rich import console, progress  # It is slow to import.
+
+        columns = (
+            progress.BarColumn(),
+            progress.DownloadColumn(),
+            progress.TransferSpeedColumn(),
+            progress.TimeRemainingColumn(),
+        )
+        bar = progress.Progress(
+            "{task.description}",
+            *columns,
+            console=console.Console(file=stream),
+            transient=True,
+            auto_refresh=False,
+            redirect_stdout=False,
+        )
+        bar.add_task("")
+        return stack.enter_context(bar)
 
     def show(stage: str, done: int, total: int) -> None:
-        if not bars:
-            from rich import progress  # It is slow to import.
-            from rich.console import Console
-
-            columns = progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn()
-            bar = progress.Progress(
-                "{task.description}",
-                *columns,
-                progress.TimeRemainingColumn(),
-                console=Console(file=stream),
-                transient=True,
-                auto_refresh=False,
-                redirect_stdout=False,
-            )
-            bars.append(bar)
-            bar.add_task(stage, total=total)
-            bar.start()
-        bar = bars[0]
+        bar = started()
         if done < bar.tasks[0].completed:
             bar.reset(bar.task_ids[0])
         bar.update(bar.task_ids[0], description=stage, completed=done, total=total, refresh=True)
 
-    try:
+    with ExitStack() as stack:
         yield show
-    finally:
-        for bar in bars:
-            bar.stop()

@@ -69,6 +69,10 @@ class FeatureSummary:
     _negative_ids: int = field(default=0, repr=False)
     _too_large_ids: int = field(default=0, repr=False)
 
+    @property
+    def _bad_ids(self) -> int:
+        return self._negative_ids + self._too_large_ids
+
 
 @dataclass(frozen=True)
 class DatasetSummary:

@@ -1,28 +1,28 @@
 """Turns the scans of a plan into a report."""
 
 import heapq
-from collections import Counter
-from itertools import chain
+from collections import Counter, defaultdict
 from typing import Iterator, List, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.options import Options
 from t2t_guard.auditor.plan.planner import Plan
 from t2t_guard.auditor.plan.sources import Vocabularies
-from t2t_guard.auditor.results.kinds import KINDS, WARNING
-from t2t_guard.auditor.results.report import FeatureSummary, FileSummary, Finding, ReportData
-from t2t_guard.auditor.results.tally import RawFinding
+from t2t_guard.auditor.results.files import Unchecked, Why
+from t2t_guard.auditor.results.kinds import Fault
+from t2t_guard.auditor.results.report import Diagnosis, FeatureSummary, FileSummary, Finding, ReportData
+from t2t_guard.auditor.results.tally import FileScan, RawFinding
 from t2t_guard.auditor.run.tasks import DatasetResult, Outcome, ShardResult, gather
 from t2t_guard.auditor.verdict.copies import check_copies
 from t2t_guard.auditor.verdict.diagnosis import diagnose
 from t2t_guard.auditor.verdict.features import check_features
-from t2t_guard.auditor.verdict.files import account_for_files
+from t2t_guard.auditor.verdict.notes import find_notes, notes_on_flags
 from t2t_guard.auditor.verdict.sampled import SampleVerdict, check_a_sample
 from t2t_guard.auditor.verdict.shards import check_shards
-from t2t_guard.auditor.verdict.tables import check_tables, notes_on_tables, unchecked_against_model
-from t2t_guard.auditor.verdict.unchecked import find_notes, find_unchecked
-from t2t_guard.auditor.verdict.wording import Located, worded
+from t2t_guard.auditor.verdict.tables import check_tables
+from t2t_guard.auditor.verdict.unchecked import find_unchecked, unchecked_files
+from t2t_guard.auditor.verdict.wording import Located, Remark, worded
 from t2t_guard.errors import AuditError
-from t2t_guard.formatting import listed, plural
+from t2t_guard.formatting import listed
 from t2t_guard.schema import roles
 
 
@@ -35,53 +35,61 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
     options = plan.options
     _require_named_features(options, results)
     sampled = [check_a_sample(result, vocabularies, len(results)) for result in results]
-    by_dataset = [_check_dataset(result, vocabularies, one) for result, one in zip(results, sampled)]
-    copies = check_copies(results)
-    for result, findings in zip(results, by_dataset):
-        findings += copies.findings.get(result.plan.dataset.label, ())
-    of_datasets = [found for findings in by_dataset for found in findings]
-    scans = [scan for result in results for _, scan in result.scans]
-    every = [*of_datasets, *(found for result in results for found in _in_scans(result))]
-    every = [found for found in every if not found.raw.fault.is_hidden_by(found.plan.options.ignore)]
-    counts = dict(sorted(sum(map(_counts, results, by_dataset), Counter()).items()))
-    unchecked_files, passed_over = account_for_files(plan.found, results)
-    unchecked = (
-        *unchecked_files,
-        *(gap for result in results for gap in (*find_unchecked(result), *unchecked_against_model(result))),
-    )
-
-    has_errors = any(scan.damage or scan.tally.bad_records for scan in scans)
-    is_faulty = has_errors or any(found.raw.fault.is_error for found in every) or (options.strict and bool(counts))
+    remarks = list(_remarks(plan, results, sampled, vocabularies))
+    found = [one for one in remarks if isinstance(one, Located) and not one.raw.fault.is_hidden_by(options.ignore)]
+    unchecked = tuple(one for one in remarks if isinstance(one, Unchecked))
+    counts = Counter(one.raw.fault.kind for one in found)
+    by_dataset = defaultdict(list)
+    for one in found:
+        by_dataset[id(one.plan)].append(one)
+    diagnoses: List[Diagnosis] = []
+    is_faulty = False
+    for result, verdict in zip(results, sampled):
+        troubled = [(shard, scan) for shard, scan in result.scans if _has_faults(scan)]
+        diagnoses += diagnose(result, troubled, by_dataset[id(result.plan)], verdict.fits)
+        for shard, scan in troubled:
+            raws = (*map(RawFinding, scan.remarks), *scan.tally.findings)
+            found += [
+                Located(shard.path, raw, result.plan) for raw in raws if not raw.fault.is_hidden_by(options.ignore)
+            ]
+            counts.update(_counts(scan, options.ignore))
+            is_faulty |= bool(scan.damage or scan.tally.bad_records)
+    is_faulty |= any(one.raw.fault.is_error for one in found) or (options.strict and bool(counts))
     files = sorted((_file_summary(shard) for result in results for shard in result.shards), key=lambda f: f.path)
-    notes = (
-        *(note for result in results for note in find_notes(result, vocabularies)),
-        *_notes_on_flags(plan),
-    )
-    notes += (*(note for one in sampled for note in one.notes), *copies.notes)
-    notes += tuple(note for result in results for note in notes_on_tables(result, vocabularies))
-    diagnoses = (diagnose(result, findings, one.fits) for result, findings, one in zip(results, by_dataset, sampled))
+    in_doubt = {gap.file for gap in unchecked}
+    passed_over = (one for one in plan.found.passed_over if one._why is not Why.METADATA and one.path not in in_doubt)
     return ReportData(
         status="faulty" if is_faulty else "incomplete" if unchecked else "clean",
         scanner="+".join(sorted({scanner for result in results for scanner in result.scanners})),
-        records=sum(scan.records for scan in scans),
+        records=sum(file.records or 0 for file in files),
         bad_records=sum(file.bad_records or 0 for file in files),
-        counts=counts,
+        counts=dict(sorted(counts.items())),
         files=tuple(files),
         features=tuple(feature for result in results for feature in _feature_summaries(result)),
-        findings=_listed(every, options.max_findings, vocabularies),
-        diagnoses=tuple(chain.from_iterable(diagnoses)),
+        findings=_listed(found, options.max_findings, vocabularies),
+        diagnoses=tuple(diagnoses),
         unchecked=unchecked,
-        notes=tuple(dict.fromkeys(notes)),
-        passed_over=passed_over,
+        notes=tuple(dict.fromkeys(one for one in remarks if isinstance(one, str))),
+        passed_over=tuple(passed_over),
         samples=tuple(one.summary for one in sampled if one.summary),
         datasets=tuple(one.dataset for one in sampled),
     )
 
 
-def _check_dataset(result: DatasetResult, vocabularies: Vocabularies, sampled: SampleVerdict) -> List[Located]:
-    """The findings that no single record shows."""
-    of_features = check_features(result, sampled.dataset.task)
-    return [*check_shards(result), *of_features, *check_tables(result, vocabularies), *sampled.findings]
+def _remarks(
+    plan: Plan, results: Sequence[DatasetResult], sampled: Sequence[SampleVerdict], vocabularies: Vocabularies
+) -> Iterator[Remark]:
+    """All that no single record shows. A terminal has room for only the first few notes."""
+    yield from unchecked_files(plan.found, results)
+    for result, verdict in zip(results, sampled):
+        yield from check_shards(result)
+        yield from check_features(result, verdict.dataset.task)
+        yield from find_unchecked(result)
+        yield from find_notes(result, vocabularies)
+    yield from notes_on_flags(plan)
+    yield from (remark for verdict in sampled for remark in verdict.remarks)
+    yield from check_copies(results)
+    yield from (remark for result in results for remark in check_tables(result, vocabularies))
 
 
 def _require_named_features(options: Options, results: Sequence[DatasetResult]) -> None:
@@ -98,24 +106,17 @@ def _require_named_features(options: Options, results: Sequence[DatasetResult]) 
         raise AuditError(f"no record has a feature named {min(named - present)}; the features are {names}")
 
 
-def _notes_on_flags(plan: Plan) -> Iterator[str]:
-    for pattern in plan.options.exclude:
-        count = sum(file._pattern == pattern for file in plan.found.passed_over)
-        yield f"--exclude {pattern} left out {plural(count, 'path')}."
-    if plan.options.ignore:
-        yield f"--ignore hides {listed(sorted(plan.options.ignore), len(KINDS))}."
+def _has_faults(scan: FileScan) -> bool:
+    return bool(scan.damage or scan.remarks or scan.tally.counts or scan.tally.findings or scan.tally.bad_records)
 
 
-def _counts(result: DatasetResult, of_dataset: Sequence[Located]) -> "Counter[str]":
-    options, scans = result.plan.options, [scan for _, scan in result.scans]
-    faults = [*(found.raw.fault for found in of_dataset), *(fault for scan in scans for fault in scan.remarks)]
-    counts = Counter(fault.kind for fault in faults if not fault.is_hidden_by(options.ignore))
-    hidden = {kind for kind in options.ignore if KINDS[kind].severity == WARNING}
-    for scan in (scan for scan in scans if scan.damage or scan.tally.counts):
-        of_files = Counter({fault.kind: 1 for fault in scan.damage})
-        of_files["corrupt_record"] = sum(n for fault, n in scan.damage.items() if fault.kind == "corrupt_record")
-        counts.update(of_files + Counter({kind: n for kind, n in scan.tally.counts.items() if kind not in hidden}))
-    return counts
+def _counts(scan: FileScan, ignore: Sequence[str]) -> "Counter[str]":
+    """Damage counts once for its file, except that each corrupt record counts."""
+    counts = Counter({fault.kind: 1 for fault in scan.damage})
+    counts["corrupt_record"] = sum(n for fault, n in scan.damage.items() if fault.kind == "corrupt_record")
+    counts.update(fault.kind for fault in scan.remarks if not fault.is_hidden_by(ignore))
+    counts.update({kind: n for kind, n in scan.tally.counts.items() if kind not in ignore or Fault(kind).is_error})
+    return +counts
 
 
 def _file_summary(result: ShardResult) -> FileSummary:
@@ -155,9 +156,3 @@ def _listed(found: Sequence[Located], limit: int, vocabularies: Vocabularies) ->
     """Errors are chosen first. Only the chosen are worded."""
     chosen = heapq.nsmallest(limit, found, key=lambda one: (not one.raw.fault.is_error, one.place))
     return tuple(worded(one, vocabularies) for one in sorted(chosen, key=lambda one: one.place))
-
-
-def _in_scans(result: DatasetResult) -> Iterator[Located]:
-    for shard, scan in (one for one in result.scans if one[1].remarks or one[1].tally.findings):
-        for raw in (*map(RawFinding, scan.remarks), *scan.tally.findings):
-            yield Located(shard.path, raw, result.plan)

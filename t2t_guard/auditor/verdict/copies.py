@@ -1,36 +1,27 @@
 """Shards that are copies of each other, and held-out records that are in training."""
 
-from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, Iterator, List, Sequence, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats.finder import Found
 from t2t_guard.auditor.plan.copies import MAX_HELD_OUT, Split, search_in, side_of, trainings_by_held_out
 from t2t_guard.auditor.results.kinds import Fault
 from t2t_guard.auditor.results.spec import Purpose
-from t2t_guard.auditor.results.tally import RawFinding
 from t2t_guard.auditor.run.copies import Suspect, suspects_in
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.shards import find_strays
-from t2t_guard.auditor.verdict.wording import Located
+from t2t_guard.auditor.verdict.wording import Located, Remark
 from t2t_guard.formatting import listed, plural
 
 _LEAST_CONTENT = 32  # Of a shard's distinct records.
 _TWICE = "Check that each job that wrote a shard read its own part of the input."
 
 
-class Copies(NamedTuple):
-    findings: Dict[str, List[Located]]  # By their dataset's label.
-    notes: List[str]
-
-
-def check_copies(results: Sequence[DatasetResult]) -> Copies:
-    pairs = trainings_by_held_out([result.plan for result in results]).items()
-    overlaps = [_overlap(results, held_out, trainings) for held_out, trainings in pairs]
-    duplicates = (found for group in suspects_in(results) for found in _duplicates(group, results))
-    copies = Copies({}, [note for _, note in overlaps if note])
-    for found in (*duplicates, *(found for found, _ in overlaps if found)):
-        copies.findings.setdefault(found.plan.dataset.label, []).append(found)
-    return copies
+def check_copies(results: Sequence[DatasetResult]) -> Iterator[Remark]:
+    for group in suspects_in(results):
+        yield from _duplicates(group, results)
+    for held_out, trainings in trainings_by_held_out([result.plan for result in results]).items():
+        yield from _overlap(results, held_out, trainings)
 
 
 def _duplicates(group: List[Suspect], results: Sequence[DatasetResult]) -> Iterator[Located]:
@@ -47,15 +38,13 @@ def _duplicates(group: List[Suspect], results: Sequence[DatasetResult]) -> Itera
         what = what or plural(one.scan.records, "record")
         if first is not one:
             message = f"It holds the same {what} as {_beside(one.shard.path, first.shard.path)}. {_TWICE}"
-            yield Located(one.shard.path, RawFinding(Fault("duplicate_shard", message)), plan)
+            yield Located.at(plan, one.shard.path, Fault("duplicate_shard", message))
         elif is_held_out and "" in firsts:
             message = f"All its {what} are in training, as {_beside(one.shard.path, firsts[''].shard.path)}."
-            yield Located(one.shard.path, RawFinding(Fault("split_overlap", message)), plan)
+            yield Located.at(plan, one.shard.path, Fault("split_overlap", message))
 
 
-def _overlap(
-    results: Sequence[DatasetResult], held_out: Split, trainings: List[Split]
-) -> Tuple[Optional[Located], Optional[str]]:
+def _overlap(results: Sequence[DatasetResult], held_out: Split, trainings: List[Split]) -> Iterator[Remark]:
     """A finding, and a note if less was compared than all."""
     result, name = results[held_out.dataset], _name(results, held_out)
     own = _searched(results, held_out, Purpose.HELD_OUT)
@@ -69,12 +58,12 @@ def _overlap(
         for path, found in (one for one in searched if one[1].fingerprints):
             for hash_, record, _ in found.hashes():
                 in_training.setdefault(hash_, (path, record))
-    note, records = None, _records(results, held_out)
+    records = _records(results, held_out)
     is_capped = compared < records and any(found.records == found.search.most_records for _, found in own)
     if left_out and records and result.plan.schema.ids and not (own and not any(f.fingerprints for _, f in own)):
-        note = f"No records of {name} were sought in {listed(left_out)}, since {_why_not(result)}."
+        yield f"No records of {name} were sought in {listed(left_out)}, since {_why_not(result)}."
     elif is_capped:
-        note = (
+        yield (
             f"Only the first {compared:,} of the {plural(records, 'record')} of {name}'s shards were sought in "
             f"training. An audit compares at most {MAX_HELD_OUT:,} held-out records."
         )
@@ -82,7 +71,7 @@ def _overlap(
     matches = ((path, record, in_training[hash_]) for path, hash_, record, _ in hashes if hash_ in in_training)
     first_match = next(matches, None)
     if not first_match:
-        return None, note
+        return
     (path, record, (other, other_record)), count = first_match, 1 + sum(1 for _ in matches)
     short = compared - sum(1 for _, found in own for _ in found.hashes())
     message = (
@@ -90,7 +79,7 @@ def _overlap(
         f"({_share(count / compared)}) {'is' if count == 1 else 'are'} also in training, with the same "
         f"{listed(own[0][1].search.features)}. This one is record {other_record} of {_beside(path, other)}."
     ) + (f" Of the others, {short:,} {'is' if short == 1 else 'are'} too short to compare." if short else "")
-    return Located(path, RawFinding(Fault("split_overlap", message), record), result.plan), note
+    yield Located.at(result.plan, path, Fault("split_overlap", message), record=record)
 
 
 def _searched(results: Sequence[DatasetResult], split: Split, purpose: Purpose) -> List[Tuple[str, Found]]:

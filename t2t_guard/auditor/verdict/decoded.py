@@ -6,7 +6,7 @@ from typing import Iterator, List, Sequence, Tuple
 
 from t2t_guard.auditor.checks.sampled import Sample
 from t2t_guard.auditor.checks.sampled.lessons import Learning
-from t2t_guard.auditor.checks.sampled.marks import Marked
+from t2t_guard.auditor.checks.sampled.marks import Marked, flags
 from t2t_guard.auditor.results.report import LEARNED, DecodedText, WholeText
 from t2t_guard.auditor.verdict.wording import excerpt
 from t2t_guard.schema.feature import Feature
@@ -28,7 +28,7 @@ def decode_records(sample: Sample, learning: Learning, paths: Sequence[str]) -> 
         for feature in (one for one in features if id(record) in rows[one.name]):
             row, vocabulary = rows[feature.name][id(record)], sample.vocabularies[feature.name]
             if not learning.is_known:
-                row = row.learning_nothing()
+                row = row._replace(marks=flags(row.marks))
             text, spans = _shortened(row, feature, vocabulary)
             whole = _whole(row, learning, feature, vocabulary)
             learned = tuple(spans) if learning.is_known else None

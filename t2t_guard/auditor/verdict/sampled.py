@@ -1,28 +1,25 @@
 """Draws a sample of a dataset, runs the checks that read it, and looks again at the shards that stand out."""
 
-from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple, TypeVar
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.checks.sampled import Examined, Fit, Sample, SampledRecord, Symptom, check_sample
-from t2t_guard.auditor.checks.sampled.odd_shards import KINDS_OF_A_SHARD
+from t2t_guard.auditor.checks.sampled.odd_shards import KINDS_OF_A_SHARD, odd_shards
 from t2t_guard.auditor.checks.sampled.sample import text_span
-from t2t_guard.auditor.checks.sampled.shares import Shares
+from t2t_guard.auditor.checks.sampled.shares import stated_summary, summarize
 from t2t_guard.auditor.formats import file_names, masks
 from t2t_guard.auditor.plan.scan_rules import seen_in
 from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.results.kinds import ERROR, WARNING, Fault
 from t2t_guard.auditor.results.report import DatasetSummary, Excerpt, SampleSummary
-from t2t_guard.auditor.results.tally import RawFinding
 from t2t_guard.auditor.run.sample import draw_from, draw_sample
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.decoded import decode_records
-from t2t_guard.auditor.verdict.wording import Located, excerpt
+from t2t_guard.auditor.verdict.wording import Located, Remark, excerpt
 from t2t_guard.formatting import listed, plural
 from t2t_guard.rules import EOS_ID, PAD_ID
 from t2t_guard.schema import loss, roles
-from t2t_guard.schema.feature import Feature, Source
 
-_T = TypeVar("_T")
 _RECORDS, _RECORDS_IN_ALL, _FEWEST_RECORDS = 320, 32_000, 64
 _IDS, _IDS_WITHOUT_TOKENIZER = 64_000, 8_000  # Without one, there is less to look for.
 _ODD_SHARDS = 8
@@ -33,8 +30,7 @@ _SAYS_ITS_OWN_FIX = ""  # In place of a cause, so that the diagnosis does not re
 
 class SampleVerdict(NamedTuple):
     dataset: DatasetSummary
-    findings: Sequence[Located] = ()
-    notes: Sequence[str] = ()
+    remarks: Sequence[Remark] = ()
     fits: Dict[str, Fit] = {}  # noqa: RUF012
     summary: Optional[SampleSummary] = None
 
@@ -48,24 +44,22 @@ def check_a_sample(result: DatasetResult, vocabularies: Vocabularies, datasets: 
     records = draw_sample(result, size, _IDS if has_tokenizer else _IDS_WITHOUT_TOKENIZER) if sequences else []
     if not records:
         notes = [f"No sample of {label} could be read here, so its checks were skipped."] * has_tokenizer
-        return SampleVerdict(_summary(result), notes=notes)
+        return SampleVerdict(stated_summary(label, sample), notes)
     filled = _filled(sample, records)
     examined = check_sample(filled)
-    findings, fits, notes = _with_odd_shards(result, filled, examined)
-    notes += _skipped(filled, examined)
+    remarks, fits = _with_odd_shards(result, filled, examined)
+    remarks += _skipped(filled, examined)
     decoded = tuple(decode_records(filled, examined.learning, [shard.path for shard, _ in result.scans]))
     left_out = sum(scan.records > 0 for _, scan in result.scans) - len({record.shard for record in records})
     summary = SampleSummary(label, len(records), decoded, left_out) if has_tokenizer else None
-    return SampleVerdict(_summary(result, examined), findings, notes, fits, summary)
+    return SampleVerdict(summarize(label, filled, examined.learning, examined.endings), remarks, fits, summary)
 
 
-def _with_odd_shards(
-    result: DatasetResult, sample: Sample, examined: Examined
-) -> Tuple[List[Located], Dict[str, Fit], List[str]]:
+def _with_odd_shards(result: DatasetResult, sample: Sample, examined: Examined) -> Tuple[List[Remark], Dict[str, Fit]]:
     """A fault that a shard shows by itself, and the rest of the dataset does not, is that shard's."""
     own: Dict[int, List[Symptom]] = {}
-    fits = dict(examined.fits)
-    for label in examined.odd_shards[:_ODD_SHARDS]:
+    fits, odd = dict(examined.fits), odd_shards(sample, examined.learning, examined.endings, examined.fits)
+    for label in odd[:_ODD_SHARDS]:
         shard, scan = result.scans[label]
         alone = _filled(sample, draw_from(result, [label], _RECORDS // 2, _IDS // 2))._replace(
             seen=seen_in(scan.tally.features, result.plan.preview),
@@ -84,21 +78,10 @@ def _with_odd_shards(
         for one in (one for shard in sorted(own) for one in own[shard]):
             if not any(one[:2] == other[:2] and other.is_error >= one.is_error for other in general):
                 symptoms.append(one._replace(message=f"This file is unlike most others: {one.message}"))
-        others = [storage.basename(result.scans[label][0].path) for label in examined.odd_shards[_ODD_SHARDS:]]
+        others = [storage.basename(result.scans[label][0].path) for label in odd[_ODD_SHARDS:]]
         if others:
             notes = [f"{plural(len(others), 'more file')} stood out: {listed(others)}. Audit each by itself."]
-    return [_finding(result, sample, symptom) for symptom in symptoms], fits, notes
-
-
-def _summary(result: DatasetResult, examined: Optional[Examined] = None) -> DatasetSummary:
-    """A sample says more about the task than a scan's totals do."""
-    task, origin = result.plan.schema.task, result.plan.schema.task_origin
-    source = origin.name if origin else None
-    lessons = [one for one in examined.learning.lessons if one.task and not one.is_assumed] if examined else []
-    if lessons and (origin is None or origin.source is Source.DATA):
-        task, source = lessons[0].task, "the data"
-    learned, padding, truncated, lengths = examined.shares if examined else Shares()
-    return DatasetSummary(result.plan.dataset.label, task, source, learned, padding, truncated, tuple(lengths.items()))
+    return [*(_finding(result, sample, symptom) for symptom in symptoms), *notes], fits
 
 
 def _sample(result: DatasetResult, vocabularies: Vocabularies) -> Sample:
@@ -110,18 +93,14 @@ def _sample(result: DatasetResult, vocabularies: Vocabularies) -> Sample:
         (),
         schema,
         seen_in(result.features, plan.preview),
-        _by_name(words, vocabularies.for_decoding),
-        _by_name(words, loss.stated_special),
-        _by_name(words, lambda one: loss.padding_mask_of(schema, one.name)),
+        {one.name: found for one in words for found in [vocabularies.for_decoding(one)] if found},
+        {one.name: found for one in words for found in [loss.stated_special(one)] if found},
+        {one.name: found for one in words for found in [loss.padding_mask_of(schema, one.name)] if found},
         plan.unit == "stream",
         plan.is_t2t_problem,
         is_test,
         plan.is_collated,
     )
-
-
-def _by_name(features: Sequence[Feature], look_up: Callable[[Feature], Optional[_T]]) -> Dict[str, _T]:
-    return {one.name: found for one in features for found in [look_up(one)] if found is not None}
 
 
 def _filled(sample: Sample, records: Sequence[SampledRecord]) -> Sample:
@@ -179,10 +158,8 @@ def _finding(result: DatasetResult, sample: Sample, symptom: Symptom) -> Located
         message += f" Also in {listed(others)}."
     fault = Fault(symptom.kind, message, _SAYS_ITS_OWN_FIX, ERROR if symptom.is_error else WARNING)
     path = result.scans[(record or sample.records[0]).shard][0].path
-    if record is None:
-        return Located(path, RawFinding(fault, None, None, symptom.feature), result.plan)
-    shown = _excerpt(sample, record, symptom)
-    return Located(path, RawFinding(fault, record.number, None, symptom.feature), result.plan, shown)
+    finding = Located.at(result.plan, path, fault, symptom.feature, record.number if record else None)
+    return finding._replace(shown=_excerpt(sample, record, symptom)) if record else finding
 
 
 def _excerpt(sample: Sample, record: SampledRecord, symptom: Symptom) -> Excerpt:

@@ -7,9 +7,10 @@ from t2t_guard import storage
 from t2t_guard.auditor.formats import tfds
 from t2t_guard.auditor.formats.base import Shard
 from t2t_guard.auditor.formats.file_names import ShardName, parse_name
+from t2t_guard.auditor.plan.planner import DatasetPlan
 from t2t_guard.auditor.plan.sources import beside
 from t2t_guard.auditor.results.kinds import ERROR, Fault
-from t2t_guard.auditor.results.tally import FileScan, RawFinding
+from t2t_guard.auditor.results.tally import FileScan
 from t2t_guard.auditor.run.tasks import DatasetResult, ShardResult
 from t2t_guard.auditor.verdict.wording import Located
 from t2t_guard.formatting import plural
@@ -17,11 +18,11 @@ from t2t_guard.manifest import manifest_name
 
 
 def check_shards(result: DatasetResult) -> List[Located]:
-    return [Located(path, RawFinding(fault), result.plan) for path, fault in _faults(result)]
+    return [Located.at(result.plan, path, fault) for path, fault in _faults(result)]
 
 
 def _faults(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
-    strays = find_strays(result.plan.dataset.shards)
+    strays, folder = find_strays(result.plan.dataset.shards), result.plan.dataset.folder
     splits: Dict[str, List[ShardResult]] = defaultdict(list)
     for shard_result in result.shards:
         shard, scan = shard_result.shard, shard_result.scan
@@ -34,13 +35,8 @@ def _faults(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
             yield shard.path, Fault("wrong_compression", message, "compressed_shard")
     for split, members in splits.items():
         yield from _check_emptiness(split, members)
-        if (
-            result.plan.dataset.folder.is_whole
-            and storage.basename(members[0].shard.path) not in result.plan.dataset.folder.listed
-        ):
-            yield from _check_numbering(
-                split, [member.shard for member in members], result.plan.dataset.folder.left_out
-            )
+        if folder.is_whole and storage.basename(members[0].shard.path) not in folder.listed:
+            yield from _check_numbering(split, [member.shard for member in members], folder.left_out)
     yield from _check_unfinished(result)
     yield from _check_listed(result)
     yield from _check_manifest(result)
@@ -72,13 +68,8 @@ def _who_reads(shard: Shard) -> str:
 
 
 def has_wrong_compression(shard: Shard, scan: FileScan, is_t2t_problem: bool) -> bool:
-    return (
-        scan.compression != "none"
-        and shard.format == "tfrecord"
-        and is_t2t_problem
-        and _is_read_by_training(shard)
-        and not scan.is_foreign
-    )
+    is_compressed = scan.compression != "none" and shard.format == "tfrecord" and not scan.is_foreign
+    return is_compressed and is_t2t_problem and _is_read_by_training(shard)
 
 
 def _check_unfinished(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
@@ -99,16 +90,11 @@ def _final_split(name: ShardName) -> str:
 
 def _check_emptiness(split: str, members: List[ShardResult]) -> Iterator[Tuple[str, Fault]]:
     empty = [m.shard for m in members if m.scan and not (m.scan.records or m.scan.damage or m.scan.unread)]
-    for shard in empty:
-        if len(empty) == len(members):
-            message = (
-                f"It holds no records, and nor does the rest of {split}."
-                if len(members) > 1
-                else "It holds no records."
-            )
-            yield shard.path, Fault("empty_shard", message, "nothing_written", ERROR)
-        else:
-            yield shard.path, Fault("empty_shard", "The file holds no records.")
+    fault = Fault("empty_shard", "The file holds no records.")
+    if len(empty) == len(members):
+        others = f", and nor does the rest of {split}" if len(members) > 1 else ""
+        fault = Fault("empty_shard", f"It holds no records{others}.", "nothing_written", ERROR)
+    return ((shard.path, fault) for shard in empty)
 
 
 def _check_numbering(split: str, shards: List[Shard], left_out: Collection[str]) -> Iterator[Tuple[str, Fault]]:
@@ -154,13 +140,19 @@ def _check_listed(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
             yield shard.path, Fault("bad_index", message, "index_mismatch")
 
 
+def changed_vocabularies(plan: DatasetPlan) -> List[str]:
+    """Since the manifest was written."""
+    recorded = plan.manifest.vocabularies if plan.manifest else {}
+    return [
+        name for name, now in plan.vocabulary_hashes.items() if name in recorded and now not in (None, recorded[name])
+    ]
+
+
 def _check_manifest(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
     manifest, dataset = result.plan.manifest, result.plan.dataset
     if not manifest:
         return
-    for name in (
-        name for name, now in result.plan.vocabulary_hashes.items() if now not in (None, manifest.vocabularies[name])
-    ):
+    for name in changed_vocabularies(result.plan):
         message = "The vocabulary changed after the shards were written, so their ids now mean other words."
         yield beside(dataset.folder.path, name), Fault("stale_data", message, "vocabulary_changed")
     present = {storage.basename(shard.path): scan for shard, scan, _ in result.shards}

@@ -10,10 +10,10 @@ from t2t_guard.auditor.plan.planner import MAX_COMPANION_BYTES, DatasetPlan
 from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.results.kinds import WARNING, Fault
 from t2t_guard.auditor.results.report import Unchecked
-from t2t_guard.auditor.results.tally import RawFinding
 from t2t_guard.auditor.run.tasks import DatasetResult
-from t2t_guard.auditor.verdict.unchecked import why_no_table
-from t2t_guard.auditor.verdict.wording import Located
+from t2t_guard.auditor.verdict.shards import changed_vocabularies
+from t2t_guard.auditor.verdict.unchecked import features_with_ids, why_no_table
+from t2t_guard.auditor.verdict.wording import Located, Remark
 from t2t_guard.formatting import flag, listed
 from t2t_guard.manifest import vocabulary_hash
 from t2t_guard.schema import roles
@@ -23,6 +23,7 @@ from t2t_guard.vocab import Vocabulary
 if TYPE_CHECKING:  # An audit without a checkpoint should not pay for importing its readers.
     from t2t_guard.checkpoints import Table
     from t2t_guard.checkpoints.t2t_run import T2TRun
+    from t2t_guard.schema.tables import Checkpoint
 
 _CAUSE = "wrong_checkpoint"
 _MOST_RENAMED_SHARE = 0.1  # People rename unused tokens.
@@ -46,25 +47,22 @@ class _Sizes(NamedTuple):
         )
 
 
-def check_tables(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[Located]:
-    for sizes, fault in _comparisons(result, vocabularies):
+def check_tables(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[Remark]:
+    checkpoint = result.plan.known.checkpoint
+    if checkpoint is None:
+        return
+    yield from _unchecked_against(checkpoint, result)
+    if result.plan.options.checkpoint is None:  # A --vocab_file is not compared with itself.
+        return
+    for sizes, fault in _comparisons(checkpoint, result, vocabularies):
         if fault:
             name = max(sizes.features, key=lambda name: result.features[name].high)
-            holding = ((shard, scan.tally.features.get(name)) for shard, scan in result.scans)
-            path = next(
-                shard.path for shard, stats in holding if stats and stats.ids and stats.high >= sizes.largest_id
-            )
-            yield Located(path, RawFinding(fault, None, None, name), result.plan)
-
-
-def notes_on_tables(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[str]:
-    checkpoint = result.plan.known.checkpoint
-    if checkpoint is None or result.plan.options.checkpoint is None:
-        return
-    for sizes, fault in _comparisons(result, vocabularies):
-        if sizes.vocab_size and sizes.vocab_size < sizes.table.rows and not fault:
+            holding = ((shard.path, scan.tally.features.get(name)) for shard, scan in result.scans)
+            path = next(path for path, stats in holding if stats and stats.ids and stats.high >= sizes.largest_id)
+            yield Located.at(result.plan, path, fault, name)
+        elif sizes.vocab_size and sizes.vocab_size < sizes.table.rows and not sizes.table.is_output_layer:
             yield f"{sizes} Spare rows are normal, but make sure that this is the model's own vocabulary."
-    unlimited = [name for name, bound in _with_ids(result) if bound.role == roles.TOKEN and not bound.length_origin]
+    unlimited = [name for name, one in features_with_ids(result) if one.role == roles.TOKEN and not one.length_origin]
     if unlimited and not checkpoint.model.takes_any_length:
         yield (
             f"No longest length was found in {checkpoint.model.source}, so the length of {listed(unlimited)} "
@@ -72,13 +70,11 @@ def notes_on_tables(result: DatasetResult, vocabularies: Vocabularies) -> Iterat
         )
 
 
-def unchecked_against_model(result: DatasetResult) -> Iterator[Unchecked]:
-    checkpoint, label = result.plan.known.checkpoint, result.plan.dataset.label
-    if checkpoint is None:
-        return
+def _unchecked_against(checkpoint: Checkpoint, result: DatasetResult) -> Iterator[Unchecked]:
     from t2t_guard.checkpoints.positions import MAX_UNUSED_ROWS
 
-    for name, bound in _with_ids(result):
+    label = result.plan.dataset.label
+    for name, bound in features_with_ids(result):
         is_words = bound.role == roles.role_of(name) == roles.TOKEN
         if is_words and bound.size and not bound.table and name not in result.plan.options.features_with_bounds:
             why, remedy = why_no_table(checkpoint, bound)
@@ -86,13 +82,8 @@ def unchecked_against_model(result: DatasetResult) -> Iterator[Unchecked]:
             yield Unchecked(feature=name, reason=reason, flag=remedy)
         positions, rule = checkpoint.positions_for(name, bound.role, bound.table), result.plan.rule_for(name)
         is_from_table = rule and rule.max_length and bound.length_is_error and not bound.length_is_from(Source.FLAG)
-        longest = result.features[name].max_length
-        if (
-            positions
-            and is_from_table
-            and not positions.is_exact
-            and 0 <= positions.max_length - longest < MAX_UNUSED_ROWS
-        ):
+        is_in_doubt, longest = is_from_table and positions and not positions.is_exact, result.features[name].max_length
+        if is_in_doubt and positions and 0 <= positions.max_length - longest < MAX_UNUSED_ROWS:
             reason = (
                 f"{name} in {label} has up to {longest:,} ids, and {positions.name} has {positions.max_length:,} rows; "
                 f"some models leave {MAX_UNUSED_ROWS} of those unused, and only its model_type would tell"
@@ -100,17 +91,11 @@ def unchecked_against_model(result: DatasetResult) -> Iterator[Unchecked]:
             yield Unchecked(feature=name, reason=reason, flag=flag("max_length", f"{name}=N"))
 
 
-def _with_ids(result: DatasetResult) -> List[Tuple[str, Feature]]:
-    features = result.features
-    return [(name, bound) for name, bound in result.plan.schema.ids.items() if name in features and features[name].ids]
-
-
-def _comparisons(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[Tuple[_Sizes, Optional[Fault]]]:
-    checkpoint = result.plan.known.checkpoint
-    if checkpoint is None or result.plan.options.checkpoint is None:  # A --vocab_file is not compared with itself.
-        return
+def _comparisons(
+    checkpoint: Checkpoint, result: DatasetResult, vocabularies: Vocabularies
+) -> Iterator[Tuple[_Sizes, Optional[Fault]]]:
     groups: Dict[Tuple[Table, Optional[int], Optional[str]], List[str]] = defaultdict(list)
-    for name, bound in _with_ids(result):
+    for name, bound in features_with_ids(result):
         if bound.table and not (bound.holds_classes and bound.table.holds_words):
             groups[(bound.table, *_vocabulary_size(result, bound, vocabularies))].append(name)
     for key, names in groups.items():
@@ -121,8 +106,7 @@ def _comparisons(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[
         else:
             beside = vocabularies.try_to_read(checkpoint.tokenizer_for(names[0], bound.role, bound.table))
             fault = _size_fault(sizes) or _other_tokenizer(sizes, vocabularies.try_to_read(bound.vocabulary), beside)
-        if fault or not sizes.table.is_output_layer:
-            yield sizes, fault
+        yield sizes, fault
 
 
 def _largest_id(result: DatasetResult, names: List[str]) -> int:
@@ -135,13 +119,10 @@ def _vocabulary_size(
     result: DatasetResult, bound: Feature, vocabularies: Vocabularies
 ) -> Tuple[Optional[int], Optional[str]]:
     """What a flag, the Problem or the manifest gives; but the file's own size if it has changed since the manifest."""
-    manifest, vocabulary = result.plan.manifest, vocabularies.try_to_read(bound.vocabulary)
-    has_changed = manifest and any(
-        now not in (None, manifest.vocabularies[name]) for name, now in result.plan.vocabulary_hashes.items()
-    )
+    vocabulary = vocabularies.try_to_read(bound.vocabulary)
     if vocabulary and vocabulary.doubt:
         return None, None
-    if vocabulary and vocabulary.can_decode and (bound.size_without_model is None or has_changed):
+    if vocabulary and vocabulary.can_decode and (bound.size_without_model is None or changed_vocabularies(result.plan)):
         return vocabulary.size, vocabulary.source
     return bound.size_without_model or (None, None)
 
@@ -168,9 +149,11 @@ def _unwritten_id(sizes: _Sizes) -> Optional[Fault]:
 
 
 def _other_tokenizer(sizes: _Sizes, used: Optional[Vocabulary], beside: Optional[Vocabulary]) -> Optional[Fault]:
-    shared = used.tokens.keys() & beside.tokens.keys() if used and beside and used is not beside else ()
-    differing = sorted(id_ for id_ in shared if used and beside and used.tokens[id_] != beside.tokens[id_])
-    if not used or not beside or len(differing) <= _MOST_RENAMED_SHARE * len(shared):
+    if not used or not beside or used is beside:
+        return None
+    shared = used.tokens.keys() & beside.tokens.keys()
+    differing = sorted(id_ for id_ in shared if used.tokens[id_] != beside.tokens[id_])
+    if len(differing) <= _MOST_RENAMED_SHARE * len(shared):
         return None
     id_ = differing[len(differing) // 2]
     message = (

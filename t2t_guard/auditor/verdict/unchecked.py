@@ -1,32 +1,34 @@
-"""What an audit could not check, and what else the reader should know."""
+"""What an audit could not check."""
 
-from typing import TYPE_CHECKING, Iterator, Tuple
+from typing import TYPE_CHECKING, Iterator, List, Sequence, Tuple
 
 from t2t_guard import storage
-from t2t_guard.auditor.plan.sources import Vocabularies
-from t2t_guard.auditor.results.report import Unchecked
+from t2t_guard.auditor.formats.listing import left_unchecked
+from t2t_guard.auditor.plan.discovery import Discovery
+from t2t_guard.auditor.results.files import PassedOver, Unchecked
+from t2t_guard.auditor.results.spec import Sign
 from t2t_guard.auditor.results.tally import MAX_NAME_BYTES, MAX_OTHER_FEATURES, FileScan
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.features import has_parsed_records
-from t2t_guard.auditor.verdict.shards import find_strays
-from t2t_guard.auditor.verdict.unruled import notes_on_unruled, unchecked_negatives
-from t2t_guard.formatting import flag, listed, plural
-from t2t_guard.manifest import manifest_name
+from t2t_guard.formatting import flag
 from t2t_guard.schema import roles
-from t2t_guard.schema.feature import Feature, NoSize, Source
+from t2t_guard.schema.feature import Feature, NoSize
 
 if TYPE_CHECKING:
     from t2t_guard.schema.tables import Checkpoint
 
 
+def features_with_ids(result: DatasetResult) -> List[Tuple[str, Feature]]:
+    features = result.features
+    return [(name, bound) for name, bound in result.plan.schema.ids.items() if name in features and features[name].ids]
+
+
 def find_unchecked(result: DatasetResult) -> Iterator[Unchecked]:
     label, bounds = result.plan.dataset.label, result.plan.schema.ids
     id_features = {name: stats for name, stats in result.features.items() if name in bounds}
-    has_ids = any(stats.ids and bounds[name].needs_size for name, stats in id_features.items())
-    has_ids |= any(stats.ids and bounds[name].size is not None for name, stats in id_features.items())
-    splits_with_ids = {
-        split for split, scans in result.scans_by_split.items() if any(_holds_ids(scan, result) for _, scan in scans)
-    }
+    has_ids = any(one.needs_size or one.size is not None for _, one in features_with_ids(result))
+    splits = result.scans_by_split.items()
+    splits_with_ids = {split for split, scans in splits if any(_holds_ids(scan, result) for _, scan in scans)}
     for shard, scan, failure in result.shards:
         if not scan:
             yield Unchecked.unreadable(shard.path, failure or "its scan gave no result")
@@ -46,7 +48,7 @@ def find_unchecked(result: DatasetResult) -> Iterator[Unchecked]:
                 reason, remedy = f"{reason}. If they are bare integers, give their type", flag("dtype", "NAME")
             yield Unchecked(feature=name, reason=reason, flag=remedy)
         elif stats.ids and bound.size is None and bounds[name].needs_size:
-            why, remedy = _why_no_size(bound, result)
+            why, remedy = why_no_size(bound, result)
             yield Unchecked(feature=name, reason=f"{name} in {label}: {why}", flag=remedy)
         elif stats.ids and bound.doubt and stats.high >= bound.doubt.start:
             reason = f"{name} in {label} has ids of {bound.doubt.start:,} or more, and {bound.doubt.reason}"
@@ -58,26 +60,30 @@ def find_unchecked(result: DatasetResult) -> Iterator[Unchecked]:
             )
             flags = " ".join(flag("allow", f"{name}={id_}") for id_ in bound.unproven)
             yield Unchecked(feature=name, reason=reason, flag=flags)
-    yield from unchecked_negatives(result)
+    # A list that reaches -1, or that looks like tokens and leaves their table, may hold bad ids whatever its name.
+    for name, value in result.plan.schema.unsettled.items():
+        if value or result.features[name].records_with(Sign.HOLDS_PADDING):
+            reason = (
+                f"{name} in {result.plan.dataset.label} holds {value or '-1 or -100'}, and nothing says what it is. "
+                f"If it holds ids, pass {flag('vocab_size', f'{name}=N')}. If that value is right there, say so"
+            )
+            yield Unchecked(feature=name, reason=reason, flag=flag("allow", f"{name}={value or -1}"))
     if any(scan.tally.features_overflowed for _, scan in result.scans) and not result.plan.known.listed:
         limits = f"{MAX_OTHER_FEATURES:,} names of up to {MAX_NAME_BYTES:,} bytes"
         reason = f"{label} has features past the limit of {limits}. Name those that hold ids"
-        yield Unchecked(
-            file=result.scans[0][0].path, reason=reason, flag=flag("features", ",".join(sorted(id_features)) or "A,B")
-        )
+        names = ",".join(sorted(id_features)) or "A,B"
+        yield Unchecked(file=result.scans[0][0].path, reason=reason, flag=flag("features", names))
     is_explained = any(stats.bytes_records or stats.float_records for stats in id_features.values())
     if not has_ids and not is_explained and any(has_parsed_records(scan) for _, scan in result.scans):
         integers = sorted(name for name, stats in result.features.items() if stats.ids)
-        is_empty = id_features and not any(stats.ids for stats in id_features.values())
-        yield Unchecked(
-            file=result.scans[0][0].path,
-            reason=f"{label} has no {'token' if id_features and not is_empty else 'id'} feature"
-            + (" that holds any ids" if is_empty else ""),
-            flag=flag("vocab_size", f"{integers[0] if len(integers) == 1 else 'FEATURE'}=N") if integers else None,
+        what = (
+            "token feature" if features_with_ids(result) else "id feature" + " that holds any ids" * bool(id_features)
         )
+        remedy = flag("vocab_size", f"{integers[0] if len(integers) == 1 else 'FEATURE'}=N") if integers else None
+        yield Unchecked(file=result.scans[0][0].path, reason=f"{label} has no {what}", flag=remedy)
 
 
-def _why_no_size(feature: Feature, result: DatasetResult) -> Tuple[str, str]:
+def why_no_size(feature: Feature, result: DatasetResult) -> Tuple[str, str]:
     """The reason, and the flag that gives one."""
     checkpoint, why = result.plan.known.checkpoint, "no upper bound is known"
     if feature.no_size is NoSize.NO_TABLE and checkpoint:
@@ -104,50 +110,43 @@ def why_no_table(checkpoint: "Checkpoint", feature: Feature) -> Tuple[str, str]:
         why = f"the head of {model.source} gives one score, so it does not bound labels"
         return why, flag("vocab_size", f"{feature.name}=N")
     offered = describe_tables(checkpoint.candidates(feature.name, feature.role) or model.likely_tables())
-    return f"cannot tell which table of {model.source} it indexes; there are {offered}", flag(
-        "table", f"{feature.name}=NAME"
-    )
+    why = f"cannot tell which table of {model.source} it indexes; there are {offered}"
+    return why, flag("table", f"{feature.name}=NAME")
 
 
 def _holds_ids(scan: FileScan, result: DatasetResult) -> bool:
     return any(stats.ids and name in result.plan.schema.ids for name, stats in scan.tally.features.items())
 
 
-def find_notes(result: DatasetResult, vocabularies: Vocabularies) -> Iterator[str]:
-    plan, dataset = result.plan, result.plan.dataset
-    bounds = {
-        name: plan.schema.ids[name]
-        for name, stats in sorted(result.features.items())
-        if name in plan.schema.ids and stats.ids
-    }
-    sized = (
-        one for one in bounds.values() if one.size_is_from(Source.VOCABULARY) or one.size_is_from(Source.FILE_NAME)
-    )
-    read = (vocabularies.try_to_read(one.vocabulary) for one in sized)
-    yield from (vocabulary.note for vocabulary in read if vocabulary and vocabulary.note)
-    yield from notes_on_unruled(result)
-    half_checked = [
-        name
-        for name, bound in bounds.items()
-        if not bound.has_own_size and (bound.size or not bounds[name].needs_size)
-        if not bound.is_held_to_partner
-    ]
-    if half_checked:
-        flags = " ".join(_why_no_size(bounds[name], result)[1] for name in half_checked)
-        flags = flags if plan.options.checkpoint else f"--checkpoint or {flags}"
-        yield f"Only the lower bound of {listed(half_checked)} was checked. For the upper, pass {flags}"
-    if plan.unit == "stream" and any(bound.length_is_from(Source.FLAG) for bound in bounds.values()):
-        yield f"--max_length does not apply to {dataset.label}, which is a stream without records."
-    if not plan.manifest:
+def unchecked_files(found: Discovery, results: Sequence[DatasetResult]) -> Iterator[Unchecked]:
+    yield from found.unchecked
+    yield from _arrays_in_doubt([file for file in found.passed_over if file._numbers], results)
+    yield from _only_backups(results)
+
+
+def _arrays_in_doubt(arrays: List[PassedOver], results: Sequence[DatasetResult]) -> Iterator[Unchecked]:
+    """One such as `lengths.npy` is harmless if it has one number for each record, or none that could be a bad id."""
+    if not arrays:
         return
-    manifest = manifest_name(dataset.name)
-    for name, digest in plan.vocabulary_hashes.items():
-        if digest is None:
-            yield f"{name} is missing, so it was not compared with {manifest}."
-    strays = find_strays(dataset.shards)
-    others = [
-        s for s in dataset.shards if storage.basename(s.path) not in plan.manifest.shards and s.path not in strays
-    ]
-    if others:
-        example = storage.basename(others[0].path)
-        yield f"{manifest} does not list {plural(len(others), 'shard')}, such as {example}."
+    features = (feature for result in results for feature in result.plan.schema.ids.values())
+    bound = min((feature.size for feature in features if feature.role == roles.TOKEN and feature.size), default=None)
+    counts = {result.records for result in results}
+    for scans in (scans for result in results for scans in result.scans_by_split.values()):
+        counts.update([sum(scan.records for _, scan in scans), *(scan.records for _, scan in scans)])
+    for file in arrays:
+        length, low, high = file._numbers or (None, 0, 0)
+        if length not in counts and (low < 0 or (bound is not None and high >= bound)):
+            reason = f"is named as if it held no ids, but it holds {low if low < 0 else high}, which would be a bad one"
+            yield left_unchecked(file.path, reason)
+
+
+def _only_backups(results: Sequence[DatasetResult]) -> Iterator[Unchecked]:
+    """tensor2tensor reads its shards' backups too, so theirs count if they hold records."""
+    scans = [one for result in results for one in result.scans]
+    is_read = (
+        not shard.name.leftover or shard.name.is_unfinished or (shard.name.is_t2t and scan.records)
+        for shard, scan in scans
+    )
+    is_searched = all(result.plan.dataset.folder.is_whole for result in results)
+    if scans and not any(is_read) and (is_searched or not any(scan.records for _, scan in scans)):
+        yield Unchecked(file=scans[0][0].path, reason="is a backup, and there is no other file for training to read")

@@ -1,14 +1,15 @@
 """Words a scan's findings, and shows their ids as text."""
 
 from itertools import groupby
-from typing import List, NamedTuple, Optional, Sequence, Tuple
+from typing import List, NamedTuple, Optional, Sequence, Tuple, Union
 
+from t2t_guard.auditor.formats.base import Shard
 from t2t_guard.auditor.plan.planner import DatasetPlan
 from t2t_guard.auditor.plan.sources import Vocabularies
-from t2t_guard.auditor.results.kinds import BAD_IDS, POINTS_OUTSIDE, SIGN_FAULTS
-from t2t_guard.auditor.results.report import Excerpt, Finding
+from t2t_guard.auditor.results.kinds import BAD_IDS, POINTS_OUTSIDE, SIGN_FAULTS, Fault
+from t2t_guard.auditor.results.report import Excerpt, Finding, Unchecked
 from t2t_guard.auditor.results.spec import NO_BOUND
-from t2t_guard.auditor.results.tally import CONTEXT_RADIUS, RawFinding
+from t2t_guard.auditor.results.tally import CONTEXT_RADIUS, FileScan, RawFinding
 from t2t_guard.rules import describe_range, describe_value
 from t2t_guard.schema import roles
 from t2t_guard.schema.feature import Feature
@@ -21,9 +22,19 @@ class Located(NamedTuple):
     plan: DatasetPlan
     shown: Optional[Excerpt] = None  # For a finding that is not about one bad id.
 
+    @staticmethod
+    def at(
+        plan: DatasetPlan, path: str, fault: Fault, feature: Optional[str] = None, record: Optional[int] = None
+    ) -> "Located":
+        return Located(path, RawFinding(fault, record, None, feature), plan)
+
     @property
     def place(self) -> Tuple[str, int, int]:
         return self.path, -1 if self.raw.offset is None else self.raw.offset, self.raw.record or 0
+
+
+Scans = Sequence[Tuple[Shard, FileScan]]
+Remark = Union[Located, Unchecked, str]  # What a check yields: a finding, something that it could not check, or a note.
 
 
 def worded(located: Located, vocabularies: Vocabularies) -> Finding:

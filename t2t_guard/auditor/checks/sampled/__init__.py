@@ -2,12 +2,10 @@
 
 from typing import Dict, List, NamedTuple
 
-from t2t_guard.auditor.checks.sampled.endings import check_endings, find_endings
+from t2t_guard.auditor.checks.sampled.endings import Endings, check_endings, find_endings
 from t2t_guard.auditor.checks.sampled.labels import check_labels
 from t2t_guard.auditor.checks.sampled.lessons import Learning, find_learning
-from t2t_guard.auditor.checks.sampled.odd_shards import odd_shards
 from t2t_guard.auditor.checks.sampled.sample import Sample, SampledRecord, Symptom
-from t2t_guard.auditor.checks.sampled.shares import Shares, find_shares
 from t2t_guard.auditor.checks.sampled.special_tokens import check_special_tokens
 from t2t_guard.auditor.checks.sampled.vocabulary_fit import Fit, check_fit
 from t2t_guard.schema import loss
@@ -18,9 +16,8 @@ __all__ = ["Examined", "Fit", "Sample", "SampledRecord", "Symptom", "check_sampl
 class Examined(NamedTuple):
     symptoms: List[Symptom]
     learning: Learning
-    shares: Shares
+    endings: List[Endings]
     fits: Dict[str, Fit]  # For the texts that have a vocabulary.
-    odd_shards: List[int]
 
 
 def check_sample(sample: Sample) -> Examined:
@@ -38,5 +35,4 @@ def check_sample(sample: Sample) -> Examined:
         # Features that share a vocabulary share what is wrong with it.
         found = check_special_tokens(sample, feature, learning.rows[feature.name])
         symptoms += [one for one in found if all(one.message != other.message for other in symptoms)]
-    shares = find_shares(sample, learning, endings)
-    return Examined(symptoms, learning._replace(texts=texts), shares, fits, odd_shards(sample, learning, endings, fits))
+    return Examined(symptoms, learning._replace(texts=texts), endings, fits)

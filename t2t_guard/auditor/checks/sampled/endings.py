@@ -40,8 +40,8 @@ def find_endings(sample: Sample, learning: Learning) -> List[Endings]:
     for lesson in learning.lessons:
         special = sample.special.get(lesson.text.name)
         rows = [row for row in learning.rows[lesson.text.name] if LEARNED in row.marks]
-        is_written = lesson.is_written and not sample.is_stream and not _is_for_ctc(sample, lesson)
-        if is_written and rows and special and special.eos is not None:
+        is_written = lesson.task in (tasks.CAUSAL_LM, tasks.SEQ2SEQ) and not _is_for_ctc(sample, lesson)
+        if is_written and not sample.is_stream and rows and special and special.eos is not None:
             enders = _enders(rows, special, sample.pad_also_ends(lesson.text.name))
             found.append(Endings(lesson, rows, special, enders | {special.eos}))
     return found

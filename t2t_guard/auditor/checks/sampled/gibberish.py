@@ -15,17 +15,7 @@ _MIN_SPARE_IDS, _MIN_SPARE_SHARE = 30, 0.15
 _STRETCH = 48
 _MIN_SCRIPTS = 3
 # Latin, Greek and symbols go with any text, and East Asian scripts with each other.
-_ANYWHERE = (
-    "LATIN",
-    "GREEK",
-    "MATHEMATICAL",
-    "FULLWIDTH",
-    "MODIFIER",
-    "MICRO",
-    "FEMININE",
-    "MASCULINE",
-    "DOUBLE-STRUCK",
-)
+_SYMBOLS = ("MATHEMATICAL", "FULLWIDTH", "MODIFIER", "MICRO", "FEMININE", "MASCULINE", "DOUBLE-STRUCK")
 _EAST_ASIAN = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "HALFWIDTH", "IDEOGRAPHIC", "BOPOMOFO")
 
 
@@ -56,6 +46,6 @@ def mixed_scripts(texts: List[Text], vocabulary: Vocabulary) -> Optional[str]:
 def _script(token: str) -> str:
     letter = token[-1:]
     name = unicodedata.name(letter, "") if letter > "z" and letter.isalpha() else ""
-    if not name or name.startswith(_ANYWHERE):
+    if not name or name.startswith(("LATIN", "GREEK", *_SYMBOLS)):
         return ""
     return "East Asian" if name.startswith(_EAST_ASIAN) else name.split()[0].title()

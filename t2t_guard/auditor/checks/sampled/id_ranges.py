@@ -20,6 +20,9 @@ class Shift(NamedTuple):
     by: int
     evidence: str  # A clause.
 
+    def __str__(self) -> str:
+        return f"{abs(self.by)} too {'high' if self.by > 0 else 'low'}"
+
 
 def find_shift(
     counts: "Counter[int]", texts: List[Text], high: int, special: SpecialIds, vocabulary: Vocabulary
@@ -45,9 +48,8 @@ def find_shift(
     if expected < (1 if unused <= past_end + 1 else 5):
         return None
     names = ", ".join(repr(vocabulary.tokens[id_][:20]) for id_ in first_words[: min(unused, 3)])
-    return Shift(
-        unused if expected >= 5 * past_end else past_end, f"its first words ({names}) never occur, and {beyond}"
-    )
+    by = unused if expected >= 5 * past_end else past_end
+    return Shift(by, f"its first words ({names}) never occur, and {beyond}")
 
 
 def ceiling(counts: "Counter[int]", high: int, vocabulary: Vocabulary) -> Optional[str]:

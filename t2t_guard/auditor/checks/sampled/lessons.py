@@ -6,7 +6,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from t2t_guard import tasks
 from t2t_guard.auditor.checks.sampled.marks import Marked, ShownBy, both, flags, mark_padding
-from t2t_guard.auditor.checks.sampled.sample import Ids, Sample, SampledRecord, labelled_by, text_features
+from t2t_guard.auditor.checks.sampled.sample import Ids, Sample, SampledRecord, labelled_by, mask_ids, text_features
 from t2t_guard.auditor.results.report import LEARNED, PADDING
 from t2t_guard.schema import loss, roles
 from t2t_guard.schema.feature import Feature
@@ -28,15 +28,6 @@ class Lesson(NamedTuple):
     filler: Optional[int] = None  # A word's id that stands in the labels where -100 should.
     is_assumed: bool = False  # Nothing says that it is learned, but nothing else is there to learn.
 
-    @property
-    def is_written(self) -> bool:
-        """Whether the model learns to write it, and so must learn to stop."""
-        return self.task in (tasks.CAUSAL_LM, tasks.SEQ2SEQ)
-
-    def as_learned(self) -> List[Marked]:
-        """The rows, with each mark on the token that is predicted, even if its label lies one place earlier."""
-        return [_moved_on(row) for row in self.rows] if self.shift == 1 else self.rows
-
 
 class Learning(NamedTuple):
     lessons: List[Lesson]
@@ -55,7 +46,8 @@ def find_learning(sample: Sample) -> Learning:
     texts = text_features(sample)
     rows = {feature.name: mark_padding(sample, feature) for feature in texts if feature.role == roles.TOKEN}
     lessons = _lessons(sample, texts, rows)
-    rows.update({lesson.text.name: lesson.as_learned() for lesson in lessons})
+    for lesson in lessons:
+        rows[lesson.text.name] = [_moved_on(row) for row in lesson.rows] if lesson.shift == 1 else lesson.rows
     copies = {lesson.labels.name for lesson in lessons if lesson.labels}
     texts = [one for one in sample.features if one.name not in copies and (one in texts or one.name in rows)]
     for feature in (one for one in texts if one.name not in rows):
@@ -219,14 +211,9 @@ def _alone(sample: Sample, texts: List[Feature], rows: Dict[str, List[Marked]]) 
     has_answers = any(map(loss.may_be_an_answer, others)) or any(one.role == roles.LABEL for one in sample.features)
     if len(texts) > 1 or has_answers or sample.is_test or not loss.is_document(text.name):
         return
-    if task == tasks.CAUSAL_LM or (task is None and not _can_mask(sample, text)):
+    can_mask = mask_ids(sample.vocabularies.get(text.name), sample.special.get(text.name))
+    if task == tasks.CAUSAL_LM or (task is None and not can_mask):
         yield _whole(text, rows[text.name], tasks.CAUSAL_LM, ())._replace(is_assumed=task is None)
-
-
-def _can_mask(sample: Sample, feature: Feature) -> bool:
-    vocabulary, special = sample.vocabularies.get(feature.name), sample.special.get(feature.name)
-    tokens = vocabulary.tokens if vocabulary else {}
-    return any("mask" in tokens.get(id_, "").lower() for id_ in (special.all if special else ()))
 
 
 def _pad_under_masks(rows: Dict[str, List[Marked]]) -> Optional[int]:
@@ -249,7 +236,7 @@ def _masked(counted: bytes, record: SampledRecord, masks: Sequence[str]) -> byte
 
 
 def _moved_on(row: Marked) -> Marked:
-    """The last label is a token that the ids may lack."""
+    """Moves each mark from the token that predicts to the one predicted. The ids may lack the last of those."""
     ids, stop = list(row.ids), row.stop
     real = flags(row.marks)
     if row.labels and stop and row.counted[stop - 1] and (stop == len(ids) or row.labels[stop - 1] != ids[stop]):

@@ -1,10 +1,11 @@
 """A mark for each token of a record: padding, only read, or learned. Marks are bytes, which Python searches quickly."""
 
 import re
+from collections import defaultdict
 from enum import Enum, auto
 from itertools import compress
 from operator import eq
-from typing import List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.checks.sampled.sample import Ids, Sample, SampledRecord
 from t2t_guard.auditor.results.report import LEARNED, PADDING
@@ -14,6 +15,7 @@ from t2t_guard.schema.feature import Feature
 
 _LEARNED_RUN = re.compile(bytes([LEARNED]) + b"+")
 _SHORTEST_GUESSED_PADDING = 3
+_IS_NOT_ZERO = b"\0" + b"\1" * 255
 
 
 class ShownBy(Enum):
@@ -48,9 +50,6 @@ class Marked(NamedTuple):
         marks = (real + (real & _number(counted))).to_bytes(len(self.marks), "little")
         return Marked(self.record, self.ids, marks, self.start, self.stop, self.shown_by, labels, counted)
 
-    def learning_nothing(self) -> "Marked":
-        return self._replace(marks=flags(self.marks))
-
     def matches(self, shift: int) -> Tuple[int, int]:
         """How many labels equal the id that lies `shift` places on, and of how many."""
         first, stop = self.start + max(-shift, 0), self.stop - max(shift, 0)
@@ -60,6 +59,13 @@ class Marked(NamedTuple):
         if 0 in counted:
             labels, ids = list(compress(labels, counted)), list(compress(ids, counted))
         return len(ids) if labels == ids else sum(map(eq, labels, ids)), len(ids)
+
+
+def by_shard(rows: Sequence[Marked]) -> Dict[int, List[Marked]]:
+    shards = defaultdict(list)
+    for row in rows:
+        shards[row.record.shard].append(row)
+    return shards
 
 
 def flags(values: Sequence[float]) -> bytes:
@@ -115,6 +121,3 @@ def _span(ids: Ids, pad: Optional[int], eos: Optional[int], bos: Optional[int]) 
 
 def _number(bits: bytes) -> int:
     return int.from_bytes(bits, "little")
-
-
-_IS_NOT_ZERO = b"\0" + b"\1" * 255

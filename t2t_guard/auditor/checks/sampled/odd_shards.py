@@ -6,7 +6,7 @@ from typing import Dict, Iterator, List, Sequence
 
 from t2t_guard.auditor.checks.sampled.endings import Endings
 from t2t_guard.auditor.checks.sampled.lessons import Learning
-from t2t_guard.auditor.checks.sampled.marks import Marked
+from t2t_guard.auditor.checks.sampled.marks import Marked, by_shard
 from t2t_guard.auditor.checks.sampled.sample import Sample
 from t2t_guard.auditor.checks.sampled.vocabulary_fit import Fit
 
@@ -23,15 +23,8 @@ def odd_shards(sample: Sample, learning: Learning, endings: Sequence[Endings], f
     return list(dict.fromkeys(chain(chain.from_iterable(map(_without_endings, endings)), by_words, by_ids)))
 
 
-def _by_shard(rows: Sequence[Marked]) -> Dict[int, List[Marked]]:
-    shards = defaultdict(list)
-    for row in rows:
-        shards[row.record.shard].append(row)
-    return shards
-
-
 def _without_endings(endings: Endings) -> List[int]:
-    shards, longest = _by_shard(endings.rows), max(row.length for row in endings.rows)
+    shards, longest = by_shard(endings.rows), max(row.length for row in endings.rows)
     lacking = [shard for shard, rows in shards.items() if not any(map(endings.is_learned_in, rows))]
     if len(lacking) == len(shards):
         return []

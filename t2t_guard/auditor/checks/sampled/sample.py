@@ -77,6 +77,14 @@ def sampled_share(part: int, whole: int, noun: str) -> str:
     return share(part, whole).replace("record", f"sampled {noun}")
 
 
+def mask_ids(vocabulary: Optional[Vocabulary], special: Optional[SpecialIds]) -> List[int]:
+    return (
+        [id_ for id_ in special.all if "mask" in vocabulary.tokens.get(id_, "").lower()]
+        if vocabulary and special
+        else []
+    )
+
+
 def text_span(ids: Ids, padding: Sequence[Optional[int]]) -> Tuple[int, int]:
     """Where the ids start and stop, without the padding at either end."""
     start, stop = 0, len(ids)

@@ -1,12 +1,12 @@
 """Pad, BOS, unknown and untrained ids where, or as often as, they should not be."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from itertools import compress
-from typing import Dict, Iterator, List, Optional, Sequence
+from typing import Iterator, Optional, Sequence
 
 from t2t_guard.auditor.checks.sampled.endings import is_packed
-from t2t_guard.auditor.checks.sampled.marks import Marked, ShownBy
+from t2t_guard.auditor.checks.sampled.marks import Marked, ShownBy, by_shard
 from t2t_guard.auditor.checks.sampled.sample import Ids, Sample, Symptom, sampled_share, text_span
 from t2t_guard.formatting import listed
 from t2t_guard.schema import loss, roles
@@ -74,10 +74,10 @@ def _missing_bos(sample: Sample, feature: Feature, special: SpecialIds, rows: Se
     without = [row for row in rows if row.ids[row.start] != bos]
     if not 0 < len(without) < len(rows):
         return None
-    by_shard: Dict[int, List[bool]] = defaultdict(list)
-    for row in rows:
-        by_shard[row.record.shard].append(row.ids[row.start] == bos)
-    is_by_shard = all(len(set(own)) == 1 for own in by_shard.values()) and len(rows) >= 2 * len(by_shard)
+    shards = by_shard(rows).values()
+    is_by_shard = all(len({row.ids[row.start] == bos for row in own}) == 1 for own in shards) and len(rows) >= 2 * len(
+        shards
+    )
     longest = max(row.length for row in rows)
     may_go_on = sum(
         row.record.is_cut or (row.length == longest and row.ids[row.stop - 1] != special.eos) for row in rows
@@ -90,7 +90,7 @@ def _missing_bos(sample: Sample, feature: Feature, special: SpecialIds, rows: Se
         f"{feature.name} lacks the BOS ({bos}) in {where}{sampled_share(len(without), len(rows), 'record')}"
         f"{' in all' if is_by_shard else ''}; the others start with it. Tokenize all of the data in one way."
     )
-    firsts = list({row.record.shard: row.record for row in reversed(without)}.values())[::-1]
+    firsts = [own[0].record for own in by_shard(without).values()]
     also = firsts[1:] if is_by_shard else [row.record for row in without[1:3]]
     return Symptom("missing_bos", feature.name, message, without[0].record, without[0].start, also)
 

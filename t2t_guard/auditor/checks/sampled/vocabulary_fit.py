@@ -7,7 +7,7 @@ from typing import List, NamedTuple, Optional, Sequence
 from t2t_guard.auditor.checks.sampled import gibberish, id_ranges, word_splits
 from t2t_guard.auditor.checks.sampled.id_ranges import Shift
 from t2t_guard.auditor.checks.sampled.lessons import Learning
-from t2t_guard.auditor.checks.sampled.sample import Sample, Symptom, sampled_share
+from t2t_guard.auditor.checks.sampled.sample import Sample, Symptom, mask_ids, sampled_share
 from t2t_guard.auditor.checks.sampled.word_splits import Splits, Text
 from t2t_guard.schema import loss
 from t2t_guard.schema.feature import Feature
@@ -18,7 +18,7 @@ from t2t_guard.vocab.round_trip import RoundTrip, round_trip_of
 
 class Fit(NamedTuple):
     symptom: Optional[Symptom] = None  # The ids look foreign.
-    shift: Optional[int] = None  # They look like this vocabulary's own, plus this number.
+    shift: Optional[Shift] = None  # They look like this vocabulary's own, plus a number.
     skipped: Optional[str] = None  # Why words were not encoded again, as a clause.
     odd_shards: Sequence[int] = ()
 
@@ -38,9 +38,7 @@ def check_fit(sample: Sample, learning: Learning, feature: Feature) -> Fit:
     is_model_output = any(map(loss.may_be_model_output, (feature.name, *sample.seen.keys() - sample.schema.ids.keys())))
 
     if round_trip:
-        special = vocabulary.special.all if vocabulary.special else frozenset()
-        masks = [id_ for id_ in special if "mask" in vocabulary.tokens.get(id_, "").lower()]
-        splits = word_splits.compare_splits(texts, round_trip, masks)
+        splits = word_splits.compare_splits(texts, round_trip, mask_ids(vocabulary, vocabulary.special))
         if splits.excuse:
             skipped = f"{splits.excuse}, read the record"
         elif splits.is_foreign and (splits.is_strong or not is_model_output):
@@ -66,13 +64,13 @@ def check_fit(sample: Sample, learning: Learning, feature: Feature) -> Fit:
     verb = "did not write" if is_error else "may not have written"
     message = f"{vocabulary.source} {verb} the ids of {feature.name}: {'; '.join(evidence + of_ranges)}."
     if shift:
-        message += f" They look {abs(shift.by)} too {'high' if shift.by > 0 else 'low'}."
+        message += f" They look {shift}."
     if not is_error:
         message += (
             " A weak model's samples look so too." * bool(evidence) + " See whether the decoded text makes sense."
         )
     symptom = Symptom("vocab_mismatch", feature.name, message, example.record, is_error=is_error)
-    return Fit(symptom, shift.by if shift else None, None, splits.odd_shards)
+    return Fit(symptom, shift, None, splits.odd_shards)
 
 
 def _describe(splits: Splits, round_trip: RoundTrip) -> str:

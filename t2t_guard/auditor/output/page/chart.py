@@ -1,7 +1,7 @@
 """The geometry of a bar chart, in percent of the plot: bars stretch with the page, and text keeps its size."""
 
 import math
-from typing import List, NamedTuple, Optional, Sequence
+from typing import Iterable, List, NamedTuple, Optional, Sequence
 
 _MIN_BAR_HEIGHT = 3.0
 _MAX_TICKS = 5
@@ -21,52 +21,29 @@ class Tick(NamedTuple):
     label: str
 
 
-class LinearScale(NamedTuple):
-    top: int
-
-    def height(self, value: int) -> float:
-        return max(100 * value / self.top, _MIN_BAR_HEIGHT)
-
-    def grid(self) -> List[Tick]:
-        values = round_values(self.top, _MAX_GRID_LINES)[1:]
-        return [Tick(self.height(value), compact(value)) for value in values]
-
-
-class LogScale(NamedTuple):
-    """Starts below 1, so that one bad id stands clear of the axis beside billions of good ones."""
-
-    top: int
-
-    def height(self, value: int) -> float:
-        if not value:
-            return _MIN_BAR_HEIGHT
-        return 10 + 90 * math.log(value) / math.log(max(self.top, 10))
-
-    def grid(self) -> List[Tick]:
-        powers = len(str(max(self.top, 10)))
-        values = [10**power for power in range(0, powers, math.ceil(powers / _MAX_GRID_LINES))]
-        return [Tick(self.height(value), compact(value)) for value in values]
-
-
 class Chart(NamedTuple):
     bars: Sequence[Bar]
-    heights: Sequence[float]
     ticks: Sequence[Tick]
-    grid: Sequence[Tick]
-    bound: Optional[Tick]
-    breaks: Sequence[float]  # Where the axis jumps.
+    is_logarithmic: bool = False
+    bound: Optional[Tick] = None
+    breaks: Sequence[float] = ()  # Where the axis jumps.
 
+    @property
+    def top(self) -> int:
+        return max([10 if self.is_logarithmic else 1, *(bar.value for bar in self.bars)])
 
-def make_chart(
-    bars: Sequence[Bar],
-    ticks: Sequence[Tick],
-    logarithmic: bool = False,
-    bound: Optional[Tick] = None,
-    breaks: Sequence[float] = (),
-) -> Chart:
-    top = max([1, *(bar.value for bar in bars)])
-    scale = LogScale(top) if logarithmic else LinearScale(top)
-    return Chart(bars, [scale.height(bar.value) for bar in bars], ticks, scale.grid(), bound, breaks)
+    def heights(self, values: Iterable[int]) -> List[float]:
+        """A log scale starts below 1, so that one bad id stands clear of the axis beside billions of good ones."""
+        top = self.top
+        if self.is_logarithmic:
+            return [10 + 90 * math.log(value) / math.log(top) if value else _MIN_BAR_HEIGHT for value in values]
+        return [max(100 * value / top, _MIN_BAR_HEIGHT) for value in values]
+
+    def grid(self) -> List[Tick]:
+        digits = len(str(self.top))
+        powers = [10**power for power in range(0, digits, math.ceil(digits / _MAX_GRID_LINES))]
+        values = powers if self.is_logarithmic else round_values(self.top, _MAX_GRID_LINES)[1:]
+        return list(map(Tick, self.heights(values), map(compact, values)))
 
 
 class Axis(NamedTuple):

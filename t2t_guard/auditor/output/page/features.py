@@ -9,52 +9,31 @@ from t2t_guard.auditor.results.report import FeatureSummary
 MAX_DRAWN = 12
 
 
-class IdFeature(NamedTuple):
+class Drawn(NamedTuple):
     summary: FeatureSummary
-    negative: int = 0
-    too_large: int = 0
+    ids: Optional[Chart] = None
+    lengths: Optional[Chart] = None
     allowed: int = 0  # Known only if every record is drawn.
     sample_step: int = 1
 
-    @property
-    def bad(self) -> int:
-        return self.negative + self.too_large
-
-    @property
-    def ids_drawn(self) -> Optional[Chart]:
-        histograms = self.summary._histograms
-        return id_chart(histograms, self.summary.vocab_size) if histograms else None
-
-    @property
-    def lengths_drawn(self) -> Optional[Chart]:
-        histograms = self.summary._histograms
-        return length_chart(histograms.lengths) if histograms else None
-
 
 class Features(NamedTuple):
-    drawn: List[IdFeature]
-    listed: List[IdFeature]
+    drawn: List[Drawn]
+    listed: List[FeatureSummary]
     others: List[FeatureSummary]
 
 
 def arrange_features(summaries: Sequence[FeatureSummary]) -> Features:
-    with_ids = sorted((_counted(summary) for summary in summaries if summary._is_id), key=_rank)
-    return Features(with_ids[:MAX_DRAWN], with_ids[MAX_DRAWN:], [s for s in summaries if not s._is_id])
+    """Those with bad ids come first, then the unchecked, the good and the empty."""
+    with_ids = [summary for summary in summaries if summary._is_id]
+    with_ids.sort(key=lambda one: () if one._bad_ids else (not one.ids, one.checked and one.ids > 0))
+    return Features([*map(_drawn, with_ids[:MAX_DRAWN])], with_ids[MAX_DRAWN:], [s for s in summaries if not s._is_id])
 
 
-def _rank(feature: IdFeature) -> int:
-    """Those with bad ids, the unchecked, the good, the empty."""
-    if feature.bad:
-        return 0
-    if not feature.summary.ids:
-        return 3
-    return 2 if feature.summary.checked else 1
-
-
-def _counted(summary: FeatureSummary) -> IdFeature:
-    feature, histograms = IdFeature(summary, summary._negative_ids, summary._too_large_ids), summary._histograms
+def _drawn(summary: FeatureSummary) -> Drawn:
+    histograms = summary._histograms
     if not histograms:
-        return feature
-    if histograms.sample_step > 1:
-        return feature._replace(sample_step=histograms.sample_step)
-    return feature._replace(allowed=summary.ids - sum(histograms.good.bins) - feature.bad)
+        return Drawn(summary)
+    allowed = summary.ids - sum(histograms.good.bins) - summary._bad_ids if histograms.sample_step == 1 else 0
+    charts = id_chart(histograms, summary.vocab_size), length_chart(histograms.lengths)
+    return Drawn(summary, *charts, allowed, histograms.sample_step)

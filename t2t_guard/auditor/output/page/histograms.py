@@ -2,7 +2,7 @@
 
 from typing import Iterator, List, NamedTuple, Optional
 
-from t2t_guard.auditor.output.page.chart import Axis, Bar, Chart, Tick, make_chart
+from t2t_guard.auditor.output.page.chart import Axis, Bar, Chart, Tick
 from t2t_guard.auditor.results.spec import NO_BOUND
 from t2t_guard.auditor.results.tally import HISTOGRAM_BINS, HISTOGRAM_REACH, Histogram, Histograms
 from t2t_guard.formatting import plural
@@ -56,7 +56,7 @@ def id_chart(histograms: Histograms, bound: Optional[int]) -> Optional[Chart]:
         ticks.append(Tick(99 - _MARGIN_BAR / 2, "far"))
         breaks.append(axis.right + 3.5)
     marker = Tick(axis.at(bound), f"bound {bound:,}") if bound else None
-    return make_chart(bars, ticks, logarithmic=True, bound=marker, breaks=breaks)
+    return Chart(bars, ticks, is_logarithmic=True, bound=marker, breaks=breaks)
 
 
 def length_chart(lengths: Histogram) -> Optional[Chart]:
@@ -64,7 +64,7 @@ def length_chart(lengths: Histogram) -> Optional[Chart]:
     if not bins:
         return None
     axis = Axis(max(bins[-1].stop + bins[-1].stop // 25, _MIN_LENGTH_AXIS))
-    return make_chart([_bar(bin_, axis, "plain", "record") for bin_ in bins], axis.ticks())
+    return Chart([_bar(bin_, axis, "plain", "record") for bin_ in bins], axis.ticks())
 
 
 def _bins(histogram: Histogram, start: int = 0, stop: int = 2**63) -> Iterator[_Bin]:

@@ -11,17 +11,10 @@ import jinja2
 from markupsafe import Markup
 
 from t2t_guard import __version__
+from t2t_guard.auditor.output import terminal
 from t2t_guard.auditor.output.page.features import arrange_features
 from t2t_guard.auditor.output.page.shards import shard_chart, troubled_shards
-from t2t_guard.auditor.output.page.tokens import by_record, tokens_of
-from t2t_guard.auditor.output.terminal import (
-    badge,
-    checked_features,
-    describe_dataset,
-    describe_losses,
-    keyword_help,
-    unit_of,
-)
+from t2t_guard.auditor.output.page.tokens import tokens_of
 from t2t_guard.auditor.results.kinds import KINDS
 from t2t_guard.auditor.results.report import Finding, ReportData
 from t2t_guard.formatting import listed, plural, printable, share
@@ -36,14 +29,14 @@ def render_page(report: ReportData) -> str:
     errors_first = sorted(report.findings, key=lambda finding: finding.severity != "error")
     return environment.get_template("page.html").render(
         report=report,
-        badge=badge(report),
-        unit=unit_of(report),
-        keyword_help=keyword_help(report),
+        badge=terminal.badge(report),
+        unit=terminal.unit_of(report),
+        keyword_help=terminal.keyword_help(report),
         kinds=KINDS,
-        learning=[one for one in report.datasets if describe_dataset(one)],
+        learning=[one for one in report.datasets if terminal.describe_dataset(one)],
         samples={sample.dataset: sample for sample in report.samples},
-        checked=listed(checked_features(report)),
-        losses=describe_losses(report.repair) if report.repair else [],
+        checked=listed(terminal.checked_features(report)),
+        losses=terminal.describe_losses(report.repair) if report.repair else [],
         version=__version__,
         style=Markup(style),
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
@@ -72,8 +65,8 @@ def _environment() -> jinja2.Environment:
         plural=plural,
         share=share,
         by_file=_by_file,
-        by_record=by_record,
-        described=describe_dataset,
+        by_record=terminal.by_record,
+        described=terminal.describe_dataset,
         tokens=tokens_of,
         split_at_flags=_FLAG.split,
     )

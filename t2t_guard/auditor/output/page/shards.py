@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from t2t_guard import storage
-from t2t_guard.auditor.output.page.chart import Bar, Chart, Tick, make_chart
+from t2t_guard.auditor.output.page.chart import Bar, Chart, Tick
 from t2t_guard.auditor.results.report import FileSummary, ReportData
 from t2t_guard.formatting import plural, share
 
@@ -17,7 +17,6 @@ _MAX_LINEAR_RATIO = 15  # Past it, the least bad shard would look like a good on
 class ShardChart(NamedTuple):
     chart: Chart
     files_per_bar: int
-    is_logarithmic: bool
 
 
 class TroubledShard(NamedTuple):
@@ -36,7 +35,7 @@ def shard_chart(files: Sequence[FileSummary]) -> Optional[ShardChart]:
     ticks = [Tick(slot / 2, "0"), Tick((len(starts) - 0.5) * slot, f"{len(files) - 1:,}")]
     counts = [bar.value for bar in bars if bar.value]
     is_logarithmic = max(counts) > _MAX_LINEAR_RATIO * min(counts)
-    return ShardChart(make_chart(bars, ticks, is_logarithmic), per_bar, is_logarithmic)
+    return ShardChart(Chart(bars, ticks, is_logarithmic), per_bar)
 
 
 def _bar(files: Sequence[FileSummary], left: float, slot: float) -> Bar:

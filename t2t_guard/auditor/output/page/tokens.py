@@ -1,7 +1,7 @@
 """A whole record as the tokens that the page draws."""
 
 from itertools import groupby
-from typing import Iterator, List, NamedTuple, Sequence
+from typing import Iterator, NamedTuple
 
 from t2t_guard.auditor.results.report import LEARNED, PADDING, DecodedText, WholeText
 
@@ -18,19 +18,6 @@ class Token(NamedTuple):
     @property
     def ends_line(self) -> bool:
         return self.text.endswith("\n")
-
-
-def by_record(texts: Sequence[DecodedText]) -> List[List[DecodedText]]:
-    """A stream's windows all have one number, so a feature that comes again starts another."""
-    records: List[List[DecodedText]] = []
-    for text in texts:
-        own = records[-1] if records else []
-        if not own or any(
-            one.feature == text.feature or (one.file, one.record) != (text.file, text.record) for one in own
-        ):
-            records.append([])
-        records[-1].append(text)
-    return records
 
 
 def tokens_of(text: DecodedText) -> Iterator[Token]:

@@ -7,12 +7,14 @@ from t2t_guard.auditor.results.report import Diagnosis
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.diagnosis.files import diagnose_files
 from t2t_guard.auditor.verdict.diagnosis.ids import diagnose_ids
-from t2t_guard.auditor.verdict.wording import Located
+from t2t_guard.auditor.verdict.wording import Located, Scans
 
 
-def diagnose(result: DatasetResult, shard_findings: Sequence[Located], fits: Mapping[str, Fit]) -> List[Diagnosis]:
-    shown = [found for found in shard_findings if not found.raw.fault.is_hidden_by(result.plan.options.ignore)]
-    of_files = list(diagnose_files(result, shown))
+def diagnose(
+    result: DatasetResult, troubled: Scans, findings: Sequence[Located], fits: Mapping[str, Fit]
+) -> List[Diagnosis]:
+    """`troubled` are the scans that met a fault, and `findings` are those about whole shards or features."""
+    of_files = list(diagnose_files(troubled, findings))
     explains_all_ids = any(diagnosis.cause == "wrong_dtype" for diagnosis in of_files)
     diagnoses = [*(() if explains_all_ids else diagnose_ids(result, fits)), *of_files]
     return sorted(diagnoses, key=lambda diagnosis: diagnosis.cause == "unknown")

@@ -8,8 +8,7 @@ from t2t_guard.auditor.formats import FORMATS
 from t2t_guard.auditor.results.report import Diagnosis
 from t2t_guard.auditor.results.spec import Sign
 from t2t_guard.auditor.results.tally import FileScan
-from t2t_guard.auditor.run.tasks import DatasetResult
-from t2t_guard.auditor.verdict.wording import Located
+from t2t_guard.auditor.verdict.wording import Located, Scans
 from t2t_guard.formatting import plural
 
 _SALVAGE = "--repair_dir OUT keeps every intact record."
@@ -123,16 +122,13 @@ _CAUSE_OF_KIND = {
 }
 
 
-def diagnose_files(result: DatasetResult, shard_findings: Sequence[Located]) -> Iterator[Diagnosis]:
+def diagnose_files(troubled: Scans, findings: Sequence[Located]) -> Iterator[Diagnosis]:
     paths: Dict[str, List[str]] = defaultdict(list)
-    points_outside = any(stats.records_with(Sign.POINTS_OUTSIDE) for stats in result.features.values())
-    for shard, scan in result.scans:
-        if not (points_outside or scan.damage or scan.remarks or scan.tally.counts):
-            continue
+    for shard, scan in troubled:
         for cause in _causes_in(scan, FORMATS[shard.format].causes):
             paths[cause].append(shard.path)
-    damaged = {shard.path for shard, scan in result.scans if scan.damage}
-    for path, fault in ((found.path, found.raw.fault) for found in shard_findings):
+    damaged = {shard.path for shard, scan in troubled if scan.damage}
+    for path, fault in ((found.path, found.raw.fault) for found in findings):
         if fault.is_error and not (fault.cause == "shards_changed" and path in damaged):
             paths[fault.cause].append(path)
     for cause, (shows, fix) in _CAUSES.items():

@@ -79,19 +79,14 @@ def diagnose_ids(result: DatasetResult, fits: Mapping[str, Fit]) -> Iterator[Dia
         evidence = f"In {result.plan.dataset.label}, the ids of {listed(foreign)} are in range, but spell other words."
         yield Diagnosis("wrong_vocab", evidence, _IN_RANGE_FIX)
     if shifts and "shifted_ids" not in guesses:
-        evidence = "; ".join(f"{name} looks {_too_high(shift)}" for name, shift in shifts.items())
-        fix = " ".join(dict.fromkeys(map(_shift_fix, shifts.values())))
+        evidence = "; ".join(f"{name} looks {shift}" for name, shift in shifts.items())
+        fix = " ".join(dict.fromkeys(_shift_fix(shift.by) for shift in shifts.values()))
         yield Diagnosis("shifted_ids", f"In {result.plan.dataset.label}, {evidence}.", fix)
 
 
-def _too_high(shift: int) -> str:
-    return f"{abs(shift)} too {'high' if shift > 0 else 'low'}"
-
-
 def _shift_fix(shift: int) -> str:
-    if shift > 0:
-        return _FIXES["shifted_ids"].format(undo=f"Take {shift} from", counted="twice")
-    return _FIXES["shifted_ids"].format(undo=f"Add {-shift} to", counted="in the vocabulary only")
+    undo, counted = (f"Take {shift} from", "twice") if shift > 0 else (f"Add {-shift} to", "in the vocabulary only")
+    return _FIXES["shifted_ids"].format(undo=undo, counted=counted)
 
 
 def ends_are_chance(stats: FeatureStats) -> bool:
@@ -141,8 +136,10 @@ class _FeatureGuesses:
         yield from self._minus_one()
         for group, seen in sorted(evidence.items()):
             if group in (Group.END_MINUS_100, Group.INNER_MINUS_100):
-                yield self._ignore_index(
-                    seen, "is padded with -100" if group is Group.END_MINUS_100 else "has -100 inside a sequence"
+                what = "is padded with -100" if group is Group.END_MINUS_100 else "has -100 inside a sequence"
+                fix = f"Only a loss that ignores -100 can take it in {self._name}. {_LEAVES_OUT}"
+                yield self._guess(
+                    "ignore_index_in_inputs", seen, what, fix=fix if roles.is_predicted(self._name) else None
                 )
             elif group is Group.PAST_BOUND:
                 yield self._past_bound(seen)
@@ -172,10 +169,6 @@ class _FeatureGuesses:
             lengths = "" if one_length or stats.records == 1 else ", and lengths vary"
             yield self._guess("unknown_token", inner, "has -1 inside a sequence", lengths)
 
-    def _ignore_index(self, seen: Evidence, what: str) -> _Guess:
-        fix = f"Only a loss that ignores -100 can take it in {self._name}. {_LEAVES_OUT}"
-        return self._guess("ignore_index_in_inputs", seen, what, fix=fix if roles.is_predicted(self._name) else None)
-
     def _past_bound(self, seen: Evidence) -> _Guess:
         bound, ids = self._bound.size or 0, describe_ids(seen.low, seen.high)
         is_near = seen.high - bound <= max(_NEAR_IDS, _NEAR_SHARE * bound)
@@ -186,30 +179,21 @@ class _FeatureGuesses:
         cause = cause or causes.ids_not_renumbered(summary._replace(distinct=self._distinct(seen)))
         if cause:
             return self._guess(cause.name, seen, cause.evidence)._replace(taints_good_ids=cause.name != "bad_cast")
+        name, distance = ("vocab_too_small", "just") if is_near else ("wrong_vocab", "far")
         fix = None
         if self._bound.holds_classes and self._bound.is_word_table:
-            fix = _fix(
-                "vocab_too_small" if is_near else "wrong_vocab",
-                self._result.plan.schema,
-                self._name,
-                seen.high + 1,
-                False,
-            )
+            fix = _FIXES[name].format(needed=seen.high + 1)
             fix += f" If {self._name} holds classes, give their number with {flag('vocab_size', self._name + '=N')}."
         elif self._bound.holds_classes or self._bound.role in (roles.TYPE, roles.POSITION):
             fix = f"Write {self._name} for this model, or give its table {seen.high + 1} rows."
         elif seen.high in causes.CAST_VALUES and not is_near:
             fix = f"{seen.high} is probably {causes.CAST_VALUES[seen.high]}, not a word. {causes.CAST_FIX}"
-        if is_near:
-            return self._guess("vocab_too_small", seen, f"has {ids}, just past the bound {bound},", fix=fix)
-        return self._guess("wrong_vocab", seen, f"has {ids}, far past the bound {bound},", fix=fix)
+        return self._guess(name, seen, f"has {ids}, {distance} past the bound {bound},", fix=fix)
 
     def _foreign(self, seen: Evidence, what: str) -> _Guess:
         shift = self._fit.shift
         if shift:
-            guess = self._guess(
-                "shifted_ids", seen, what, f", and all its words look {_too_high(shift)}", _shift_fix(shift)
-            )
+            guess = self._guess("shifted_ids", seen, what, f", and all its words look {shift}", _shift_fix(shift.by))
         else:
             guess = self._guess("wrong_vocab", seen, what, ", and its other ids look foreign too", _FOREIGN_FIX)
         return guess._replace(taints_good_ids=True)
