@@ -18,7 +18,8 @@ _TWICE = "Check that each job that wrote a shard read its own part of the input.
 
 
 def check_copies(results: Sequence[DatasetResult]) -> Iterator[Remark]:
-    for group in suspects_in(results):
+    were_compared = any(purpose is Purpose.WHOLE_SHARD for result in results for _, purpose in result.searched)
+    for group in suspects_in(results) if were_compared else ():
         yield from _duplicates(group, results)
     for held_out, trainings in trainings_by_held_out([result.plan for result in results]).items():
         yield from _overlap(results, held_out, trainings)

@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 from operator import eq
-from typing import Iterator, List, Sequence, Tuple
+from typing import Iterator, List, Mapping, Tuple
 
 from t2t_guard.auditor.checks.sampled import Sample
 from t2t_guard.auditor.checks.sampled.lessons import Learning
@@ -19,7 +19,7 @@ _BEFORE_ANSWER, _AFTER_ANSWER = 8, 4
 _SHORTEST_GAP = 9
 
 
-def decode_records(sample: Sample, learning: Learning, paths: Sequence[str]) -> Iterator[DecodedText]:
+def decode_records(sample: Sample, learning: Learning, paths: Mapping[int, str]) -> Iterator[DecodedText]:
     decodable = [one for one in learning.texts if one.name in sample.vocabularies]
     features = sorted(decodable, key=lambda one: learning.lesson_of(one.name) is not None)[-_FEATURES:]
     rows = {one.name: {id(row.record): row for row in learning.rows[one.name]} for one in features}
@@ -36,7 +36,7 @@ def decode_records(sample: Sample, learning: Learning, paths: Sequence[str]) -> 
 
 
 def _shortened(row: Marked, feature: Feature, vocabulary: Vocabulary) -> Tuple[str, List[Span]]:
-    text, learned, previous_stop = "", row.learned_spans, 0
+    text, learned, previous_stop = "", row.spans_of(LEARNED), 0
     spans: List[Span] = []
     for start, stop in _kept(row):
         text += " ... " if text else ""

@@ -24,14 +24,16 @@ _SHORTEST_FIXED = 8  # Short sequences often share a length by chance.
 
 def check_features(result: DatasetResult, task: Optional[str] = None) -> Iterator[Located]:
     """`task` is the one that a sample showed."""
+    splits = {split: [one for one in scans if one[1].records] for split, scans in result.scans_by_split.items()}
+    records = result.records
     for name, feature in result.plan.schema.ids.items():
         check = _FeatureCheck(result, feature)
         if name in result.plan.known.required:
             yield from check.in_training_data()
         if name in result.features:
             yield from check.in_dataset(task or result.plan.schema.task)
-            for split, scans in result.scans_by_split.items():
-                yield from check.in_split(split, scans)
+            for split, scans in splits.items():
+                yield from check.in_split(split, scans, records)
     for name, mask in result.plan.schema.others.items():
         if mask.role in roles.MASKS and name in result.features:
             yield from _FeatureCheck(result, mask).as_a_mask()
@@ -90,8 +92,11 @@ class _FeatureCheck:
         fault = Fault("nothing_to_learn", what, cause, ERROR if 0 < count == records else WARNING)
         return self._sign(scans if count else self._result.scans, Sign.ONLY_FILLERS, fault)
 
-    def in_split(self, split: str, scans: Scans) -> Iterator[Located]:
-        holding = [(shard, scan) for shard, scan in scans if self._is_in(scan)]
+    def in_split(self, split: str, scans: Scans, records: int) -> Iterator[Located]:
+        """`records` are those of the whole dataset. If each has the feature, no shard need be asked."""
+        stats = self._result.features[self._name]
+        is_in_all = stats.records == records and stats.min_length > 0
+        holding = scans if is_in_all else [(shard, scan) for shard, scan in scans if self._is_in(scan)]
         if not holding:
             return
         first, first_scan = holding[0]
@@ -104,12 +109,13 @@ class _FeatureCheck:
                 message = f"No record has any {self._name}, although {storage.basename(first.path)} does."
                 instead = sorted(set(scan.tally.features) - set(first_scan.tally.features))
                 yield self._absent(shard, message + (f" Only this shard has {listed(instead)}." if instead else ""))
-        yield from self._beside_a_mask(holding)
-        stats = self._result.features[self._name]
+        if not is_in_all:
+            yield from self._beside_a_mask(holding)
+            holding = [(shard, scan) for shard, scan in holding if scan.tally.features[self._name].records]
         if self._plan.unit == "examples" and (
             stats.min_length < stats.max_length or Sign.UNUSUAL_LENGTH in stats.signs
         ):
-            yield from self._lengths([(s, scan) for s, scan in holding if scan.tally.features[self._name].records])
+            yield from self._lengths(holding)
 
     def _beside_a_mask(self, scans: Scans) -> Iterator[Located]:
         """A mask in more records than its ids proves that some records lack them."""

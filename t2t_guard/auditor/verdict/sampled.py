@@ -49,10 +49,15 @@ def check_a_sample(result: DatasetResult, vocabularies: Vocabularies, datasets: 
     examined = check_sample(filled)
     remarks, fits = _with_odd_shards(result, filled, examined)
     remarks += _skipped(filled, examined)
-    decoded = tuple(decode_records(filled, examined.learning, [shard.path for shard, _ in result.scans]))
-    left_out = sum(scan.records > 0 for _, scan in result.scans) - len({record.shard for record in records})
-    summary = SampleSummary(label, len(records), decoded, left_out) if has_tokenizer else None
+    summary = _decoded(result, filled, examined) if has_tokenizer else None
     return SampleVerdict(summarize(label, filled, examined.learning, examined.endings), remarks, fits, summary)
+
+
+def _decoded(result: DatasetResult, sample: Sample, examined: Examined) -> SampleSummary:
+    paths = {record.shard: result.scans[record.shard][0].path for record in sample.records}
+    decoded = tuple(decode_records(sample, examined.learning, paths))
+    left_out = sum(scan.records > 0 for _, scan in result.scans) - len(paths)
+    return SampleSummary(result.plan.dataset.label, len(sample.records), decoded, left_out)
 
 
 def _with_odd_shards(result: DatasetResult, sample: Sample, examined: Examined) -> Tuple[List[Remark], Dict[str, Fit]]:

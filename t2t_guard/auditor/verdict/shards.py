@@ -44,13 +44,13 @@ def _faults(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
 
 def find_strays(shards: Sequence[Shard]) -> Dict[str, str]:
     """What each backup or leftover is, by path."""
-    paths = {shard.path for shard in shards}
-    strays = {}
-    for shard in shards:
+    named_oddly = [shard for shard in shards if shard.name.leftover or shard.name.suffix]
+    paths, strays = {shard.path for shard in shards} if named_oddly else (), {}
+    for shard in named_oddly:
         suffix = shard.name.suffix
         if shard.name.leftover:
             strays[shard.path] = shard.name.leftover
-        elif suffix and shard.path[: -len(suffix)] in paths:
+        elif shard.path[: -len(suffix)] in paths:
             strays[shard.path] = f"named like a copy of {storage.basename(shard.path[: -len(suffix)])}"
     return strays
 
@@ -75,9 +75,12 @@ def has_wrong_compression(shard: Shard, scan: FileScan, is_t2t_problem: bool) ->
 def _check_unfinished(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
     """A split of which there is nothing but what a generation leaves when it stops part-way."""
     dataset = result.plan.dataset
-    unfinished = {_final_split(shard.name): shard for shard in reversed(dataset.shards) if shard.name.is_unfinished}
+    leftovers = [shard for shard in dataset.shards if shard.name.leftover]
+    unfinished = {_final_split(shard.name): shard for shard in reversed(leftovers) if shard.name.is_unfinished}
+    if not unfinished:
+        return
     others = () if dataset.folder.is_whole else dataset.folder.other_names
-    beside = (parse_name(name, [dataset.name]) for name in (*others, *dataset.folder.left_out)) if unfinished else ()
+    beside = (parse_name(name, [dataset.name]) for name in (*others, *dataset.folder.left_out))
     finished = {name.split for name in (*(shard.name for shard in dataset.shards), *beside) if not name.is_unfinished}
     for split in sorted(set(unfinished) - finished):
         message = f"{split} has no finished shard, so training would read none."

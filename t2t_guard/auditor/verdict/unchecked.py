@@ -1,5 +1,6 @@
 """What an audit could not check."""
 
+from itertools import chain
 from typing import TYPE_CHECKING, Iterator, List, Sequence, Tuple
 
 from t2t_guard import storage
@@ -142,7 +143,7 @@ def _arrays_in_doubt(arrays: List[PassedOver], results: Sequence[DatasetResult])
 
 def _only_backups(results: Sequence[DatasetResult]) -> Iterator[Unchecked]:
     """tensor2tensor reads its shards' backups too, so theirs count if they hold records."""
-    scans = [one for result in results for one in result.scans]
+    scans = list(chain.from_iterable(result.scans for result in results))
     is_read = (
         not shard.name.leftover or shard.name.is_unfinished or (shard.name.is_t2t and scan.records)
         for shard, scan in scans

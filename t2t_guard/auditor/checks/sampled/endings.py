@@ -152,7 +152,7 @@ def _masked_eos(sample: Sample, endings: Endings) -> Optional[Symptom]:
 
 
 def _ender_after_answer(row: Marked, enders: FrozenSet[int]) -> Optional[int]:
-    places = (at for _, stop in row.learned_spans for at in range(stop, min(stop + 2, len(row.ids))))
+    places = (at for _, stop in row.spans_of(LEARNED) for at in range(stop, min(stop + 2, len(row.ids))))
     return next((place for place in places if row.ids[place] in enders), None)
 
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from random import Random
 from typing import List, Optional
 
 from t2t_guard.auditor.checks.sampled.sample import sampled_share
@@ -12,6 +13,7 @@ from t2t_guard.vocab import Vocabulary
 _SPARE = re.compile(r"[<\[]unused_?[0-9]+[>\]]")
 # People use some spare ids as markers.
 _MIN_SPARE_IDS, _MIN_SPARE_SHARE = 30, 0.15
+_GLANCE = 500  # Ids. Such a share cannot hide from so many.
 _STRETCH = 48
 _MIN_SCRIPTS = 3
 # Latin, Greek and symbols go with any text, and East Asian scripts with each other.
@@ -19,8 +21,10 @@ _SYMBOLS = ("MATHEMATICAL", "FULLWIDTH", "MODIFIER", "MICRO", "FEMININE", "MASCU
 _EAST_ASIAN = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "HALFWIDTH", "IDEOGRAPHIC", "BOPOMOFO")
 
 
-def spare_ids(counts: "Counter[int]", vocabulary: Vocabulary) -> Optional[str]:
+def spare_ids(ids: List[int], counts: "Counter[int]", vocabulary: Vocabulary) -> Optional[str]:
     tokens = vocabulary.tokens
+    if not any("unused" in tokens.get(id_, "") for id_ in Random(0).sample(ids, min(len(ids), _GLANCE))):
+        return None
     special = vocabulary.special.all if vocabulary.special else ()
     text = {id_: count for id_, count in counts.items() if id_ >= 0 and id_ not in special}
     spare = [id_ for id_ in text if _SPARE.fullmatch(tokens.get(id_, ""))]
@@ -32,10 +36,11 @@ def spare_ids(counts: "Counter[int]", vocabulary: Vocabulary) -> Optional[str]:
 
 def mixed_scripts(texts: List[Text], vocabulary: Vocabulary) -> Optional[str]:
     stretches = [set(text.ids[-_STRETCH:]) for text in texts]
-    script_of = {id_: _script(vocabulary.tokens.get(id_, "")) for id_ in set().union(*stretches)}
+    tokens = {id_: vocabulary.tokens.get(id_, "") for id_ in set().union(*stretches)}
+    script_of = {id_: _script(token) for id_, token in tokens.items() if not token.isascii()}
     if len(set(script_of.values()) - {""}) < _MIN_SCRIPTS:
         return None
-    scripts = [{script_of[id_] for id_ in stretch} - {""} for stretch in stretches]
+    scripts = [{script_of.get(id_, "") for id_ in stretch} - {""} for stretch in stretches]
     mixed = [names for names in scripts if len(names) >= _MIN_SCRIPTS]
     if len(mixed) < 5 or 3 * len(mixed) < len(texts):
         return None

@@ -55,8 +55,7 @@ def find_shift(
 def ceiling(counts: "Counter[int]", high: int, vocabulary: Vocabulary) -> Optional[str]:
     """Ids that went through a 16-bit type crowd up to its limit, and stop there."""
     for limit in _CEILINGS:
-        crowded = sum(0.9 * limit <= id_ < limit for id_ in counts) >= 10
-        if 0.99 * limit <= high < limit <= 0.9 * vocabulary.size and crowded:
+        if 0.99 * limit <= high < limit <= 0.9 * vocabulary.size and sum(0.9 * limit <= id_ for id_ in counts) >= 10:
             return f"it has {vocabulary.size:,} ids, but these stop at {high:,}, as after a cast to 16 bits"
     return None
 

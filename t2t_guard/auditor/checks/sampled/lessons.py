@@ -1,5 +1,6 @@
 """Works out which tokens carry loss. The checks and the report both go by this."""
 
+import struct
 from collections import Counter
 from itertools import compress
 from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
@@ -14,6 +15,7 @@ from t2t_guard.schema.feature import Feature
 SHIFTS = (0, 1, 2, -1)  # How far on from a label the id that it copies may lie.
 _PROBED = 32
 _FEWEST_ALIKE = 8
+_HAS_NO_SIGN = b"\1" * 128 + b"\0" * 128
 
 
 class Lesson(NamedTuple):
@@ -55,10 +57,10 @@ def find_learning(sample: Sample) -> Learning:
     return Learning(lessons, texts, {feature.name: rows[feature.name] for feature in texts})
 
 
-def best_shift(rows: Sequence[Marked]) -> Optional[int]:
+def best_shift(rows: Sequence[Marked], shifts: Sequence[int] = SHIFTS) -> Optional[int]:
     """The one under which most labels equal an id, if half of them do."""
     shares = {}
-    for shift in SHIFTS:
+    for shift in shifts:
         counts = [row.matches(shift) for row in _some(rows)]
         shares[shift] = sum(equal for equal, _ in counts) / max(1, sum(count for _, count in counts))
         if shares[shift] == 1:
@@ -123,9 +125,10 @@ def _per_token(sample: Sample, ids: Feature, labels: Feature, texts: Dict[str, L
         return lesson._replace(task=tasks.TOKEN_CLASSIFICATION)
     filler = _filler(rows)
     unfilled = rows if filler is None else with_labels(unlabelled, labels.name, masks, filler)
-    shift = best_shift(unfilled)
     if labels.role == roles.TOKEN:  # A translation may copy much of its source.
-        return lesson._replace(task=tasks.CAUSAL_LM, shift=1) if shift == 1 else None if is_text else lesson
+        is_shifted = best_shift(unfilled, [1]) and best_shift(unfilled) == 1
+        return lesson._replace(task=tasks.CAUSAL_LM, shift=1) if is_shifted else None if is_text else lesson
+    shift = best_shift(unfilled)
     if sample.stated_task == tasks.MASKED_LM or _has_mask_token(unfilled):
         return lesson._replace(task=tasks.MASKED_LM)
     if shift is not None:
@@ -171,7 +174,7 @@ def _whole(feature: Feature, rows: List[Marked], task: str, masks: Sequence[str]
     """The feature is its own label. Targets leave their padding out of the loss, but `labels` only their -100."""
 
     def marked(row: Marked) -> Marked:
-        weighs_padding = feature.role == roles.LABEL or any(name in row.record.features for name in masks)
+        weighs_padding = feature.role == roles.LABEL or not row.record.features.keys().isdisjoint(masks)
         return row.learning(_masked(_counted(row.ids) if weighs_padding else row.marks, row.record, masks))
 
     lesson = Lesson(feature, list(map(marked, rows)), task, loss_masks=masks)
@@ -225,7 +228,10 @@ def _pad_under_masks(rows: Dict[str, List[Marked]]) -> Optional[int]:
 def _counted(labels: Ids, filler: Optional[int] = None) -> bytes:
     if filler is not None:
         return bytes([label >= 0 and label != filler for label in labels])
-    return bytes([label >= 0 for label in labels])
+    try:  # The last of a number's eight bytes holds its sign.
+        return struct.pack(f"<{len(labels)}q", *labels)[7::8].translate(_HAS_NO_SIGN)
+    except struct.error:
+        return bytes([label >= 0 for label in labels])
 
 
 def _masked(counted: bytes, record: SampledRecord, masks: Sequence[str]) -> bytes:

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from enum import Enum, auto
-from itertools import compress
 from operator import eq
 from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
@@ -13,7 +12,8 @@ from t2t_guard.rules import PAD_ID
 from t2t_guard.schema import loss
 from t2t_guard.schema.feature import Feature
 
-_LEARNED_RUN = re.compile(bytes([LEARNED]) + b"+")
+_RUN_OF = {mark: re.compile(bytes([mark]) + b"+") for mark in (PADDING, LEARNED)}
+_COUNTED_RUN = re.compile(b"[^\0]+")
 _SHORTEST_GUESSED_PADDING = 3
 _IS_NOT_ZERO = b"\0" + b"\1" * 255
 
@@ -40,9 +40,8 @@ class Marked(NamedTuple):
     def length(self) -> int:
         return self.stop - self.start
 
-    @property
-    def learned_spans(self) -> List[Tuple[int, int]]:
-        return [run.span() for run in _LEARNED_RUN.finditer(self.marks)]
+    def spans_of(self, mark: int) -> List[Tuple[int, int]]:
+        return [run.span() for run in _RUN_OF[mark].finditer(self.marks)]
 
     def learning(self, counted: bytes, labels: Ids = ()) -> "Marked":
         """Marks the counted tokens as learned, unless they are padding."""
@@ -52,13 +51,13 @@ class Marked(NamedTuple):
 
     def matches(self, shift: int) -> Tuple[int, int]:
         """How many labels equal the id that lies `shift` places on, and of how many."""
-        first, stop = self.start + max(-shift, 0), self.stop - max(shift, 0)
-        if stop <= first:
-            return 0, 0
-        counted, labels, ids = self.counted[first:stop], self.labels[first:stop], self.ids[first + shift : stop + shift]
-        if 0 in counted:
-            labels, ids = list(compress(labels, counted)), list(compress(ids, counted))
-        return len(ids) if labels == ids else sum(map(eq, labels, ids)), len(ids)
+        equal = count = 0
+        for run in _COUNTED_RUN.finditer(self.counted, self.start + max(-shift, 0), max(self.stop - max(shift, 0), 0)):
+            start, stop = run.span()
+            labels, ids = self.labels[start:stop], self.ids[start + shift : stop + shift]
+            equal += stop - start if labels == ids else sum(map(eq, labels, ids))
+            count += stop - start
+        return equal, count
 
 
 def by_shard(rows: Sequence[Marked]) -> Dict[int, List[Marked]]:
@@ -91,6 +90,7 @@ def mark_padding(sample: Sample, feature: Feature, seen_pad: Optional[int] = Non
     usual = PAD_ID if loss.is_padded_with_zero(feature.name) and not special else None
     pad = next((id_ for id_ in (special and special.pad, seen_pad, usual, eos) if id_ is not None), None)
     rows, pad_also_ends = [], sample.pad_also_ends(feature.name)
+    shown_by = ShownBy.GUESS if pad is None else ShownBy.PAD_ID
     for record, ids in sample.rows(feature):
         mask = record.features.get(mask_name, ())
         if len(mask) == len(ids):
@@ -100,8 +100,8 @@ def mark_padding(sample: Sample, feature: Feature, seen_pad: Optional[int] = Non
             continue
         end = pad if pad_also_ends and eos not in ids else eos
         start, stop = (0, len(ids)) if sample.is_stream else _span(ids, pad, end, bos)
-        marks = bytes([PADDING]) * start + b"\1" * (stop - start) + bytes([PADDING]) * (len(ids) - stop)
-        rows.append(Marked(record, ids, marks, start, stop, ShownBy.GUESS if pad is None else ShownBy.PAD_ID))
+        marks = (bytes(start) + b"\1" * (stop - start)).ljust(len(ids), b"\0")
+        rows.append(Marked(record, ids, marks, start, stop, shown_by))
     return rows
 
 

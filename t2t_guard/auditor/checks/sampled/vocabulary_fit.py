@@ -28,7 +28,8 @@ def check_fit(sample: Sample, learning: Learning, feature: Feature) -> Fit:
     texts = word_splits.texts_of(learning.rows[feature.name], lesson)
     if not texts:
         return Fit()
-    counts = Counter(chain.from_iterable(text.ids for text in texts))
+    ids = list(chain.from_iterable(text.ids for text in texts))
+    counts = Counter(ids)
     high, stated = sample.seen[feature.name].high, sample.special.get(feature.name, SpecialIds())
     try:
         round_trip, skipped = round_trip_of(vocabulary), None
@@ -49,7 +50,7 @@ def check_fit(sample: Sample, learning: Learning, feature: Feature) -> Fit:
     example = next(iter(splits.changed.values())) if evidence else texts[0]
     if not is_confirmed and not shift:
         shift = id_ranges.find_shift(counts, texts, high, stated, vocabulary)
-    spare = gibberish.spare_ids(counts, vocabulary)
+    spare = gibberish.spare_ids(ids, counts, vocabulary)
     if not splits.is_strong and not is_confirmed:
         evidence += filter(None, [gibberish.mixed_scripts(texts, vocabulary)])
     clauses = [shift and shift.evidence, id_ranges.ceiling(counts, high, vocabulary), spare]

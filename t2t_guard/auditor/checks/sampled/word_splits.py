@@ -10,7 +10,7 @@ from t2t_guard import tasks
 from t2t_guard.auditor.checks.sampled.lessons import Lesson
 from t2t_guard.auditor.checks.sampled.marks import Marked, ShownBy
 from t2t_guard.auditor.checks.sampled.sample import GAP, Ids, SampledRecord
-from t2t_guard.auditor.results.report import PADDING
+from t2t_guard.auditor.results.report import LEARNED, PADDING
 from t2t_guard.vocab.round_trip import RoundTrip, Word
 
 MIN_WORDS = 10
@@ -51,10 +51,10 @@ def texts_of(rows: Sequence[Marked], lesson: Optional[Lesson]) -> List[Text]:
     """With GAP for padding, for masked tokens, and between a prompt and its answer, which may be encoded apart."""
     texts = []
     for row in rows:
-        ids = list(row.ids)
-        if row.shown_by is ShownBy.MASK and PADDING in row.marks:
-            ids = [id_ if mark else GAP for id_, mark in zip(ids, row.marks)]
-        stop = len(ids)
+        ids, stop = list(row.ids), len(row.ids)
+        for start, end in row.spans_of(PADDING) if row.shown_by is ShownBy.MASK else ():
+            ids[start:end] = [GAP] * (end - start)
+            stop = start + 1 if end == len(ids) else stop
         while stop > 1 and ids[stop - 2] == ids[-1]:  # Padding that nothing declares may be an ordinary token.
             stop -= 1
         if stop < len(ids) or ids[-1] == 0:
@@ -68,7 +68,7 @@ def texts_of(rows: Sequence[Marked], lesson: Optional[Lesson]) -> List[Text]:
 
 def _seams(row: Marked, lesson: Lesson) -> List[int]:
     """Where an answer starts, or where a masked LM's input is not the text."""
-    spans = row.learned_spans
+    spans = row.spans_of(LEARNED)
     if lesson.task == tasks.CAUSAL_LM:
         return [start for start, _ in spans if start > row.start]
     if lesson.task != tasks.MASKED_LM and lesson.shift != 0:

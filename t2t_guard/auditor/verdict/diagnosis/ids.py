@@ -16,7 +16,6 @@ from t2t_guard.schema import dependence, roles
 from t2t_guard.schema.feature import Feature
 from t2t_guard.schema.resolve import Schema
 
-_NEAR_IDS, _NEAR_SHARE = 128, 0.01
 _SAMPLE_FOR_DISTINCT = 20_000
 _LEAVES_OUT = "--repair_dir OUT leaves these records out."
 _MINUS_ONE_IN_LABELS = (
@@ -171,7 +170,7 @@ class _FeatureGuesses:
 
     def _past_bound(self, seen: Evidence) -> _Guess:
         bound, ids = self._bound.size or 0, describe_ids(seen.low, seen.high)
-        is_near = seen.high - bound <= max(_NEAR_IDS, _NEAR_SHARE * bound)
+        is_near = causes.is_just_past(seen.high, bound)
         summary = self._summary(seen)
         cause = causes.labels_from_one(summary) or (None if is_near else causes.bad_cast(summary))
         if self._fit.symptom and not cause:
