@@ -1,7 +1,4 @@
-"""The tables of a model, read with no framework: from its checkpoint's headers, or from the model in memory.
-
-See docs/checkpoints.md.
-"""
+"""A model's tables, read with no framework: from its checkpoint's headers, or from memory. See docs/checkpoints.md."""
 
 from t2t_guard.checkpoints.live import blank_frozen_rows, model_of
 from t2t_guard.checkpoints.model import Model, describe_tables

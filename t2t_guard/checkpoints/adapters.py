@@ -3,7 +3,7 @@
 import re
 from typing import Any, Optional, Set
 
-from t2t_guard.checkpoints.config import Config
+from t2t_guard.checkpoints.config import Config, part_of
 from t2t_guard.checkpoints.headers.common import Shapes
 
 CONFIG_NAME = "adapter_config.json"
@@ -36,10 +36,8 @@ def over_base(adapter: Shapes, base: Shapes) -> Shapes:
 
 def config_over_base(adapter: Config, base: Config) -> Config:
     """The base's weights may have been loaded into another class, with another head."""
-    mapping = adapter.get("auto_mapping")
-    name = mapping.get("base_model_class") if isinstance(mapping, dict) else None
-    name = _CLASS_OF_TASK_TYPE.get(str(adapter.get("task_type")), name)
-    return {**base, "architectures": [name]}
+    name = part_of(adapter, "auto_mapping").get("base_model_class")
+    return {**base, "architectures": [_CLASS_OF_TASK_TYPE.get(str(adapter.get("task_type")), name)]}
 
 
 def trained_rows(embedding: Any) -> Optional[Set[int]]:

@@ -34,6 +34,14 @@ def positive(config: Config, *keys: str) -> Optional[str]:
     return next((key for key in keys if is_count(config.get(key)) and config[key] > 0), None)
 
 
+def size(config: Config, key: str, default: int = 0) -> int:
+    return config[key] if positive(config, key) else default
+
+
+def part_of(config: Config, key: str) -> Config:
+    return config[key] if isinstance(config.get(key), dict) else {}
+
+
 def stated_tables(config: Config) -> Tables:
     tables: List[Table] = []
     others = _other_word_tables(config)
@@ -44,18 +52,14 @@ def stated_tables(config: Config) -> Tables:
             keys.insert(0, "decoder_vocab_size")
         key = positive(part, *keys)
         if key:
-            rows = part[key] + (part["additional_vocab_size"] if positive(part, "additional_vocab_size") else 0)
+            rows = part[key] + size(part, "additional_vocab_size")
             tables.append(Table(key, rows + _EXTRA_ROWS.get(model_type(part), 0), WORDS, side))
             tables += [Table(key, rows, OUTPUT_WORDS)] if side == TARGET and not others else []
         if positive(part, "type_vocab_size"):
             tables.append(Table("type_vocab_size", part["type_vocab_size"], TYPES, side))
     if architecture(config).endswith(_CLASSIFIERS):
-        labels = config.get("id2label")
-        if isinstance(labels, dict) and labels:
-            tables.append(Table("id2label", len(labels), CLASSES))
-        else:
-            count = config["num_labels"] if positive(config, "num_labels") else _DEFAULT_CLASSES
-            tables.append(Table("num_labels", count, CLASSES))
+        listed, count = len(part_of(config, "id2label")), size(config, "num_labels", _DEFAULT_CLASSES)
+        tables.append(Table("id2label" if listed else "num_labels", listed or count, CLASSES))
     return (*tables, *others)
 
 
@@ -67,7 +71,7 @@ def _other_word_tables(config: Config) -> List[Table]:
     sizes = {f"{key}.vocab_size": part["vocab_size"] for key, part in parts if not NOT_TEXT.search(key)}
     if positive(config, "text_vocab_size"):
         sizes["text_vocab_size"] = config["text_vocab_size"]
-    return [Table(key, size, WORDS, side) for key, size in sizes.items() for side in (SOURCE, TARGET)]
+    return [Table(key, rows, WORDS, side) for key, rows in sizes.items() for side in (SOURCE, TARGET)]
 
 
 def architecture(config: Config) -> str:
@@ -77,5 +81,4 @@ def architecture(config: Config) -> str:
 
 
 def is_encoder_decoder(config: Config) -> bool:
-    parts = (config, config.get("text_config"))
-    return any(isinstance(part, dict) and part.get("is_encoder_decoder") is True for part in parts)
+    return any(part.get("is_encoder_decoder") is True for part in (config, part_of(config, "text_config")))

@@ -3,7 +3,7 @@
 import codecs
 import re
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, List, NamedTuple, Optional, Sequence
+from typing import Any, List, NamedTuple, Optional
 
 from t2t_guard import storage
 from t2t_guard.checkpoints import adapters
@@ -50,7 +50,8 @@ def locate(path: str) -> Location:
             return Location(folder, None, path)
         index = storage.join(folder, _TF_COMPANION.sub("", name) + INDEX_SUFFIX)
         weights = index if exists(index) else path
-        return Location(folder, weights, _first_existing(folder, CONFIG_NAMES))
+        configs = (storage.join(folder, name) for name in CONFIG_NAMES)
+        return Location(folder, weights, next(filter(exists, configs), None))
 
 
 def looks_like_checkpoint(path: str) -> bool:
@@ -92,10 +93,6 @@ def _is_folder(path: str) -> bool:
 
 def _is_model_file(name: str) -> bool:
     return name in (*_USUAL_NAMES, *CONFIG_NAMES, _TF_STATE, adapters.CONFIG_NAME) or name.endswith(_SUFFIXES)
-
-
-def _first_existing(folder: str, names: Sequence[str]) -> Optional[str]:
-    return next(filter(exists, (storage.join(folder, name) for name in names)), None)
 
 
 def _in_folder(folder: str) -> Location:

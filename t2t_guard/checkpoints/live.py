@@ -49,11 +49,10 @@ def blank_frozen_rows(live: Any) -> Tuple[int, ...]:
     if table is None or model.task is None:
         return ()
     layers = [module for name, module in _named_modules(_unwrapped(live)) if f"{name}.weight" == table.name]
-    layer = layers[0] if layers else None  # The outermost, with any adapter inside it.
     weight = getattr(layers[-1], "weight", None) if layers else None
-    if layer is None or weight is None or not _is_at_hand(weight, table.rows):
+    if weight is None or not _is_at_hand(weight, table.rows):
         return ()
-    trained = adapters.trained_rows(layer)
+    trained = adapters.trained_rows(layers[0])  # The outermost, with any adapter inside it.
     if trained is None:
         return ()
     weight = weight.detach()

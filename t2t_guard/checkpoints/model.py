@@ -1,15 +1,17 @@
 """What a model says about its inputs: its tables, its longest sequence, its task and its special ids."""
 
-from typing import Dict, Mapping, NamedTuple, Optional, Tuple
+from typing import Mapping, NamedTuple, Optional, Tuple
 
 from t2t_guard.checkpoints import config as configs
-from t2t_guard.checkpoints import placeholders, tables, tasks
-from t2t_guard.checkpoints.headers.common import Shapes, is_count
+from t2t_guard.checkpoints import placeholders, tables
+from t2t_guard.checkpoints.headers.common import Shapes
 from t2t_guard.checkpoints.positions import Positions, positions_of, rotary_positions, takes_any_length
 from t2t_guard.checkpoints.t2t_run import T2TRun
 from t2t_guard.checkpoints.tables import CLASSES, POSITIONS, SOURCE, TARGET, WORDS, Table, Tables
+from t2t_guard.checkpoints.tasks import task_of
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import printable
+from t2t_guard.tasks import MULTIPLE_CHOICE
 from t2t_guard.vocab import SpecialIds, special_ids_of_model
 
 _LISTED_TABLES, _KEPT_TABLES = 4, 1000
@@ -19,8 +21,8 @@ class Model(NamedTuple):
     folder: str  # Where its tokenizer may lie. A live model has none.
     source: str  # The name of the file that the tables were read from, or of a live model's class.
     tables: Tables  # With every other matrix, which `--table` may name.
-    positions: Dict[str, Optional[Positions]]  # By side. A longer sequence fails.
-    takes_any_length: bool
+    positions: Mapping[str, Optional[Positions]] = {SOURCE: None, TARGET: None}  # By side. A longer sequence fails.
+    takes_any_length: bool = True  # As tensor2tensor's do: past their table's end, learned positions are zeros.
     labels_index_nothing: bool = False  # A regression model's, or a multiple-choice model's.
     types_index_words: bool = False
     is_encoder_decoder: bool = False
@@ -29,7 +31,6 @@ class Model(NamedTuple):
     is_live: bool = False
     soft_positions: Optional[Positions] = None  # A rotary model's stated length. A longer sequence runs.
     special: Optional[SpecialIds] = None  # The configuration's, which may be stale. A tokenizer's outrank them.
-    decoder_start_id: Optional[int] = None
     placeholder_ids: Mapping[str, int] = {}  # By what takes their place: "image", "video" or "audio".
     swaps_placeholders: bool = False  # It is known to take them past its table.
     patches_per_token: Optional[int] = None  # An image then takes the product of its `image_grid_thw`, over this.
@@ -42,13 +43,18 @@ class Model(NamedTuple):
         return tuple(sorted(set(self.placeholder_ids.values())))
 
     def with_purpose(self, purpose: str) -> Tables:
-        return _with_purpose(self.tables, purpose)
+        return tuple(table for table in self.tables if table.purpose == purpose)
 
     def words(self, side: str) -> Tables:
-        return _words(self.tables, side)
+        """A side's own tables, else all: those that it shares, or those of a model with one half, as OPT's decoder."""
+        words = self.with_purpose(WORDS)
+        return _on_side(words, side) or tuple(sorted(words, key=lambda table: bool(table.side)))
 
     def beside_words(self, purpose: str, side: str) -> Tables:
-        return _beside_words(self.tables, purpose, side)
+        """Those of the words' own side, else the shared ones."""
+        words = self.words(side)
+        near = tuple(table for table in self.with_purpose(purpose) if any(tables.beside(w, table) for w in words))
+        return near and (_on_side(near, words[0].side or side) or _on_side(near, None))
 
     def named(self, ending: str) -> Table:
         """The table whose name ends so, with or without its `.weight`."""
@@ -82,35 +88,25 @@ def tables_from(shapes: Shapes, config: configs.Config) -> Tables:
 
 
 def model_from(folder: str, source: str, found: Tables, config: configs.Config, has_weights: bool) -> Model:
-    if configs.model_type(config) and not configs.is_encoder_decoder(config):
-        found = _as_one_text(found)
-    text, task = configs.text_config(config, SOURCE), tasks.task_of(config)
-    positions = {side: _positions(found, config, side, has_weights) for side in (SOURCE, TARGET)}
-    is_score = task == tasks.MULTIPLE_CHOICE or config.get("problem_type") == "regression"
-    start = config.get("decoder_start_token_id")
-    return Model(
-        folder=folder,
-        source=source,
-        tables=found,
+    model = Model(folder, source, found, is_encoder_decoder=configs.is_encoder_decoder(config))
+    if configs.model_type(config) and not model.is_encoder_decoder:
+        model = _as_one_text(model)
+    text, task = configs.text_config(config, SOURCE), task_of(config)
+    positions = {side: _positions(model, config, side, has_weights) for side in (SOURCE, TARGET)}
+    is_score = task == MULTIPLE_CHOICE or config.get("problem_type") == "regression"
+    return model._replace(
         positions=positions,
         takes_any_length=takes_any_length(text),
-        labels_index_nothing=is_score or any(table.rows == 1 for table in _with_purpose(found, CLASSES)),
-        is_encoder_decoder=configs.is_encoder_decoder(config),
+        labels_index_nothing=is_score or any(table.rows == 1 for table in model.with_purpose(CLASSES)),
         types_index_words=configs.model_type(config) in configs.TYPES_INDEX_WORDS,
         task=task,
         soft_positions=None if any(positions.values()) else rotary_positions(text),
-        special=special_ids_of_model(config, max((table.rows for table in _with_purpose(found, WORDS)), default=0)),
-        decoder_start_id=start if is_count(start) else None,
+        special=special_ids_of_model(config, max((table.rows for table in model.with_purpose(WORDS)), default=0)),
         placeholder_ids=placeholders.placeholder_ids(config),
-        swaps_placeholders=placeholders.swaps_placeholders(config),
+        swaps_placeholders=configs.model_type(config) in placeholders.SWAP_PLACEHOLDERS,
         patches_per_token=placeholders.patches_per_token(config),
         tokens_per_image=placeholders.tokens_per_image(config),
     )
-
-
-def tensor2tensor_model(folder: str, source: str, found: Tables, run: T2TRun) -> Model:
-    """Even its learned positions set no limit: past the table's end they are zeros."""
-    return Model(folder, source, found, {SOURCE: None, TARGET: None}, takes_any_length=True, t2t=run)
 
 
 def describe_tables(listed: Tables) -> str:
@@ -119,43 +115,23 @@ def describe_tables(listed: Tables) -> str:
     return ", ".join(map(str, listed[:_LISTED_TABLES])) + more
 
 
-def _as_one_text(found: Tables) -> Tables:
+def _as_one_text(model: Model) -> Model:
     """Without an encoder and a decoder, `encoder` in a name does not say which of several word tables is meant."""
-    rows = {table.rows for table in _with_purpose(found, WORDS)}
-    if len(rows) < 2:
-        return found
-    # An output layer that fits none of them predicts something else, such as audio codes.
-    return tuple(
-        table._replace(side=None, purpose=table.purpose if table.rows in rows else WORDS)
-        if table.holds_words
-        else table
-        for table in found
-    )
+    rows = {table.rows for table in model.with_purpose(WORDS)}
+
+    def sideless(table: Table) -> Table:  # An output layer that fits none of them predicts, say, audio codes.
+        return table._replace(side=None, purpose=table.purpose if table.rows in rows else WORDS)
+
+    found = tuple(sideless(table) if table.holds_words and len(rows) > 1 else table for table in model.tables)
+    return model._replace(tables=found)
 
 
-def _with_purpose(found: Tables, purpose: str) -> Tables:
-    return tuple(table for table in found if table.purpose == purpose)
+def _on_side(found: Tables, side: Optional[str]) -> Tables:
+    return tuple(table for table in found if table.side == side)
 
 
-def _on_side(found: Tables, side: str) -> Tables:
-    """A side's own tables, else the shared ones."""
-    return tuple(t for t in found if t.side == side) or tuple(t for t in found if t.side is None)
-
-
-def _words(found: Tables, side: str) -> Tables:
-    """A side's own tables, else all: those that it shares, or those of a model with one half, as OPT's `decoder`."""
-    words = _with_purpose(found, WORDS)
-    return tuple(table for table in words if table.side == side) or tuple(sorted(words, key=lambda t: bool(t.side)))
-
-
-def _beside_words(found: Tables, purpose: str, side: str) -> Tables:
-    words = _words(found, side)
-    near = tuple(table for table in _with_purpose(found, purpose) if any(tables.beside(w, table) for w in words))
-    return _on_side(near, words[0].side or side) if near else ()
-
-
-def _positions(found: Tables, config: configs.Config, side: str, has_weights: bool) -> Optional[Positions]:
-    candidates = _beside_words(found, POSITIONS, side)
+def _positions(model: Model, config: configs.Config, side: str, has_weights: bool) -> Optional[Positions]:
+    candidates = model.beside_words(POSITIONS, side)
     if candidates and not agreed(candidates):
         return None
     return positions_of(agreed(candidates), configs.text_config(config, side), side, has_weights)

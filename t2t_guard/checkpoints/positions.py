@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Optional
 
-from t2t_guard.checkpoints.config import Config, model_type, positive
+from t2t_guard.checkpoints.config import Config, model_type, positive, size
 from t2t_guard.checkpoints.headers.common import is_count
 from t2t_guard.checkpoints.tables import POSITIONS, SOURCE, Table
 
@@ -74,8 +74,7 @@ def rotary_positions(config: Config) -> Optional[Positions]:
     scaling = config.get("rope_scaling") or config.get("rope_parameters")
     stretched = 0
     if isinstance(scaling, dict) and type(scaling.get("factor")) in (int, float) and 1 < scaling["factor"] < 2**20:
-        first = positive(scaling, "original_max_position_embeddings")
-        stretched = int(scaling["factor"] * (scaling[first] if first else config[key]))
+        stretched = int(scaling["factor"] * size(scaling, "original_max_position_embeddings", config[key]))
     return Positions(key, max(config[key], stretched), None, is_soft=True)
 
 

@@ -7,7 +7,7 @@ from t2t_guard import storage
 from t2t_guard.checkpoints import adapters, files
 from t2t_guard.checkpoints.config import Config, stated_tables
 from t2t_guard.checkpoints.headers.common import BadCheckpoint, Shapes, read_json, reading
-from t2t_guard.checkpoints.model import Model, model_from, tables_from, tensor2tensor_model
+from t2t_guard.checkpoints.model import Model, model_from, tables_from
 from t2t_guard.checkpoints.t2t_run import read_run
 from t2t_guard.checkpoints.tables import WORDS, Table, Tables, matrices, tensor2tensor_tables
 from t2t_guard.storage import hub
@@ -27,7 +27,7 @@ def read_model(path: str) -> Model:
     source = storage.basename(location.weights or location.config or path)
     found = tensor2tensor_tables(shapes)
     if found:
-        return tensor2tensor_model(location.folder, source, found, read_run(location.folder))
+        return Model(location.folder, source, found, t2t=read_run(location.folder))
     with reading(path):
         if location.adapter:
             return _with_base(location.folder, source, read_json(location.adapter), shapes)

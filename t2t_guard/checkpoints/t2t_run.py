@@ -4,9 +4,9 @@ import re
 from typing import NamedTuple, Optional
 
 from t2t_guard import storage
-from t2t_guard.checkpoints.config import positive
+from t2t_guard.checkpoints import config as configs
 from t2t_guard.checkpoints.files import exists
-from t2t_guard.checkpoints.headers.common import MAX_HEADER_BYTES, BadCheckpoint, read_json, reading
+from t2t_guard.checkpoints.headers.common import MAX_HEADER_BYTES, read_json, reading
 from t2t_guard.manifest import Manifest, ManifestFeature, parse_manifest, vocabulary_hash
 
 # Guarded training writes it: a manifest without shards, whose features are named as the model sees them.
@@ -46,22 +46,12 @@ def keeps_its_ids(content: bytes, digest: str, size: int) -> bool:
 
 
 def read_run(folder: str) -> T2TRun:
-    run, hparams_path, flags_path = T2TRun(), storage.join(folder, "hparams.json"), storage.join(folder, "flags.txt")
-    if exists(hparams_path):
-        hparams = read_json(hparams_path)
-        run = run._replace(vocab_divisor=hparams["vocab_divisor"] if positive(hparams, "vocab_divisor") else 1)
-    if exists(flags_path):
-        with reading(flags_path):
-            found = re.search(rb"^--problem=(\w+)", storage.read_bytes(flags_path, MAX_HEADER_BYTES), re.MULTILINE)
-        run = run._replace(problem=found[1].decode() if found else "")
-    record = _read_record(folder)
-    return run._replace(record=record, problem=record.problem if record else run.problem)
-
-
-def _read_record(folder: str) -> Optional[Manifest]:
-    path = storage.join(folder, VOCABULARY_RECORD)
-    with reading(path):
-        try:
-            return parse_manifest(storage.read_bytes(path, MAX_HEADER_BYTES)) if exists(path) else None
-        except ValueError as error:
-            raise BadCheckpoint(error) from None
+    hparams, flags, record = (storage.join(folder, name) for name in ("hparams.json", "flags.txt", VOCABULARY_RECORD))
+    divisor = configs.size(read_json(hparams), "vocab_divisor", 1) if exists(hparams) else None
+    with reading(record, ValueError):
+        manifest = parse_manifest(storage.read_bytes(record, MAX_HEADER_BYTES)) if exists(record) else None
+    if manifest or not exists(flags):
+        return T2TRun(manifest.problem if manifest else "", divisor, manifest)
+    with reading(flags):
+        found = re.search(rb"^--problem=(\w+)", storage.read_bytes(flags, MAX_HEADER_BYTES), re.MULTILINE)
+    return T2TRun(found[1].decode() if found else "", divisor)

@@ -87,10 +87,8 @@ def tensor2tensor_tables(shapes: Shapes) -> Tables:
         found = "_modality_" in name and len(name) < 500 and _T2T_VARIABLE.fullmatch(name)
         if found and not _OPTIMIZER_SLOT.search(name):
             table, rows = found["table"], int(found["rows"])
-            if found["modality"] == "class_label":
-                tables[table] = Table(table, rows, CLASSES, TARGET)
-            else:
-                tables[table] = Table(table, rows, WORDS, _T2T_SIDES.get(table.rpartition("/")[2]))
+            of_words = Table(table, rows, WORDS, _T2T_SIDES.get(table.rpartition("/")[2]))
+            tables[table] = Table(table, rows, CLASSES, TARGET) if found["modality"] == "class_label" else of_words
     return tuple(sorted(tables.values(), key=lambda table: table.name.endswith("softmax")))
 
 
@@ -98,20 +96,13 @@ def matrices(shapes: Shapes) -> Tables:
     """Every matrix that could be a table, with its purpose where its name tells."""
     tables = []
     for name, shape in shapes.items():
-        # A single column is a quantized matrix, packed flat.
-        if (
-            len(shape) == 2
-            and shape[0] > 0
-            and shape[1] > 1
-            and not (_OPTIMIZER_SLOT.search(name) or _ADAPTER_PART.search(name))
-        ):
+        is_matrix = len(shape) == 2 and shape[0] > 0 and shape[1] > 1  # A single column is quantized, and packed flat.
+        if is_matrix and not (_OPTIMIZER_SLOT.search(name) or _ADAPTER_PART.search(name)):
             is_kernel = re.search(r"[./]_?kernel\b", name)  # TensorFlow stores a dense layer as [inputs, outputs].
             more = (shapes.get(f"{name.rpartition('.')[0]}.{part}") or (0,) for part in _MORE_ROWS)
             rows = shape[1] if is_kernel else shape[0] + sum(extra[0] for extra in more)
             tables.append(_with_purpose(Table(name, rows)))
-    if not any(table.purpose == WORDS for table in tables):
-        return _with_only_embedding_as_words(tables)
-    return tuple(tables)
+    return tuple(tables) if any(table.purpose == WORDS for table in tables) else _with_only_embedding_as_words(tables)
 
 
 def embeddings(tables: Iterable[Table]) -> Tables:
@@ -123,11 +114,8 @@ def embeddings(tables: Iterable[Table]) -> Tables:
 
 def beside(words: Table, table: Table) -> bool:
     """Whether both belong to one embedding layer, unlike the positions of a vision tower."""
-    parent = words.path.rpartition(".")[0]
-    return table.path.rpartition(".")[0] in (
-        parent,
-        *(f"{parent}.{half}".lstrip(".") for half in ("encoder", "decoder")),
-    )
+    layer, other = words.path.rpartition(".")[0], table.path.rpartition(".")[0]
+    return other == layer or other in (f"{layer}.{half}".lstrip(".") for half in ("encoder", "decoder"))
 
 
 def purpose_of(name: str) -> Optional[str]:

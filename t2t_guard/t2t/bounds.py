@@ -13,19 +13,10 @@ from t2t_guard.rules import PREFIX, IdRule, as_rules
 from t2t_guard.t2t.state import fresh_copy, name_of, state_of
 
 # The values of ModalityType whose integers index a table or a softmax. One-hot and sigmoid labels are flags.
-_ID_MODALITIES = frozenset(
-    {
-        "class_label",
-        "ctc_symbol",
-        "identity_symbol",
-        "multi_label",
-        "softmax_average_pooling_class_label",
-        "softmax_last_timestep_class_label",
-        "softmax_max_pooling_class_label",
-        "symbol",
-        "symbol_one_hot",
-        "symbol_weights_all",
-    }
+_ID_MODALITIES = (
+    *("symbol", "symbol_one_hot", "symbol_weights_all", "ctc_symbol", "identity_symbol"),
+    *("class_label", "multi_label"),
+    *(f"softmax_{pooling}_class_label" for pooling in ("average_pooling", "max_pooling", "last_timestep")),
 )
 VOCAB_PATH = "_token_guard_vocab_path"  # Set on an encoder that was read from a file.
 
@@ -43,7 +34,7 @@ def rules_from_hparams(problem: Any) -> Dict[str, IdRule]:
     hparams = problem_hparams(problem)
     rules = {}
     for feature, modality in hparams.modality.items():
-        if not isinstance(modality, str) or modality not in _ID_MODALITIES:
+        if modality not in _ID_MODALITIES:
             continue
         size = hparams.vocab_size.get(feature)
         if size is None and problem.was_reversed:  # Reversing forgets each size that has no counterpart.

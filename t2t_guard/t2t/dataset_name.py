@@ -1,7 +1,7 @@
 """Whose shards and vocabulary a guarded subclass reads: its parent's only if it is known to have the same data."""
 
 import os
-from typing import Any, List, Optional
+from typing import Any, List, Optional, Sequence
 
 import tensorflow.compat.v1 as tf
 from tensor2tensor.utils import registry
@@ -12,20 +12,16 @@ from t2t_guard.t2t.state import defines, name_of, state_of
 
 _MIXIN_MODULE = f"{__package__}.mixin"
 # No stock generator reads these. It may read anything else, including an attribute that only the user knows.
-_HARMLESS = frozenset(
-    (
-        *("name", "on_bad_id", "max_drop_share", "id_rules"),
-        *("hparams", "preprocess", "preprocess_example"),
-        *("eval_metrics", "eval_metric_fns", "all_metrics_fns", "eval_hooks"),
-    )
-)
+_HARMLESS = {
+    *("name", "on_bad_id", "max_drop_share", "id_rules"),
+    *("hparams", "preprocess", "preprocess_example"),
+    *("eval_metrics", "eval_metric_fns", "all_metrics_fns", "eval_hooks"),
+}
 # Python puts these in a class by itself.
-_IMPLICIT = frozenset(
-    (
-        *("__module__", "__doc__", "__dict__", "__weakref__", "__slotnames__", "__firstlineno__"),
-        *("__static_attributes__", "__annotations__", "__abstractmethods__", "_abc_impl"),
-    )
-)
+_IMPLICIT = {
+    *("__module__", "__doc__", "__dict__", "__weakref__", "__slotnames__", "__firstlineno__"),
+    *("__static_attributes__", "__annotations__", "__abstractmethods__", "_abc_impl"),
+}
 
 
 class MissingDataError(ValueError):
@@ -41,8 +37,8 @@ def shared_with_parent(problem: Any, stock_name: str) -> str:
 
 def has_stock_generator(problem: Any) -> bool:
     """Whether all that makes the problem's data is tensor2tensor's own code."""
-    own = [cls for cls in type(problem).__mro__[:-1] if not cls.__module__.startswith("tensor2tensor.")]
-    return not _changes(own)
+    stock = [cls for cls in type(problem).__mro__ if cls.__module__.startswith("tensor2tensor.")]
+    return not _changes(type(problem), [*stock, object])
 
 
 def explain_missing_data(problem: Any, error: Exception) -> None:
@@ -52,7 +48,7 @@ def explain_missing_data(problem: Any, error: Exception) -> None:
         return
     own = problem.dataset_filename()
     inherited = _renamed(problem, own, _name_of_data(parent))
-    changes = ", ".join(_changes(_added_classes(type(problem), parent)))
+    changes = ", ".join(_changes(type(problem), parent.__mro__))
     if not changes or inherited == own or _has_shards(data_dir, own):
         return
     lacks_vocabulary = _exists(data_dir, f"vocab.{inherited}.*") and not _exists(data_dir, f"vocab.{own}.*")
@@ -76,7 +72,7 @@ def _renamed(problem: Any, stock_name: str, owner: Optional[str]) -> str:
 
 def _data_owner(cls: type) -> Optional[str]:
     parent = _registered_parent(cls)
-    return None if parent is None or _changes(_added_classes(cls, parent)) else _name_of_data(parent)
+    return None if parent is None or _changes(cls, parent.__mro__) else _name_of_data(parent)
 
 
 def _name_of_data(registered: type) -> str:
@@ -92,14 +88,10 @@ def _registered_parent(cls: type) -> Optional[type]:
     return None
 
 
-def _added_classes(cls: type, parent: type) -> List[type]:
-    return [base for base in cls.__mro__ if base not in parent.__mro__]
-
-
-def _changes(classes: List[type]) -> List[str]:
-    """What these classes define that may change the data."""
-    users = [cls for cls in classes if cls.__module__ != _MIXIN_MODULE]
-    defined = {name for cls in users for name in vars(cls) if defines(cls, name)}
+def _changes(cls: type, inherited: Sequence[type]) -> List[str]:
+    """What the class and its other bases define that may change the data."""
+    added = [base for base in cls.__mro__ if base not in inherited and base.__module__ != _MIXIN_MODULE]
+    defined = {name for base in added for name in vars(base) if defines(base, name)}
     return sorted(defined - _HARMLESS - _IMPLICIT)
 
 

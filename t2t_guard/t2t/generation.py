@@ -32,16 +32,18 @@ def around_generate_data(problem: Any, generate_data: Callable[..., Any], *args:
     task_id = arguments.get("task_id")
     is_task = task_id is not None and task_id >= 0
     run = _Run(problem, state.data_dir, is_one_task_of_many=is_task)
+    state.source = SourceTracker()
     try:
-        with run.watching():
+        with intercepted(generator_utils, "generate_files", run.write):
             result = generate_data(*args, **kwargs)
         run.finish()
     except BadIdError as error:
-        run.remove_shards()
+        _remove({*run.started, *run.written()})  # A rerun would take a finished split as done.
         unit = "task" if is_task else "run"
         raise BadIdError(f"{error} This {unit}'s shards were removed. {run.advice()}") from None
     finally:
-        run.remove_unfinished_files()
+        state.source = None
+        _remove(path + _INCOMPLETE for path in run.started)  # Training's glob may match them.
     return result
 
 
@@ -56,25 +58,15 @@ class _Run:
     def __init__(self, problem: Any, data_dir: str, is_one_task_of_many: bool) -> None:
         self._problem, self._data_dir, self._is_one_task_of_many = problem, data_dir, is_one_task_of_many
         self._shard_name = re.compile(rf"{re.escape(problem.dataset_filename())}-(train|dev|test)")
-        self._source = SourceTracker()
         self._stored: Optional[bounds.StoredRules] = None
         self._before = self._listing()
-        self._started: Set[str] = set()
+        self.started: Set[str] = set()
         self._checked: Set[str] = set()
         self._skipped: List[str] = []
         self._checker: Optional[SampleChecker] = None
 
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
-        state_of(self._problem).source = self._source
-        try:
-            with intercepted(generator_utils, "generate_files", self._write):
-                yield
-        finally:
-            state_of(self._problem).source = None
-
     def finish(self) -> None:
-        written = self._written()
+        written = self.written()
         if self._skipped:
             messages.warn(
                 f"tensor2tensor skipped generation because {self._skipped[0]!r} exists. The existing shards "
@@ -109,15 +101,7 @@ class _Run:
             f"super().hparams(defaults, model_hparams); defaults.vocab_size[{bad.feature!r}] = {bad.highest + 1}"
         )
 
-    def remove_shards(self) -> None:
-        """A rerun would take a finished split as done."""
-        _remove({*self._started, *self._written()})
-
-    def remove_unfinished_files(self) -> None:
-        """Training's glob may match them."""
-        _remove(path + _INCOMPLETE for path in self._started)
-
-    def _write(self, generate_files: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def write(self, generate_files: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         call = inspect.signature(generate_files).bind(*args, **kwargs)
         paths = list(call.arguments["output_filenames"])
         if not paths or not self._shard_name.match(os.path.basename(_final(paths[0]))):
@@ -126,7 +110,7 @@ class _Run:
         if existing:
             self._skipped.append(os.path.basename(existing))
             return generate_files(*args, **kwargs)
-        self._started.update(paths)
+        self.started.update(paths)
         samples = (sample for sample in call.arguments["generator"] if sample is not None)
         wanted = itertools.islice(samples, call.arguments.get("max_cases") or None)
         call.arguments["generator"] = self._checked_samples(wanted, paths)
@@ -144,7 +128,7 @@ class _Run:
         label = os.path.basename(_final(paths[0])) if self._is_one_task_of_many else " and ".join(splits[::-1])
         self._log_bounds(stored)
         self._checker = SampleChecker(self._problem, stored)
-        yield from self._checker.filter(samples, self._source, label)
+        yield from self._checker.filter(samples, state_of(self._problem).source, label)
         self._checked.update(self._in_data_dir(path) for path in paths)
         if self._stored is not None and self._stored.rules != stored.rules:
             self._checked.clear()
@@ -171,27 +155,19 @@ class _Run:
         else:
             messages.report_nothing_to_guard(self._problem, "no feature holds ids")
 
-    def _written(self) -> List[str]:
+    def written(self) -> List[str]:
         """The finished shards of this run. Some problems write theirs without `generate_files`."""
         changed = {path for path, stamp in self._listing().items() if self._before.get(path) != stamp}
-        ours = {self._in_data_dir(path) for path in self._started}
+        ours = {self._in_data_dir(path) for path in self.started}
         if not self._is_one_task_of_many:  # Else the others are writing to the same folder.
             ours.update(path for path in changed if _NUMBERED.search(os.path.basename(path)))
         return sorted(changed & ours)
 
     def _listing(self) -> Dict[str, Tuple[int, int]]:
         names = tf.io.gfile.listdir(self._data_dir) if tf.io.gfile.isdir(self._data_dir) else []
-        stamps = {}
-        for name in names:
-            if self._shard_name.match(name) and not name.endswith(_INCOMPLETE):
-                with contextlib.suppress(tf.errors.NotFoundError):
-                    stat = tf.io.gfile.stat(self._in_data_dir(name))
-                    if not stat.is_directory:
-                        stamps[self._in_data_dir(name)] = (
-                            stat.length,
-                            _modified(self._in_data_dir(name), stat),
-                        )
-        return stamps
+        shards = (name for name in names if self._shard_name.match(name) and not name.endswith(_INCOMPLETE))
+        stamps = {path: _stamp(path) for path in map(self._in_data_dir, shards)}
+        return {path: stamp for path, stamp in stamps.items() if stamp}
 
     def _in_data_dir(self, path: str) -> str:
         return os.path.join(self._data_dir, os.path.basename(_final(path)))
@@ -207,9 +183,13 @@ def _remove(paths: Iterable[str]) -> None:
             tf.io.gfile.remove(path)
 
 
-def _modified(path: str, stat: Any) -> int:
-    """TensorFlow rounds a local file's time to seconds."""
-    return os.stat(path).st_mtime_ns if os.path.exists(path) else stat.mtime_nsec
+def _stamp(path: str) -> Optional[Tuple[int, int]]:
+    """A file's size and time, which TensorFlow rounds to seconds. None for a folder, or if it has gone."""
+    with contextlib.suppress(tf.errors.NotFoundError):
+        stat = tf.io.gfile.stat(path)
+        if not stat.is_directory:
+            return stat.length, os.stat(path).st_mtime_ns if os.path.exists(path) else stat.mtime_nsec
+    return None
 
 
 def _count_records(path: str) -> int:

@@ -87,10 +87,7 @@ def _guarding_every_problem(problems: List[Any]) -> contextlib.ExitStack:
         patches.enter_context(intercepted(registry, "problem", guarded_problem, all_threads=True))
         decoding = sys.modules.get("tensor2tensor.utils.decoding")
         if decoding:
-            for name in (
-                "_decode_input_tensor_to_features_dict",
-                "_interactive_input_tensor_to_features_dict",
-            ):
+            for name in ("_decode_input_tensor_to_features_dict", "_interactive_input_tensor_to_features_dict"):
                 patches.enter_context(intercepted(decoding, name, _check_decoder_inputs))
     return patches
 

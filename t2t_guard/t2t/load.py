@@ -5,7 +5,7 @@ import difflib
 import importlib
 import os
 import sys
-from typing import Any, Dict, NamedTuple, Optional, Tuple
+from typing import Any, Dict, Iterator, NamedTuple, Optional, Tuple
 
 from t2t_guard.errors import AuditError
 from t2t_guard.rules import PREFIX, IdRule
@@ -28,32 +28,15 @@ def load_problem(name: str, data_dir: str, usr_dir: Optional[str]) -> LoadedProb
     """Imports TensorFlow, tensor2tensor and `usr_dir`. Raises AuditError, with the cause in one line."""
     # Standard output may be reserved for the JSON report, and problems print as they import.
     with contextlib.redirect_stdout(sys.stderr):
-        _import_tensor2tensor()
-        if usr_dir:
-            _import_usr_dir(usr_dir)
+        advice = " Install them, or pass --vocab_size or --vocab_file instead."
+        with _or_else("loading a problem needs TensorFlow and tensor2tensor, which do not import", advice):
+            prepare_t2t()
+            importlib.import_module("t2t_guard.t2t.hooks")
+        if usr_dir and not os.path.isdir(os.path.expanduser(usr_dir)):
+            raise AuditError(f"--t2t_usr_dir {usr_dir!r} is not a directory.")
+        with _or_else(f"--t2t_usr_dir {usr_dir!r} does not import"):
+            importlib.import_module("tensor2tensor.utils.usr_dir").import_usr_dir(usr_dir)
         return _describe(name, _find(name), data_dir)
-
-
-def _import_tensor2tensor() -> None:
-    try:
-        prepare_t2t()
-        importlib.import_module("t2t_guard.t2t.hooks")
-    except Exception as error:
-        raise AuditError(
-            f"loading a problem needs TensorFlow and tensor2tensor, which do not import ({_cause(error)}). "
-            "Install them, or pass --vocab_size or --vocab_file instead."
-        ) from error
-
-
-def _import_usr_dir(usr_dir: str) -> None:
-    from tensor2tensor.utils import usr_dir as usr_dir_lib
-
-    if not os.path.isdir(os.path.expanduser(usr_dir)):
-        raise AuditError(f"--t2t_usr_dir {usr_dir!r} is not a directory.")
-    try:
-        usr_dir_lib.import_usr_dir(usr_dir)
-    except Exception as error:
-        raise AuditError(f"--t2t_usr_dir {usr_dir!r} does not import ({_cause(error)}).") from error
 
 
 def _find(name: str) -> Any:
@@ -77,10 +60,8 @@ def _find(name: str) -> Any:
         hint = f"Did you mean {close[0]}?" if close else "If it is your own, pass --t2t_usr_dir."
         missing = f" These modules of tensor2tensor do not import here: {', '.join(failed)}." if failed else ""
         raise AuditError(f"no problem named {name!r} is registered. {hint}{missing}")
-    try:
+    with _or_else(f"problem {name} cannot be created"):
         return registry.base_problem(base_name)(was_reversed=was_reversed, was_copy=was_copy)
-    except Exception as error:
-        raise AuditError(f"problem {name} cannot be created ({_cause(error)}).") from error
 
 
 def _describe(name: str, problem: Any, data_dir: str) -> LoadedProblem:
@@ -90,12 +71,10 @@ def _describe(name: str, problem: Any, data_dir: str) -> LoadedProblem:
         names = ", ".join(task.dataset_filename() for task in subtasks(problem))
         raise AuditError(f"problem {name} has no shards of its own. Audit its subtasks: {names}.")
     state_of(guard_instance(problem)).data_dir = os.path.expanduser(data_dir)
-    try:
+    with _or_else(f"problem {name} cannot give its bounds"):
         stored = bounds.stored_rules(problem)
         computed = tuple(stored.rules) if bounds.has_own_preprocessing(problem) else ()
         return LoadedProblem(_shard_prefix(problem), *stored, computed)
-    except Exception as error:
-        raise AuditError(f"problem {name} cannot give its bounds ({_cause(error)}).") from error
 
 
 def _shard_prefix(problem: Any) -> str:
@@ -104,6 +83,12 @@ def _shard_prefix(problem: Any) -> str:
     return prefix if found else problem.dataset_filename()
 
 
-def _cause(error: Exception) -> str:
-    text = str(getattr(error, "message", error)).strip().partition("\n")[0].replace(PREFIX, "")
-    return f"{type(error).__name__}: {text if text.isprintable() else ascii(text)}"
+@contextlib.contextmanager
+def _or_else(failure: str, advice: str = "") -> Iterator[None]:
+    """Other people's code may raise anything."""
+    try:
+        yield
+    except Exception as error:
+        text = str(getattr(error, "message", error)).strip().partition("\n")[0].replace(PREFIX, "")
+        cause = f"{type(error).__name__}: {text if text.isprintable() else ascii(text)}"
+        raise AuditError(f"{failure} ({cause}).{advice}") from error

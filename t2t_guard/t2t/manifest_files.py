@@ -3,33 +3,29 @@
 import contextlib
 import os
 import uuid
-from typing import Dict, Iterator, Optional
+from typing import Any, Dict, Iterator, Optional
 
 import tensorflow.compat.v1 as tf
 
 from t2t_guard.manifest import Manifest, ManifestFeature, manifest_name, parse_manifest, vocabulary_hash
-from t2t_guard.rules import EOS_ID, PAD_ID
+from t2t_guard.rules import EOS_ID, PAD_ID, IdRule
 from t2t_guard.t2t import messages
 from t2t_guard.t2t.bounds import StoredRules
 
-_SPECIAL: Dict[str, Optional[int]] = {"pad": PAD_ID, "eos": EOS_ID}
+
+def describe(name: str, data_dir: str, rules: Dict[str, IdRule], paths: Dict[str, str], special: Any) -> Manifest:
+    """A manifest without shards. `paths` gives the vocabulary of each feature that has one, and `special` its ids."""
+    files = {feature: relative(path, data_dir) for feature, path in paths.items()}
+    features = {
+        feature: ManifestFeature(rule.vocab_size, rule.allow, files.get(feature), special if feature in files else None)
+        for feature, rule in rules.items()
+    }
+    return Manifest(name, features, {files[key]: vocabulary_hash(content(path)) for key, path in paths.items()}, {})
 
 
 def write_after_generation(data_dir: str, dataset: str, stored: StoredRules, counts: Dict[str, int]) -> None:
     """Tasks that run side by side each add their shards."""
-    names = {feature: relative(path, data_dir) for feature, path in stored.vocab_files.items()}
-    manifest = Manifest(
-        problem=dataset,
-        features={
-            feature: ManifestFeature(
-                rule.vocab_size, rule.allow, names.get(feature), _SPECIAL if feature in names else None
-            )
-            for feature, rule in stored.rules.items()
-        },
-        vocabularies={names[feature]: vocabulary_hash(content(path)) for feature, path in stored.vocab_files.items()},
-        shards=counts,
-        exempt=stored.exempt,
-    )
+    manifest = describe(dataset, data_dir, stored.rules, stored.vocab_files, {"pad": PAD_ID, "eos": EOS_ID})
     path = os.path.join(data_dir, manifest_name(dataset))
     with _locked(data_dir):
         earlier = read(path) or manifest
@@ -42,7 +38,7 @@ def write_after_generation(data_dir: str, dataset: str, stored: StoredRules, cou
                 f"{manifest_name(dataset)} stays as it was. Delete all the shards and generate again."
             )
             return
-        replace(path, manifest._replace(shards={**kept, **counts}))
+        replace(path, manifest._replace(shards={**kept, **counts}, exempt=stored.exempt))
 
 
 def replace(path: str, manifest: Manifest) -> None:

@@ -17,15 +17,9 @@ def warn(text: str) -> None:
     tf.get_logger().warning("%s%s", PREFIX, text)
 
 
-@functools.lru_cache(maxsize=None)
-def log_once(text: str) -> None:
-    """Training builds its pipeline anew for every evaluation, and on every host."""
-    tf.get_logger().info("%s%s", PREFIX, text)
-
-
-@functools.lru_cache(maxsize=None)
-def warn_once(text: str) -> None:
-    warn(text)
+# Training builds its pipeline anew for every evaluation, and on every host.
+warn_once = functools.lru_cache(maxsize=None)(warn)
+_log_once = functools.lru_cache(maxsize=None)(lambda text: tf.get_logger().info("%s%s", PREFIX, text))
 
 
 def log_bounds(rules: Dict[str, IdRule]) -> None:
@@ -33,7 +27,7 @@ def log_bounds(rules: Dict[str, IdRule]) -> None:
         " or ".join([f"{feature} in [0, {rule.vocab_size})", *map(str, rule.allow)]) + f" ({rule.source})"
         for feature, rule in sorted(rules.items())
     )
-    log_once(f"checking {'; '.join(bounds)}.")
+    _log_once(f"checking {'; '.join(bounds)}.")
 
 
 def report_nothing_to_guard(problem: Any, why: str) -> None:

@@ -31,9 +31,8 @@ def around_dataset(problem: Any, dataset: Callable[..., Any], *args: Any, **kwar
         rules = _applicable_rules(problem, examples, is_final=False)
         return pack(_guard_examples(problem, examples, rules, advice), *args, **kwargs)  # It casts to int32.
 
-    with contextlib.ExitStack() as patches:
-        if not subtasks(problem):
-            patches.enter_context(intercepted(generator_utils, "pack_dataset", check_before_packing))
+    packing = intercepted(generator_utils, "pack_dataset", check_before_packing)
+    with contextlib.nullcontext() if subtasks(problem) else packing:
         examples = dataset(*args, **kwargs)
     rules = _applicable_rules(problem, examples, is_final=kwargs.get("preprocess", True))
     vocabulary_check.check_against_manifest(problem)
@@ -66,7 +65,14 @@ def _guarded_input(problem: Any, input_fn: Callable[[], Any], advice: str) -> An
         return input_fn()
 
     def batch(stock_batch: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with _checking_batches(state.batch_rules[thread], advice):
+        """Moves the int32 cast, which turns 2^32+5 into 5, from each example to after each batch's check."""
+        rules, cast = state.batch_rules[thread], data_reader.cast_ints_to_int32
+
+        def check_and_cast(standardize: Callable[..., Any], features: Features, *args: Any, **kwargs: Any) -> Any:
+            return standardize(cast(check_features(features, rules, advice)), *args, **kwargs)
+
+        no_early_cast = intercepted(data_reader, "cast_ints_to_int32", lambda _, features: features)
+        with no_early_cast, intercepted(data_reader, "standardize_shapes", check_and_cast):
             return stock_batch(*args, **kwargs)
 
     state.batch_rules[thread] = {}
@@ -122,19 +128,15 @@ def _watch(features: Features, rules: Dict[str, IdRule]) -> List[asserts.Watched
 
 def _advice(problem: Any, mode: Any) -> str:
     split = _SPLIT_OF_MODE.get(mode)
-    return (
-        (messages.READING_SPLIT.format(split) if split else "")
-        + messages.FIND_THE_RECORDS
-        + messages.audit_command(problem)
-    )
+    where = messages.READING_SPLIT.format(split) if split else ""
+    return where + messages.FIND_THE_RECORDS + messages.audit_command(problem)
 
 
 def _guard_examples(problem: Any, examples: Any, rules: Dict[str, IdRule], advice: str) -> Any:
     if not rules:
         return examples
-    share = problem.max_drop_share
     if problem.on_bad_id == "drop":
-        return drop.drop_bad_elements(examples, lambda example: _watch(example, rules), share, advice)
+        return drop.drop_bad_elements(examples, lambda example: _watch(example, rules), problem.max_drop_share, advice)
     return examples.map(_unconverted(lambda example: check_features(example, rules, advice)))
 
 
@@ -143,14 +145,13 @@ def _applicable_rules(problem: Any, examples: Any, is_final: bool) -> Dict[str, 
     rules, dtypes = bounds.rules_in_force(problem), tf.data.get_output_types(examples)
     applicable = {name: rule for name, rule in rules.items() if name in dtypes and dtypes[name].is_integer}
     absent = sorted(set(rules) - set(applicable))
-    if is_final and absent:
-        misnamed = sorted(set(absent) - set(bounds.rules_from_hparams(problem)))
-        if misnamed:
-            integers = sorted(name for name, dtype in dtypes.items() if dtype.is_integer)
-            raise ValueError(
-                f"{PREFIX}id_rules() of problem {name_of(problem)} names {misnamed}, "
-                f"but the integer features of its examples are {integers}."
-            )
+    misnamed = is_final and absent and sorted(set(absent) - set(bounds.rules_from_hparams(problem)))
+    if misnamed:
+        integers = sorted(name for name, dtype in dtypes.items() if dtype.is_integer)
+        raise ValueError(
+            f"{PREFIX}id_rules() of problem {name_of(problem)} names {misnamed}, "
+            f"but the integer features of its examples are {integers}."
+        )
     if not applicable and (is_final or not rules):
         why = f"its examples have no integer feature among {absent}" if absent else "no feature holds ids"
         messages.report_nothing_to_guard(problem, why)
@@ -159,19 +160,6 @@ def _applicable_rules(problem: Any, examples: Any, is_final: bool) -> Dict[str, 
     else:
         messages.log_bounds(applicable)
     return applicable
-
-
-@contextlib.contextmanager
-def _checking_batches(rules: Dict[str, IdRule], advice: str) -> Any:
-    """Moves the int32 cast, which turns 2^32+5 into 5, from each example to after each batch's check."""
-    cast = data_reader.cast_ints_to_int32
-
-    def check_and_cast(standardize: Callable[..., Any], batch: Features, *args: Any, **kwargs: Any) -> Any:
-        return standardize(cast(check_features(batch, rules, advice)), *args, **kwargs)
-
-    no_early_cast = intercepted(data_reader, "cast_ints_to_int32", lambda _, features: features)
-    with no_early_cast, intercepted(data_reader, "standardize_shapes", check_and_cast):
-        yield
 
 
 def _guard_custom_input(problem: Any, result: Any, advice: str) -> Any:

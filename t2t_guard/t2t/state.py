@@ -2,24 +2,24 @@
 
 import copy
 import os
+from dataclasses import dataclass, field
 from typing import Any, Dict, List, Optional, Set, Tuple
 
 _ATTRIBUTE = "_token_guard_state"
 ONLY_A_HOOK = "_token_guard_only_a_hook"  # Marks a method that wraps an inherited one.
 
 
+@dataclass(eq=False)
 class State:
-    is_copy = False  # Made by the guard, for its own questions.
-
-    def __init__(self) -> None:
-        self.data_dir: Optional[str] = None
-        self.model_hparams: Any = None
-        self.problem_hparams: Any = None  # Kept apart, because serving overwrites the Problem's own.
-        self.running: Set[Tuple[int, str]] = set()  # The hooks that are being called, by thread.
-        self.is_subtask = False
-        self.is_adopted = False  # Guarded by the launcher or a mixture, not by its author.
-        self.batch_rules: Dict[int, Any] = {}  # By thread: what dataset() leaves for input_fn to check.
-        self.source: Any = None  # A SourceTracker, during generation.
+    data_dir: Optional[str] = None
+    model_hparams: Any = None
+    is_adopted: bool = False  # Guarded by the launcher or a mixture, not by its author.
+    is_copy: bool = False  # Made by the guard, for its own questions.
+    is_subtask: bool = False
+    problem_hparams: Any = None  # Kept apart, because serving overwrites the Problem's own.
+    running: Set[Tuple[int, str]] = field(default_factory=set)  # The hooks that are being called, by thread.
+    batch_rules: Dict[int, Any] = field(default_factory=dict)  # By thread: what dataset() leaves for input_fn to check.
+    source: Any = None  # A SourceTracker, during generation.
 
     def __getstate__(self) -> Dict[str, Any]:
         """Problems pickle themselves to their worker processes, and generators and hparams may not go along."""
@@ -44,8 +44,7 @@ def state_of(problem: Any) -> State:
 
 def subtasks(problem: Any) -> List[Any]:
     """The problems that a MultiProblem or a MultiProblemV2 mixes."""
-    attribute = _subtask_attribute(problem)
-    return list(getattr(problem, attribute, ()))
+    return list(getattr(problem, _subtask_attribute(problem), ()))
 
 
 def fresh_copy(problem: Any, forward: bool = False) -> Any:
@@ -58,11 +57,8 @@ def fresh_copy(problem: Any, forward: bool = False) -> Any:
     twin._hparams = twin._encoders = twin._feature_info = None
     if forward:
         twin._was_reversed = twin._was_copy = False
-    setattr(twin, _ATTRIBUTE, State())
-    state_of(twin).is_copy = True
-    state_of(twin).is_adopted = state_of(problem).is_adopted
-    state_of(twin).data_dir = state_of(problem).data_dir
-    state_of(twin).model_hparams = state_of(problem).model_hparams
+    state = state_of(problem)
+    setattr(twin, _ATTRIBUTE, State(state.data_dir, state.model_hparams, state.is_adopted, is_copy=True))
     attribute = _subtask_attribute(problem)
     if attribute in vars(problem):
         setattr(twin, attribute, [fresh_copy(task) for task in subtasks(problem)])

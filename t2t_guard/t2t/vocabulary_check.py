@@ -7,13 +7,13 @@ from typing import Any, Dict, Optional
 import tensorflow.compat.v1 as tf
 from absl import flags
 
-from t2t_guard.checkpoints.model import describe_tables, tensor2tensor_model
+from t2t_guard.checkpoints.model import Model, describe_tables
 from t2t_guard.checkpoints.t2t_run import VOCABULARY_RECORD, T2TRun, keeps_its_ids
 from t2t_guard.checkpoints.tables import tensor2tensor_tables
 from t2t_guard.formatting import printable
-from t2t_guard.manifest import Manifest, ManifestFeature, manifest_name, vocabulary_hash
+from t2t_guard.manifest import Manifest, ManifestFeature, manifest_name
 from t2t_guard.rules import PREFIX, guards_enabled
-from t2t_guard.schema.tables import candidates
+from t2t_guard.schema.tables import Checkpoint
 from t2t_guard.t2t import bounds, manifest_files, messages
 from t2t_guard.t2t.state import name_of, state_of, subtasks
 
@@ -64,14 +64,8 @@ def record_for_training(problem: Any, hparams: Any) -> None:
     model_dir, data_dir = getattr(hparams, "model_dir", None), state_of(problem).data_dir
     if not model_dir or not data_dir:
         return
-    paths, sizes = _vocab_files(problem), bounds.rules_from_hparams(problem)
-    names = {feature: manifest_files.relative(path, data_dir) for feature, path in paths.items()}
-    record = Manifest(
-        problem=_full_name(problem),
-        features={feature: ManifestFeature(rule.vocab_size, (), names.get(feature)) for feature, rule in sizes.items()},
-        vocabularies={names[feature]: vocabulary_hash(manifest_files.content(path)) for feature, path in paths.items()},
-        shards={},
-    )
+    name = name_of(problem) + "_rev" * problem.was_reversed + "_copy" * problem._was_copy
+    record = manifest_files.describe(name, data_dir, bounds.rules_from_hparams(problem), _vocab_files(problem), None)
     path = os.path.join(os.path.expanduser(model_dir), VOCABULARY_RECORD)
     try:
         if record.features and manifest_files.read(path) != record:
@@ -87,11 +81,11 @@ def _compare_with_tables(problem: Any, hparams: Any, checkpoint: str) -> None:
     except (tf.errors.OpError, ValueError, RuntimeError):
         return  # Restoring it will say what is wrong.
     run = T2TRun(vocab_divisor=getattr(hparams, "vocab_divisor", 1))
-    model = tensor2tensor_model(os.path.dirname(checkpoint), checkpoint, tensor2tensor_tables(shapes), run)
+    model = Checkpoint(Model(os.path.dirname(checkpoint), checkpoint, tensor2tensor_tables(shapes), t2t=run))
     own = bounds.problem_hparams(problem)
     custom = {*(getattr(hparams, "bottom", None) or ()), *(getattr(hparams, "name", None) or ())}
     for feature in sorted({"inputs", "targets"} - custom):
-        size, tables = own.vocab_size.get(feature), candidates(model, feature, "token")
+        size, tables = own.vocab_size.get(feature), model.candidates(feature, "token")
         if not size or not tables or own.modality.get(feature) not in _MODALITIES_WITH_A_TABLE:
             continue
         if all(table.rows != run.rows_for(size) for table in tables):
@@ -109,13 +103,14 @@ def _compare_with_record(problem: Any, model_dir: str) -> bool:
     record = manifest_files.read(os.path.join(model_dir, VOCABULARY_RECORD))
     compared = False
     for feature, path in _vocab_files(problem).items():
-        if record and feature in record.features and record.features[feature].vocab_file:
+        trained = record.features.get(feature) if record else None
+        if record and trained and trained.vocab_file:
             compared = True
-            if not _matches(path, record, record.features[feature]):
+            if not _matches(path, record, trained):
                 _stop(
                     f"{path} is not the vocabulary that the model in {model_dir} was trained with for {feature}, "
                     f"according to {VOCABULARY_RECORD}. The model would read and write other words.",
-                    f"Use the {record.features[feature].vocab_file} of that training, or train in a new --output_dir.",
+                    f"Use the {trained.vocab_file} of that training, or train in a new --output_dir.",
                 )
     return compared
 
@@ -144,10 +139,6 @@ def _vocab_files(problem: Any) -> Dict[str, str]:
 def _matches(path: str, manifest: Manifest, feature: ManifestFeature) -> bool:
     digest = manifest.vocabularies.get(feature.vocab_file or "")
     return digest is None or keeps_its_ids(manifest_files.content(path), digest, feature.vocab_size)
-
-
-def _full_name(problem: Any) -> str:
-    return name_of(problem) + "_rev" * problem.was_reversed + "_copy" * problem._was_copy
 
 
 def _is_enabled() -> bool:

@@ -8,7 +8,7 @@ import pytest
 
 from t2t_guard.checkpoints import files, read_model
 from t2t_guard.errors import AuditError
-from t2t_guard.schema.tables import table_for
+from t2t_guard.schema.tables import Checkpoint
 
 BERT = {
     "bert.embeddings.word_embeddings.weight": (100, 8),
@@ -54,7 +54,7 @@ def shapes_of(path):
 
 
 def rows_of(path, feature="input_ids", role="token"):
-    table = table_for(read_model(str(path)), feature, role)
+    table = Checkpoint(read_model(str(path))).table_for(feature, role)
     return table and table.rows
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from t2t_guard.checkpoints import model_of, read_model
-from t2t_guard.schema.tables import positions_for
 from t2t_guard.vocab import vocabulary_of
 from tests.checkpoints import samples
 from tests.checkpoints.samples import refusal, rows_of, shapes_of
@@ -51,7 +50,7 @@ def test_a_keras_file_has_the_shapes_of_its_weights(tmp_path, name):
 def test_tables_inside_a_custom_layer_are_told_apart_by_their_attributes(tmp_path):
     built(TokensAndPositions()).save(str(tmp_path / "m.keras"))
     assert rows_of(tmp_path) == 100
-    assert positions_for(read_model(str(tmp_path)), "inputs").max_length == 16
+    assert read_model(str(tmp_path)).positions["source"].max_length == 16
 
 
 def test_two_unnamed_tables_are_not_guessed_between(tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from t2t_guard.checkpoints import read_model
-from t2t_guard.schema.tables import positions_for, table_for
+from t2t_guard.schema.tables import Checkpoint
 from tests.checkpoints import samples
 from tests.checkpoints.samples import rows_of, shapes_of
 from tests.support.installed import import_or_skip
@@ -112,5 +112,9 @@ def test_a_published_model_is_read_where_it_lies(tmp_path, name, words, labels, 
     for path in (f"hf://{name}", f"hf://{name}/config.json"):
         model = read_model(path)
         features = (("input_ids", "token"), ("labels", "label"), ("token_type_ids", "type"))
-        assert [getattr(table_for(model, *feature), "rows", None) for feature in features] == [words, labels, types]
-        assert getattr(positions_for(model, "input_ids"), "max_length", None) == max_length
+        assert [getattr(Checkpoint(model).table_for(*feature), "rows", None) for feature in features] == [
+            words,
+            labels,
+            types,
+        ]
+        assert getattr(model.positions["source"], "max_length", None) == max_length

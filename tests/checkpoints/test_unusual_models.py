@@ -29,7 +29,7 @@ def test_a_configuration_names_its_placeholders_and_special_ids(tmp_path):
     model = read_model(str(write_model(tmp_path, LLAMA, {**config, "vision_config": {"spatial_merge_size": 2}})))
     assert (model.patches_per_token, model.tokens_per_image) == (4, None)
     assert (model.task, model.placeholder_ids, model.named_ids) == ("causal_lm", {"image": 100, "audio": 7}, (7, 100))
-    assert (model.special, model.decoder_start_id) == ((None, 1, None, None, {1, 6}), 2)
+    assert model.special == (None, 1, None, None, {1, 6})
 
 
 def test_a_placeholder_past_the_table_is_valid_among_the_inputs(tmp_path):

@@ -9,7 +9,7 @@ from tensor2tensor.utils import hparams_lib
 
 from t2t_guard import audit, load_rules
 from t2t_guard.checkpoints import read_model
-from t2t_guard.schema.tables import table_for
+from t2t_guard.schema.tables import Checkpoint
 from tests.checkpoints.samples import shapes_of
 from tests.support.tf_stack import HAS_MODELS, tf
 
@@ -81,7 +81,7 @@ def test_each_feature_gets_the_table_that_it_indexes(data_dir, tmp_path, problem
     assert shapes_of(folder) == listed
     model = read_model(str(folder))
     for feature, name in (("inputs", inputs), ("targets", targets)):
-        table = table_for(model, feature, "token")
+        table = Checkpoint(model).table_for(feature, "token")
         assert (table and table.name) == (name and f"transformer/{name}")
     for table in model.tables:
         parts = [shape for name, shape in listed.items() if name.startswith(f"{table.name}/") and len(shape) == 2]

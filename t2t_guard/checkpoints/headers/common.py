@@ -5,7 +5,7 @@ import json
 import os
 import zipfile
 import zlib
-from typing import Any, BinaryIO, Dict, Iterator, Tuple
+from typing import Any, BinaryIO, Dict, Iterator, Tuple, Type
 
 from t2t_guard import storage
 from t2t_guard.errors import AuditError
@@ -26,11 +26,11 @@ class BadCheckpoint(Exception):
 
 
 @contextlib.contextmanager
-def reading(path: str) -> Iterator[None]:
+def reading(path: str, bad_content: Type[Exception] = BadCheckpoint) -> Iterator[None]:
     """Turns a failure into an AuditError that names `path`."""
     try:
         yield
-    except (OSError, BadCheckpoint) as error:
+    except (OSError, bad_content) as error:
         cause = storage.describe(error) if isinstance(error, OSError) else error
         raise AuditError(printable(f"cannot read the checkpoint {path}: {cause}")) from None
 
@@ -39,9 +39,7 @@ def reading(path: str) -> Iterator[None]:
 def opened_zip(stream: BinaryIO) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(stream) as archive:
-            if any(
-                member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in archive.filelist
-            ):
+            if {member.compress_type for member in archive.filelist} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
                 raise BadCheckpoint("it is a zip archive with a compression that no framework writes")
             yield archive
     except _ZIP_ERRORS:

@@ -5,16 +5,8 @@ from functools import reduce
 from operator import mul
 from typing import BinaryIO
 
-from t2t_guard.checkpoints.headers.common import (
-    MAX_HEADER_BYTES,
-    BadCheckpoint,
-    Shape,
-    Shapes,
-    as_shape,
-    json_object,
-    require_size,
-    size_of,
-)
+from t2t_guard.checkpoints.headers import common
+from t2t_guard.checkpoints.headers.common import BadCheckpoint, Shape, Shapes, as_shape, size_of
 
 _LENGTH_BYTES = 8
 
@@ -25,11 +17,11 @@ def starts_one(head: bytes) -> bool:
 
 def read_shapes(stream: BinaryIO) -> Shapes:
     size, length = size_of(stream), int.from_bytes(stream.read(_LENGTH_BYTES), "little")
-    if length > MAX_HEADER_BYTES:
+    if length > common.MAX_HEADER_BYTES:
         raise BadCheckpoint(f"its header claims to be {length:,} bytes long")
     if size < _LENGTH_BYTES + length:
         raise BadCheckpoint("it is cut short inside its header")
-    header = json_object(stream.read(length), "its header")
+    header = common.json_object(stream.read(length), "its header")
     header.pop("__metadata__", None)
     shapes, end = {}, 0
     for name, entry in header.items():
@@ -38,7 +30,7 @@ def read_shapes(stream: BinaryIO) -> Shapes:
         offsets = as_shape(entry.get("data_offsets"), name)
         _require_fit(name, shapes[name], str(entry.get("dtype")), offsets)
         end = max(end, *offsets)
-    require_size(size, _LENGTH_BYTES + length + end)
+    common.require_size(size, _LENGTH_BYTES + length + end)
     return shapes
 
 

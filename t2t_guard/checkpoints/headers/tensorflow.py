@@ -8,15 +8,8 @@ from typing import Any, BinaryIO, Dict, Iterator, List, Tuple
 import google_crc32c
 
 from t2t_guard import storage
-from t2t_guard.checkpoints.headers.common import (
-    MAX_HEADER_BYTES,
-    BadCheckpoint,
-    Shape,
-    Shapes,
-    as_shape,
-    require_size,
-    size_of,
-)
+from t2t_guard.checkpoints.headers import common
+from t2t_guard.checkpoints.headers.common import BadCheckpoint, Shape, Shapes, as_shape, size_of
 from t2t_guard.protobuf import Malformed, read_varint, values_by_field
 
 INDEX_SUFFIX = ".index"
@@ -49,7 +42,7 @@ def read_shapes(stream: BinaryIO, path: str) -> Shapes:
 
 
 def _bundle_shapes(stream: BinaryIO, path: str) -> Shapes:
-    if size_of(stream) > MAX_HEADER_BYTES:
+    if size_of(stream) > common.MAX_HEADER_BYTES:
         raise BadCheckpoint("it is too large to be a checkpoint's index")
     stream.seek(0)
     table, shards = stream.read(size_of(stream)), 1
@@ -77,7 +70,7 @@ def _check_data_files(index: str, needed_by_suffix: Dict[str, int]) -> None:
             size = storage.look_up(path).size
         except OSError:
             return
-        require_size(size, needed, storage.basename(path))
+        common.require_size(size, needed, storage.basename(path))
 
 
 def _old_shapes(saved_tensor_slices: bytes) -> Shapes:
