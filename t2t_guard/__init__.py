@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from t2t_guard.errors import BadIdError as BadIdError
     from t2t_guard.guards.batches import guard_batches as guard_batches
     from t2t_guard.guards.batches import guard_collate as guard_collate
-    from t2t_guard.guards.embeddings import guard_embeddings as guard_embeddings
+    from t2t_guard.guards.by_framework import check_node_ids as check_node_ids
+    from t2t_guard.guards.by_framework import guard_embeddings as guard_embeddings
+    from t2t_guard.guards.by_framework import guard_loss as guard_loss
+    from t2t_guard.guards.by_framework import token_guard as token_guard
     from t2t_guard.guards.graphs.dgl import guard_sampler as guard_sampler
     from t2t_guard.guards.graphs.pyg import check_graph as check_graph
-    from t2t_guard.guards.graphs.seeds import check_node_ids as check_node_ids
-    from t2t_guard.guards.loss import guard_loss as guard_loss
-    from t2t_guard.guards.pipelines import token_guard as token_guard
     from t2t_guard.loading import load_rules as load_rules
     from t2t_guard.rules import IdRule as IdRule
     from t2t_guard.t2t.compat import prepare_t2t as prepare_t2t
@@ -37,15 +37,15 @@ _HOME_OF = {
     "TokenGuardMixin": "t2t.mixin",
     "audit": "api",
     "check_graph": "guards.graphs.pyg",
-    "check_node_ids": "guards.graphs.seeds",
+    "check_node_ids": "guards.by_framework",
     "guard_batches": "guards.batches",
     "guard_collate": "guards.batches",
-    "guard_embeddings": "guards.embeddings",
-    "guard_loss": "guards.loss",
+    "guard_embeddings": "guards.by_framework",
+    "guard_loss": "guards.by_framework",
     "guard_sampler": "guards.graphs.dgl",
     "load_rules": "loading",
     "prepare_t2t": "t2t.compat",
-    "token_guard": "guards.pipelines",
+    "token_guard": "guards.by_framework",
 }
 # `help` and `import *` load every listed name, and AuditRecords is a subclass of one of Beam's classes.
 __all__ = [name for name in _HOME_OF if name != "AuditRecords" or importlib.util.find_spec("apache_beam")]

@@ -56,12 +56,8 @@ def _of_vocabulary(vocabulary: Vocabulary, key: str) -> Known:
 def _of_model(checkpoint: Checkpoint) -> Known:
     if not checkpoint.named and not any(checkpoint.table_for(name, roles.TOKEN, None) for name in roles.T2T_NAMES):
         likely = checkpoint.model.likely_tables()
-        raise AuditError(
-            printable(
-                f"cannot tell which table of {checkpoint.model.source} holds the words. "
-                f"It has {describe_tables(likely)}. Name it, as in table={{'input_ids': {likely[0].name!r}}}."
-            )
-        )
+        fix = f"It has {describe_tables(likely)}. Name it, as in table={{'input_ids': {likely[0].name!r}}}."
+        raise AuditError(printable(f"cannot tell which table of {checkpoint.model.source} holds the words. {fix}"))
     return Known(checkpoint=checkpoint)
 
 

@@ -41,9 +41,8 @@ def guard_collate(rules: Rules, collate_fn: Optional[Collate] = None) -> Collate
     return _GuardedCollate(id_rules, collate_fn) if guards_enabled() else collate_fn
 
 
+@pickled.stable
 class _GuardedCollate:
-    __module__ = pickled.__name__
-
     def __init__(self, rules: Dict[RuleKey, IdRule], collate_fn: Collate) -> None:
         self._rules = rules
         self._collate_fn = collate_fn
@@ -83,9 +82,8 @@ def guard_batches(batches: Iterable[Batch], rules: Rules) -> Iterable[Batch]:
     return (_SizedBatches if isinstance(batches, Sized) else _GuardedBatches)(batches, id_rules)
 
 
+@pickled.stable
 class _GuardedBatches:
-    __module__ = pickled.__name__
-
     def __init__(self, source: Any, rules: Dict[RuleKey, IdRule]) -> None:
         self._source = source
         self._rules = rules
@@ -103,10 +101,9 @@ class _GuardedBatches:
         return value
 
 
+@pickled.stable
 class _GuardedIterator(_GuardedBatches):
     """Unlike a generator, it can go on after a bad batch."""
-
-    __module__ = pickled.__name__
 
     def __iter__(self) -> Iterator[Any]:
         again = iter(self._source)  # Some loaders are their own iterator, and start again here.
@@ -120,12 +117,12 @@ class _GuardedIterator(_GuardedBatches):
         return batch
 
 
+@pickled.stable
 class _SizedBatches(_GuardedBatches):
-    __module__ = pickled.__name__
-
     def __len__(self) -> int:
         return len(self._source)
 
 
+@pickled.stable
 class _SizedIterator(_GuardedIterator, _SizedBatches):
-    __module__ = pickled.__name__
+    pass

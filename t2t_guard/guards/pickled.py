@@ -1,7 +1,9 @@
 """The only guard module that pickles name, so that the classes are free to move. Never remove a name."""
 
 import importlib
-from typing import Any
+from typing import Any, TypeVar
+
+Definition = TypeVar("Definition")
 
 _NAMES_IN = {
     "batches": ("_GuardedBatches", "_GuardedCollate", "_GuardedIterator", "_SizedBatches", "_SizedIterator"),
@@ -19,6 +21,12 @@ _NAMES_IN = {
     "torch.watching": ("stop_watching",),
 }
 _HOME_OF = {name: home for home, names in _NAMES_IN.items() for name in names}
+
+
+def stable(definition: Definition) -> Definition:
+    """Has pickles name this module, and not the one that defines it. List the name above."""
+    definition.__module__ = __name__
+    return definition
 
 
 def __getattr__(name: str) -> Any:

@@ -2,20 +2,16 @@
 
 import re
 import warnings
-from typing import Any, Mapping
+from typing import Any
 
 from t2t_guard.guards import pickled
 from t2t_guard.guards.arrays import is_torch_tensor
 from t2t_guard.guards.frameworks import require
-from t2t_guard.guards.graphs.ranges import check_range
+from t2t_guard.guards.graphs.ranges import check_range, seeds_by_type
 from t2t_guard.rules import PREFIX, guards_enabled
 
 _IF_NEGATIVE = "Filter out padding first: random_walk, for one, pads its traces with -1."
 _PINNED_MEMORY_FIXED_IN = (1, 0)
-
-
-def check_node_ids(graph: Any, ids: Any) -> None:
-    _check_seeds(graph, ids, "node")
 
 
 def guard_sampler(sampler: Any) -> Any:
@@ -38,10 +34,9 @@ def guard_sampler(sampler: Any) -> Any:
     return _GuardedSampler(sampler)
 
 
+@pickled.stable
 class _GuardedSampler:
     """Stands in for a sampler, whose other attributes it reads and writes."""
-
-    __module__ = pickled.__name__
 
     def __init__(self, sampler: Any) -> None:
         vars(self)["_sampler"] = sampler
@@ -61,12 +56,12 @@ class _GuardedSampler:
             return
         dgl = require("dgl", "guard_sampler")
         if isinstance(self._sampler, dgl.dataloading.EdgePredictionSampler):
-            _check_seeds(graph, seeds, "edge")
+            check_seeds(graph, seeds, "edge")
         elif isinstance(self._sampler, dgl.dataloading.ClusterGCNSampler):
             count = len(self._sampler.partition_offset) - 1
             check_range(seeds, count, "seeds", f"the sampler has {count} partitions", "partition", _IF_NEGATIVE)
         else:
-            check_node_ids(graph, seeds)
+            check_seeds(graph, seeds)
 
     def __getattr__(self, name: str) -> Any:
         if name == "_sampler" or name.startswith("__"):  # Copying and unpickling ask before it is set.
@@ -77,17 +72,11 @@ class _GuardedSampler:
         setattr(self._sampler, name, value)
 
 
-def _check_seeds(graph: Any, seeds: Any, noun: str) -> None:
+def check_seeds(graph: Any, seeds: Any, noun: str = "node") -> None:
     if not hasattr(graph, "ntypes"):
         raise TypeError(f"{PREFIX}expected a graph of DGL or PyG, not {type(graph).__name__}.")
     types, count_of = (graph.ntypes, graph.num_nodes) if noun == "node" else (graph.canonical_etypes, graph.num_edges)
-    keyed = isinstance(seeds, Mapping)
-    if not keyed and len(types) != 1:
-        raise ValueError(f"{PREFIX}the graph has the {noun} types {types}, so seeds must be a dict by type.")
-    for kind, ids in (seeds if keyed else {types[0]: seeds}).items():
-        if kind not in types and not (noun == "edge" and kind in graph.etypes):
-            raise ValueError(f"{PREFIX}the graph has no {noun} type {kind!r}. It has {types}.")
-        name = f"seeds[{kind!r}]" if keyed else "seeds"
+    for kind, ids, name in seeds_by_type(seeds, types, noun, graph.etypes if noun == "edge" else ()):
         count = count_of(kind)
         # Range first: the cast that the dtype error suggests would wrap an id that is too large.
         check_range(ids, count, name, f"the graph has {count} {noun}s of type {kind!r}", noun, _IF_NEGATIVE)
@@ -108,5 +97,5 @@ def _warn_of_pinned_memory(graph: Any, dgl_version: str) -> None:
             "an illegal memory access. Move the graph to the GPU and pass use_uva=False, or upgrade "
             "to DGL 1.0.",
             RuntimeWarning,
-            stacklevel=5,
+            stacklevel=4,
         )

@@ -3,10 +3,10 @@
 import collections
 import copy
 import warnings
-from typing import Any, List, Mapping, Optional
+from typing import Any, List, Optional
 
 from t2t_guard.guards.arrays import is_torch_tensor
-from t2t_guard.guards.graphs.ranges import check_range
+from t2t_guard.guards.graphs.ranges import check_range, seeds_by_type
 from t2t_guard.rules import PREFIX, guards_enabled
 
 # What PyG counts nodes by, besides any attribute with "node" in its name.
@@ -47,30 +47,18 @@ def check_graph(data: Any) -> Any:
     return data
 
 
-def check_node_ids(graph: Any, ids: Any) -> None:
+def check_seeds(graph: Any, ids: Any) -> None:
     """`ids` is what PyG's loaders take as `input_nodes`, or a dict by node type."""
     if isinstance(ids, tuple) and len(ids) == 2 and isinstance(ids[0], str):
         ids = dict([ids])
-    types = getattr(graph, "node_types", None) if _is_heterogeneous(graph) else None
-    if not isinstance(ids, Mapping):
-        if types is not None and len(types) != 1:
-            raise ValueError(f"{PREFIX}the graph has the node types {types}, so seeds must be a dict by type.")
-        _check_seeds(graph, types[0] if types else None, ids, "seeds")
-        return
-    for node_type, typed_ids in ids.items():
-        if node_type not in (types or ()):
-            raise ValueError(f"{PREFIX}the graph has no node type {node_type!r}. It has {types or 'no types'}.")
-        _check_seeds(graph, node_type, typed_ids, f"seeds[{node_type!r}]")
-
-
-def _check_seeds(graph: Any, node_type: Optional[str], ids: Any, name: str) -> None:
-    count = graph.num_nodes if node_type is None else graph[node_type].num_nodes
-    if count is None:
-        raise ValueError(f"{PREFIX}the graph does not say how many nodes it has. Set its num_nodes.")
-    if not str(getattr(ids, "dtype", "")).endswith("bool"):
-        check_range(ids, int(count), name, _describe(count, node_type), "node", _IF_NEGATIVE)
-    elif len(ids) != count:
-        raise ValueError(f"{PREFIX}{name} is a mask of length {len(ids)}, but {_describe(count, node_type)}.")
+    for node_type, seeds, name in seeds_by_type(ids, graph.node_types if _is_heterogeneous(graph) else [], "node"):
+        count = graph.num_nodes if node_type is None else graph[node_type].num_nodes
+        if count is None:
+            raise ValueError(f"{PREFIX}the graph does not say how many nodes it has. Set its num_nodes.")
+        if not str(getattr(seeds, "dtype", "")).endswith("bool"):
+            check_range(seeds, int(count), name, _describe(count, node_type), "node", _IF_NEGATIVE)
+        elif len(seeds) != count:
+            raise ValueError(f"{PREFIX}{name} is a mask of length {len(seeds)}, but {_describe(count, node_type)}.")
 
 
 def _check_edges(data: Any, path: str) -> None:

@@ -9,15 +9,8 @@ from t2t_guard.guards.torch import id_check
 from t2t_guard.rules import PREFIX, describe_range, describe_value, guards_enabled
 
 
-def checked_targets(log_probs: Any, targets: Any, frames: Any, lengths: Any, zero_infinity: bool, name: str) -> Any:
-    """Returns the targets to give the loss."""
-    if not isinstance(log_probs, torch.Tensor) or not isinstance(targets, torch.Tensor) or log_probs.dim() < 2:
-        return targets
-    details = (torch.as_tensor(frames), torch.as_tensor(lengths), log_probs.shape[-1], zero_infinity, name)
-    return id_check.run(_check, _OPERATOR, name, targets, *details)
-
-
-def _check(targets: Any, frames: Any, lengths: Any, classes: int, zero_infinity: bool, name: str) -> None:
+@id_check.in_any_mode("checked_ctc", "Tensor frames, Tensor lengths, SymInt classes, bool zero_infinity")
+def checked_targets(targets: Any, name: str, frames: Any, lengths: Any, classes: int, zero_infinity: bool) -> None:
     if not guards_enabled() or not id_check.has_values(targets):
         return
     targets, frames, lengths = (tensor.detach().cpu().long() for tensor in (targets, frames, lengths))
@@ -54,8 +47,3 @@ def _check(targets: Any, frames: Any, lengths: Any, classes: int, zero_infinity:
             "Check that input_lengths counts the model's outputs. If it does, downsample less, or leave out "
             "such samples, as zero_infinity=True does."
         )
-
-
-_OPERATOR = id_check.define_operator(
-    "checked_ctc", "Tensor targets, Tensor frames, Tensor lengths, SymInt classes, bool zero_infinity, str name", _check
-)

@@ -8,7 +8,6 @@ from typing import Any, FrozenSet, Iterator, Set
 
 from torch import nn
 
-from t2t_guard.guards import pickled
 from t2t_guard.guards.torch import compiling, conventions, hooks
 from t2t_guard.guards.torch.watching import warn_unchecked
 
@@ -50,8 +49,6 @@ def _called_directly(module_class: Any) -> FrozenSet[str]:
 class RelayHook(hooks.Hook):
     """Runs a child's check on a wrapper that hands it all its arguments."""
 
-    __module__ = pickled.__name__
-
     def __init__(self, child: str) -> None:
         self._child = child
 
@@ -64,7 +61,6 @@ class RelayHook(hooks.Hook):
 class BypassHook(hooks.Hook):
     """On the body of a model that takes labels. Checks them if the model's own hook has been skipped."""
 
-    __module__ = pickled.__name__
     key = hooks.BYPASS
 
     def __init__(self, labels: Any) -> None:

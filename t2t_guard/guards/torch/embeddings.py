@@ -36,6 +36,7 @@ def guard(model: nn.Module) -> GuardHandle:
     return GuardHandle(model_guard.release, model_guard.tables)
 
 
+@pickled.stable
 def restore_checks(model: nn.Module, _: tuple) -> None:
     """Runs before each call of a guarded model, since a library may have replaced a table unannounced."""
     if compiling.is_compiling() or "_t2t_guard" not in vars(model):
@@ -49,13 +50,9 @@ def restore_checks(model: nn.Module, _: tuple) -> None:
         compiling.eagerly(model_guard.restore)
 
 
-restore_checks.__module__ = pickled.__name__
-
-
+@pickled.stable
 class _ModelGuard:
     """Lives on the model, so that a copy of the model gets a guard of its own."""
-
-    __module__ = pickled.__name__
 
     def __init__(self, model: nn.Module) -> None:
         self.model = weakref.ref(model)
@@ -135,13 +132,13 @@ def hook_on(module: nn.Module, name: str, resizable: bool) -> bool:
     """Gives the module its check, unless it has it. False if there is nothing to check in it."""
     if isinstance(module, torch.jit.ScriptModule):
         return False
-    hook = hooks.find(module) or _hook_for(module, name, resizable)
-    if hook is not None and hooks.find(module) is None:
+    hook = None if hooks.find(module) else _hook_for(module, name, resizable)
+    if hook is not None:
         hooks.attach(module, hook)
         bodies = [child for child in module.children() if child._modules]
         if isinstance(hook, labels.LabelHook) and bodies:
             hooks.attach(bodies[0], direct_calls.BypassHook(hook))
-    return hook is not None
+    return hooks.find(module) is not None
 
 
 def _hook_for(module: nn.Module, name: str, resizable: bool) -> Optional[hooks.Hook]:
@@ -172,11 +169,7 @@ def _on_new_module(parent: nn.Module, name: str, child: Optional[nn.Module]) -> 
     for model_guard in list(_guards):
         if model_guard.model() is child:
             model_guard.cover_wrapper(parent, name)
-    for model_guard in list(_guards) if _has_table(child) else ():
+    for model_guard in list(_guards) if any(map(tables.resembles_a_table, child.modules())) else ():
         path = next((path for path, module in model_guard.named_modules() if module is parent), None)
         if path is not None:
             model_guard.cover(child, f"{path}.{name}")
-
-
-def _has_table(model: Any) -> bool:
-    return any(tables.resembles_a_table(module) for module in model.modules())

@@ -6,6 +6,7 @@ from typing import Any, Optional, Tuple
 from torch import nn
 
 from t2t_guard.errors import BadIdError
+from t2t_guard.guards import pickled
 from t2t_guard.guards.torch import compiling, watching
 from t2t_guard.rules import PREFIX
 
@@ -21,6 +22,9 @@ class Hook:
 
     key = CHECK
     may_watch = False  # Whether `check` may call `watching.start`.
+
+    def __init_subclass__(cls) -> None:
+        pickled.stable(cls)
 
     def __new__(cls, *_: Any, **__: Any) -> Any:
         compiling.notice_hooks()  # Here, so that unpickling does it too.

@@ -1,7 +1,7 @@
 """Checks one tensor of ids or labels, eagerly and inside compiled graphs."""
 
 import warnings
-from typing import Any, List, Set
+from typing import Any, Callable, List, Set
 
 import torch
 
@@ -15,27 +15,39 @@ from t2t_guard.rules import PREFIX, describe_range, describe_value, guards_enabl
 
 CLASSES, TOKENS, POSITIONS = "classes", "tokens", "positions"
 
+_LIBRARY = torch.library.Library("t2t_guard", "DEF")
 _warned_of_no_labels: Set[str] = set()
 
 
-def checked(ids: Any, rows: int, built_rows: int, name: str, role: str, resizable: bool) -> Any:
-    """Returns the ids to look up. `built_rows` is what the table says it has, and `rows` what its weight has."""
-    return run(_check_ids, _IDS_OPERATOR, name, ids, rows, built_rows, name, role, resizable)
+def in_any_mode(operator_name: str, details: str) -> Callable[[Callable[..., None]], Callable[..., Any]]:
+    """Makes `check(ids, name, *details)` work eagerly and in compiled graphs, and return the ids to go on with.
 
+    To the compiler a check is one opaque operator, so the graph does not break. The model reads its result, so it
+    can be neither dropped nor moved. CUDA graphs would replay it without running it.
+    """
 
-def checked_labels(labels: Any, classes: int, ignored: int, name: str, kind: str, advice: str) -> Any:
-    """Returns the labels to give the loss. `kind` is what they number, and `advice` is for a label too large."""
-    return run(_check_labels, _LABELS_OPERATOR, name, labels, classes, ignored, name, kind, advice)
+    def decorate(check: Callable[..., None]) -> Callable[..., Any]:
+        def checked_copy(ids: Any, *arguments: Any) -> Any:
+            check(ids, *arguments)
+            return ids.clone()
 
+        tags = {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
+        _LIBRARY.define(f"{operator_name}(Tensor ids, str name, {details}) -> Tensor", **tags)
+        _LIBRARY.impl(operator_name, checked_copy, "CompositeExplicitAutograd")
+        _LIBRARY.impl(operator_name, lambda ids, *_: torch.empty_like(ids), "Meta")
+        operator = getattr(torch.ops.t2t_guard, operator_name)
 
-def run(check: Any, operator: Any, name: str, ids: Any, *details: Any) -> Any:
-    """Checks `ids` now, or in the graph that is being compiled, and returns those to go on with."""
-    if _is_left_unchecked(name):
-        return ids
-    if compiling.is_compiling():
-        return operator(ids, *details)
-    check(ids, *details)
-    return ids
+        def run(ids: Any, name: str, *arguments: Any) -> Any:
+            if _is_left_unchecked(name):
+                return ids
+            if compiling.is_compiling():
+                return operator(ids, name, *arguments)
+            check(ids, name, *arguments)
+            return ids
+
+        return run
+
+    return decorate
 
 
 @compiling.while_tracing
@@ -46,7 +58,9 @@ def _is_left_unchecked(name: str) -> bool:
     return exporting
 
 
-def _check_ids(ids: Any, rows: int, built_rows: int, name: str, role: str, resizable: bool) -> None:
+@in_any_mode("checked_ids", "SymInt rows, SymInt built_rows, str role, bool resizable")
+def checked(ids: Any, name: str, rows: int, built_rows: int, role: str, resizable: bool) -> None:
+    """`built_rows` is what the table says it has, and `rows` what its weight has."""
     extremes = host_extremes(ids)
     if (extremes is not None and extremes[0] >= 0 and extremes[1] < rows) or not guards_enabled():
         return
@@ -71,7 +85,9 @@ def _check_ids(ids: Any, rows: int, built_rows: int, name: str, role: str, resiz
     raise BadIdError(f"{PREFIX}{found} {valid_range}.\n{advice}")
 
 
-def _check_labels(labels: Any, classes: int, ignored: int, name: str, kind: str, advice: str) -> None:
+@in_any_mode("checked_labels", "SymInt classes, int ignored, str kind, str advice")
+def checked_labels(labels: Any, name: str, classes: int, ignored: int, kind: str, advice: str) -> None:
+    """`kind` is what they number, and `advice` is for a label too large."""
     extremes = host_extremes(labels)
     if (extremes is not None and ignored < 0 <= extremes[0] and extremes[1] < classes) or not guards_enabled():
         return
@@ -123,29 +139,3 @@ def _stored(ids: Any) -> Any:
     while torch._C._functorch.is_functorch_wrapped_tensor(ids):
         ids = torch._C._functorch.get_unwrapped(ids)
     return ids.to_local() if hasattr(ids, "to_local") else ids
-
-
-def define_operator(name: str, arguments: str, check: Any) -> Any:
-    """To the compiler a check is one opaque operator, so the graph does not break.
-
-    The model reads its result, so it can be neither dropped nor moved. CUDA graphs would replay it without running it.
-    """
-
-    def checked_copy(ids: Any, *details: Any) -> Any:
-        check(ids, *details)
-        return ids.clone()
-
-    tags = {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
-    _LIBRARY.define(f"{name}({arguments}) -> Tensor", **tags)
-    _LIBRARY.impl(name, checked_copy, "CompositeExplicitAutograd")
-    _LIBRARY.impl(name, lambda ids, *_: torch.empty_like(ids), "Meta")
-    return getattr(torch.ops.t2t_guard, name)
-
-
-_LIBRARY = torch.library.Library("t2t_guard", "DEF")
-_IDS_OPERATOR = define_operator(
-    "checked_ids", "Tensor ids, SymInt rows, SymInt built_rows, str name, str role, bool resizable", _check_ids
-)
-_LABELS_OPERATOR = define_operator(
-    "checked_labels", "Tensor labels, SymInt classes, int ignored, str name, str kind, str advice", _check_labels
-)

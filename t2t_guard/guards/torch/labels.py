@@ -6,7 +6,7 @@ from typing import Any, Optional
 import torch
 from torch import nn
 
-from t2t_guard.guards import pickled, table_roles
+from t2t_guard.guards import table_roles
 from t2t_guard.guards.torch import compiling, conventions, direct_calls, hooks, id_check
 from t2t_guard.guards.torch.arguments import argument, parameters_of, with_argument
 from t2t_guard.guards.torch.watching import warn_unchecked
@@ -37,8 +37,6 @@ def takes_labels(module: nn.Module) -> bool:
 
 
 class LabelHook(hooks.Hook):
-    __module__ = pickled.__name__
-
     def __init__(self, model: nn.Module, name: str) -> None:
         self.name = name
         self.has_just_run = False
@@ -75,13 +73,11 @@ class LabelHook(hooks.Hook):
                 )
             return labels
         ignored = kwargs.get("ignore_index", IGNORE_INDEX)
-        details = (width, ignored, name, _KINDS.get(self._head, id_check.CLASSES), _ADVICE[self._head])
+        details = (name, width, ignored, _KINDS.get(self._head, id_check.CLASSES), _ADVICE[self._head])
         if not self._negatives_pass:
             return id_check.checked_labels(labels, *details)
-        checked = id_check.checked_labels(
-            labels.masked_fill(labels < 0, 0 if self._head == _ANSWERS else ignored), *details
-        )
-        return torch.where(labels < 0, labels, checked)
+        others = labels.masked_fill(labels < 0, 0 if self._head == _ANSWERS else ignored)
+        return torch.where(labels < 0, labels, id_check.checked_labels(others, *details))
 
     def _holds_classes(self, model: Any) -> bool:
         """Regression targets and multi-hot labels can be integers too."""

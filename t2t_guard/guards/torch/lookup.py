@@ -10,7 +10,6 @@ import torch
 import torch.fx
 from torch.nn import functional
 
-from t2t_guard.guards import pickled
 from t2t_guard.guards.torch import hooks, id_check, tables, watching
 from t2t_guard.guards.torch.arguments import argument, parameters_of, with_argument
 
@@ -24,7 +23,6 @@ def are_ids(value: Any) -> bool:
 class TableHook(hooks.Hook):
     """`resizable` says whether the model has `resize_token_embeddings`."""
 
-    __module__ = pickled.__name__
     may_watch = True
 
     def __init__(self, table: Any, name: str, role: str, resizable: bool) -> None:
@@ -62,7 +60,7 @@ class TableHook(hooks.Hook):
     def checked(self, ids: Any, rows: int, table: Any) -> Any:
         """`table` is None for rows that are not its own weight."""
         built_rows = getattr(table, "num_embeddings", rows)
-        return id_check.checked(ids, rows, built_rows, self._name, self._role, self._resizable)
+        return id_check.checked(ids, self._name, rows, built_rows, self._role, self._resizable)
 
 
 def _has_stock_forward(table: Any) -> bool:

@@ -1,7 +1,7 @@
 """Checks the class indices that go into cross-entropy, negative log-likelihood or CTC."""
 
 import functools
-from typing import Any, Optional
+from typing import Any
 
 import torch
 from torch import nn
@@ -32,7 +32,6 @@ def guard(loss: Any) -> Any:
 class LossHook(hooks.Hook):
     """For a loss that is a module, or a model that computes one."""
 
-    __module__ = pickled.__name__
     key = hooks.LOSS
     may_watch = True
 
@@ -47,14 +46,14 @@ class LossHook(hooks.Hook):
             return _with_checked_ctc(self._name, args, kwargs, loss.zero_infinity)
         # A model that is given no labels computes no loss.
         is_idle = hooks.find(loss) is not None and kwargs.get("labels") is None
-        watching.start(loss, self._name, _LossCalls(self._name), "" if is_idle else _unseen(self._name))
+        inspector = functools.partial(_with_checked_call, self._name)
+        watching.start(loss, self._name, inspector, "" if is_idle else _unseen(self._name))
         return args, kwargs
 
 
+@pickled.stable
 class GuardedLoss:
     """For a loss that is a function."""
-
-    __module__ = pickled.__name__
 
     def __init__(self, loss: Any) -> None:
         named = loss.func if isinstance(loss, functools.partial) else loss
@@ -63,27 +62,21 @@ class GuardedLoss:
         self.__name__ = getattr(named, "__name__", type(named).__name__)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        inspector = functools.partial(_with_checked_call, self.__name__)
         if self._is_stock:
-            args, kwargs = _with_checked_call(self.__name__, self.__wrapped__, args, kwargs)
+            args, kwargs = inspector(self.__wrapped__, args, kwargs)
             return self.__wrapped__(*args, **kwargs)
-        return watching.watched_call(_LossCalls(self.__name__), _unseen(self.__name__), self.__wrapped__, args, kwargs)
+        return watching.watched_call(inspector, _unseen(self.__name__), self.__wrapped__, args, kwargs)
 
 
-class _LossCalls:
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __call__(self, func: Any, args: tuple, kwargs: dict) -> Optional[hooks.Call]:
-        if any([func is known for known in _FUNCTIONS]):  # noqa: C419
-            return _with_checked_call(self._name, func, args, kwargs)
-        return None
-
-
-def _with_checked_call(name: str, func: Any, args: tuple, kwargs: dict) -> hooks.Call:
+def _with_checked_call(name: str, func: Any, args: tuple, kwargs: dict) -> Any:
+    """None if `func` is no loss."""
     if func is functional.cross_entropy or func is functional.nll_loss:
         return _with_checked_target(name, args, kwargs, argument(args, kwargs, 4, "ignore_index", IGNORE_INDEX))
     if func is functional.ctc_loss:
         return _with_checked_ctc(name, args, kwargs, argument(args, kwargs, 6, "zero_infinity", False))
+    if func is not _FUSED:
+        return None
     target, ignored = argument(args, kwargs, 2, "target"), kwargs.get("ignore_index")
     classes = argument(args, kwargs, 1, "linear_weight").shape[0]
     target = _checked(target, classes, IGNORE_INDEX if ignored is None else ignored, name)
@@ -92,8 +85,11 @@ def _with_checked_call(name: str, func: Any, args: tuple, kwargs: dict) -> hooks
 
 def _with_checked_ctc(name: str, args: tuple, kwargs: dict, zero_infinity: bool) -> hooks.Call:
     log_probs, targets = argument(args, kwargs, 0, "log_probs"), argument(args, kwargs, 1, "targets")
-    frames, lengths = argument(args, kwargs, 2, "input_lengths"), argument(args, kwargs, 3, "target_lengths")
-    targets = ctc.checked_targets(log_probs, targets, frames, lengths, zero_infinity, name)
+    if not isinstance(log_probs, torch.Tensor) or not isinstance(targets, torch.Tensor) or log_probs.dim() < 2:
+        return args, kwargs
+    frames = torch.as_tensor(argument(args, kwargs, 2, "input_lengths"))
+    lengths = torch.as_tensor(argument(args, kwargs, 3, "target_lengths"))
+    targets = ctc.checked_targets(targets, name, frames, lengths, log_probs.shape[-1], zero_infinity)
     return with_argument(args, kwargs, 1, "targets", targets)
 
 
@@ -110,7 +106,7 @@ def _with_checked_target(name: str, args: tuple, kwargs: dict, ignored: int) -> 
 def _checked(target: Any, classes: int, ignored: int, name: str) -> Any:
     if not isinstance(target, torch.Tensor) or target.is_floating_point():
         return target
-    return id_check.checked_labels(target, classes, ignored, f"{name} target", id_check.CLASSES, _ADVICE)
+    return id_check.checked_labels(target, f"{name} target", classes, ignored, id_check.CLASSES, _ADVICE)
 
 
 def _unseen(name: str) -> str:

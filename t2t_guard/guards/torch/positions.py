@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from t2t_guard.guards import pickled, table_roles
+from t2t_guard.guards import table_roles
 from t2t_guard.guards.torch import compiling, hooks, id_check, tables
 from t2t_guard.guards.torch.arguments import argument, parameters_of, with_argument
 from t2t_guard.rules import guards_enabled
@@ -60,8 +60,6 @@ def _is_from_transformers(module: nn.Module) -> bool:
 class LengthHook(hooks.Hook):
     """For the embeddings of a model like BERT."""
 
-    __module__ = pickled.__name__
-
     def __init__(self, module: nn.Module, table_name: str) -> None:
         self._table_name = table_name
         self._parameters = parameters_of(module)
@@ -84,8 +82,6 @@ class LengthHook(hooks.Hook):
 class EarlyLengthHook(LengthHook):
     """For the model around such embeddings."""
 
-    __module__ = pickled.__name__
-
     def check(self, module: Any, args: tuple, kwargs: dict) -> hooks.Call:
         arguments = dict(zip(self._parameters, args), **kwargs)
         ids = arguments.get("input_ids")
@@ -100,8 +96,6 @@ class EarlyLengthHook(LengthHook):
 
 
 class FixedPositionsHook(hooks.Hook):
-    __module__ = pickled.__name__
-
     def __init__(self, module: nn.Module, table_name: str) -> None:
         self._table_name = table_name
         self._at = parameters_of(module).index("position_ids")
@@ -121,7 +115,7 @@ def _table_of(embeddings: Any) -> Any:
 
 
 def _checked(positions: Any, rows: int, table_name: str) -> Any:
-    return id_check.checked(positions, rows, rows, table_name, table_roles.POSITION, False)
+    return id_check.checked(positions, table_name, rows, rows, table_roles.POSITION, False)
 
 
 def _positions_if_long(module: Any, arguments: dict) -> Any:

@@ -23,6 +23,7 @@ def start(owner: Any, name: str, inspector: Inspector, if_none_seen: str) -> Non
     torch._C._push_on_torch_function_stack(_Watcher(owner, inspector, if_none_seen))
 
 
+@pickled.stable
 @compiling.never_alone
 def stop_watching(owner: Any, _: Any, output: Any) -> None:
     """A forward hook. `output` is None if the call has failed."""
@@ -34,9 +35,6 @@ def stop_watching(owner: Any, _: Any, output: Any) -> None:
         torch._C._pop_torch_function_stack()
         if watcher.if_none_seen and output is not None:
             warn_unchecked(watcher.if_none_seen)
-
-
-stop_watching.__module__ = pickled.__name__
 
 
 def watched_call(inspector: Inspector, if_none_seen: str, function: Any, args: tuple, kwargs: dict) -> Any:
