@@ -5,6 +5,7 @@ from typing import Any, Dict, Mapping, Optional
 
 from t2t_guard import storage
 from t2t_guard.checkpoints import describe_tables, files, model_of, read_model
+from t2t_guard.checkpoints.headers.common import reading
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import printable
 from t2t_guard.manifest import OWN_FOLDER, dataset_of_manifest, manifest_among, parse_manifest
@@ -78,11 +79,8 @@ def _manifest_at(path: str) -> Optional[str]:
 
 
 def _of_manifest(path: str) -> Known:
-    try:
+    with reading(path, ValueError, "manifest"):
         manifest = parse_manifest(storage.read_bytes(path, _MAX_MANIFEST_BYTES))
-    except (OSError, ValueError) as error:
-        cause = storage.describe(error) if isinstance(error, OSError) else error
-        raise AuditError(printable(f"cannot read the manifest {path}: {cause}")) from None
     if not manifest.features:
         raise AuditError(printable(f"the manifest {path} gives no bound"))
     declared = of_manifest(manifest.features, storage.basename(path))

@@ -82,7 +82,11 @@ class LoadedRules(Dict[str, IdRule]):
     def for_batch(self, shapes: Mapping[str, Shape]) -> Dict[str, IdRule]:
         """The loaded rule of each feature that has one. Features go by paths like `a/b`."""
         keys = {path: path if path in self else path.rpartition("/")[2] for path in shapes}
-        return {path: self[key] for path, key in keys.items() if key in self and self[key] is self._loaded.get(key)}
+        return {path: self[key] for path, key in keys.items() if key in self.optional_keys()}
+
+    def optional_keys(self) -> FrozenSet[str]:
+        """The keys whose feature a batch may lack."""
+        return frozenset(key for key, rule in self.items() if self._loaded.get(key) is rule)
 
     def copy(self) -> "LoadedRules":
         return copy.copy(self)
@@ -91,13 +95,6 @@ class LoadedRules(Dict[str, IdRule]):
         merged = self.copy()
         merged.update(other)
         return merged
-
-
-def optional_keys(rules: Rules) -> FrozenSet[RuleKey]:
-    """The keys whose feature a batch may lack."""
-    if not isinstance(rules, LoadedRules):
-        return frozenset()
-    return frozenset(key for key, rule in rules.items() if rules._loaded.get(key) is rule)
 
 
 def _int64(value: int, what: str) -> int:

@@ -48,7 +48,7 @@ def _shape_of_ids(node: Any) -> Optional[Shape]:
     if not isinstance(node, (list, tuple, range)):
         return () if type(node) is int else None
     first = node[0] if node else 0
-    has_rows = isinstance(first, (list, tuple)) or getattr(first, "ndim", 0)
+    has_rows = isinstance(first, (list, tuple)) or getattr(first, "ndim", 0) > 0
     row = _shape_of_ids(max(node, key=operator.length_hint) if has_rows else first)
     return None if row is None else (len(node), *row)
 

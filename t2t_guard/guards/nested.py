@@ -1,11 +1,10 @@
 """Finds the features that rules name in a batch of nested dicts, tuples, lists and dataclasses."""
 
-import copy
 import dataclasses
 from typing import Any, Callable, Dict, Iterator, List, Mapping, NamedTuple, Optional, Set, Tuple
 
 from t2t_guard.guards.arrays import NotIntegersError
-from t2t_guard.rules import PREFIX, IdRule, LoadedRules, RuleKey, Shape, optional_keys
+from t2t_guard.rules import PREFIX, IdRule, LoadedRules, RuleKey, Shape
 from t2t_guard.schema import roles
 
 
@@ -32,7 +31,7 @@ def visit_features(
     tuple that holds ids from one that holds features. `shape_of_ids` gives None for what holds no integers.
     """
     leaves = list(_leaves(batch, is_leaf))
-    loaded_keys = optional_keys(rules)
+    loaded_keys = rules.optional_keys() if isinstance(rules, LoadedRules) else frozenset()
     chosen = [key for key in rules if key not in loaded_keys]
     loaded: Dict[str, IdRule] = {}
     if isinstance(rules, LoadedRules):
@@ -52,15 +51,6 @@ def visit_features(
     missing = [key for key in chosen if key not in found]
     if missing or not found:
         raise _not_found(missing, leaves, rules)
-
-
-def replace_leaves(node: Any, replace: Callable[[Any], Any], is_leaf: Callable[[Any], bool]) -> Any:
-    """A copy of the dicts and tuples in which a leaf changes."""
-    children = None if is_leaf(node) else _children(node)
-    if children is None:
-        return replace(node)
-    results = {name: replace_leaves(child, replace, is_leaf) for name, child in children.items()}
-    return node if all(results[name] is child for name, child in children.items()) else _rebuilt(node, results)
 
 
 def _leaves(batch: Any, is_leaf: Callable[[Any], bool]) -> Iterator[_Leaf]:
@@ -135,11 +125,3 @@ def fields_of(node: Any) -> Optional[Mapping[Any, Any]]:
 def _children(node: Any) -> Optional[Mapping[Any, Any]]:
     fields = fields_of(node)
     return dict(enumerate(node)) if fields is None and isinstance(node, (tuple, list)) else fields
-
-
-def _rebuilt(node: Any, children: Dict[Any, Any]) -> Any:
-    if isinstance(node, Mapping):
-        rebuilt: Any = copy.copy(node) if isinstance(node, dict) else {}
-        rebuilt.update(children)
-        return rebuilt
-    return type(node)(*children.values()) if hasattr(node, "_fields") else type(node)(children.values())

@@ -69,7 +69,7 @@ class SchemaRules(LoadedRules):
             if key in self._loaded and self.get(key) != self._loaded[key]:  # The user removed or replaced it.
                 found[name] = None
         return {
-            name: replace(one, allow=(*one.allow, *self._allow[name])) if name in self._allow else one
+            name: replace(one, allow=tuple({*one.allow, *self._allow[name]})) if name in self._allow else one
             for name, one in found.items()
             if one
         }

@@ -56,9 +56,8 @@ class _CheckedEncode:
         if self._rules is None:
             self._rules = bounds.rules_in_force(self._problem)
         # Looked up now, because `_rev` moves the encoders within their dict after they are made.
-        for feature, encoder in self._encoders.items():
-            if getattr(encoder, "encode", None) is self and feature in self._rules:
-                rule = self._rules[feature]
+        for feature, rule in self._rules.items():
+            if getattr(self._encoders.get(feature), "encode", None) is self:
                 values = ids if isinstance(ids, list) else np.ravel(ids).tolist()
                 position = first_bad(values, rule)
                 if position is not None:

@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 from tensor2tensor.data_generators import generator_utils
 
 from t2t_guard.errors import BadIdError
-from t2t_guard.rules import PREFIX
+from t2t_guard.rules import PREFIX, IdRule
 from t2t_guard.t2t import bounds, dataset_name, manifest_files, messages, shard_audit
 from t2t_guard.t2t.patching import intercepted
 from t2t_guard.t2t.sample_checker import Sample, SampleChecker
@@ -58,10 +58,9 @@ class _Run:
     def __init__(self, problem: Any, data_dir: str, is_one_task_of_many: bool) -> None:
         self._problem, self._data_dir, self._is_one_task_of_many = problem, data_dir, is_one_task_of_many
         self._shard_name = re.compile(rf"{re.escape(problem.dataset_filename())}-(train|dev|test)")
-        self._stored: Optional[bounds.StoredRules] = None
         self._before = self._listing()
         self.started: Set[str] = set()
-        self._checked: Set[str] = set()
+        self._checked: Dict[str, Dict[str, IdRule]] = {}  # By which rules. The vocabulary may change later.
         self._skipped: List[str] = []
         self._checker: Optional[SampleChecker] = None
 
@@ -78,9 +77,9 @@ class _Run:
         if not written:
             return
         stored = self._rules()
-        checker = self._checker = SampleChecker(self._problem, stored)
+        checker = self._new_checker(stored)
         counts = {
-            os.path.basename(path): _count_records(path) if path in self._checked else _read_back(path, checker)
+            os.path.basename(path): _count(path) if self._checked.get(path) == stored.rules else _recheck(path, checker)
             for path in written
         }
         if bounds.has_own_preprocessing(self._problem):
@@ -126,34 +125,27 @@ class _Run:
             return
         splits = sorted({self._shard_name.findall(os.path.basename(_final(path)))[0] for path in paths})
         label = os.path.basename(_final(paths[0])) if self._is_one_task_of_many else " and ".join(splits[::-1])
-        self._log_bounds(stored)
-        self._checker = SampleChecker(self._problem, stored)
-        yield from self._checker.filter(samples, state_of(self._problem).source, label)
-        self._checked.update(self._in_data_dir(path) for path in paths)
-        if self._stored is not None and self._stored.rules != stored.rules:
-            self._checked.clear()
-        self._stored = stored
+        yield from self._new_checker(stored).filter(samples, state_of(self._problem).source, label)
+        self._checked.update(dict.fromkeys(map(self._in_data_dir, paths), stored.rules))
 
     def _rules(self) -> bounds.StoredRules:
         try:
-            stored = bounds.stored_rules(self._problem)
+            return bounds.stored_rules(self._problem)
         except Exception as error:
             raise ValueError(
                 f"{PREFIX}the shards of problem {name_of(self._problem)} were written but not checked, because "
                 f"get_hparams() fails with the default hparams, so its bounds are unknown: {error!r}"
             ) from error
-        if self._stored is None or self._stored.rules != stored.rules:
-            self._checked.clear()  # They were checked against a vocabulary that has changed since.
-            self._log_bounds(stored)
-        return stored
 
-    def _log_bounds(self, stored: bounds.StoredRules) -> None:
+    def _new_checker(self, stored: bounds.StoredRules) -> SampleChecker:
         if stored.rules:
             messages.log_bounds(stored.rules)
         elif bounds.rules_in_force(self._problem):
             messages.warn_once(f"problem {name_of(self._problem)} stores no ids, so generation checks none.")
         else:
             messages.report_nothing_to_guard(self._problem, "no feature holds ids")
+        self._checker = SampleChecker(self._problem, stored)
+        return self._checker
 
     def written(self) -> List[str]:
         """The finished shards of this run. Some problems write theirs without `generate_files`."""
@@ -192,7 +184,7 @@ def _stamp(path: str) -> Optional[Tuple[int, int]]:
     return None
 
 
-def _count_records(path: str) -> int:
+def _count(path: str) -> int:
     """Read from the file, because packing changes the count after the samples were seen."""
     return sum(1 for _ in tf.io.tf_record_iterator(path))
 
@@ -209,7 +201,7 @@ def _without_computed_features(stored: bounds.StoredRules, paths: List[str]) -> 
     )
 
 
-def _read_back(path: str, checker: SampleChecker) -> int:
+def _recheck(path: str, checker: SampleChecker) -> int:
     count = 0
     for count, record in enumerate(tf.io.tf_record_iterator(path), 1):
         features = tf.train.Example.FromString(record).features.feature

@@ -111,11 +111,7 @@ def around_serving_input_fn(
 
 def check_features(features: Features, rules: Dict[str, IdRule], advice: str) -> Features:
     """Ties those of `features` that have a rule to one check."""
-    watched = _watch(features, rules)
-    if not watched:
-        return features
-    gate = asserts.assert_valid(watched, advice)
-    return {**features, **{one.name: asserts.after(gate, one.ids) for one in watched}}
+    return asserts.checked(features, _watch(features, rules), advice)
 
 
 def _watch(features: Features, rules: Dict[str, IdRule]) -> List[asserts.Watched]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Dict, List, Optional, Set, Tuple
 
 _ATTRIBUTE = "_token_guard_state"
+_SUBTASKS_OF = {"MultiProblem": "task_list", "MultiProblemV2": "problems"}
 ONLY_A_HOOK = "_token_guard_only_a_hook"  # Marks a method that wraps an inherited one.
 
 
@@ -75,8 +76,5 @@ def name_of(problem: Any) -> str:
 
 
 def _subtask_attribute(problem: Any) -> str:
-    attributes: Dict[str, str] = {"MultiProblem": "task_list", "MultiProblemV2": "problems"}
-    for base in type(problem).__mro__:
-        if base.__name__ in attributes and base.__module__.startswith("tensor2tensor."):
-            return attributes[base.__name__]
-    return ""
+    stock = (base.__name__ for base in type(problem).__mro__ if base.__module__.startswith("tensor2tensor."))
+    return next((_SUBTASKS_OF[name] for name in stock if name in _SUBTASKS_OF), "")

@@ -1,5 +1,6 @@
 """SentencePiece's `.model`: a protocol buffer whose field 1 repeats once for each piece."""
 
+from contextlib import suppress
 from typing import Dict, Tuple
 
 from t2t_guard.protobuf import Malformed, fields
@@ -63,14 +64,12 @@ def _parse(content: bytes, name: str) -> Vocabulary:
 def _piece(content: bytes, start: int, end: int) -> Tuple[str, int]:
     """Its text and its type."""
     text, kind = "\ufffd", _NORMAL
-    try:
+    with suppress(Malformed):  # Damage inside a piece leaves the size right, and decoding must not fail.
         for tag, value_start, value_end in fields(content, start, end):
             if tag == _TEXT_TAG:
                 text = content[value_start:value_end].decode("utf-8", "replace")
             elif tag == _TYPE_TAG:
                 kind = content[value_start]
-    except Malformed:
-        pass  # Damage inside a piece leaves the size right, and decoding must not fail.
     return text, kind
 
 

@@ -26,13 +26,13 @@ class BadCheckpoint(Exception):
 
 
 @contextlib.contextmanager
-def reading(path: str, bad_content: Type[Exception] = BadCheckpoint) -> Iterator[None]:
+def reading(path: str, bad_content: Type[Exception] = BadCheckpoint, noun: str = "checkpoint") -> Iterator[None]:
     """Turns a failure into an AuditError that names `path`."""
     try:
         yield
     except (OSError, bad_content) as error:
         cause = storage.describe(error) if isinstance(error, OSError) else error
-        raise AuditError(printable(f"cannot read the checkpoint {path}: {cause}")) from None
+        raise AuditError(printable(f"cannot read the {noun} {path}: {cause}")) from None
 
 
 @contextlib.contextmanager

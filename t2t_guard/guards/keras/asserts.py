@@ -11,9 +11,7 @@ from t2t_guard.guards import alternatives, table_roles
 from t2t_guard.guards.tensorflow import asserts
 from t2t_guard.rules import PREFIX, IdRule
 
-_NO_ASSERTS_IN_XLA = (
-    f"asserts never fire in code that XLA compiles. Compile with jit_compile=False, or keep XLA. {alternatives.FOR_XLA}"
-)
+_NO_ASSERTS_IN_XLA = f"{asserts.NONE_IN_XLA}. Compile with jit_compile=False, or keep XLA. {alternatives.FOR_XLA}"
 _EXPORTERS = re.compile(r"(tensorflow|keras|tf_keras)\.(.*\.)?(export|saved_model|lite)\.")
 XLA_REFUSAL = f"{PREFIX}guard_embeddings would check nothing: {_NO_ASSERTS_IN_XLA}"
 

@@ -9,6 +9,7 @@ import functools
 from typing import Any, Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
 import tensorflow.compat.v1 as tf
+from tensorflow.python.data.util import nest
 from tensorflow.python.ops import control_flow_util
 
 from t2t_guard.causes import CAST_VALUES
@@ -19,6 +20,7 @@ from t2t_guard.rules import INT64_MAX, PREFIX, IdRule, describe_range, is_bad
 _IS_TF1 = tf.__version__.startswith("1.")
 _FROM_A_LOOKUP = "A lookup table gives -1 for a word that it lacks: add the word, or map it to an unknown token."
 _FROM_PADDING = "If -1 is padding, pad with 0."
+NONE_IN_XLA = "asserts never fire in code that XLA compiles"
 IF_STORED = "If the ids are stored in files, find the records with: t2t-audit --data_dir DIR"
 
 
@@ -56,6 +58,17 @@ def assert_valid(watched: Sequence[Watched], advice: str = "") -> Any:
     with tf.name_scope("t2t_guard"):
         valid = all_valid(watched)
         return tf.cond(valid, lambda: valid, fail)
+
+
+def checked(element: Any, watched: Sequence[Watched], advice: str = "") -> Any:
+    """The element of a dataset, with its watched tensors tied to one check."""
+    if not watched:
+        return element
+    gate = assert_valid(watched, advice)
+    if tf.executing_eagerly():
+        return element
+    gated = {id(one.ids): after(gate, one.ids) for one in watched}
+    return nest.map_structure(lambda leaf: gated.get(id(leaf), leaf), element)
 
 
 def after(gate: Any, ids: Any) -> Any:

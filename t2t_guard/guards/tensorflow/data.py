@@ -28,24 +28,15 @@ def guard_function(id_rules: Dict[RuleKey, IdRule], on_bad_id: str, max_drop_sha
             return drop.drop_bad_elements(element, lambda e: _watch(e, id_rules), max_drop_share)
         if on_bad_id == "drop":
             raise ValueError(f"{PREFIX}a map cannot drop elements. Write dataset.apply(token_guard(...)).")
-        _refuse_xla()
-        watched = _watch(element, id_rules)
-        gate = asserts.assert_valid(watched)
-        checked = {id(one.ids): asserts.after(gate, one.ids) for one in watched}
-        return nested.replace_leaves(element, lambda leaf: checked.get(id(leaf), leaf), _is_tensor)
+        if asserts.is_traced_for_xla():
+            raise ValueError(f"{PREFIX}{asserts.NONE_IN_XLA}. Put token_guard in the input pipeline.")
+        return asserts.checked(element, _watch(element, id_rules))
 
     @tf.autograph.experimental.do_not_convert()
     def guard_whole(*parts: Any) -> Any:  # Keeps a tuple of one.
         return guard(parts)
 
     return guard
-
-
-def _refuse_xla() -> None:
-    if asserts.is_traced_for_xla():
-        raise ValueError(
-            f"{PREFIX}asserts never fire in code that XLA compiles. Put token_guard in the input pipeline."
-        )
 
 
 def _watch(element: Any, rules: Dict[RuleKey, IdRule]) -> List[asserts.Watched]:

@@ -166,10 +166,11 @@ def _follow_new_modules() -> None:
 def _on_new_module(parent: nn.Module, name: str, child: Optional[nn.Module]) -> None:
     if not _guards or child is None:
         return
+    has_table = any(map(tables.resembles_a_table, child.modules()))
     for model_guard in list(_guards):
         if model_guard.model() is child:
             model_guard.cover_wrapper(parent, name)
-    for model_guard in list(_guards) if any(map(tables.resembles_a_table, child.modules())) else ():
+    for model_guard in list(_guards) if has_table else ():
         path = next((path for path, module in model_guard.named_modules() if module is parent), None)
         if path is not None:
             model_guard.cover(child, f"{path}.{name}")

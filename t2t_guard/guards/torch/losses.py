@@ -46,8 +46,7 @@ class LossHook(hooks.Hook):
             return _with_checked_ctc(self._name, args, kwargs, loss.zero_infinity)
         # A model that is given no labels computes no loss.
         is_idle = hooks.find(loss) is not None and kwargs.get("labels") is None
-        inspector = functools.partial(_with_checked_call, self._name)
-        watching.start(loss, self._name, inspector, "" if is_idle else _unseen(self._name))
+        watching.start(loss, self._name, _LossCalls(self._name), "" if is_idle else _unseen(self._name))
         return args, kwargs
 
 
@@ -62,11 +61,20 @@ class GuardedLoss:
         self.__name__ = getattr(named, "__name__", type(named).__name__)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        inspector = functools.partial(_with_checked_call, self.__name__)
         if self._is_stock:
-            args, kwargs = inspector(self.__wrapped__, args, kwargs)
+            args, kwargs = _with_checked_call(self.__name__, self.__wrapped__, args, kwargs)
             return self.__wrapped__(*args, **kwargs)
-        return watching.watched_call(inspector, _unseen(self.__name__), self.__wrapped__, args, kwargs)
+        return watching.watched_call(_LossCalls(self.__name__), _unseen(self.__name__), self.__wrapped__, args, kwargs)
+
+
+class _LossCalls:
+    """Not a `functools.partial`, which the oldest Dynamo cannot trace."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __call__(self, func: Any, args: tuple, kwargs: dict) -> Any:
+        return _with_checked_call(self._name, func, args, kwargs)
 
 
 def _with_checked_call(name: str, func: Any, args: tuple, kwargs: dict) -> Any:

@@ -84,14 +84,11 @@ class EarlyLengthHook(LengthHook):
 
     def check(self, module: Any, args: tuple, kwargs: dict) -> hooks.Call:
         arguments = dict(zip(self._parameters, args), **kwargs)
-        ids = arguments.get("input_ids")
-        sequence = arguments.get("inputs_embeds") if ids is None else ids
         embeddings = module.embeddings
-        is_long = sequence is not None and sequence.dim() > 1 and sequence.shape[1] > embeddings.token_type_ids.shape[1]
-        if is_long and arguments.get("token_type_ids") is None:
-            positions = _positions_if_long(embeddings, arguments)
-            if positions is not None:  # The model is about to fail, so there is no graph to keep whole.
-                compiling.eagerly(_checked, positions, _table_of(embeddings).num_embeddings, self._table_name)
+        positions = _positions_if_long(embeddings, arguments) if arguments.get("token_type_ids") is None else None
+        if positions is not None and positions.shape[1] > embeddings.token_type_ids.shape[1]:
+            # The model is about to fail, so there is no graph to keep whole.
+            compiling.eagerly(_checked, positions, _table_of(embeddings).num_embeddings, self._table_name)
         return args, kwargs
 
 
