@@ -152,13 +152,16 @@ class Maker:
     def sampled(self) -> Iterator[Recipe]:
         """A model's own samples need not be split as its tokenizer would."""
         model = tr.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
-        openings = [*self.texts[:32], *self.others[:32]]  # It knows little German.
-        prompts = torch.tensor([self.tokenizer(text)["input_ids"][:8] for text in openings])
-        ids = model.generate(prompts, do_sample=True, top_k=0, max_new_tokens=96, min_new_tokens=96).tolist()
+
+        def continued(texts: List[str], count: int) -> List[List[int]]:
+            prompts = torch.tensor([ids[:8] for ids in self.tokenizer(texts)["input_ids"] if len(ids) >= 8][:count])
+            return model.generate(prompts, do_sample=True, top_k=0, max_new_tokens=96, min_new_tokens=96).tolist()
+
+        ids, of_german = continued(self.texts, 48), continued(self.others, 24)  # It knows little German.
         shapes = {
             "rollouts": [{"prompt_ids": row[:8], "completion_ids": row[8:]} for row in ids],
             "sampled text": [{"input_ids": row} for row in ids],
-            "sampled German": [{"input_ids": row} for row in ids[32:]],
+            "sampled German": [{"input_ids": row} for row in of_german],
         }
         for name, rows in shapes.items():
             yield self.recipe(name, None, rows, text=[*rows[0]][-1], is_packed=True)
