@@ -1,7 +1,8 @@
 """The schema for guards, which see one batch at a time and know only its names and shapes."""
 
 from dataclasses import replace
-from typing import Dict, FrozenSet, Mapping, Optional, Set, Tuple
+from functools import lru_cache
+from typing import Dict, FrozenSet, List, Mapping, Optional, Tuple
 
 from t2t_guard.formatting import printable
 from t2t_guard.rules import IGNORE_INDEX, NO_BOUND, IdRule, LoadedRules, Shape, UnsureRule
@@ -11,6 +12,10 @@ from t2t_guard.schema.known import Known
 from t2t_guard.schema.resolve import other_features, roles_of_ids
 from t2t_guard.schema.seen import Seen
 from t2t_guard.tasks import MULTIPLE_CHOICE
+
+_NO_SOURCE = "no upper bound is known"
+_MASK_RULE = IdRule(NO_BOUND, source=_NO_SOURCE)
+_LABELS = roles.DEFAULT_NAMES[roles.LABEL]
 
 
 class SchemaRules(LoadedRules):
@@ -46,22 +51,13 @@ class SchemaRules(LoadedRules):
         return rules
 
     def for_batch(self, shapes: Mapping[str, Shape]) -> Dict[str, IdRule]:
-        scalars = _scalars(shapes)
-        seen = {name: Seen(max_length=1 if name in scalars else 2) for name in shapes}
-        known = Known({None: Feature()} if self._has_word_table else {}, allow=self._allow, exempt=self._exempt)
-        ids = roles_of_ids(known, seen)
-        keys = {
-            name: ("text" if roles.is_last_resort(name) else roles.representative(name)) for name in ids if name in seen
-        }
-        found = {
-            name: self._by_name.get((key, name in scalars and ids[name] == roles.LABEL)) for name, key in keys.items()
-        }
-        for name, other in other_features(known, seen, ids).items():
-            is_mask = other.role in roles.MASKS and (not roles.is_of_packing(name) or roles.partner_of(name, ids))
-            found[name] = _rule(other) if is_mask else None
+        keys, masks = _keys_and_masks(frozenset(shapes), _scalars(shapes), self._has_word_table, self._exempt)
+        found = {name: self._by_name.get(key) for name, key in keys.items()}
+        found.update(dict.fromkeys(masks, _MASK_RULE))
         for name in shapes:
-            partner = roles.partner_of(name, shapes)
-            if self._is_multiple_choice and partner and ids.get(name) == roles.LABEL and roles.parse(name).plain:
+            is_choice = self._is_multiple_choice and name in keys and roles.parse(name).plain in _LABELS
+            partner = roles.partner_of(name, shapes) if is_choice else None
+            if partner:
                 found[name] = _choice_rule(shapes[name], partner, shapes[partner])
             key = name if name in self._loaded else name.rpartition("/")[2]
             if key in self._named:
@@ -75,7 +71,21 @@ class SchemaRules(LoadedRules):
         }
 
 
-def _scalars(shapes: Mapping[str, Shape]) -> Set[str]:
+@lru_cache(maxsize=256)  # Most batches are alike.
+def _keys_and_masks(
+    names: FrozenSet[str], scalars: FrozenSet[str], has_word_table: bool, exempt: FrozenSet[str]
+) -> Tuple[Dict[str, Tuple[str, bool]], List[str]]:
+    """For each feature of ids, its key in `_by_name`. Then the masks."""
+    seen = {name: Seen(max_length=1 if name in scalars else 2) for name in names}
+    known = Known({None: Feature()} if has_word_table else {}, exempt=exempt)
+    ids = roles_of_ids(known, seen)
+    stand_ins = {name: "text" if roles.is_last_resort(name) else roles.representative(name) for name in names & {*ids}}
+    keys = {name: (stand_in, name in scalars and ids[name] == roles.LABEL) for name, stand_in in stand_ins.items()}
+    masks = (name for name, other in other_features(known, seen, ids).items() if other.role in roles.MASKS)
+    return keys, [name for name in masks if not roles.is_of_packing(name) or roles.partner_of(name, ids)]
+
+
+def _scalars(shapes: Mapping[str, Shape]) -> FrozenSet[str]:
     """The features with one number for each record. The tokens show whether this is a batch or a single record."""
     names = [name for name in shapes if roles.role_of(name) == roles.TOKEN or roles.is_last_resort(name)]
     longest = max((shapes[name] for name in names), key=lambda shape: (len(shape), shape[-1:] != (1,)), default=())
@@ -83,7 +93,7 @@ def _scalars(shapes: Mapping[str, Shape]) -> Set[str]:
     one_each = [(), records] if longest[-1:] == (1,) else [(), records, (*records, 1)]
     ranks = [len(shapes[name]) for name in names if roles.role_of(name) and not roles.may_be_a_number(name)]
     is_batch = min(ranks, default=0) > 1  # Of any length, since several records may be packed in one row.
-    return {name for name, shape in shapes.items() if shape in one_each or (is_batch and len(shape) == 1)}
+    return frozenset(name for name, shape in shapes.items() if shape in one_each or (is_batch and len(shape) == 1))
 
 
 def _choice_rule(label: Shape, name: str, ids: Shape) -> IdRule:
@@ -97,9 +107,8 @@ def _choice_rule(label: Shape, name: str, ids: Shape) -> IdRule:
 def _rule(feature: Feature) -> IdRule:
     size, allow, doubt = feature.size, feature.allow, feature.doubt
     if not size:
-        source = "no upper bound is known"
-        reason = f"is checked only for negative ids, since {source}"
-        return UnsureRule(NO_BOUND, allow, source, 0, reason) if feature.needs_size else IdRule(NO_BOUND, allow, source)
+        unsure = UnsureRule(NO_BOUND, allow, _NO_SOURCE, 0, f"is checked only for negative ids, since {_NO_SOURCE}")
+        return unsure if feature.needs_size else IdRule(NO_BOUND, allow, _NO_SOURCE)
     source = printable(feature.source or "")
     if doubt:
         reason = f"is not checked from {doubt.start} to {doubt.stop - 1}, which {source} leaves open"
