@@ -1,28 +1,26 @@
-"""Keeps the tally of whole batches of records. It agrees with counter.py, which takes them one at a time."""
+"""Checks whole batches of records, and keeps the tally. The C must agree with this."""
 
-from collections import Counter
-from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Optional
+from collections import Counter, defaultdict
+from functools import partial
+from typing import Any, Callable, Dict, Hashable, Iterable, Iterator, List, Mapping, NamedTuple, Optional
 
 import numpy as np
 
-from t2t_guard.auditor.checks.columns import BadIds, Column, Other, extremes, find_bad_ids, rows_by_sign, rows_found
-from t2t_guard.auditor.checks.counter import RecordCounter
+from t2t_guard.auditor.checks.columns import BadIds, Column, Other, find_bad_ids, rows_by_sign
 from t2t_guard.auditor.checks.ids import fault_of
 from t2t_guard.auditor.checks.signs import signs_in
-from t2t_guard.auditor.checks.totals import FeatureTotals
+from t2t_guard.auditor.checks.totals import FeatureTotals, histogram_of
 from t2t_guard.auditor.results.kinds import BIT_OF_KIND, SIGN_FAULTS, Fault
 from t2t_guard.auditor.results.spec import RowCheck, ScanRule, ScanSpec, Sign
 from t2t_guard.auditor.results.tally import (
     CONTEXT_RADIUS,
-    HISTOGRAM_BINS,
-    HISTOGRAM_REACH,
-    SIGN_EXAMPLES,
-    Evidence,
+    MAX_OTHER_FEATURES,
+    FeatureStats,
     Group,
     RawFinding,
-    SignCount,
+    Tally,
+    merge_by_key,
 )
-from t2t_guard.rules import INT64_MAX
 from t2t_guard.schema import roles
 
 NULL_ROW = Fault("null_id", "{feature} is null or missing.", "null_values")
@@ -31,117 +29,164 @@ FLOATS = Fault("wrong_kind", "{feature} is stored as floats, and ids must be int
 NOT_NUMBERS = Fault(
     "wrong_kind", "{feature} is not stored as integers here, as it is in other records.", "not_integers"
 )
+FeatureOrder = Callable[[int], List[Optional[FeatureTotals]]]  # For a store whose rows each have their own.
 _BIT_OF_GROUP = np.array([BIT_OF_KIND[fault_of(group).kind] for group in Group], np.int64)
 
 
-class _Faulty(NamedTuple):
+class Faulty(NamedTuple):
     """Some rows with one fault, or with bad ids, in one feature."""
 
     rows: Any  # In order.
     bits: Any  # Of their kinds.
-    name: Optional[str]
-    fault: Any  # A Fault, a Sign, BadIds, or a function that gives a row's Fault.
+    is_error: bool
+    feature: Optional[FeatureTotals]
+    findings: Callable[[int], List[RawFinding]]  # Those of one row. Only the first few are asked for.
+
+    @staticmethod
+    def of(fault: Fault, rows: Any, feature: Optional[FeatureTotals] = None, findings: Any = None) -> "Faulty":
+        findings = findings or (lambda row: [RawFinding(fault)])
+        return Faulty(np.asarray(rows), BIT_OF_KIND[fault.kind], fault.is_error, feature, findings)
 
 
-class BatchCounter(RecordCounter):
+class BatchCounter:
     def __init__(self, spec: ScanSpec, may_lack_answers: bool = False) -> None:
         """In a test split, a null in place of labels or targets is no fault."""
-        super().__init__(spec)
-        self._may_lack_answers = may_lack_answers
+        self.features_overflowed = False
+        self._spec, self._may_lack_answers = spec, may_lack_answers
+        self._features: Dict[Hashable, FeatureTotals] = {}
+        self._counts: Dict[str, int] = Counter()
+        self._findings: List[RawFinding] = []
+        self._room = dict.fromkeys((True, False), spec.max_findings)  # For more findings, by whether they are errors.
+        self._bad_records = self._other_features = 0
+
+    def feature(self, name: str, key: Hashable = None) -> Optional[FeatureTotals]:
+        """None past the limit on features without a rule. `key` tells apart two features of one name."""
+        if (name, key) not in self._features:
+            rule = self._spec.rule_for(name)
+            if not rule and self._other_features >= MAX_OTHER_FEATURES:
+                self.features_overflowed = True
+                return None
+            self._other_features += not rule
+            self._features[name, key] = FeatureTotals(name, self._spec, key)
+        return self._features[name, key]
 
     def check_batch(
         self, first: int, columns: Mapping[str, Column], faults: Mapping[int, Fault], edges: Any = None
     ) -> Dict[int, int]:
         """`faults` are those of whole rows. Returns the bits of each bad row's kinds of error."""
-        faulty = [_Faulty(np.array([row]), BIT_OF_KIND[fault.kind], None, fault) for row, fault in faults.items()]
-        features = [(self.feature(name), column) for name, column in columns.items()]
-        lengths = {name: column.lengths() for name, column in columns.items() if not column.other}
-        for feature, column in features:
-            if feature:
-                faulty += self._check_column(feature, column, lengths.get(feature.name))
-        for feature, column in features:
-            if feature and feature.rule and not column.other:
-                faulty += self._check_signs(feature, feature.rule, column, lengths, first)
-        for check in self._spec.checks:
-            faulty += self._check_rows(check, columns, first, edges)
+        own = {feature: columns[feature.name] for feature in map(self.feature, columns) if feature}
+        in_rows = (Faulty.of(fault, [row]) for row, fault in faults.items())
+        return self.count(
+            first, [in_rows, self.check_values(own), check_signs(first, own), self.check_rows(first, own)], edges
+        )
+
+    def check_values(self, columns: Mapping[FeatureTotals, Column], is_drawn: Any = None) -> Iterator[Faulty]:
+        """`is_drawn` chooses the rows that histograms show, where the store has a way of its own."""
+        for feature, column in columns.items():
+            lengths = np.diff(column.offsets)
+            if column.odd or column.other:
+                yield from _check_odd_rows(feature, column, self._may_lack_answers and roles.is_predicted(feature.name))
+                lengths = np.delete(lengths, [row for row, odd in column.odd.items() if type(odd) is Other])
+            if column.other or not len(lengths):
+                continue
+            feature.count(len(lengths), len(column.values), int(lengths.min()), int(lengths.max()))
+            within = feature.check_range(column.values)
+            bad = find_bad_ids(column, feature.rule, within) if within and feature.rule else None
+            if feature.histograms:
+                _draw_rows(feature, column, lengths, is_drawn, bad)
+            if bad:
+                feature.add_evidence(bad)
+                yield _with_bad_ids(feature, column, bad)
+
+    def check_rows(self, first: int, columns: Mapping[FeatureTotals, Column]) -> Iterator[Faulty]:
+        by_name = {feature.name: feature for feature, column in columns.items() if not column.other}
+        for check in (check for check in self._spec.checks if set(check.features) <= set(by_name)):
+            features = [by_name[name] for name in check.features]
+            yield from _check_rows(check, first, features[0], [columns[feature] for feature in features])
+
+    def count(
+        self, first: int, stages: Iterable[Iterable[Faulty]], edges: Any, features_of: Optional[FeatureOrder] = None
+    ) -> Dict[int, int]:
+        """A row's findings are listed stage by stage, and within a stage as its features are stored."""
+        faulty = [(stage, one) for stage, some in enumerate(stages) for one in some]
         if not faulty:
             return {}
-        errors = np.zeros(max(int(one.rows[-1]) for one in faulty) + 1, np.int64)
-        for one in faulty:
-            np.bitwise_or.at(errors, one.rows, one.bits)
-        rows = np.flatnonzero(errors)
-        self._bad_records += len(rows)
-        for bits, count in Counter(errors[rows].tolist()).items():
+        errors, warnings = np.zeros((2, max(int(one.rows[-1]) for _, one in faulty) + 1), np.int64)
+        for _, one in faulty:
+            np.bitwise_or.at(errors if one.is_error else warnings, one.rows, one.bits)
+        for bits, count in Counter((errors | warnings).tolist()).items():
             for kind in (kind for kind, bit in BIT_OF_KIND.items() if bits & bit):
                 self._counts[kind] += count
-        for row in rows[: max(0, self._spec.max_findings - self._kept[True])].tolist():
-            self.begin_record(first + row, None if edges is None else int(edges[row]))
-            for one in faulty:
-                self._list(one, row, columns, lengths)
-        return dict(zip(rows.tolist(), errors[rows].tolist()))
+        bad_rows = np.flatnonzero(errors)
+        self._bad_records += len(bad_rows)
+        listed = {*bad_rows[: self._room[True]].tolist(), *np.flatnonzero(warnings)[: self._room[False]].tolist()}
+        by_row = defaultdict(list)
+        for stage, one in faulty if listed else ():
+            for row in listed.intersection(one.rows.tolist()):
+                by_row[row].append((stage, one))
+        for row, own in sorted(by_row.items()):
+            if features_of and len(own) > 1:
+                stored = [None, *features_of(row)]
+                own.sort(key=lambda pair: (pair[0], stored.index(pair[1].feature)))
+            for _, one in own:
+                self._list(one, row, first + row, None if edges is None else int(edges[row]))
+        return dict(zip(bad_rows.tolist(), errors[bad_rows].tolist()))
 
-    def _check_column(self, feature: FeatureTotals, column: Column, lengths: Any) -> Iterator[_Faulty]:
+    def _list(self, faulty: Faulty, row: int, record: int, offset: Optional[int]) -> None:
+        name = faulty.feature.name if faulty.feature else None
+        for finding in faulty.findings(row)[: self._room[faulty.is_error]]:
+            self._room[faulty.is_error] -= 1
+            self._findings.append(finding._replace(record=record, offset=offset, feature=name))
+
+    def tally(self, also: Optional[Mapping[str, FeatureStats]] = None) -> Tally:
+        """`also` is what was counted elsewhere of its features, in records without a fault."""
+        met, also = [], dict(also or {})
+        for feature in self._features.values():
+            if feature.records or feature.bytes_records or feature.float_records:
+                met.append((feature.name, feature.stats()))
+            if feature.name in also:
+                met.append((feature.name, also.pop(feature.name)))
+        features = merge_by_key(met)
+        return Tally(dict(self._counts), self._bad_records, features, tuple(self._findings), self.features_overflowed)
+
+
+def check_signs(first: int, columns: Mapping[FeatureTotals, Column]) -> Iterator[Faulty]:
+    lengths = {(one.name, one.key): column.lengths() for one, column in columns.items() if not column.other}
+    for feature, column in columns.items():
         rule = feature.rule
-        if column.odd or column.other:
-            yield from _check_odd_rows(feature, column, self._may_lack_answers and roles.is_predicted(feature.name))
-        if column.odd:
-            lengths = np.delete(np.diff(column.offsets), [row for row, odd in column.odd.items() if type(odd) is Other])
-        if column.other or not len(lengths):
-            return
-        feature.count(len(lengths), len(column.values), int(lengths.min()), int(lengths.max()))
-        within = check_range(feature, column.values)
-        bad = find_bad_ids(column, rule, within) if within and rule else None
-        if feature.histograms and rule:
-            feature.sample_step = self._spec.sample_step
-            add_to_histogram(feature.histograms[0], lengths)
-            add_to_histograms(feature, _drawn(column, feature.sample_step), bad)
-        if bad:
-            add_evidence(feature, bad)
-            is_first = np.append(True, (np.diff(bad.rows) != 0) | (np.diff(bad.groups) != 0))
-            yield _Faulty(bad.rows[is_first], _BIT_OF_GROUP[bad.groups[is_first]], feature.name, bad)
-
-    def _check_signs(
-        self, feature: FeatureTotals, rule: ScanRule, column: Column, lengths: Mapping[str, Any], first: int
-    ) -> Iterator[_Faulty]:
-        for sign, rows in rows_by_sign(column, rule, lengths[rule.name], lengths.get(rule.partner or "")):
-            feature.add_sign(sign, SignCount(len(rows), tuple((first + rows[:SIGN_EXAMPLES]).tolist())))
-            if sign in rule.error_signs:
-                yield _Faulty(rows, BIT_OF_KIND[SIGN_FAULTS[sign].kind], rule.name, sign)
-
-    def _check_rows(self, check: RowCheck, columns: Mapping[str, Column], first: int, edges: Any) -> Iterator[_Faulty]:
-        rows, fault_at = rows_found(check, columns)
-        if len(rows) and isinstance(check.fault, Sign):
-            self._count_sign(check, SignCount(len(rows), tuple((first + rows[:SIGN_EXAMPLES]).tolist())))
-        elif len(rows) and check.fault.is_error:
-            yield _Faulty(rows, BIT_OF_KIND[check.fault.kind], check.features[0], fault_at)
-        elif len(rows):
-            self._counts[check.fault.kind] += len(rows)
-            for row in rows[: max(0, self._spec.max_findings - self._kept[False])].tolist():
-                self.begin_record(first + row, None if edges is None else int(edges[row]))
-                self.report(fault_at(row), check.features[0])
-
-    def _list(self, one: _Faulty, row: int, columns: Mapping[str, Column], lengths: Mapping[str, Any]) -> None:
-        index, name = int(one.rows.searchsorted(row)), one.name or ""
-        if index == len(one.rows) or one.rows[index] != row:
-            return
-        rule = self._spec.rule_for(name)
-        if isinstance(one.fault, BadIds):
-            for found in first_of_each_kind(columns[name], one.fault, row):
-                self.report(found.fault, name, *found[RawFinding._fields.index("position") :])
-        elif isinstance(one.fault, Sign) and rule:
-            partner = int(lengths[rule.partner][row]) if rule.partner and rule.partner in lengths else -1
-            longest = None if columns[name].longest is None else int(columns[name].longest[row])
-            for sign, *details in signs_in(columns[name].row(row), rule, partner if partner >= 0 else None, longest):
-                if sign is one.fault:
-                    self.report(SIGN_FAULTS[sign], name, *details)
-        elif one.fault is NULL_ID:
-            position = columns[name].odd[row].index(None)
-            self.report(NULL_ID._replace(message=f"{{feature}}[{position}] is null."), name, position)
-        else:
-            self.report(one.fault(row) if callable(one.fault) else one.fault, one.name)
+        if rule and not column.other:
+            partner_lengths = lengths.get((rule.partner or "", feature.key))
+            for sign, rows in rows_by_sign(column, rule, lengths[rule.name, feature.key], partner_lengths):
+                feature.add_sign(sign, first + rows)
+                if sign in rule.error_signs:
+                    findings = partial(_sign_findings, sign, rule, column, partner_lengths)
+                    yield Faulty.of(SIGN_FAULTS[sign], rows, feature, findings)
 
 
-def _check_odd_rows(feature: FeatureTotals, column: Column, may_be_null: bool) -> Iterator[_Faulty]:
+def _sign_findings(sign: Sign, rule: ScanRule, column: Column, partner_lengths: Any, row: int) -> List[RawFinding]:
+    partner = None if partner_lengths is None or partner_lengths[row] < 0 else int(partner_lengths[row])
+    longest = None if column.longest is None else int(column.longest[row])
+    found = signs_in(column.row(row), rule, partner, longest)
+    _, position, value, limit = next(one for one in found if one[0] is sign)
+    return [RawFinding(SIGN_FAULTS[sign], position=position, value=value, limit=limit)]
+
+
+def _check_rows(check: RowCheck, first: int, feature: FeatureTotals, columns: List[Column]) -> Iterator[Faulty]:
+    """It passes over the rows that lack one of its features."""
+    is_found, value, limit = np.broadcast_arrays(*check.find(*columns, *check.settings))
+    rows = np.flatnonzero(np.all([is_found, *(column.lengths() >= 0 for column in columns)], axis=0))
+
+    def findings(row: int) -> List[RawFinding]:
+        message = check.fault.message.replace("{value}", str(value[row])).replace("{limit}", str(limit[row]))
+        return [RawFinding(check.fault._replace(message=message))]
+
+    if len(rows) and isinstance(check.fault, Sign):
+        feature.add_sign(check.fault, first + rows)
+    elif len(rows):
+        yield Faulty.of(check.fault, rows, feature, findings)
+
+
+def _check_odd_rows(feature: FeatureTotals, column: Column, may_be_null: bool) -> Iterator[Faulty]:
     rule = feature.rule
     rows: Dict[Any, Any] = {column.other: range(len(column.offsets) - 1)} if column.other else {}
     for row, odd in sorted(column.odd.items()):
@@ -154,71 +199,40 @@ def _check_odd_rows(feature: FeatureTotals, column: Column, may_be_null: bool) -
     faults: Dict[Any, Optional[Fault]] = {None: NULL_ID, Other.NULL: None if may_be_null else NULL_ROW}
     if rule.holds_ids:
         faults.update({Other.FLOATS: FLOATS, Other.BYTES: NOT_NUMBERS if rule.bytes_are_wrong else None})
+
+    def first_null(row: int) -> List[RawFinding]:
+        position = column.odd[row].index(None)
+        return [RawFinding(NULL_ID._replace(message=f"{{feature}}[{position}] is null."), position=position)]
+
     for odd, where in rows.items():
         fault = faults.get(odd)
         if fault and len(where):
-            yield _Faulty(np.asarray(where), BIT_OF_KIND[fault.kind], feature.name, fault)
+            yield Faulty.of(fault, where, feature, first_null if fault is NULL_ID else None)
 
 
-def check_range(feature: FeatureTotals, values: Any) -> Optional[slice]:
-    """Widens the feature's range. Returns where bad ids may be, if anywhere."""
-    rule = feature.rule
-    if not len(values):
-        return None
-    found = extremes(values, feature.low_non_negative == 0)
-    feature.widen(found.low, found.high, found.low_non_negative)
-    if not rule or not rule.holds_ids:
-        return None
-    is_one_allowed_value = found.low == found.high_negative and found.low in rule.allowed
-    return (
-        None
-        if found.high < rule.bound and (found.low >= 0 or is_one_allowed_value)
-        else found.where_outside(rule.bound)
-    )
+def _with_bad_ids(feature: FeatureTotals, column: Column, bad: BadIds) -> Faulty:
+    is_first = np.append(True, (np.diff(bad.rows) != 0) | (np.diff(bad.groups) != 0))
+    findings = partial(first_of_each_kind, column, bad)
+    return Faulty(bad.rows[is_first], _BIT_OF_GROUP[bad.groups[is_first]], True, feature, findings)
 
 
-def add_evidence(feature: FeatureTotals, bad: BadIds) -> None:
-    for group in map(Group, np.flatnonzero(np.bincount(bad.groups)).tolist()):
-        chosen = bad.groups == group
-        values, records = bad.values[chosen], 1 + int(np.count_nonzero(np.diff(bad.rows[chosen])))
-        seen = Evidence(records, len(values), int(values.min()), int(values.max()))
-        feature.evidence[group] = feature.evidence[group].merged(seen) if group in feature.evidence else seen
+def _draw_rows(feature: FeatureTotals, column: Column, lengths: Any, is_drawn: Any, bad: Optional[BadIds]) -> None:
+    step = feature.sample_step
+    if is_drawn is None:
+        is_drawn, of_lengths = _drawn_by_content(column, step), histogram_of(lengths)
+    else:
+        of_lengths = histogram_of(column.lengths()[is_drawn & (column.lengths() >= 0)], step)
+    feature.add_to_histograms(column.rows(is_drawn).values, bad, of_lengths)
 
 
-def _drawn(column: Column, step: int) -> Any:
-    """The values of one row in `step`, chosen by their content, so that every split of a file draws the same."""
-    if step == 1 or not len(column.values):
-        return column.values
+def _drawn_by_content(column: Column, step: int) -> Any:
+    """One row in `step`. Every split of a file draws the same."""
     starts, lengths = column.offsets[:-1], np.diff(column.offsets)
     mixed = lengths.astype(np.uint64)
-    for quarters in (1, 2, 3):
+    for quarters in (1, 2, 3) if len(column.values) else ():
         mixed += column.values.take(starts + lengths * quarters // 4, mode="clip").astype(np.uint64)
         mixed *= np.uint64(0x9E3779B97F4A7C15)
-    is_drawn = (mixed >> np.uint64(40)) % np.uint64(step) == 0
-    starts, lengths = starts[is_drawn], lengths[is_drawn]
-    return column.values[np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())]
-
-
-def add_to_histograms(feature: FeatureTotals, values: Any, bad: Optional[BadIds]) -> None:
-    """`values` are the feature's sample."""
-    if not feature.histograms or not feature.rule:
-        return
-    bound, (_, good, past_bound) = feature.rule.bound, feature.histograms
-    if feature.low < 0 or feature.high >= bound:
-        values = values[(values >= 0) & (values <= min(bound - 1, np.iinfo(values.dtype).max))]
-    add_to_histogram(good, values, feature.sample_step)
-    if bad:
-        is_far = bad.values >= min(HISTOGRAM_REACH * bound, INT64_MAX)
-        feature.negative += int(np.count_nonzero(bad.values < 0))
-        feature.far_past_bound += int(np.count_nonzero(is_far))
-        add_to_histogram(past_bound, bad.values[(bad.values >= 0) & ~is_far])
-
-
-def add_to_histogram(histogram: Any, values: Any, weight: int = 1) -> None:
-    if len(values):
-        histogram.add(int(values.max()), 0)  # Widens the bins.
-        counts = np.bincount((values >> values.dtype.type(histogram.shift)).astype(np.intp), minlength=HISTOGRAM_BINS)
-        histogram.bins = (weight * counts + histogram.bins).tolist()
+    return (mixed >> np.uint64(40)) % np.uint64(step) == 0
 
 
 def first_of_each_kind(column: Column, bad: BadIds, row: int) -> List[RawFinding]:

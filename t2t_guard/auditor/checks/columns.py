@@ -1,13 +1,11 @@
-"""The checks on many records at once, with NumPy. They agree with ids.py and signs.py."""
+"""One feature of many records, and the search for its bad ids and signs."""
 
 from enum import Enum
-from typing import Any, Callable, Dict, Iterator, List, Mapping, NamedTuple, Optional, Tuple
+from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from t2t_guard.auditor.checks.totals import FeatureTotals
-from t2t_guard.auditor.results.kinds import Fault
-from t2t_guard.auditor.results.spec import RowCheck, ScanRule, Sign
+from t2t_guard.auditor.results.spec import ScanRule, Sign
 from t2t_guard.auditor.results.tally import Group
 from t2t_guard.rules import IGNORE_INDEX, INT64_MAX
 from t2t_guard.schema import roles
@@ -68,6 +66,14 @@ class Column(NamedTuple):
         longest = None if self.longest is None else self.longest[index : index + 1]
         return Column(self.values[start:stop], np.array([0, stop - start]), {0: odd} if odd else {}, None, longest)
 
+    def rows(self, is_chosen: Any) -> "Column":
+        """The values and offsets of these rows."""
+        if is_chosen.all():
+            return self
+        starts, lengths = self.offsets[:-1][is_chosen], np.diff(self.offsets)[is_chosen]
+        offsets = np.append(0, np.cumsum(lengths))
+        return Column(self.values[np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])], offsets)
+
     def row(self, index: int, limit: Optional[int] = None) -> List[int]:
         return list(self.values[self.offsets[index] : self.offsets[index + 1]][:limit].tolist())
 
@@ -127,6 +133,7 @@ def find_bad_ids(column: Column, rule: ScanRule, within: slice = slice(0, None))
 
 
 def _is_padding(column: Column, rule: ScanRule, places: Any, rows: Any) -> Any:
+    """A run of one value is padding if it starts or ends its row, comes before a final EOS, or follows an EOS."""
     ids, offsets = column.values, column.offsets
     begins_run = np.append(True, (np.diff(places) != 1) | (np.diff(rows) != 0) | (np.diff(ids[places]) != 0))
     firsts, lasts, rows = places[begins_run], places[np.append(begins_run[1:], True)], rows[begins_run]
@@ -149,9 +156,8 @@ def rows_by_sign(column: Column, rule: ScanRule, lengths: Any, partner_lengths: 
     """The rows that show each sign, if any do. A length of -1 is unknown."""
     shown: Dict[Sign, Any] = {}
     if partner_lengths is not None and rule.points_into_partner:
-        limits = np.repeat(np.where(partner_lengths < 0, INT64_MAX, partner_lengths), np.diff(column.offsets))
-        outside = np.append(0, np.cumsum(_as_int64(column.values) >= limits))
-        shown[Sign.POINTS_OUTSIDE] = np.diff(outside[column.offsets]) > 0
+        is_outside = _as_int64(column.values) >= np.repeat(partner_lengths, np.diff(column.offsets))
+        shown[Sign.POINTS_OUTSIDE] = (column.sums(is_outside) > 0) & (partner_lengths >= 0)
     elif partner_lengths is not None:
         shown[Sign.LENGTH_DIFFERS] = (lengths != partner_lengths) & (partner_lengths >= 0)
     if rule.max_length is not None:
@@ -194,41 +200,3 @@ def _is_among(values: Any, few: Tuple[int, ...]) -> Any:
     for value in few[1:]:
         found |= values == value
     return found
-
-
-def rows_found(check: RowCheck, columns: Mapping[str, Column]) -> Tuple[Any, Callable[[int], Fault]]:
-    """The rows that the check finds, and their wording. It passes over those that lack one of its features."""
-    own = [columns[name] for name in check.features if name in columns and not columns[name].other]
-    if len(own) < len(check.features):
-        return np.empty(0, np.intp), lambda row: check.fault
-    is_found, value, limit = np.broadcast_arrays(*check.find(*own, *check.settings))
-    for column in own:
-        is_found = is_found & (column.lengths() >= 0)
-
-    def fault_at(row: int) -> Fault:
-        message = check.fault.message.replace("{value}", str(value[row])).replace("{limit}", str(limit[row]))
-        return check.fault._replace(message=message)
-
-    return np.flatnonzero(is_found), fault_at
-
-
-def rows_with_bad_ids(column: Column, rule: ScanRule) -> Any:
-    bad = find_bad_ids(column, rule) if rule.holds_ids else None
-    return bad.rows if bad else column.offsets[:0]
-
-
-def rows_with_signs(column: Column, rule: ScanRule, partner_lengths: Optional[Any]) -> Any:
-    found = rows_by_sign(column, rule, column.lengths(), partner_lengths)
-    return np.concatenate([np.empty(0, np.intp), *(rows for _, rows in found)])
-
-
-def count_rows(feature: FeatureTotals, column: Column, chosen: Any) -> None:
-    """Adds the chosen rows, which have no fault."""
-    values, lengths = column.values, column.lengths()
-    if not chosen.all():
-        values, lengths = values[np.repeat(chosen, lengths)], lengths[chosen]
-    if len(lengths):
-        feature.count(len(lengths), len(values), int(lengths.min()), int(lengths.max()))
-    if len(values):
-        low, high, _, low_non_negative, _ = extremes(values, feature.low_non_negative == 0)
-        feature.widen(low, high, low_non_negative)

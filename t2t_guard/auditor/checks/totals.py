@@ -1,11 +1,16 @@
 """The running totals of one feature."""
 
-from typing import Dict, Hashable, Optional, Sequence
+from typing import Any, Dict, Hashable, Optional
 
-from t2t_guard.auditor.results.spec import ScanRule, Sign
+import numpy as np
+
+from t2t_guard.auditor.checks.columns import BadIds, extremes
+from t2t_guard.auditor.results.spec import ScanSpec, Sign
 from t2t_guard.auditor.results.tally import (
+    EMPTY_HISTOGRAM,
     HISTOGRAM_BINS,
     HISTOGRAM_REACH,
+    SIGN_EXAMPLES,
     Evidence,
     FeatureStats,
     Group,
@@ -16,30 +21,18 @@ from t2t_guard.auditor.results.tally import (
 from t2t_guard.rules import INT64_MAX
 
 
-class _GrowingHistogram:
-    def __init__(self) -> None:
-        self.shift, self.bins = 0, [0] * HISTOGRAM_BINS
-
-    def add(self, value: int, count: int = 1) -> None:
-        while value >> self.shift >= HISTOGRAM_BINS:
-            self.shift, bins = Histogram(self.shift, tuple(self.bins)).widened(self.shift + 1)
-            self.bins = list(bins)
-        self.bins[value >> self.shift] += count
-
-
 class FeatureTotals:
-    def __init__(self, name: str, rule: Optional[ScanRule], want_histograms: bool, key: Hashable = None) -> None:
-        self.name, self.rule, self.key = name, rule, key
+    def __init__(self, name: str, spec: ScanSpec, key: Hashable = None) -> None:
+        self.name, self.rule, self.key = name, spec.rule_for(name), key
         self.records = self.ids = self.max_length = self.bytes_records = self.float_records = 0
         self.low, self.high, self.min_length = INT64_MAX, -INT64_MAX - 1, INT64_MAX
         self.low_non_negative = INT64_MAX
         self.signs: Dict[Sign, SignCount] = {}
         self.evidence: Dict[Group, Evidence] = {}
-        self.histograms = (
-            [_GrowingHistogram() for _ in range(3)] if want_histograms and rule and rule.holds_ids else None
-        )
-        self.negative = self.far_past_bound = 0
-        self.sample_step = 1
+        self.sample_step = spec.sample_step
+        self.histograms: Optional[Histograms] = None
+        if spec.histograms and self.rule and self.rule.holds_ids:
+            self.histograms = Histograms(EMPTY_HISTOGRAM, EMPTY_HISTOGRAM, EMPTY_HISTOGRAM, 0, 0, spec.sample_step)
 
     def count(self, records: int, ids: int, min_length: int, max_length: int) -> None:
         self.records += records
@@ -50,38 +43,54 @@ class FeatureTotals:
         self.low_non_negative = min(self.low_non_negative, low_non_negative)
         self.low, self.high = min(self.low, low), max(self.high, high)
 
-    def add_sign(self, sign: Sign, seen: SignCount) -> None:
+    def add_sign(self, sign: Sign, records: Any) -> None:
+        seen = SignCount(len(records), tuple(records[:SIGN_EXAMPLES].tolist()))
         self.signs[sign] = self.signs[sign].merged(seen) if sign in self.signs else seen
 
-    def add_sequence(self, ids: Sequence[int], bad: Dict[int, Group], weight: int = 1) -> None:
-        """`weight` is the number of records that it stands for among the good ids and lengths that are drawn."""
-        self.count(1, len(ids), len(ids), len(ids))
-        if ids:
-            distinct = set(ids)
-            self.widen(min(distinct), max(distinct), min([INT64_MAX, *(value for value in distinct if value >= 0)]))
-        for group in set(bad.values()):
-            values = [ids[position] for position in bad if bad[position] is group]
-            seen = Evidence(1, len(values), min(values), max(values))
+    def check_range(self, values: Any) -> Optional[slice]:
+        """Widens the feature's range. Returns where bad ids may be, if anywhere."""
+        rule = self.rule
+        if not len(values):
+            return None
+        found = extremes(values, self.low_non_negative == 0)
+        self.widen(found.low, found.high, found.low_non_negative)
+        if not rule or not rule.holds_ids:
+            return None
+        is_one_allowed_value = found.low == found.high_negative and found.low in rule.allowed
+        return (
+            None
+            if found.high < rule.bound and (found.low >= 0 or is_one_allowed_value)
+            else found.where_outside(rule.bound)
+        )
+
+    def add_evidence(self, bad: BadIds) -> None:
+        for group in map(Group, np.flatnonzero(np.bincount(bad.groups)).tolist()):
+            chosen = bad.groups == group
+            values, records = bad.values[chosen], 1 + int(np.count_nonzero(np.diff(bad.rows[chosen])))
+            seen = Evidence(records, len(values), int(values.min()), int(values.max()))
             self.evidence[group] = self.evidence[group].merged(seen) if group in self.evidence else seen
-        if not (self.histograms and self.rule):
+
+    def add_to_histograms(self, values: Any, bad: Optional[BadIds], lengths: Histogram = EMPTY_HISTOGRAM) -> None:
+        """`values` are the feature's sample."""
+        if not self.histograms or not self.rule:
             return
-        lengths, good, past_bound = self.histograms
-        if weight:
-            lengths.add(len(ids), weight)
-            for value in ids:
-                if 0 <= value < self.rule.bound:
-                    good.add(value, weight)
-        for value in (ids[position] for position in bad):
-            if value < 0:
-                self.negative += 1
-            elif value < HISTOGRAM_REACH * self.rule.bound:
-                past_bound.add(value)
-            else:
-                self.far_past_bound += 1
+        bound, outside = self.rule.bound, bad.values if bad else np.empty(0, np.int64)
+        if self.low < 0 or self.high >= bound:
+            values = values[(values >= 0) & (values <= min(bound - 1, np.iinfo(values.dtype).max))]
+        is_negative, is_far = outside < 0, outside >= min(HISTOGRAM_REACH * bound, INT64_MAX)
+        good, past_bound = histogram_of(values, self.sample_step), histogram_of(outside[~is_negative & ~is_far])
+        new = Histograms(lengths, good, past_bound, int(is_negative.sum()), int(is_far.sum()))
+        self.histograms = self.histograms.merged(new)
 
     def stats(self) -> FeatureStats:
-        drawn = [Histogram(histogram.shift, tuple(histogram.bins)) for histogram in self.histograms or ()]
-        histograms = Histograms._make([*drawn, self.negative, self.far_past_bound, self.sample_step]) if drawn else None
         totals = (self.records, self.ids, self.low, self.high, self.min_length, self.max_length)
         others = (self.bytes_records, self.float_records, self.low_non_negative)
-        return FeatureStats(*totals, *others, dict(self.evidence), dict(self.signs), histograms)
+        return FeatureStats(*totals, *others, dict(self.evidence), dict(self.signs), self.histograms)
+
+
+def histogram_of(values: Any, weight: int = 1) -> Histogram:
+    if not len(values):
+        return EMPTY_HISTOGRAM
+    shift = (int(values.max()) // HISTOGRAM_BINS).bit_length()
+    counts = np.bincount((values >> values.dtype.type(shift)).astype(np.intp), minlength=HISTOGRAM_BINS)
+    return Histogram(shift, tuple((weight * counts).tolist()))

@@ -1,17 +1,20 @@
-"""What a dataset says of its own features: TFDS in features.json, and Hugging Face in a schema or dataset_info.json."""
+"""What a dataset says of itself: TFDS in its JSON files, and Hugging Face in a schema or dataset_info.json."""
 
 import json
+from contextlib import suppress
 from typing import Any, Dict, Iterator, Optional, Set, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats.columnar.faults import MAX_METADATA_BYTES
 from t2t_guard.auditor.formats.listing import Listing
 
+INFO = "dataset_info.json"
+_TFDS_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _UNEXPECTED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 StatedBytes = Tuple[str, Tuple[int, ...]]  # A type, and a shape with -1 for any size.
 
 
-def json_at(path: str) -> Optional[Any]:
+def json_at(path: str) -> Any:
     """None if it cannot be read as JSON."""
     try:
         return json.loads(storage.read_bytes(path, MAX_METADATA_BYTES))
@@ -56,6 +59,18 @@ def _hugging_face_leaves(name: str, feature: Any) -> Iterator[Tuple[str, Any]]:
         yield from _hugging_face_leaves(name, feature["feature"])
     else:
         yield name, feature
+
+
+def listed_shards(folder: str) -> Dict[str, int]:
+    """The records of each shard that TFDS lists, by name. Empty if dataset_info.json is another program's."""
+    info, shards = json_at(storage.join(folder, INFO)) or {}, {}
+    with suppress(*_UNEXPECTED):
+        for split in info["splits"]:
+            if split.get("filepathTemplate", _TFDS_TEMPLATE) == _TFDS_TEMPLATE:
+                stem = f"{info['name']}-{split['name']}.{info.get('fileFormat', 'tfrecord')}"
+                counts = split["shardLengths"]
+                shards.update({f"{stem}-{n:05d}-of-{len(counts):05d}": int(count) for n, count in enumerate(counts)})
+    return shards
 
 
 def of_tfds(features: Any) -> Tuple[Dict[str, int], Dict[str, StatedBytes]]:

@@ -1,6 +1,5 @@
 """Stores that the audit does not read, and the line of Python that audits each through its own reader."""
 
-import json
 import re
 from contextlib import suppress
 from typing import Optional, Union
@@ -8,13 +7,13 @@ from typing import Optional, Union
 from t2t_guard import storage
 from t2t_guard.auditor.formats.feature_names import feature_of_folder
 from t2t_guard.auditor.formats.listing import Listing
+from t2t_guard.auditor.formats.stated import json_at
 from t2t_guard.auditor.results.files import PassedOver, Unchecked
 
 INDEX = "index.json"
 _MDS = re.compile(r".*\.mds(\.[a-z0-9]+)?")
 _LITDATA = re.compile(r"chunk-[0-9]+-[0-9]+(\.[a-z0-9:]+)?\.bin")
 _ZARR_HEADERS = (".zarray", "zarr.json")
-_MAX_INDEX_BYTES = 64 * 2**20
 
 
 def with_line(listing: Listing, name: str, reason: str, source: str) -> Unchecked:
@@ -60,8 +59,8 @@ def webdataset_shard(listing: Listing, name: str) -> Unchecked:
 def zarr_array(listing: Listing) -> Optional[Union[PassedOver, Unchecked]]:
     """For a folder that is one array. Its header gives the type of all its chunks."""
     for name in (name for name in _ZARR_HEADERS if name in listing.entries):
-        with suppress(AttributeError, LookupError, OSError, RecursionError, TypeError, ValueError):
-            header = json.loads(storage.read_bytes(listing.path_of(name), _MAX_INDEX_BYTES))
+        with suppress(LookupError, TypeError):
+            header = json_at(listing.path_of(name))
             dtype = str(header["dtype" if name == ".zarray" else "data_type"])
             if re.match(r"[<>|][fb]|b?float|bool", dtype) or header["shape"] in ([], [1]):
                 return PassedOver(listing.path, "a Zarr array that holds no ids")

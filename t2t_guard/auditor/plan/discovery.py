@@ -8,10 +8,11 @@ from fnmatch import fnmatchcase
 from typing import Dict, FrozenSet, Hashable, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple, Union
 
 from t2t_guard import storage
-from t2t_guard.auditor.formats import FORMATS, file_names, tfds, unread_stores
+from t2t_guard.auditor.formats import FORMATS, file_names, unread_stores
 from t2t_guard.auditor.formats.arrays.missing import lacking_arrays
 from t2t_guard.auditor.formats.base import Claim, Shard
 from t2t_guard.auditor.formats.listing import Listing
+from t2t_guard.auditor.formats.stated import INFO, listed_shards
 from t2t_guard.auditor.options import Options
 from t2t_guard.auditor.plan.other_files import judge
 from t2t_guard.auditor.results.files import PassedOver, Unchecked, Why
@@ -222,7 +223,7 @@ class _Search:
         files = (name for name, entry in listing.entries.items() if entry.kind is not Kind.FOLDER)
         others = frozenset(name for name in files if listing.path_of(name) not in audited)
         folder = Folder(listing.path, label, others | self._own_files(listing, label), not listing.is_picked, left_out)
-        listed = tfds.listed_shards(listing.path) if shards and tfds.INFO in others - left_out else {}
+        listed = listed_shards(listing.path) if shards and INFO in others - left_out else {}
         is_own = not listed.keys().isdisjoint(listing.entries)
         lost = tuple(name for name in listed if name not in listing.entries and is_own and folder.is_whole)
         folder = folder._replace(listed=listed, lost=lost)

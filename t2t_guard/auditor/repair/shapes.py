@@ -4,8 +4,8 @@ import json
 from typing import Any, Iterator
 
 from t2t_guard import storage
+from t2t_guard.auditor.formats.stated import json_at
 from t2t_guard.auditor.plan.discovery import Dataset
-from t2t_guard.auditor.plan.planner import MAX_COMPANION_BYTES
 
 _FEATURES = "features.json"
 
@@ -14,12 +14,12 @@ def has_declared_shape(dataset: Dataset, name: str) -> bool:
     """Other than one list of any length."""
     if _FEATURES not in dataset.folder.other_names:
         return False
+    described = json_at(storage.join(dataset.folder.path, _FEATURES))
     try:
-        described = json.loads(storage.read_bytes(storage.join(dataset.folder.path, _FEATURES), MAX_COMPANION_BYTES))
         sizes = [-1 if size is None else int(size) for size in _sizes(described, name.split("/"))]
-    except (OSError, RecursionError, TypeError, ValueError):
+    except (RecursionError, TypeError, ValueError):
         return True
-    return sizes not in ([], [-1])
+    return described is None or sizes not in ([], [-1])
 
 
 def _sizes(node: Any, path: Any) -> Iterator[Any]:

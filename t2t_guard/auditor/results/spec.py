@@ -81,7 +81,7 @@ class Text(NamedTuple):
     """A token feature in a repair."""
 
     name: str
-    pad: Optional[int] = 0  # None if no padding may be written.
+    pad: int = 0
     needs_cover: bool = False  # Its padding is harmless only under a mask of 0 or labels of -100.
     ends_are_padding: bool = True  # False where -1 stands for an unknown word.
     keeps_ignore_index: bool = False  # A loss may read it, so -100 may mean "ignore".

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Collection, Dict, Iterator, List, Optional, Sequence, Tuple
 
 from t2t_guard import storage
-from t2t_guard.auditor.formats import tfds
+from t2t_guard.auditor.formats import stated
 from t2t_guard.auditor.formats.base import Shard
 from t2t_guard.auditor.formats.file_names import ShardName, parse_name
 from t2t_guard.auditor.plan.planner import DatasetPlan
@@ -134,12 +134,12 @@ def _check_listed(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
     """TFDS reads the shards that it lists, and expects their counts."""
     folder = result.plan.dataset.folder
     if folder.lost:
-        message = f"The folder lacks {plural(len(folder.lost), 'shard')} that {tfds.INFO} lists; this is the first."
+        message = f"The folder lacks {plural(len(folder.lost), 'shard')} that {stated.INFO} lists; this is the first."
         yield storage.join(folder.path, folder.lost[0]), Fault("missing_shard", message, "index_mismatch", ERROR)
     for shard, scan in result.scans if folder.listed else ():
         count = folder.listed.get(storage.basename(shard.path), scan.records)
         if count != scan.records and not (scan.unread or scan.damage):
-            message = f"The shard holds {plural(scan.records, 'record')}, but {tfds.INFO} lists {count:,}."
+            message = f"The shard holds {plural(scan.records, 'record')}, but {stated.INFO} lists {count:,}."
             yield shard.path, Fault("bad_index", message, "index_mismatch")
 
 

@@ -1,4 +1,4 @@
-"""The checks on whole batches against their reference, which takes one record at a time."""
+"""The checks on whole batches against the C, which takes one record at a time."""
 
 from random import Random
 
@@ -7,11 +7,12 @@ import pytest
 
 from t2t_guard.auditor.checks.batches import BatchCounter
 from t2t_guard.auditor.checks.columns import Column
-from t2t_guard.auditor.checks.counter import RecordCounter
 from t2t_guard.auditor.formats.columnar.skimming import ColumnScanner, Skimmer
 from t2t_guard.auditor.formats.compiled import FALLBACK
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec, Sign
 from t2t_guard.schema import roles
+from tests.support.records import framed
+from tests.support.scanning import scan
 
 DTYPES = ["i1", "u1", "<i2", "<u2", ">i2", "<i4", "<u4", ">u4", "<i8"]
 
@@ -44,22 +45,22 @@ def test_batches_give_the_tally_of_single_records(seed, monkeypatch):
     for _ in range(40):
         spec, odd_share, first = random_spec(random), random.choice([0, 0.05, 0.6]), 0
         dtypes = {name: random.choice(DTYPES) for name in (*(rule.name for rule in spec.rules), "other")}
-        reference, counter = RecordCounter(spec), BatchCounter(spec)
+        counter, records, errors = BatchCounter(spec), [], {}
         for size in (random.randrange(12) for _ in range(3)):
             rows = {name: [random_row(random, dtype, odd_share) for _ in range(size)] for name, dtype in dtypes.items()}
-            expected = {}
-            for row in range(size):
-                reference.begin_record(first + row)
-                for name in dtypes:
-                    reference.check_ids(reference.feature(name), rows[name][row])
-                expected[row] = reference.end_record()
+            records += [{name: rows[name][row] for name in dtypes} for row in range(size)]
             columns = {
                 name: Column(np.array([v for one in own for v in one], dtypes[name]), np.cumsum([0, *map(len, own)]))
                 for name, own in rows.items()
             }
-            assert counter.check_batch(first, columns, {}) == {row: bits for row, bits in expected.items() if bits}
+            errors.update({first + row: bits for row, bits in counter.check_batch(first, columns, {}).items()})
             first += size
-        assert counter.tally() == reference.tally()
+        reference = scan("portable", framed(*records), spec)[0].tally
+        assert counter.tally() == reference._replace(
+            findings=tuple(f._replace(offset=None) for f in reference.findings)
+        )
+        drops = scan("portable", framed(*records), spec._replace(repair_mode="drop"))[1][2]
+        assert errors == {record: -bits for bits, record in zip(drops[::4], drops[1::4])}
 
 
 def good_row(random, name, length):

@@ -1,5 +1,6 @@
 """Decides, position by position, how features of the same lengths are mended. What stays bad gets its row dropped."""
 
+from functools import reduce
 from typing import Any, Dict, Mapping, Sequence
 
 import numpy as np
@@ -32,8 +33,7 @@ class Positions:
         # Only where every text has padding may anything be moved or removed.
         shared = self._any(self.padding.values())
         for text in self._texts if len(self._texts) > 1 else ():
-            is_pad = self._old[text.name] == text.pad if text.pad is not None else self._nowhere
-            shared = shared & (self.padding[text.name] | is_pad)
+            shared = shared & (self.padding[text.name] | (self._old[text.name] == text.pad))
         if kept_still.any():
             position = np.arange(len(shared)) - np.repeat(self._pieces[:-1], np.diff(self._pieces))
             is_pinned = is_pinned | self._in_rows(shared & (position < self._spread(kept_still)))
@@ -102,8 +102,7 @@ class Positions:
             covers = [shared for _ in self._present((*self._parallel.masks, *self._parallel.weights))]
             ignored = [labels < 0 for labels in self._present(self._parallel.labels)]
             padding = padding & self._any([self._is_hidden, *covers, *ignored])
-        if text.pad is not None:
-            self._put(text.name, text.pad, padding)
+        self._put(text.name, text.pad, padding)
 
     def _stripping(self, shared: Any, is_pinned: Any) -> Edit:
         self.is_refused |= (is_pinned & self._in_rows(shared)) | self._in_rows(shared & self._is_taught)
@@ -143,10 +142,7 @@ class Positions:
         return np.zeros(len(ids), bool) if eos is None else ids == eos
 
     def _any(self, marks: Any) -> Any:
-        found = self._nowhere
-        for one in marks:
-            found = found | one
-        return found
+        return reduce(np.logical_or, marks, self._nowhere)
 
     def _precedes(self, marks: Any, offsets: Any) -> Any:
         """Whether a later position of the same sequence is marked."""

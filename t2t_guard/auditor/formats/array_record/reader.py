@@ -30,31 +30,25 @@ class Records:
         self._step = self.group * max(1, min(_BATCH_BYTES // max(1, decoded), 64))
         self.options = library.writer_options_string() or "group_size:1"
 
-    def batches(self, start: int, stop: int, on_read: OnRead) -> Iterator[Union[List[bytes], Damage]]:
+    def batches(
+        self, start: int, stop: int, on_read: OnRead = lambda size: None
+    ) -> Iterator[Union[List[bytes], Damage]]:
         stop, step = min(stop, self.count), self._step
         while start < stop:
             end = min(stop, start - start % self.group + step)
             try:
                 records = self._library.read(start, end)
-            except RuntimeError:
-                yield from self._chunk_by_chunk(start, end)
+            except RuntimeError as error:
+                if step > self.group:  # One chunk at a time tells which is damaged.
+                    step = self.group
+                    continue
+                why = first_line(error).split(" (")[0]
+                yield corrupt(f"A chunk of {plural(end - start, 'record')} cannot be read: {why}.", None, end - start)
             else:
                 size = max(1, sum(map(len, records)))
                 step = self.group * max(1, min(2 * step, len(records) * _BATCH_BYTES // size) // self.group)
                 yield records
             on_read(self._size * (end - start) // self.count)
-            start = end
-
-    def _chunk_by_chunk(self, start: int, stop: int) -> Iterator[Union[List[bytes], Damage]]:
-        while start < stop:
-            end = min(stop, start - start % self.group + self.group)
-            try:
-                records = self._library.read(start, end)
-            except RuntimeError as error:
-                why = first_line(error).split(" (")[0]
-                yield corrupt(f"A chunk of {plural(end - start, 'record')} cannot be read: {why}.", None, end - start)
-            else:
-                yield records
             start = end
 
 

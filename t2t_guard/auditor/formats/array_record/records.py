@@ -8,6 +8,7 @@ from t2t_guard.auditor.formats.array_record.reader import Records, open_records,
 from t2t_guard.auditor.formats.base import Destination, OnRead, Part, Record, Sampled, Shard
 from t2t_guard.auditor.formats.columnar.faults import Damage, Unread
 from t2t_guard.auditor.formats.columnar.ledger import Ledger, no_such_record
+from t2t_guard.auditor.formats.columnar.reader import even_parts
 from t2t_guard.auditor.formats.tfrecord import framing
 from t2t_guard.auditor.formats.tfrecord.engine import Scanner, new_scanner
 from t2t_guard.auditor.formats.tfrecord.mend import take_repaired
@@ -26,9 +27,8 @@ class _Verbs:
         if storage.is_url(shard.path):  # Each part would download all of it.
             return ()
         with suppress(Damage, Unread), open_records(shard.path) as records:
-            groups = -(-records.count // records.group)
-            edges = sorted({groups * index // count * records.group for index in range(count + 1)})
-            return list(zip(edges, edges[1:]))
+            parts = even_parts(-(-records.count // records.group), count)
+            return [(start * records.group, stop * records.group) for start, stop in parts]
         return ()
 
     def scan(self, shard: Shard, part: Optional[Part], spec: ScanSpec, on_read: OnRead) -> Optional[FileScan]:
@@ -67,7 +67,7 @@ class _Verbs:
         with suppress(Damage, Unread, MemoryError), open_records(shard.path, is_sampled=True) as records:
             is_spread = scan and records.count > places * count and not storage.is_url(shard.path)
             for first in [records.count * index // places for index in range(places)] if is_spread else [0]:
-                for batch in records.batches(first, first + count * (1 if is_spread else places), lambda size: None):
+                for batch in records.batches(first, first + count * (1 if is_spread else places)):
                     if isinstance(batch, Damage):
                         break
                     for number, payload in enumerate(batch, first):
@@ -92,7 +92,7 @@ def _scanned(records: Records, part: Part, scanner: Scanner, ledger: Ledger, on_
 
 def _require_examples(records: Records) -> None:
     """The format holds any bytes, so other content is no fault."""
-    batches = records.batches(0, _FIRST_RECORDS, lambda size: None)
+    batches = records.batches(0, _FIRST_RECORDS)
     first = [payload for batch in batches if not isinstance(batch, Damage) for payload in batch if payload]
     if first and not any(decode_example(payload, 1) for payload in first):
         raise Unread("holds records that are not tf.train.Example")

@@ -5,9 +5,9 @@ from typing import Any, BinaryIO, Dict, List, Optional, Tuple
 import numpy as np
 
 from t2t_guard.auditor.formats.arrays import pickled
-from t2t_guard.auditor.formats.arrays.array import Array
 from t2t_guard.auditor.formats.base import OnRead
 from t2t_guard.auditor.formats.columnar.faults import MAX_METADATA_BYTES, Unread, corrupt, cut, trailing
+from t2t_guard.auditor.formats.flat.array import Array
 from t2t_guard.auditor.formats.flat.layout import HEAD_BYTES, npy_layout
 from t2t_guard.checkpoints.headers import pytorch
 from t2t_guard.checkpoints.headers.common import BadCheckpoint, is_count, json_object
@@ -34,7 +34,7 @@ class ArrayFile:
         self.arrays: List[Tuple[pickled.Path, Array]] = self._list()
 
     def _list(self) -> List[Tuple[pickled.Path, Array]]:
-        return [((), Array.of(npy_layout(self.stream.read(HEAD_BYTES))))]
+        return [((), npy_layout(self.stream.read(HEAD_BYTES)))]
 
     def values(self, array: Array, buffer: Any = None) -> Any:
         """They are valid until the next call with the same `buffer`, which is any key."""

@@ -22,6 +22,7 @@ _TORCH_MEMBER = re.compile(r"[^/]*/(data\.pkl|version|byteorder|data/[0-9]+|\.da
 
 class _NamedArrays(StoreFormat):
     causes: Mapping[str, str] = {"wrong_kind": "not_integers"}
+    opener = ""  # The Python that opens such a file, where that can audit more than we read.
 
     @abstractmethod
     def begins(self, head: bytes) -> bool: ...
@@ -89,17 +90,15 @@ class _NamedArrays(StoreFormat):
         return PassedOver(path, "arrays or objects, with no ids among them")
 
     def _unread(self, listing: Listing, name: str, reason: str) -> Unchecked:
-        return listing.may_hold_tokens(name, reason)
+        source = self.opener.format(listing.path_of(name))
+        return with_line(listing, name, reason, source) if source else listing.may_hold_tokens(name, reason)
 
 
 class Torch(_NamedArrays):
-    name = "pt"
+    name, opener = "pt", "torch.load({!r})"
 
     def begins(self, head: bytes) -> bool:
         return bool(_TORCH_MEMBER.fullmatch(signatures.first_zip_member(head))) or signatures.is_old_torch(head)
-
-    def _unread(self, listing: Listing, name: str, reason: str) -> Unchecked:
-        return with_line(listing, name, reason, f"torch.load({listing.path_of(name)!r})")
 
 
 class Npz(_NamedArrays):
@@ -119,7 +118,7 @@ class Safetensors(_NamedArrays):
 class Pickle(_NamedArrays):
     """It is never a shard: it is only looked into, to see whether it may hold ids."""
 
-    name = "pickle"
+    name, opener = "pickle", "pickle.load(open({!r}, 'rb'))"
 
     def begins(self, head: bytes) -> bool:
         return signatures.is_pickle(head)
@@ -127,6 +126,3 @@ class Pickle(_NamedArrays):
     def _judged(self, listing: Listing, name: str) -> Claim:
         claim = super()._judged(listing, name)
         return self._unread(listing, name, "is a pickle with lists of integers") if isinstance(claim, Shard) else claim
-
-    def _unread(self, listing: Listing, name: str, reason: str) -> Unchecked:
-        return with_line(listing, name, reason, f"pickle.load(open({listing.path_of(name)!r}, 'rb'))")

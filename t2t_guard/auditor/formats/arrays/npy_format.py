@@ -6,12 +6,12 @@ from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Se
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import file_names
-from t2t_guard.auditor.formats.arrays.array import Array, misaligned
 from t2t_guard.auditor.formats.base import Claim, Shard
 from t2t_guard.auditor.formats.columnar.faults import Damage, Unread
 from t2t_guard.auditor.formats.columnar.format import Details
 from t2t_guard.auditor.formats.feature_names import FEATURE, feature_of, feature_of_folder, subject_of
 from t2t_guard.auditor.formats.flat import layout as layouts
+from t2t_guard.auditor.formats.flat.array import Array, misaligned
 from t2t_guard.auditor.formats.flat.format import StreamFormat
 from t2t_guard.auditor.formats.listing import Listing, Partners, families
 from t2t_guard.auditor.formats.numbers import likely_dtype
@@ -199,5 +199,5 @@ class _Folder:
 
 def _array(head: bytes) -> Array:
     with suppress(Damage, Unread):
-        return Array.of(layouts.npy_layout(head))
+        return layouts.npy_layout(head)
     return _DAMAGED

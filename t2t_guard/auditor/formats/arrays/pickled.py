@@ -8,9 +8,9 @@ from functools import lru_cache
 from typing import Any, BinaryIO, Dict, Iterable, List, NamedTuple, Optional, Set, Tuple, Union
 
 from t2t_guard.auditor.formats import numbers, signatures
-from t2t_guard.auditor.formats.arrays.array import Array
 from t2t_guard.auditor.formats.columnar.faults import Unread
-from t2t_guard.auditor.formats.flat.layout import Layout, is_dtype
+from t2t_guard.auditor.formats.flat.array import Array
+from t2t_guard.auditor.formats.flat.layout import is_dtype
 from t2t_guard.auditor.formats.listing import HEAD_BYTES
 from t2t_guard.checkpoints.headers.common import MAX_HEADER_BYTES, BadCheckpoint, is_count
 from t2t_guard.checkpoints.headers.pickles import Node, describe
@@ -170,8 +170,8 @@ def _dtype(node: Node) -> str:
 def _ndarray(content: Any, dtype: Node, shape: Any, is_column_major: Any) -> Array:
     if not all(map(is_count, shape)):
         raise ValueError
-    spelled = _dtype(dtype) if is_dtype(_dtype(dtype)) else "|V1"
-    return Array.of(Layout(spelled, 0, tuple(shape), bool(is_column_major)), _bytes(content))
+    found = Array(_dtype(dtype) if is_dtype(_dtype(dtype)) else "|V1", tuple(shape), _bytes(content))
+    return found.column_major() if is_column_major else found
 
 
 def _numbers(items: Any) -> Optional[Array]:

@@ -9,13 +9,13 @@ import numpy as np
 
 from t2t_guard.auditor.checks.columns import Column, Other
 from t2t_guard.auditor.formats import masks
-from t2t_guard.auditor.formats.arrays.array import Array, misaligned, product
 from t2t_guard.auditor.formats.arrays.files import ArrayFile
 from t2t_guard.auditor.formats.arrays.pickled import Path
 from t2t_guard.auditor.formats.arrays.values import are_whole, first_values, may_be_ids
 from t2t_guard.auditor.formats.columnar.faults import MAX_RECORD_IDS, Unread
 from t2t_guard.auditor.formats.feature_names import FEATURE
 from t2t_guard.auditor.formats.file_names import split_off
+from t2t_guard.auditor.formats.flat.array import Array, misaligned, product
 from t2t_guard.formatting import plural
 from t2t_guard.schema import hints, roles
 

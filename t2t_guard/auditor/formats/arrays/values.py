@@ -4,8 +4,8 @@ from typing import Any, List, Sequence, Tuple
 
 import numpy as np
 
-from t2t_guard.auditor.formats.arrays.array import Array, product
 from t2t_guard.auditor.formats.arrays.files import ArrayFile
+from t2t_guard.auditor.formats.flat.array import Array, product
 from t2t_guard.auditor.results.files import Numbers, PassedOver
 
 _SAMPLE, _BLOCK = 2**13, 2**19

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO, Dict, Iterator, List, Tuple
 
 from t2t_guard.auditor.formats.arrays import pickled
-from t2t_guard.auditor.formats.arrays.array import Array
 from t2t_guard.auditor.formats.arrays.files import ArrayFile
 from t2t_guard.auditor.formats.base import OnRead
 from t2t_guard.auditor.formats.columnar.faults import MAX_METADATA_BYTES, Unread, corrupt, first_line
 from t2t_guard.auditor.formats.columnar.reader import BATCH_BYTES
+from t2t_guard.auditor.formats.flat.array import Array
 from t2t_guard.auditor.formats.flat.layout import HEAD_BYTES, npy_layout
 from t2t_guard.checkpoints.headers import pytorch
 
@@ -56,7 +56,7 @@ class ZippedArrays(ArrayFile):
         for name in self._infos:
             with self._archive.open(name) as member:
                 head = member.read(HEAD_BYTES if name.endswith(".npy") else 0)
-            array = Array.of(npy_layout(head), name) if head else None
+            array = npy_layout(head)._replace(place=name) if head else None
             self.is_opaque |= array is None or array.kind in ("O", "r")
             if array:
                 key = name[: -len(".npy")]

@@ -22,14 +22,7 @@ from t2t_guard.auditor.formats.columnar.faults import (
     corrupt,
     cut,
 )
-from t2t_guard.auditor.formats.columnar.reader import (
-    BATCH_ROWS,
-    Batch,
-    IsWanted,
-    Reader,
-    Writer,
-    even_parts,
-)
+from t2t_guard.auditor.formats.columnar.reader import BATCH_ROWS, Batch, IsWanted, Reader, Writer, even_parts
 from t2t_guard.auditor.formats.columnar.scan import Columns
 from t2t_guard.auditor.formats.columnar.skimming import descriptor_of
 from t2t_guard.auditor.formats.stated import classes_in_schema

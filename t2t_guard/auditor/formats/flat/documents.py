@@ -1,25 +1,19 @@
 """datatrove: ids in a `.ds` file, and the end of each document in a `.ds.index`."""
 
-from typing import Any, Iterator, Optional, Sequence
+from typing import Any, Iterator, List, Optional, Sequence
 
 import numpy as np
 
 from t2t_guard import storage
+from t2t_guard.auditor.checks.columns import Column
+from t2t_guard.auditor.checks.mend.edits import NOWHERE, Edit, Edits, kept_rows
 from t2t_guard.auditor.formats.base import Destination, Part
 from t2t_guard.auditor.formats.columnar.faults import bad_index
-from t2t_guard.auditor.formats.columnar.reader import (
-    BATCH_ROWS,
-    Batch,
-    IsWanted,
-    Reader,
-    Window,
-    Writer,
-    even_parts,
-)
+from t2t_guard.auditor.formats.columnar.reader import BATCH_ROWS, Batch, IsWanted, Reader, Window, Writer, even_parts
+from t2t_guard.auditor.formats.columnar.rewrite import quarantine_rows
 from t2t_guard.auditor.formats.columnar.scan import Columns
 from t2t_guard.auditor.formats.flat.sidecars import read_metadata
 from t2t_guard.auditor.formats.flat.widths import dtype_from_count
-from t2t_guard.auditor.formats.flat.writer import DocumentWriter
 from t2t_guard.formatting import plural
 
 
@@ -60,6 +54,34 @@ class DocumentReader(Reader):
 
     def writer(self, destination: Destination) -> Writer:
         return DocumentWriter(self, destination)
+
+
+class DocumentWriter(Writer):
+    def __init__(self, reader: DocumentReader, destination: Destination) -> None:
+        self._reader, self._destination, self._details = reader, destination, reader.shard.details
+        self._copy, self._index = destination.create(), destination.create(self._details.index_file)
+        self._count = 0
+        if self._details.loss:
+            self._loss = Window(reader.files.enter_context(storage.open_file(self._details.loss)))
+            self._new_loss = destination.create(self._details.loss)
+
+    def write(self, batch: Batch, first: int, edits: Edits, dropped: List[int]) -> None:
+        ((name, column),) = batch.columns.items()
+        if self._details.loss:
+            start = int(batch.edges[0]) // self._reader.dtype.itemsize
+            loss = Column(self._loss.array(start, "u1", len(column.values)), column.offsets)
+            self._new_loss.write(kept_rows(loss, edits.get(name, Edit())._replace(places=NOWHERE), dropped).values.data)
+            batch = batch._replace(columns={**batch.columns, "loss": loss})
+        quarantine_rows(self._destination, batch.columns, first, dropped)
+        kept = kept_rows(column, edits.get(name), dropped)
+        self._copy.write(kept.values.data)
+        self._index.write((self._count + kept.offsets[1:]).astype("<u8").tobytes())
+        self._count += len(kept.values)
+
+    def finish(self) -> None:
+        if self._reader.metadata:
+            metadata = self._reader.metadata._replace(ids=self._count)
+            self._destination.create(self._details.metadata).write(metadata.to_bytes())
 
 
 VERBS = Columns(DocumentReader)

@@ -3,9 +3,10 @@
 import ast
 import re
 import struct
-from typing import NamedTuple, Optional, Tuple
+from typing import Optional, Tuple
 
 from t2t_guard.auditor.formats.columnar.faults import Unread, corrupt, cut
+from t2t_guard.auditor.formats.flat.array import Array
 
 HEAD_BYTES = 16 * 2**10
 NPY_MAGIC = b"\x93NUMPY"
@@ -14,21 +15,6 @@ _LLMC_DTYPES = {(20240520, 1): "<u2", (20240801, 7): "<u4"}
 _LLMC_EVALUATION = 20240522
 _MAX_NPY_HEADER = 10_000  # NumPy's own limit.
 _MAX_DIMENSIONS = 64
-
-
-class Layout(NamedTuple):
-    dtype: str  # As NumPy spells it: "<u2".
-    start: int = 0
-    shape: Optional[Tuple[int, ...]] = None  # None if only the file's size tells.
-    is_column_major: bool = False
-
-    @property
-    def holds_integers(self) -> bool:
-        return re.fullmatch(r"[<>|=]?[iu][1248]", self.dtype) is not None
-
-    @property
-    def width(self) -> int:
-        return int(self.dtype[-1])
 
 
 def spelled(dtype: str) -> str:
@@ -40,7 +26,7 @@ def is_llmc(head: bytes) -> bool:
     return int.from_bytes(head[:4], "little") in (_LLMC_EVALUATION, *(magic for magic, _ in _LLMC_DTYPES))
 
 
-def llmc_layout(head: bytes) -> Layout:
+def llmc_layout(head: bytes) -> Array:
     if len(head) < LLMC_HEADER_BYTES:
         raise cut("The file ends inside its llm.c header.", len(head))
     magic, version, count = struct.unpack_from("<iiI", head)
@@ -48,7 +34,7 @@ def llmc_layout(head: bytes) -> Layout:
         raise Unread("holds llm.c's evaluation examples, which are not plain ids")
     if (magic, version) not in _LLMC_DTYPES:
         raise Unread(f"has an llm.c header of the unknown version {version}")
-    return Layout(_LLMC_DTYPES[magic, version], LLMC_HEADER_BYTES, (count,))
+    return Array(_LLMC_DTYPES[magic, version], (count,), start=LLMC_HEADER_BYTES)
 
 
 def is_npy(head: bytes) -> bool:
@@ -60,7 +46,7 @@ def is_dtype(text: str) -> bool:
     return re.fullmatch(r"[<>|=]?([iu][1248]|f(2|4|8|12|16)|b1|[cSUVmM][0-9]{1,9}|O[48]?)", text) is not None
 
 
-def npy_layout(head: bytes) -> Layout:
+def npy_layout(head: bytes) -> Array:
     if len(head) >= 8 and (head[:6] != NPY_MAGIC or head[6:8] not in (b"\1\0", b"\2\0", b"\3\0")):
         raise corrupt("The NumPy header does not begin with its magic bytes and a known version.", 0)
     text_start = 10 if head[6:7] == b"\x01" else 12
@@ -71,7 +57,7 @@ def npy_layout(head: bytes) -> Layout:
         raise cut("The file ends inside its NumPy header.", len(head))
     text = head[text_start : text_start + length].decode("latin-1")
     if re.match(r"\s*\{\s*'descr':\s*\[", text):
-        return Layout("records", text_start + length, ())
+        return Array("records", (), start=text_start + length)
     try:
         # Deep nesting overflows the parser's stack on old Pythons, and Python 2 wrote `3L`.
         is_plain = text.count("(") == 1 and not re.search(r"[-+~\[]|\{.*\{", text, re.S)
@@ -82,11 +68,12 @@ def npy_layout(head: bytes) -> Layout:
         is_valid = is_valid and len(shape) <= _MAX_DIMENSIONS and all(type(size) is int for size in shape)
     except (AttributeError, KeyError, MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
         if re.search(r"'descr':\s*'[<>][mM]8\[", text):
-            return Layout("times", text_start + length, ())
+            return Array("times", (), start=text_start + length)
         is_valid = False
     if not is_valid or not is_dtype(dtype):
         raise corrupt("The NumPy header cannot be parsed.", 0)
-    return Layout(dtype, text_start + length, shape, is_column_major)
+    array = Array(dtype, shape, start=text_start + length)
+    return array.column_major() if is_column_major else array
 
 
 def npy_header(dtype: str, shape: Tuple[int, ...], size: Optional[int] = None) -> bytes:

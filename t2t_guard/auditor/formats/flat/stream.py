@@ -3,26 +3,27 @@
 import shutil
 import struct
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, BinaryIO, Dict, Iterator, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
 from t2t_guard import storage
-from t2t_guard.auditor.checks.batches import add_evidence, add_to_histograms, check_range, first_of_each_kind
+from t2t_guard.auditor.checks.batches import first_of_each_kind
 from t2t_guard.auditor.checks.columns import BadIds, Column, find_bad_ids
 from t2t_guard.auditor.checks.mend.batch import MAPPED_TO_UNKNOWN, change_code
 from t2t_guard.auditor.checks.mend.edits import Edit
-from t2t_guard.auditor.checks.totals import FeatureTotals
+from t2t_guard.auditor.checks.totals import FeatureTotals, histogram_of
 from t2t_guard.auditor.formats.base import Destination, OnRead, Part, Record, Sampled, Shard
 from t2t_guard.auditor.formats.columnar.faults import Damage, Unread, cut, trailing
 from t2t_guard.auditor.formats.columnar.ledger import Ledger, no_such_record
 from t2t_guard.auditor.formats.columnar.reader import Window, even_parts
 from t2t_guard.auditor.formats.columnar.skimming import SKIM_BYTES, ColumnScanner
 from t2t_guard.auditor.formats.flat import layout as layouts
+from t2t_guard.auditor.formats.flat.array import Array
 from t2t_guard.auditor.formats.flat.sidecars import ids_listed_by_dolma, read_metadata
 from t2t_guard.auditor.formats.flat.widths import dtype_from_count, wrong_width
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec
-from t2t_guard.auditor.results.tally import HISTOGRAM_BINS, FileScan, Histogram, RawFinding, Tally
+from t2t_guard.auditor.results.tally import FileScan, RawFinding, Tally
 from t2t_guard.errors import AuditError
 from t2t_guard.formatting import plural
 
@@ -49,91 +50,39 @@ class _Stream:
         self.head = stream.read(layouts.HEAD_BYTES)
         self.layout = _layout(shard, self.head, self.size, width)
         self.dtype = np.dtype(self.layout.dtype)
-        present = (self.size - self.layout.start) // self.layout.width
-        self.count = present if self.layout.shape is None else min(present, self.layout.shape[0])
-        self._raw, self._on_read = stream, on_read
+        self.count = min(self.layout.size, (self.size - self.layout.start) // self.layout.width)
+        self.raw, self.on_read = stream, on_read
         self._window, self._margins = Window(stream, on_read), Window(stream)
 
-    def ids(self, start: int, stop: int, window: Optional[Window] = None) -> Any:
+    def ids(self, start: int, stop: int, is_block: bool = False) -> Any:
+        """A block counts as progress, and stays valid while other ids are read."""
         at = self.layout.start + start * self.layout.width
-        return (window or self._margins).array(at, self.dtype, min(stop, self.count) - start)
-
-    def blocks(
-        self, feature: FeatureTotals, part: Any, scanner: Optional[ColumnScanner]
-    ) -> Iterator[Tuple[int, Any, Optional[BadIds], List[RawFinding]]]:
-        """Each block's position, ids, bad ids, and the first of each kind among those.
-
-        Blocks that the scanner finds good are counted here, and left out.
-        """
-        step, start, stop = BLOCK_BYTES // self.layout.width, part[0], min(part[1], self.count)
-        while start < stop:
-            if scanner:
-                end = min(stop, start + SKIM_BYTES // BLOCK_BYTES * step)
-                start += self._skim(scanner, feature, start, end, step)
-                if start == end:
-                    continue
-            ids = self.ids(start, start + step, self._window)
-            within = check_range(feature, ids)
-            if within:
-                yield (start, ids, *self._in_context(start, within.start, min(within.stop, len(ids)), feature.rule))
-            else:
-                yield start, ids, None, []
-            start += step
-
-    def _skim(self, scanner: ColumnScanner, feature: FeatureTotals, start: int, stop: int, step: int) -> int:
-        """How many ids from `start` on are good, in whole blocks. The scanner keeps their range."""
-        offsets = np.append(np.arange(start, stop, _SKIMMED_IDS), stop)
-        end = int(offsets[scanner.count_rows(0, feature.name, self.dtype, self._raw, self.layout.start, offsets)])
-        good = stop - start if end == stop else (end - start) // step * step
-        if good:
-            feature.count(1, good, good, good)
-            self._on_read(good * self.layout.width)
-        return good
-
-    def _in_context(self, block: int, start: int, stop: int, rule: Any) -> Tuple[Optional[BadIds], List[RawFinding]]:
-        """`start` and `stop` count from the block's position."""
-        begin = max(0, block + start - _MARGIN)
-        wider, shift = self.ids(begin, block + stop + _MARGIN), block - begin
-        column = Column(wider, np.array([0, len(wider)]))
-        bad = find_bad_ids(column, rule)
-        own = slice(*bad.places.searchsorted([shift + start, shift + stop])) if bad else None
-        if not bad or not own or own.start == own.stop:
-            return None, []
-        bad = BadIds._make(array[own] for array in bad)
-        found = [
-            one._replace(
-                record=0, feature=self.feature, position=begin + one.position, context_start=begin + one.context_start
-            )
-            for one in first_of_each_kind(column, bad, 0)
-        ]
-        return bad._replace(places=bad.places - shift), found
+        return (self._window if is_block else self._margins).array(at, self.dtype, min(stop, self.count) - start)
 
     def check_end(self) -> None:
         end = self.layout.start + self.count * self.layout.width
-        if self.layout.shape and self.count < self.layout.shape[0]:
-            raise cut(
-                f"The file ends after {self.count:,} of the {plural(self.layout.shape[0], 'id')} in its header.", end
-            )
-        if self.layout.shape and end < self.size:
+        if self.count < self.layout.size:
+            raise cut(f"The file ends after {self.count:,} of the {plural(self.layout.size, 'id')} in its header.", end)
+        if self.layout.start and end < self.size:
             raise trailing(f"The last id is followed by {plural(self.size - end, 'byte')}.", end)
         if end < self.size:
             raise cut(f"The file ends {plural(self.size - end, 'byte')} into an id of {self.dtype.name}.", end)
 
 
-def _layout(shard: Shard, head: bytes, size: int, width: int) -> layouts.Layout:
-    details = shard.details
+def _layout(shard: Shard, head: bytes, size: int, width: int) -> Array:
+    details, dtype = shard.details, shard.details.dtype
     if layouts.is_npy(head):
         return layouts.npy_layout(head)
     if layouts.is_llmc(head):
         return layouts.llmc_layout(head)
     if details.metadata:
         metadata = read_metadata(details.metadata)
-        stated = f"<u{metadata.width}" if metadata.width else details.dtype
-        return layouts.Layout(dtype_from_count(size, metadata.ids, stated, details.metadata))
-    if details.index_file:
+        stated = f"<u{metadata.width}" if metadata.width else dtype
+        dtype = dtype_from_count(size, metadata.ids, stated, details.metadata)
+    elif details.index_file:
         count = size // width if width else ids_listed_by_dolma(details.index_file, size)
-        return layouts.Layout(dtype_from_count(size, count, details.dtype, details.index_file))
-    return layouts.Layout(details.dtype)
+        dtype = dtype_from_count(size, count, dtype, details.index_file)
+    return Array(dtype, (size // np.dtype(dtype).itemsize,))
 
 
 class _Verbs:
@@ -162,11 +111,8 @@ class _Verbs:
         return None if part and ledger.has_stopped else as_one_record(ledger.scan(check.tally()), spec)
 
     def rewrite(self, shard: Shard, spec: ScanSpec, destination: Destination, on_read: OnRead) -> FileScan:
-        ledger, check, rule = (
-            Ledger(shard, spec, destination),
-            _Check(shard, spec),
-            spec.rule_for(shard.details.feature),
-        )
+        ledger, check = Ledger(shard, spec, destination), _Check(shard, spec)
+        rule = spec.rule_for(shard.details.feature)
         with ledger.or_refused(), self._open(shard, on_read) as stream:
             copy = destination.create()
             copy.write(_header(stream))
@@ -212,25 +158,58 @@ class _Check:
         name = shard.details.feature
         ranges = tuple(ScanRule(rule.name, rule.bound, rule.allowed, rule.role) for rule in spec.rules)  # No signs.
         self._scanner = ColumnScanner.of(ScanSpec(ranges)) if may_skim else None
-        self._feature = FeatureTotals(name, spec.rule_for(name), spec.histograms)
-        self._feature.sample_step = spec.sample_step
-        self._findings: Dict[str, RawFinding] = {}
+        self._feature = FeatureTotals(name, spec)
+        self._findings: Dict[str, RawFinding] = {}  # The first of each kind.
 
     def blocks(self, stream: _Stream, part: Part, ledger: Ledger) -> Iterator[Tuple[int, Any, Optional[BadIds]]]:
-        feature = self._feature
+        """Each block's position, ids and bad ids. Blocks that the C finds good are only counted."""
+        feature, step = self._feature, BLOCK_BYTES // stream.layout.width
         ledger.records, ledger.dtypes = min(1, stream.count), {feature.name: stream.dtype.name}
-        if not part[0] and stream.layout.shape is None and feature.rule:
+        if not part[0] and not stream.layout.start and feature.rule:
             ledger.remarks += wrong_width(stream.ids(0, 2**15), feature.rule.bound)
-        for start, ids, bad, found in stream.blocks(feature, part, self._scanner):
+        start, stop = part[0], min(part[1], stream.count)
+        while start < stop:
+            end = min(stop, start + SKIM_BYTES // BLOCK_BYTES * step)
+            start += self._skim(self._scanner, stream, start, end, step) if self._scanner else 0
+            if start == end:
+                continue
+            ids = stream.ids(start, start + step, is_block=True)
             feature.count(1, len(ids), len(ids), len(ids))
-            add_to_histograms(feature, ids[:: feature.sample_step], bad)
-            if bad:
-                add_evidence(feature, bad)
-            for finding in found:
-                self._findings.setdefault(finding.fault.kind, finding)
+            within = feature.check_range(ids)
+            bad = self._bad_ids(stream, start, within.start, min(within.stop, len(ids))) if within else None
+            feature.add_to_histograms(ids[:: feature.sample_step], bad)
             yield start, ids, bad
+            start += step
         if part[1] >= stream.count:
             stream.check_end()
+
+    def _skim(self, scanner: ColumnScanner, stream: _Stream, start: int, stop: int, step: int) -> int:
+        """How many ids from `start` on are good, in whole blocks. The scanner keeps their range."""
+        offsets = np.append(np.arange(start, stop, _SKIMMED_IDS), stop)
+        end = int(
+            offsets[scanner.count_rows(0, stream.feature, stream.dtype, stream.raw, stream.layout.start, offsets)]
+        )
+        good = stop - start if end == stop else (end - start) // step * step
+        if good:
+            self._feature.count(1, good, good, good)
+            stream.on_read(good * stream.layout.width)
+        return good
+
+    def _bad_ids(self, stream: _Stream, block: int, start: int, stop: int) -> Optional[BadIds]:
+        """Finds and counts those from `start` to `stop`, which count from the block's position, as the result does."""
+        begin, rule = max(0, block + start - _MARGIN), self._feature.rule
+        wider, shift = stream.ids(begin, block + stop + _MARGIN), block - begin
+        column = Column(wider, np.array([0, len(wider)]))
+        bad = find_bad_ids(column, rule) if rule else None
+        own = slice(*bad.places.searchsorted([shift + start, shift + stop])) if bad else slice(0, 0)
+        if not bad or own.start == own.stop:
+            return None
+        bad = BadIds._make(array[own] for array in bad)
+        self._feature.add_evidence(bad)
+        for one in first_of_each_kind(column, bad, 0):
+            one = one._replace(position=begin + one.position, context_start=begin + one.context_start)
+            self._findings.setdefault(one.fault.kind, one._replace(record=0, feature=stream.feature))
+        return bad._replace(places=bad.places - shift)
 
     def tally(self) -> Tally:
         for seen in self._scanner.tally().features.values() if self._scanner else ():
@@ -243,14 +222,12 @@ def as_one_record(scan: FileScan, spec: ScanSpec) -> FileScan:
     """Blocks and parts are counted as if each were a record."""
     features = {}
     for name, stats in scan.tally.features.items():
-        shift = max(0, stats.ids.bit_length() - (HISTOGRAM_BINS - 1).bit_length())
-        lengths = Histogram(shift, tuple(int(index == stats.ids >> shift) for index in range(HISTOGRAM_BINS)))
         features[name] = stats._replace(
             records=1,
             min_length=stats.ids,
             max_length=stats.ids,
             evidence={group: seen._replace(records=1) for group, seen in stats.evidence.items()},
-            histograms=stats.histograms and stats.histograms._replace(lengths=lengths),
+            histograms=stats.histograms and stats.histograms._replace(lengths=histogram_of(np.array([stats.ids]))),
         )
     first: Dict[Any, RawFinding] = {}
     for finding in scan.tally.findings:
@@ -263,7 +240,7 @@ def as_one_record(scan: FileScan, spec: ScanSpec) -> FileScan:
 def _header(stream: _Stream) -> bytes:
     """The old one, with the count of the ids that are there."""
     header = stream.head[: stream.layout.start]
-    if stream.layout.shape is None or stream.layout.shape[0] == stream.count:
+    if stream.layout.size == stream.count:
         return header
     if layouts.is_llmc(header):
         return header[:8] + struct.pack("<I", stream.count) + header[12:]

@@ -6,7 +6,7 @@ import pickle
 import tempfile
 import uuid
 import zlib
-from typing import Any, Iterator, List, Optional, Tuple
+from typing import Iterator, List, Optional
 
 from t2t_guard import storage
 from t2t_guard.auditor.plan.planner import Plan
@@ -33,7 +33,7 @@ def handover_file(folder: Optional[str]) -> Iterator[str]:
             yield path
         finally:
             with contextlib.suppress(Exception):  # A leftover must not cost the report.
-                filesystem, inner_path = _locate(path)
+                filesystem, inner_path = connect(path if storage.is_url(path) else f"file://{path}")
                 filesystem.rm_file(inner_path)
 
 
@@ -51,7 +51,3 @@ def receive_outcomes(path: str) -> List[Outcome]:
     except (OSError, zlib.error) as error:
         cause = storage.describe(error) if isinstance(error, OSError) else "they are damaged"
         raise AuditError(f"cannot read the job's results in {path}: {cause}") from None
-
-
-def _locate(path: str) -> Tuple[Any, str]:
-    return connect(path if storage.is_url(path) else f"file://{path}")

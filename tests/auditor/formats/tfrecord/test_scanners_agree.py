@@ -19,7 +19,7 @@ CHUNKS = st.sampled_from([16, 100, 4096, 2**18])
 
 
 def assert_all_agree(content, spec, random, chunk):
-    expected = scan("python", content, spec, chunk=16)  # So small that the reference runs without numpy.
+    expected = scan("python", content, spec, chunk=16)  # So small that each record is parsed alone.
     for name in scanner_names():
         assert scan(name, content, spec) == expected, name
         assert scan(name, content, spec, random, chunk) == expected, name

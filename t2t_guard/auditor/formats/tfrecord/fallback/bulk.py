@@ -1,16 +1,15 @@
-"""Counts ordinary, faultless Examples a block at a time with numpy. All others are left to the caller."""
+"""Decodes plainly written Examples a block at a time, with NumPy. All others are left to the caller."""
 
-from typing import Any, Callable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from t2t_guard.auditor.checks.columns import Column, count_rows, rows_found, rows_with_bad_ids, rows_with_signs
+from t2t_guard.auditor.checks.columns import Column
 from t2t_guard.auditor.checks.totals import FeatureTotals
 from t2t_guard.auditor.formats.tfrecord.example import BYTES, FLOATS, INTEGERS
 from t2t_guard.auditor.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
 from t2t_guard.auditor.formats.tfrecord.packing import Form, Packings
 from t2t_guard.auditor.formats.tfrecord.wire import TAG_1, TAG_2
-from t2t_guard.auditor.results.spec import RowCheck
 from t2t_guard.formatting import is_utf8
 
 Array = Any
@@ -30,19 +29,16 @@ class _Entries(NamedTuple):
     end: Array
 
 
-def count_ordinary(
-    block: bytes,
-    offsets: List[int],
-    feature_named: Callable[[bytes], Optional[FeatureTotals]],
-    packings: Packings,
-    left_out: List[int],
-    checks: Sequence[RowCheck],
-) -> Array:
-    """`offsets` holds each record's start, and the last one's end. Returns which records it counted."""
+def decode_ordinary(
+    block: bytes, offsets: List[int], feature_named: Callable[[bytes], Optional[FeatureTotals]], packings: Packings
+) -> Tuple[Array, Dict[FeatureTotals, Tuple[Array, Column]]]:
+    """Which records it took; and for each feature, those of them that hold integers, and the integers.
+
+    `offsets` holds each record's start, and the last one's end. Bytes and floats are counted here.
+    """
     data = np.frombuffer(block + bytes(_SLACK), np.uint8)
     bounds = np.array(offsets)
     ordinary = np.ones(len(offsets) - 1, bool)
-    ordinary[left_out] = False
     entries = _walk(data, bounds[:-1] + HEADER_BYTES, bounds[1:] - (FRAME_BYTES - HEADER_BYTES), ordinary)
     columns = []
     for name, chosen in _by_name(data, entries, ordinary):
@@ -62,31 +58,14 @@ def count_ordinary(
         column, malformed = _decode(data, entries.start[chosen], entries.end[chosen])
         rows = entries.record[chosen]
         ordinary[rows[malformed]] = False
-        if feature.rule:
-            ordinary[rows[rows_with_bad_ids(column, feature.rule)]] = False
         columns.append((feature, records, kinds, rows, column))
-
-    lengths = {feature.name: np.full(len(ordinary), -1) for feature, *_ in columns}
-    for feature, _, _, rows, column in columns:
-        lengths[feature.name][rows] = np.diff(column.offsets)
-    for feature, _, _, rows, column in columns:
-        if feature.rule:
-            partner = lengths[feature.rule.partner][rows] if feature.rule.partner in lengths else None
-            ordinary[rows[rows_with_signs(column, feature.rule, partner)]] = False
-    for check in checks:
-        own = [
-            (feature.name, rows, column) for feature, _, _, rows, column in columns if feature.name in check.features
-        ]
-        if own and all(np.array_equal(rows, own[0][1]) for _, rows, _ in own):
-            ordinary[own[0][1][rows_found(check, {name: column for name, _, column in own})[0]]] = False
-        elif own:
-            ordinary[own[0][1]] = False
+    integers = {}
     for feature, records, kinds, rows, column in columns:
         kinds = kinds[ordinary[records]]
         feature.bytes_records += int(np.count_nonzero(kinds == BYTES))
         feature.float_records += int(np.count_nonzero(kinds == FLOATS))
-        count_rows(feature, column, ordinary[rows])
-    return ordinary
+        integers[feature] = rows[ordinary[rows]], column.rows(ordinary[rows])
+    return ordinary, integers
 
 
 def _field(data: Array, at: Array, limit: Array) -> Tuple[Array, Array, Array]:

@@ -2,9 +2,14 @@
 
 import struct
 from array import array
-from typing import Any, List, Optional, Set, Tuple
+from collections import defaultdict
+from itertools import chain
+from typing import Any, Dict, Iterator, List, Optional, Set, Tuple
 
-from t2t_guard.auditor.checks.counter import RecordCounter
+import numpy as np
+
+from t2t_guard.auditor.checks.batches import BatchCounter, Faulty, check_signs
+from t2t_guard.auditor.checks.columns import Column, Other
 from t2t_guard.auditor.checks.totals import FeatureTotals
 from t2t_guard.auditor.formats.tfrecord import example, faults
 from t2t_guard.auditor.formats.tfrecord.fallback import bulk, frames
@@ -18,6 +23,7 @@ from t2t_guard.formatting import feature_name, is_utf8
 
 _BLOCK_BYTES = 512 * 2**10
 _BULK_PAYS_FROM = 2048  # Bytes of records.
+_NO_ROWS = np.empty(0, np.intp), Column(np.empty(0, np.int64), np.zeros(1, np.intp))
 _unpack_checksum = struct.Struct("<I").unpack_from
 _RECORD_NOTES = (faults.EMPTY_RECORD, faults.VALUE_FIRST, faults.LONG_LENGTH, faults.STRAY_BYTES)
 
@@ -26,7 +32,9 @@ class FallbackScanner:
     find_header = staticmethod(frames.find_header)
 
     def __init__(self, spec: ScanSpec, packings: Packings) -> None:
-        self._spec, self._counter, self.packings = spec, RecordCounter(spec), packings
+        self._spec, self._counter, self.packings = spec, BatchCounter(spec), packings
+        self._compared = {name for rule in spec.rules for name in (rule.name, rule.partner)}
+        self._compared |= {name for check in spec.checks for name in check.features}
         self._records, self._left = bytearray(), array("q")
         self.tally = self._counter.tally
 
@@ -52,75 +60,111 @@ class FallbackScanner:
         self._records, self._left = bytearray(), array("q")
         return output
 
-    def _check_block(self, block: bytes, offsets: List[int], first_record: int, offset: int) -> None:
-        unchecked: Any = range(len(offsets) - 1)
-        step, drawn = self._spec.sample_step, set()
+    def _check_block(self, block: bytes, offsets: List[int], first: int, offset: int) -> None:
+        rows, odd = len(offsets) - 1, _OddRecords(self._feature, self.packings)
+        is_ordinary = np.zeros(rows, bool)
+        decoded: Dict[FeatureTotals, Tuple[Any, Column]] = {}
+        if offsets[-1] >= _BULK_PAYS_FROM:
+            is_ordinary, decoded = bulk.decode_ordinary(block, offsets, self._feature, self.packings)
+
+        def payload(row: int) -> bytes:
+            return block[offsets[row] + HEADER_BYTES : offsets[row + 1] - 4]
+
+        def features_of(row: int) -> List[Optional[FeatureTotals]]:
+            return [self._feature(*key) for key in example.parse_example(payload(row), set())]
+
+        for row in np.flatnonzero(~is_ordinary).tolist():
+            odd.add(row, payload(row))
+        columns = {
+            one: _column(rows, decoded.get(one, _NO_ROWS), odd.ids.get(one, {}), one.name in self._compared)
+            for one in {**decoded, **odd.ids}
+        }
+        is_drawn = None
         if self._spec.histograms:  # As in native/framing.h.
-            drawn = {index for index in unchecked if not _unpack_checksum(block, offsets[index + 1] - 4)[0] % step}
-        if offsets[-1] >= _BULK_PAYS_FROM and len(drawn) < len(unchecked):
-            counted = bulk.count_ordinary(block, offsets, self._feature, self.packings, list(drawn), self._spec.checks)
-            unchecked = (~counted).nonzero()[0].tolist()
-        for index in unchecked:
-            start, end = offsets[index : index + 2]
-            self._counter.begin_record(first_record + index, offset + start, step if index in drawn else 0)
-            notes = self._check_record(block[start + HEADER_BYTES : end - 4])
-            errors = self._counter.end_record(*(note for note in _RECORD_NOTES if note in notes))
-            if errors and self._spec.repair_mode:
-                self._left.extend(
-                    (first_record + index, offset + start, errors, len(self._records) + start, end - start)
-                )
+            checksums = np.array([_unpack_checksum(block, end - 4)[0] for end in offsets[1:]])
+            is_drawn = checksums % self._spec.sample_step == 0
+        in_values = [*odd.faulty, *self._counter.check_values(columns, is_drawn)]
+        stages = in_values, check_signs(first, columns), self._counter.check_rows(first, columns), odd.notes
+        errors = self._counter.count(first, stages, offset + np.array(offsets), features_of)
         if self._spec.repair_mode:
+            for row, kinds in errors.items():
+                start, end = offsets[row : row + 2]
+                self._left.extend((first + row, offset + start, kinds, len(self._records) + start, end - start))
             self._records += block[: offsets[-1]]
 
     def _feature(self, name: bytes, in_lists: bool = False) -> Optional[FeatureTotals]:
-        if len(name) > MAX_NAME_BYTES and all(rule.name != feature_name(name) for rule in self._spec.rules):
+        if len(name) > MAX_NAME_BYTES and not self._spec.rule_for(feature_name(name)):
             self._counter.features_overflowed = True
             return None
-        feature = self._counter.feature(feature_name(name), in_lists)
-        if feature:
-            feature.sample_step = self._spec.sample_step
-        return feature
+        return self._counter.feature(feature_name(name), in_lists)
 
-    def _check_record(self, payload: bytes) -> Set[Fault]:
+
+def _column(size: int, decoded: Tuple[Any, Column], odd: Dict[int, List[int]], is_compared: bool) -> Column:
+    """Joins the ordinary records' ids and the others'. Rows without any stay only if `is_compared` with a rule."""
+    rows, ordinary = decoded
+    if len(rows) == size:
+        return ordinary
+    lengths, is_odd = np.full(size, -1), np.zeros(size, bool)
+    lengths[rows] = ordinary.lengths()
+    lengths[list(odd)], is_odd[list(odd)] = list(map(len, odd.values())), True
+    is_odd = np.repeat(is_odd, lengths.clip(0))
+    values = np.empty(len(is_odd), np.int64)
+    values[~is_odd], values[is_odd] = ordinary.values, list(chain.from_iterable(odd.values()))
+    lengths = lengths if is_compared else lengths[lengths >= 0]
+    absent = dict.fromkeys(np.flatnonzero(lengths < 0).tolist(), Other.ABSENT)
+    return Column(values, np.append(0, np.cumsum(lengths.clip(0))), absent)
+
+
+class _OddRecords:
+    """Parses, one at a time, the records that bulk.py leaves. Bytes and floats are counted here."""
+
+    def __init__(self, feature_named: Any, packings: Packings) -> None:
+        self._feature_named, self._packings = feature_named, packings
+        self.ids: Dict[FeatureTotals, Dict[int, List[int]]] = defaultdict(dict)  # By row.
+        self.faulty: List[Faulty] = []
+        self.notes: List[Faulty] = []  # On the spelling of whole records.
+
+    def add(self, row: int, payload: bytes) -> None:
         notes: Set[Fault] = set()
         try:
             entries = example.parse_example(payload, notes)
         except example.Unparsable as error:
-            self._counter.report(error.fault)
-            return set()
+            self.faulty.append(Faulty.of(error.fault, [row]))
+            return
         for (name, in_lists), entry in entries.items():
-            feature = self._feature(name, in_lists)
+            feature = self._feature_named(name, in_lists)
             if feature:
-                values, packing = example.open_values(entry.value, in_lists), self.packings.get(feature.name)
-                is_packed = packing and not in_lists and _is_packed(values, packing)
-                ids = _unpacked(values, packing) if packing and is_packed else None
-                if is_packed and ids is None:
-                    feature.bytes_records += 1
-                    values = example.Values(example.NO_KIND, faults.NOT_PACKED if feature.rule else None)
-                for fault in filter(None, (entry.duplicate, None if is_utf8(name) else faults.BAD_NAME, values.fault)):
-                    self._counter.report(fault, feature.name)
-                if ids is None:
-                    self._check_values(feature, values)
-                else:
-                    self._counter.check_ids(feature, ids)
-        return notes
+                in_values = self._add_values(row, feature, example.open_values(entry.value, in_lists), in_lists)
+                found = (entry.duplicate, None if is_utf8(name) else faults.BAD_NAME, *in_values)
+                self.faulty += (Faulty.of(fault, [row], feature) for fault in found if fault)
+        self.notes += (Faulty.of(note, [row]) for note in _RECORD_NOTES if note in notes)
 
-    def _check_values(self, feature: FeatureTotals, values: example.Values) -> None:
-        report, holds_ids = self._counter.report, feature.rule and feature.rule.holds_ids
+    def _add_values(
+        self, row: int, feature: FeatureTotals, values: example.Values, in_lists: bool
+    ) -> Iterator[Optional[Fault]]:
+        rule, packing = feature.rule, self._packings.get(feature.name)
+        if packing and not in_lists and _is_packed(values, packing):
+            ids = _unpacked(values, packing)
+            if ids is None:
+                feature.bytes_records += 1
+                yield faults.NOT_PACKED if rule else None
+            else:
+                self.ids[feature][row] = ids
+                yield values.fault
+            return
+        yield values.fault
         if values.kind == example.INTEGERS:
             try:
-                self._counter.check_ids(feature, example.decode_integers(values.runs))
+                self.ids[feature][row] = example.decode_integers(values.runs)
             except example.Unparsable as error:
-                is_unused = error.fault is faults.BAD_VARINT and not holds_ids
-                report(faults.BAD_OTHER_VARINT if is_unused else error.fault, feature.name)
+                is_unused = error.fault is faults.BAD_VARINT and not (rule and rule.holds_ids)
+                yield faults.BAD_OTHER_VARINT if is_unused else error.fault
         elif values.kind == example.FLOATS:
             feature.float_records += 1
-            if holds_ids:
-                report(faults.FLOAT_IDS, feature.name)
+            yield faults.FLOAT_IDS if rule and rule.holds_ids else None
         elif values.kind == example.BYTES:
             feature.bytes_records += 1
-            if feature.rule and feature.rule.bytes_are_wrong:
-                report(faults.BYTES_AMONG_IDS, feature.name)
+            yield faults.BYTES_AMONG_IDS if rule and rule.bytes_are_wrong else None
 
 
 def _is_packed(values: example.Values, packing: Packing) -> bool:

@@ -5,7 +5,6 @@ from operator import mul
 from typing import Any, Callable, Iterable, NamedTuple, Optional, Tuple
 
 from t2t_guard.auditor.formats.columnar.faults import Damage
-from t2t_guard.auditor.formats.flat.layout import Layout
 from t2t_guard.auditor.results.kinds import Fault
 
 _SPAN_VALUES = 2**20  # So many may be read to pick out a few.
@@ -27,11 +26,8 @@ class Array(NamedTuple):
     start: int = 0  # In bytes.
     strides: Optional[Tuple[int, ...]] = None  # In values. None if it is in row-major order.
 
-    @staticmethod
-    def of(layout: Layout, place: Any = None) -> "Array":
-        shape = layout.shape or ()
-        strides = tuple(product(shape[:axis]) for axis in range(len(shape))) if layout.is_column_major else None
-        return Array(layout.dtype, shape, place, layout.start, strides)
+    def column_major(self) -> "Array":
+        return self._replace(strides=tuple(product(self.shape[:axis]) for axis in range(len(self.shape))))
 
     @property
     def kind(self) -> str:
