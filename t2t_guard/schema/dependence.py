@@ -155,7 +155,8 @@ class Dependence:
         if feature and not may_be_anything:
             return []
         values = (value for record in self._sample for value in record.get(name, ()))
-        numbers = [value for value in values if type(value) is int or _is_finite_float(value)]
+        # pandas stores integers as floats if some are missing, with NaN for those.
+        numbers = [value if abs(value) < math.inf else 0 for value in values if type(value) in (int, float)]
         return [] if any(number % 1 for number in numbers) else numbers
 
     def _is_often_in_the_way(self, other: str, name: str) -> bool:
@@ -253,11 +254,6 @@ def _share_a_prefix(token: str, other: str) -> bool:
     """As `targets` and `targets_weights` do, or `chosen_ids` and `chosen_logps`."""
     parts = roles.parse(token)
     return other.startswith(parts.path + parts.prefix or token)
-
-
-def _is_finite_float(value: Any) -> bool:
-    """pandas stores integers as floats if some are missing, with NaN for those."""
-    return type(value) is float and math.isfinite(value)
 
 
 def _are_row_numbers(numbers: Sequence[float], seen: Seen) -> bool:

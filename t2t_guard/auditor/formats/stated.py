@@ -28,7 +28,8 @@ def json_beside(listing: Listing, name: str) -> Optional[Any]:
 
 def columns_of_datasets(path: str) -> Optional[Set[str]]:
     """Those that a dataset_info.json describes, if it does."""
-    features = (json_at(path) or {}).get("features")
+    info = json_at(path)
+    features = info.get("features") if isinstance(info, dict) else None
     return set(features) if isinstance(features, dict) else None
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Dict, FrozenSet, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from t2t_guard import storage
-from t2t_guard.auditor.plan.planner import MAX_COMPANION_BYTES, Plan
+from t2t_guard.auditor.plan.planner import Plan
 from t2t_guard.auditor.results.files import Why
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.schema import roles
@@ -78,13 +78,15 @@ class Neighbours:
         found = self._plan.found
         label_of = {folder.path.rstrip("/"): folder.label for folder in found.folders}
         paths = [file.path for file in found.passed_over if file._why is Why.NO_IDS]
+        most = 1 + sum(result.records for result in self._results)  # With a heading.
         for path in [*paths, *(gap.file for gap in found.unchecked if gap.file)]:
             with suppress(EOFError, ImportError, IndexError, OSError, ValueError, zlib.error):
                 name = label_of.get(storage.dirname(path).rstrip("/"), "") + storage.basename(path)
-                yield name, path, _rows_in(path), False
+                yield name, path, _rows_in(path, most), False
 
 
-def _rows_in(path: str) -> int:
+def _rows_in(path: str, most: int) -> int:
+    """0 if it cannot be told. A text is read only until it has more than `most` lines."""
     with storage.open_file(path) as stream:
         head = stream.read(4096)
         stream.seek(0)
@@ -94,10 +96,12 @@ def _rows_in(path: str) -> int:
             import pyarrow.parquet as pq
 
             return int(pq.read_metadata(stream).num_rows)
-        if not _TEXT.search(path) or storage.look_up(path).size > MAX_COMPANION_BYTES:
+        if not _TEXT.search(path):
             return 0
         lines = gzip.GzipFile(fileobj=stream) if path.endswith(".gz") else stream
         count, last = 0, b"\n"
         for block in iter(lambda: lines.read(2**20), b""):
             count, last = count + block.count(b"\n"), block
+            if count > most:
+                break
         return count + (not last.endswith(b"\n"))

@@ -150,13 +150,13 @@ def test_a_class_is_no_obstacle_where_no_id_that_it_could_point_at_moves(repaire
     ("usual", "odd"),
     [
         ([0], [6]),
-        ([0.0], [6.0]),
+        ([float("nan")], [6.0]),
         ([2], [6]),
         ([1, 1], [3, 4]),
         ([0.5, 0.25], [0.5] * 7),
         ([1, 0], [1, 0, 0, 1, 0, 0, 1]),
     ],
-    ids=["a flag", "a flag as a float", "a constant", "lengths", "floats", "a mask"],
+    ids=["a flag", "mostly missing", "a constant", "lengths", "floats", "a mask"],
 )
 def test_a_record_that_is_unlike_the_sample_keeps_its_ids_in_place(source, repair, name, mode, usual, odd):
     ids, odd_row = [5, 6, 7, 8, -1, -1, 1], 40
@@ -233,6 +233,14 @@ def test_raw_text_with_as_many_lines_may_be_parallel_until_it_is_excluded(source
     write_jsonl(source / "raw.jsonl", [{"text": "a b"}] * 100)
     refused("raw.jsonl.*--exclude")
     assert len(load_jsonl(repair(exclude=["raw.jsonl"]) / "tokens.jsonl")) == 99
+
+
+def test_so_may_a_text_that_is_too_large_to_be_copied(source, refused):
+    write_jsonl(source / "tokens.jsonl", with_a_bad_row())
+    with open(source / "raw.txt", "wb") as text:
+        text.write((b"a word " * 9 + b"\n") * 99)
+        text.truncate(2**28 + 1)
+    refused("raw.txt.*--exclude")
 
 
 def test_the_ignored_labels_of_neox_are_kept(source, repair):
