@@ -36,7 +36,7 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
     _require_named_features(options, results)
     sampled = [check_a_sample(result, vocabularies, len(results)) for result in results]
     remarks = list(_remarks(plan, results, sampled, vocabularies))
-    found = [one for one in remarks if isinstance(one, Located) and not one.raw.fault.is_hidden_by(options.ignore)]
+    found = [one for one in remarks if isinstance(one, Located) and not one.is_hidden]
     unchecked = tuple(one for one in remarks if isinstance(one, Unchecked))
     counts = Counter(one.raw.fault.kind for one in found)
     by_dataset = defaultdict(list)
@@ -48,11 +48,11 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
         troubled = [(shard, scan) for shard, scan in result.scans if _has_faults(scan)]
         diagnoses += diagnose(result, troubled, by_dataset[id(result.plan)], verdict.fits)
         for shard, scan in troubled:
-            raws = (*map(RawFinding, scan.remarks), *scan.tally.findings)
-            found += [
-                Located(shard.path, raw, result.plan) for raw in raws if not raw.fault.is_hidden_by(options.ignore)
-            ]
-            counts.update(_counts(scan, options.ignore))
+            own = (
+                Located(shard.path, raw, result.plan) for raw in (*map(RawFinding, scan.remarks), *scan.tally.findings)
+            )
+            found += [one for one in own if not one.is_hidden]
+            counts.update(_counts(scan, result.plan.options.ignore))
             is_faulty |= bool(scan.damage or scan.tally.bad_records)
     is_faulty |= any(one.raw.fault.is_error for one in found) or (options.strict and bool(counts))
     files = sorted((_file_summary(shard) for result in results for shard in result.shards), key=lambda f: f.path)

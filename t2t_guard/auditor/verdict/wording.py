@@ -29,6 +29,11 @@ class Located(NamedTuple):
         return Located(path, RawFinding(fault, record, None, feature), plan)
 
     @property
+    def is_hidden(self) -> bool:
+        """By its own dataset's options: a trainer's dataset hides what the collator mends."""
+        return self.raw.fault.is_hidden_by(self.plan.options.ignore)
+
+    @property
     def place(self) -> Tuple[str, int, int]:
         return self.path, -1 if self.raw.offset is None else self.raw.offset, self.raw.record or 0
 
