@@ -88,7 +88,7 @@ def _kept_still(spec: ScanSpec, parallel: Parallel, features: Mapping[str, Seque
     for name in filter(features.__contains__, parallel.other_lists):
         count = np.where(np.diff(features[name].offsets) == lengths, lengths, count)
     for name in filter(features.__contains__, parallel.possible_places):
-        values, offsets = features[name][:2]
+        values, offsets = np.nan_to_num(features[name].values), features[name].offsets
         texts = (rule.name for rule in spec.rules if rule.role == roles.TOKEN and rule.name in features)
         last_place = sum(np.diff(features[text].offsets) for text in texts)  # A trainer may join the texts.
         is_place = (values > 0) & (values <= np.repeat(last_place, np.diff(offsets)))
