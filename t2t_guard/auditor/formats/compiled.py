@@ -100,6 +100,7 @@ def _rules_for_c(rules: Tuple[ScanRule, ...]) -> Tuple[Any, ...]:
             *(roles.is_predicted(rule.name), rule.points_into_partner, rule.role == roles.TOKEN),
             *(-1 if n is None else n for n in (rule.pad, rule.eos, rule.max_length, rule.usual_length)),
             *(index_of.get(rule.partner, -1) if rule.partner else -1, sum(1 << sign for sign in rule.error_signs)),
+            rule.kept_still,
         )
         for rule in rules
     )

@@ -1,6 +1,6 @@
 """Decides once for a dataset which changes keep its records' meaning, or refuses the repair."""
 
-from typing import Any, Dict, List, NoReturn, Optional, Sequence, Tuple
+from typing import Any, Dict, List, Mapping, NoReturn, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.formats.file_names import is_test_split
 from t2t_guard.auditor.options import RepairOptions
@@ -8,7 +8,7 @@ from t2t_guard.auditor.plan.scan_rules import seen_in
 from t2t_guard.auditor.repair.shapes import has_declared_shape
 from t2t_guard.auditor.results.kinds import ERROR, Fault
 from t2t_guard.auditor.results.spec import NO_BOUND, InC, Parallel, RowCheck, RowValues, ScanRule, ScanSpec, Sign, Text
-from t2t_guard.auditor.results.tally import Group
+from t2t_guard.auditor.results.tally import FeatureStats, Group
 from t2t_guard.auditor.run.sample import draw_sample
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.diagnosis.ids import ends_are_chance
@@ -52,7 +52,7 @@ class MendingRules:
         rules = {rule.name: rule for rule in spec.rules}
         rules.update({name: ScanRule(name, NO_BOUND, role=None) for name in names if name not in rules})
         for parallel in self._parallels:
-            rules.update(_for_c(parallel, rules))
+            rules.update(_for_c(parallel, rules, self._stats))
         errors = (check for check in spec.checks if isinstance(check.fault, Fault) and check.fault.is_error)
         checks = (*errors, *self._checks_when_strict(split))
         settings = {"repair_mode": self._repair.mode, "unknown_id": self._unknown_id, "parallels": self._parallels}
@@ -240,7 +240,7 @@ def _refuse_stream(path: str, rest: str) -> NoReturn:
     raise AuditError(f"cannot repair: {path} is one stream of ids, with no records to drop{rest}")
 
 
-def _for_c(parallel: Parallel, rules: Dict[str, ScanRule]) -> Dict[str, ScanRule]:
+def _for_c(parallel: Parallel, rules: Dict[str, ScanRule], stats: Mapping[str, FeatureStats]) -> Dict[str, ScanRule]:
     """It mends a text that is alone, or one whose masks and labels are blank under its padding already."""
     if len(parallel.texts) != 1:
         return {}
@@ -249,9 +249,12 @@ def _for_c(parallel: Parallel, rules: Dict[str, ScanRule]) -> Dict[str, ScanRule
     can_see_blanks = all(rules[name].partner == text.name for name in blanks) and (blanks or not text.needs_cover)
     if not (can_see_blanks and text.ends_are_padding and text.keeps_ignore_index == roles.is_predicted(text.name)):
         return {}
-    is_free = len(parallel.names) == 1 and parallel.may_move_eos and not parallel.watched
+    places = [stats[name] for name in parallel.possible_places]
+    has_known_reach = not parallel.other_lists and all(one.max_length == 1 and not one.float_records for one in places)
+    may_mend = InC.FREELY if len(parallel.names) == 1 and parallel.may_move_eos and has_known_reach else InC.IN_PLACE
+    kept_still = max([0, *(one.high for one in places)])
     changed = {name: rules[name]._replace(pad=blank) for name, blank in blanks.items()}
-    changed[text.name] = rules[text.name]._replace(may_mend=InC.FREELY if is_free else InC.IN_PLACE, pad=text.pad)
+    changed[text.name] = rules[text.name]._replace(may_mend=may_mend, kept_still=kept_still, pad=text.pad)
     return changed
 
 

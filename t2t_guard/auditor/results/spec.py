@@ -46,6 +46,7 @@ class ScanRule(NamedTuple):
     token_count: Optional[int] = None  # The tokenizer's. The bound may be that of a larger table.
     # For the C's share of a repair. See native/mend.c.
     may_mend: InC = InC.NEVER
+    kept_still: int = 0  # It mends freely only where so many ids come before any padding.
     pad: Optional[int] = None  # In a mask or a label: what it must hold where its partner has padding.
 
     @property

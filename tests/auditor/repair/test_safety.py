@@ -169,6 +169,13 @@ def test_a_record_that_is_unlike_the_sample_keeps_its_ids_in_place(source, repai
     assert sum(row["inputs"][-3:] in ([1, 0, 0], [7, 8, 1]) for row in copy) == len(rows) - 1
 
 
+def test_only_the_records_whose_number_could_point_past_their_words_stay_as_they_lie(source, repair, scanner):
+    rows = [{"inputs": [5] * (9 if row % 7 else 3) + [-1, -1, 1], "topic": [row % 5]} for row in range(70)]
+    write(source / "train.tfrecord", rows)
+    ends = [[0, 0, 1] if row % 7 == 0 and row % 5 == 4 else [1, 0, 0] for row in range(70)]
+    assert [row["inputs"][-3:] for row in records_of(repair() / "train.tfrecord")] == ends
+
+
 def test_a_list_that_is_mostly_empty_moves_with_the_ids_where_it_is_not(repaired):
     rows = [{"inputs": left_padded(row), "marks": []} for row in range(20)]
     for row in rows[::2]:

@@ -146,7 +146,9 @@ static bool is_usual_leak(const scanner *s, const feature *f) {
     span good = f->between_runs;
     if (!f->rule.may_mend || !good.at || span_empty(good)) return false;
     if (f->rule.pad < 0 && s->options.mend != MEND_STRIP) return false;
-    if (f->rule.may_mend == MEND_IN_PLACE && !stays_in_place(s, f)) return false;
+    int64_t padding_start = f->layout.lead ? 0 : f->layout.trail_start;
+    bool is_free = f->rule.may_mend == MEND_FREELY && padding_start >= f->rule.kept_still;
+    if (!is_free && !stays_in_place(s, f)) return false;
     if (f->has_ignore_index && (f->rule.keeps_ignore_index || f->layout.lead)) return false;
     if (!f->layout.trail_end && f->layout.length - f->layout.lead == 1) return false; /* It may be the EOS. */
     for (const uint8_t *zero = good.at; (zero = memchr(zero, 0, (size_t)(good.end - zero))); zero++) {

@@ -20,19 +20,19 @@ static bool add_rule(scanner *s, PyObject *item) {
     const char *name;
     Py_ssize_t name_size;
     PyObject *allowed, *fillers;
-    long long bound, pad, eos, max_length, usual_length, partner;
+    long long bound, pad, eos, max_length, usual_length, partner, kept_still;
     int holds_ids, bytes_are_wrong, may_mend, keeps_ignore_index, points_into_partner, empty_is_sign;
     unsigned error_signs;
-    if (!PyArg_ParseTuple(item, "y#LO!O!ppipppLLLLLI", &name, &name_size, &bound, &PyTuple_Type, &allowed,
+    if (!PyArg_ParseTuple(item, "y#LO!O!ppipppLLLLLIL", &name, &name_size, &bound, &PyTuple_Type, &allowed,
                           &PyTuple_Type, &fillers, &holds_ids, &bytes_are_wrong, &may_mend, &keeps_ignore_index,
                           &points_into_partner, &empty_is_sign, &pad, &eos, &max_length, &usual_length, &partner,
-                          &error_signs)) {
+                          &error_signs, &kept_still)) {
         return false;
     }
     size_t count = (size_t)PyTuple_GET_SIZE(allowed);
     rule r = {bound, PyMem_New(int64_t, count + 1), count, bytes_are_wrong, may_mend, pad, eos, max_length,
               usual_length, partner, holds_ids, keeps_ignore_index, points_into_partner, empty_is_sign,
-              error_signs, {0}, (size_t)PyTuple_GET_SIZE(fillers)};
+              error_signs, {0}, (size_t)PyTuple_GET_SIZE(fillers), kept_still};
     if (!r.allowed) PyErr_NoMemory();
     if (r.filler_count > MAX_FILLERS) PyErr_SetString(PyExc_ValueError, "too many fillers");
     read_numbers(allowed, r.allowed, count);

@@ -59,6 +59,7 @@ typedef struct {
     unsigned error_signs;
     int64_t fillers[MAX_FILLERS];
     size_t filler_count;
+    int64_t kept_still; /* MEND_FREELY holds only where so many ids come before any padding. */
 } rule;
 
 /* How integers are stored, where not as an Int64List. ../tfrecord/packing.py is the reference. */
