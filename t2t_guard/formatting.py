@@ -2,6 +2,7 @@
 
 import shlex
 import unicodedata
+from functools import lru_cache
 from typing import Sequence
 
 
@@ -23,6 +24,7 @@ def flag(name: str, value: str) -> str:
     return f"--{name}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
 
 
+@lru_cache(maxsize=256)  # So every shard's tally shares its names, too.
 def feature_name(stored: bytes) -> str:
     return stored.decode("utf-8", "backslashreplace")
 

@@ -37,7 +37,9 @@ class Report(ReportData):
             first = f"{terminal.place_of(errors[0])}: {errors[0].message}"
         else:
             first = terminal.describe_unchecked(self.unchecked[0]) if self.unchecked else ""
-        raise AuditError(printable(f"the data is {self.status}: {terminal.verdict(self)} {first}"))
+        keywords = terminal.keyword_help(self) if "--" in first else ""
+        message = f"the data is {self.status}: {terminal.verdict(self)} {first}"
+        raise AuditError(printable(f"{message.rstrip('.')}. {keywords}" if keywords else message))
 
     def __str__(self) -> str:
         text = io.StringIO()

@@ -146,6 +146,17 @@ def test_the_report_names_the_splits_and_is_written(tmp_path):
     assert "<svg" in paths["html"].read_text("utf-8")
 
 
+@pytest.mark.parametrize("form", [list, np.array])
+def test_an_additive_mask_in_a_record_hides_nothing(form):
+    records = [{**one, "attention_mask": form([0.0] * len(one["input_ids"]))} for one in chats()]
+    assert_clean(audit(records, **FLAGS), 40)
+
+
+def test_the_error_gives_the_keyword_for_its_hint():
+    with pytest.raises(AuditError, match=r"--vocab_size input_ids=N\. In Python, flags are keywords: vocab_size="):
+        audit(chats()).raise_for_status()
+
+
 def test_what_collators_add_is_no_fault():
     for batch in batches(chats()):
         rows, width = batch["input_ids"].shape

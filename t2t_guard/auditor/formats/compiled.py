@@ -26,7 +26,6 @@ from t2t_guard.schema import roles
 FALLBACK = "python"
 # Every shard's tally is kept, so they share what they can.
 _NONE: Dict[Any, Any] = {}
-_shared_name = lru_cache(maxsize=256)(feature_name)
 _C_REPAIR_MODES = {None: 0, "drop": 1, "unknown": 1, "pad": 2, "strip": 3}
 
 
@@ -76,7 +75,7 @@ class CompiledScanner:
     def tally_of(self, result: Any) -> Tally:
         counts, bad_records, features, findings, overflowed = result
         # A SequenceExample may use one name both in its context and in its lists.
-        stats = merge_by_key([(_shared_name(feature[0]), _stats(self._step, feature)) for feature in features])
+        stats = merge_by_key([(feature_name(feature[0]), _stats(self._step, feature)) for feature in features])
         if not counts:
             return Tally(_NONE, 0, stats, (), overflowed)
         faults = self._faults.by_number

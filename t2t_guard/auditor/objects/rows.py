@@ -125,6 +125,8 @@ def _grids_by_record(grids: Any, ids: Any, image_id: Optional[int]) -> List[Any]
 
 def _is_additive_mask(name: str, value: Any) -> bool:
     """It is 0 at every real token, so it would read as a mask that hides them all."""
+    if type(value) is list and value and type(value[0]) is float:
+        return masks.is_additive(name, value)
     is_float = type(value) is np.ndarray and value.dtype.kind == "f"
     return is_float and roles.role_of(name) == roles.MASK and not ((value > masks.ADDITIVE) & (value != 0)).any()
 
@@ -139,7 +141,9 @@ class _ColumnBuilder:
         self._longest: Dict[int, int] = {}
 
     def add_row(self, value: Any) -> None:
-        if type(value) is np.ndarray:
+        if _is_additive_mask(self.name, value):
+            self.add_others(Other.ABSENT, 1)
+        elif type(value) is np.ndarray:
             self.add_rows(value.reshape(1, -1) if value.shape[1:] == (1,) else value[None])
         elif type(value) is list and value and type(value[0]) is int:
             self._add_list(value)

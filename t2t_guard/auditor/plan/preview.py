@@ -96,7 +96,7 @@ def _pieces(values: List[Any]) -> int:
 def _stats(lists: List[List[Any]]) -> FeatureStats:
     firsts = [values[0] for values in lists if values]
     of_ids = [values for values in lists if values and isinstance(values[0], int)]
-    distinct, lengths = set(filter(int.__instancecheck__, chain(*of_ids))), list(map(len, of_ids))
+    distinct, lengths = set(chain(*map(_integers, of_ids))), list(map(len, of_ids))
     return FeatureStats(
         records=len(of_ids),
         ids=sum(lengths),
@@ -111,6 +111,13 @@ def _stats(lists: List[List[Any]]) -> FeatureStats:
         signs={},
         histograms=None,
     )
+
+
+def _integers(values: List[Any]) -> List[int]:
+    with suppress(TypeError, OverflowError):  # A sum is the quickest look at every type.
+        if type(sum(values)) is int:
+            return values
+    return [value for value in values if isinstance(value, int)]
 
 
 def _ends_in_run(values: List[Any]) -> bool:

@@ -1,6 +1,7 @@
 """A record is a length, its checksum, the payload and its checksum."""
 
 import struct
+from functools import lru_cache
 from typing import Optional
 
 from google_crc32c import value as crc32c
@@ -16,6 +17,7 @@ def masked_crc(data: bytes) -> int:
     return ((crc >> 15 | crc << 17) + MASK_DELTA) & 0xFFFFFFFF
 
 
+@lru_cache(maxsize=1024)
 def header_for(length: int) -> bytes:
     packed = struct.pack("<Q", length)
     return packed + struct.pack("<I", masked_crc(packed))
