@@ -4,9 +4,6 @@ import struct
 from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Tuple
 
 from t2t_guard.auditor.formats.compiled import FALLBACK, chosen_scanner, native
-from t2t_guard.auditor.formats.tfrecord.framing import FRAME_BYTES, HEADER_BYTES
-from t2t_guard.auditor.formats.tfrecord.packing import Packings, unpacked
-from t2t_guard.auditor.formats.tfrecord.values import decode_example
 from t2t_guard.auditor.results.spec import Purpose, Search
 from t2t_guard.formatting import stored_name
 
@@ -63,19 +60,6 @@ class Finder:
         search, content = self.search._replace(sieve=None), sum(self._contents.values())
         return Found(search, b"".join(self._pieces), self.records, self._sums, content)
 
-    def add_records(self, first: int, count: int, records: memoryview, packings: Packings) -> None:
-        """Framed Examples, whose checksums were verified. The C scanner searches its own."""
-        import numpy as np
-
-        from t2t_guard.auditor.checks.columns import Column
-
-        examples, columns = [unpacked(decode_example(payload) or {}, packings) for payload in _payloads(records)], {}
-        for name in self.search.features:
-            rows = [[id_ for id_ in example.get(name, ()) if type(id_) is int] for example in examples]
-            ids = np.array([id_ for row in rows for id_ in row], np.int64)
-            columns[name] = Column(ids, np.cumsum([0, *map(len, rows)]))
-        return self.add_columns(first, count, columns)
-
     def add_columns(self, first: int, rows: int, columns: Mapping[str, Any]) -> None:
         """A batch that the C has counted by itself comes without its columns, and holds nothing that is sought."""
         if not any(name in columns for name in self.search.features):
@@ -113,10 +97,3 @@ class Finder:
                     self._pieces.append(fingerprints[index * _FINGERPRINT.size : (index + 1) * _FINGERPRINT.size])
         else:
             self._pieces.append(fingerprints)
-
-
-def _payloads(records: memoryview) -> Iterator[bytes]:
-    while len(records):
-        length = int.from_bytes(records[:8], "little")
-        yield bytes(records[HEADER_BYTES : HEADER_BYTES + length])
-        records = records[length + FRAME_BYTES :]

@@ -1,8 +1,7 @@
 """The scanner of TFRecords: the C extension if it was built, else the Python fallback."""
 
 import os
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, List, Optional, Sequence, Tuple
+from typing import TYPE_CHECKING, List, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.checks.ids import fault_of
 from t2t_guard.auditor.formats.compiled import FALLBACK, CompiledScanner, Faults, chosen_scanner
@@ -44,26 +43,12 @@ class Scanner(Protocol):
 
 
 def new_scanner(spec: ScanSpec, name: Optional[str] = None, packings: Optional[Packings] = None) -> Scanner:
-    name = name or chosen_scanner(spec)
+    name, packings = name or chosen_scanner(spec), _with_masks(spec, packings or {})
     if name != FALLBACK:
-        scanner: Any = _NativeScanner(name, spec, _with_masks(spec, packings or {}))
-    else:
-        from t2t_guard.auditor.formats.tfrecord.fallback.scanner import FallbackScanner  # NumPy is slow to import.
+        return _NativeScanner(name, spec, packings)
+    from t2t_guard.auditor.formats.tfrecord.fallback.scanner import FallbackScanner  # NumPy is slow to import.
 
-        scanner = FallbackScanner(spec, _with_masks(spec, packings or {}))
-    return _searching(scanner, spec.finder) if spec.finder else scanner
-
-
-def _searching(scanner: Any, finder: Any) -> Any:
-    def scan(data: memoryview, stop: int, record: int, offset: int) -> Tuple[int, int]:
-        used, count = scanner.scan(data, stop, record, offset)
-        if isinstance(scanner, _NativeScanner):
-            finder.keep(record + count, scanner.take_found())
-        else:
-            finder.add_records(record, count, data[:used], scanner.packings)
-        return used, count
-
-    return SimpleNamespace(scan=scan, find_header=scanner.find_header, frame=scanner.frame, tally=scanner.tally)
+    return FallbackScanner(spec, packings)
 
 
 def _with_masks(spec: ScanSpec, packings: Packings) -> Packings:
@@ -81,10 +66,16 @@ def scan_files(files: Sequence[Tuple[str, int]], spec: ScanSpec) -> List[Optiona
 class _NativeScanner(CompiledScanner):
     def __init__(self, kernel: str, spec: ScanSpec, packings: Packings) -> None:
         super().__init__(kernel, spec, _FAULTS)
-        self.scan, self.find_header, self.take_output = self._c.scan, self._c.find_header, self._c.take_output
-        self.frame, self.take_found, self.packings = self._c.frame, self._c.take_found, packings
+        self.find_header, self.frame, self.take_output = self._c.find_header, self._c.frame, self._c.take_output
+        self._finder, self.packings = spec.finder, packings
         for name, one in packings.items():
             self._c.set_packing(stored_name(name), *one.for_c)
+
+    def scan(self, data: memoryview, stop: int, record: int, offset: int) -> Tuple[int, int]:
+        used, count = self._c.scan(data, stop, record, offset)
+        if self._finder:
+            self._finder.keep(record + count, self._c.take_found())
+        return used, count
 
     def scan_files(self, files: Sequence[Tuple[str, int]]) -> List[Optional[FileScan]]:
         found = self._c.scan_files(tuple((os.fsencode(path), size) for path, size in files))

@@ -4,7 +4,7 @@ import struct
 from array import array
 from collections import defaultdict
 from itertools import chain
-from typing import Any, Dict, Iterator, List, Optional, Set, Tuple
+from typing import Any, Dict, Iterator, List, Optional, Sequence, Set, Tuple
 
 import numpy as np
 
@@ -79,6 +79,8 @@ class FallbackScanner:
             one: _column(rows, decoded.get(one, _NO_ROWS), odd.ids.get(one, {}), one.name in self._compared)
             for one in {**decoded, **odd.ids}
         }
+        if self._spec.finder:
+            self._spec.finder.add_columns(first, rows, _by_name(columns, self._spec.finder.search.features))
         is_drawn = None
         if self._spec.histograms:  # As in native/framing.h.
             checksums = np.array([_unpack_checksum(block, end - 4)[0] for end in offsets[1:]])
@@ -113,6 +115,17 @@ def _column(size: int, decoded: Tuple[Any, Column], odd: Dict[int, List[int]], i
     lengths = lengths if is_compared else lengths[lengths >= 0]
     absent = dict.fromkeys(np.flatnonzero(lengths < 0).tolist(), Other.ABSENT)
     return Column(values, np.append(0, np.cumsum(lengths.clip(0))), absent)
+
+
+def _by_name(columns: Dict[FeatureTotals, Column], names: Sequence[str]) -> Dict[str, Column]:
+    """A SequenceExample may use one name twice. The ids of its context then come first."""
+    joined: Dict[str, Column] = {}
+    for feature in sorted((one for one in columns if one.name in names), key=lambda one: bool(one.key)):
+        first, later = joined.setdefault(feature.name, columns[feature]), columns[feature]
+        if first is not later:
+            places = np.repeat(first.offsets[1:], np.diff(later.offsets))
+            joined[feature.name] = Column(np.insert(first.values, places, later.values), first.offsets + later.offsets)
+    return joined
 
 
 class _OddRecords:
