@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from contextlib import suppress
-from itertools import chain
 from typing import Any, Dict, FrozenSet, Iterator, List, NamedTuple, Sequence, Set, Tuple
 
 from t2t_guard import storage
@@ -95,18 +94,19 @@ def _pieces(values: List[Any]) -> int:
 
 def _stats(lists: List[List[Any]]) -> FeatureStats:
     firsts = [values[0] for values in lists if values]
-    of_ids = [values for values in lists if values and isinstance(values[0], int)]
-    distinct, lengths = set(chain(*map(_integers, of_ids))), list(map(len, of_ids))
+    of_ids = [_integers(values) for values in lists if values and isinstance(values[0], int)]
+    lengths, lows = list(map(len, of_ids)), list(map(min, of_ids))
+    natural = [one for low, ids in zip(lows, of_ids) for one in (set(ids) if low < 0 else [low]) if one >= 0]
     return FeatureStats(
         records=len(of_ids),
         ids=sum(lengths),
-        low=min(distinct, default=INT64_MAX),
-        high=max(distinct, default=-INT64_MAX - 1),
+        low=min(lows, default=INT64_MAX),
+        high=max(map(max, of_ids), default=-INT64_MAX - 1),
         min_length=min(lengths, default=INT64_MAX),
         max_length=max(lengths, default=0),
         bytes_records=sum(isinstance(first, (bytes, str)) for first in firsts),
         float_records=sum(isinstance(first, float) for first in firsts),
-        low_non_negative=min([one for one in distinct if one >= 0], default=INT64_MAX),
+        low_non_negative=min(natural, default=INT64_MAX),
         evidence={},
         signs={},
         histograms=None,

@@ -123,16 +123,12 @@ def tasks_after(plan: Plan, results: List[DatasetResult], round_: int, part_byte
 
 def gather(plan: Plan, outcomes: Iterable[Outcome]) -> List[DatasetResult]:
     by_shard: List[Dict[str, List[Outcome]]] = [defaultdict(list) for _ in plan.datasets]
-    by_search: List[Dict[Tuple[str, Purpose], Optional[Found]]] = [{} for _ in plan.datasets]
-    for outcome in sorted(outcomes, key=attrgetter("task.round")):
-        task = outcome.task
-        if task.search and task.search.purpose is not Purpose.TRAINING:
-            by_search[task.dataset][task.shard.path, task.search.purpose] = outcome.found
-        else:
-            by_shard[task.dataset][task.shard.path].append(outcome)
+    in_order = sorted(outcomes, key=attrgetter("task.round"))
+    for outcome in (one for one in in_order if one.task.is_scan):
+        by_shard[outcome.task.dataset][outcome.task.shard.path].append(outcome)
     results = []
-    for dataset, own, searched in zip(plan.datasets, by_shard, by_search):
-        searched.update({(path, Purpose.TRAINING): _found_in(done) for path, done in own.items() if done[-1].found})
+    for dataset, own in zip(plan.datasets, by_shard):
+        searched = {(path, Purpose.TRAINING): _found_in(done) for path, done in own.items() if done[-1].found}
         shards = tuple(_shard_result(shard, own[shard.path]) for shard in dataset.dataset.shards)
         scans = [(shard, scan) for shard, scan, _ in shards if scan]
         splits = _by_split(scans)
@@ -143,7 +139,16 @@ def gather(plan: Plan, outcomes: Iterable[Outcome]) -> List[DatasetResult]:
         revised = dataset.revised(features, by_split, any(scan.tally.features_overflowed for _, scan in scans))
         totals = list(totals_of(revised, features, scans))
         results.append(DatasetResult(revised, shards, scans, splits, features, specs, scanners, searched, totals))
-    return results
+    return with_searches(results, in_order)
+
+
+def with_searches(results: List[DatasetResult], outcomes: Iterable[Outcome]) -> List[DatasetResult]:
+    """Adds what was found by reading that was no scan."""
+    searched = [dict(result.searched) for result in results]
+    for task, _, _, _, found in outcomes:
+        if task.search and not task.is_scan:
+            searched[task.dataset][task.shard.path, task.search.purpose] = found
+    return [result._replace(searched=own) for result, own in zip(results, searched)]
 
 
 def _last_round(outcomes: List[Outcome]) -> List[Outcome]:

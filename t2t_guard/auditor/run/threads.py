@@ -8,7 +8,16 @@ from t2t_guard.auditor.run.bundles import bundled, run_bundle
 from t2t_guard.auditor.run.copies import Sieves, sieves_of
 from t2t_guard.auditor.run.finding_limit import FindingLimit
 from t2t_guard.auditor.run.histogram_pool import HistogramPool
-from t2t_guard.auditor.run.tasks import ROUNDS, DatasetResult, Outcome, Task, gather, held_out_tasks, tasks_after
+from t2t_guard.auditor.run.tasks import (
+    ROUNDS,
+    DatasetResult,
+    Outcome,
+    Task,
+    gather,
+    held_out_tasks,
+    tasks_after,
+    with_searches,
+)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -89,8 +98,10 @@ def scan_locally(plan: Plan, on_progress: Optional[OnProgress], done: Sequence[O
         tasks = tasks_after(plan, results, round_)
         if round_ and not tasks:
             break
-        outcomes += _run_round(tasks, plan, on_progress, sieves)
-        results = gather(plan, outcomes)
+        latest = _run_round(tasks, plan, on_progress, sieves)
+        outcomes += latest
+        only_searched = results and not any(task.is_scan for task in tasks)
+        results = with_searches(results, latest) if only_searched else gather(plan, outcomes)
     return results
 
 

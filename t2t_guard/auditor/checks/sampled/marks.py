@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from enum import Enum, auto
+from itertools import compress
 from operator import eq
 from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
@@ -13,7 +14,6 @@ from t2t_guard.schema import loss
 from t2t_guard.schema.feature import Feature
 
 _RUN_OF = {mark: re.compile(bytes([mark]) + b"+") for mark in (PADDING, LEARNED)}
-_COUNTED_RUN = re.compile(b"[^\0]+")
 _SHORTEST_GUESSED_PADDING = 3
 _IS_NOT_ZERO = b"\0" + b"\1" * 255
 
@@ -51,13 +51,11 @@ class Marked(NamedTuple):
 
     def matches(self, shift: int) -> Tuple[int, int]:
         """How many labels equal the id that lies `shift` places on, and of how many."""
-        equal = count = 0
-        for run in _COUNTED_RUN.finditer(self.counted, self.start + max(-shift, 0), max(self.stop - max(shift, 0), 0)):
-            start, stop = run.span()
-            labels, ids = self.labels[start:stop], self.ids[start + shift : stop + shift]
-            equal += stop - start if labels == ids else sum(map(eq, labels, ids))
-            count += stop - start
-        return equal, count
+        start, stop = self.start + max(-shift, 0), max(self.stop - max(shift, 0), 0)
+        counted = self.counted[start:stop]
+        labels = list(compress(self.labels[start:stop], counted))
+        ids = list(compress(self.ids[start + shift : stop + shift], counted))
+        return len(labels) if labels == ids else sum(map(eq, labels, ids)), len(labels)
 
 
 def by_shard(rows: Sequence[Marked]) -> Dict[int, List[Marked]]:

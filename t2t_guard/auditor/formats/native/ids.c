@@ -69,7 +69,7 @@ HOT fault group_of(int64_t id, bool at_an_end) {
 fault check_ids(scanner *s, feature *f, list values) {
     int64_t min = f->min, max = f->max, id = 0, run_id = 0;
     uint64_t min_non_negative = (uint64_t)f->min_non_negative;
-    bool any_bad = false;
+    int64_t last_bad = -1;
     layout l = {0, 0, 0, 0};
     list cursor = values;
     for (; next_id(&cursor, &id); l.length++) {
@@ -77,7 +77,7 @@ fault check_ids(scanner *s, feature *f, list values) {
         max = id > max ? id : max;
         min_non_negative = (uint64_t)id < min_non_negative ? (uint64_t)id : min_non_negative;
         if (!f->is_id || !is_bad_id(&f->rule, id)) continue;
-        any_bad = true;
+        last_bad = l.length;
         if (id != -1 && id != IGNORE_INDEX) continue;
         if (id != run_id || l.trail_end != l.length) l.trail_start = l.length;
         run_id = id;
@@ -99,7 +99,7 @@ fault check_ids(scanner *s, feature *f, list values) {
     }
     if (f->histograms && s->is_drawn) draw_good_ids(f, values, s->options.sample_step);
     bool is_padding = true; /* Whether the current run of one value lies where padding belongs. */
-    for (int64_t position = 0, before = 0; any_bad && next_id(&values, &id); position++, before = id) {
+    for (int64_t position = 0, before = 0; position <= last_bad && next_id(&values, &id); position++, before = id) {
         if (position && id != before) {
             is_padding = (before == f->rule.eos && before >= 0) || (position == l.trail_start && l.trail_end);
         }

@@ -20,7 +20,7 @@ from t2t_guard.auditor.formats.tfrecord.walk import Listener
 from t2t_guard.auditor.formats.tfrecord.window import Window
 from t2t_guard.auditor.results.tally import FileScan
 
-_CHUNK_BYTES = 2**16
+_CHUNK_BYTES = 2**15
 _LANDMARK_BYTES = 2**19
 _MAX_RUN_BYTES = 2**22
 _unpack_length = struct.Struct("<Q").unpack_from
@@ -65,7 +65,8 @@ class _Cursor:
     def take(self, first: int, count: int) -> Iterator[Sampled]:
         window, taken = self._window, 0
         while self.number < first + count and taken < _MAX_RUN_BYTES:
-            self._pass_buffered(first)
+            if self.number < first:
+                self._pass_buffered(first)
             length = payload_length(window.peek(HEADER_BYTES)) if window.fill(HEADER_BYTES) else None
             if length is None or length > MAX_RECORD_BYTES // 16 or not window.fill(length + FRAME_BYTES):
                 return

@@ -49,7 +49,8 @@ def decode_example(payload: bytes, limit: Optional[int] = None) -> Optional[Dict
 
 def sampled_features(payload: bytes, packings: Packings) -> Dict[str, List[Any]]:
     """As a scan counts them."""
-    features = unpacked(decode_example(payload, MAX_SAMPLED_VALUES) or {}, packings, MAX_SAMPLED_VALUES)
+    features = decode_example(payload, MAX_SAMPLED_VALUES) or {}
+    features = unpacked(features, packings, MAX_SAMPLED_VALUES) if packings else features
     return {name: as_checked(name, values) for name, values in features.items()}
 
 
