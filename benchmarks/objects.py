@@ -125,9 +125,8 @@ def main() -> int:
             for work, rounds in ((peer, peer_rounds), (own, None))
         ]
         files = sorted(folder.glob("*.arrow")) if peer is min_max else ()
-        theirs, ours = race(title, contestants, 5, files).values()
-        name, is_known_gap = f"{own.__name__} over {peer.__name__}", own in (audit_dataset, audit_loader)
-        return Target(name, ratio(ours.cpu, theirs.cpu), at_most=limit, is_known_gap=is_known_gap)
+        theirs, ours = race(title, contestants, 9, files).values()
+        return Target(f"{own.__name__} over {peer.__name__}", ratio(ours.cpu, theirs.cpu), at_most=limit)
 
     targets = [
         compared("A dataset", min_max, audit_dataset, [folder], 2),
