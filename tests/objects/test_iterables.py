@@ -152,6 +152,22 @@ def test_an_additive_mask_in_a_record_hides_nothing(form):
     assert_clean(audit(records, **FLAGS), 40)
 
 
+@pytest.mark.parametrize("form", [list, np.array])
+def test_a_mask_of_floats_that_may_be_additive_is_still_checked(form):
+    records = [{**one, "attention_mask": form([0.0, 0.0])} for one in chats()]
+    assert audit(records, **FLAGS).counts == {"length_mismatch": 40}
+    records = [{**one, "attention_mask": form([float(n > 0)] * len(one["input_ids"]))} for n, one in enumerate(chats())]
+    assert audit(records, **FLAGS).counts == {"nothing_to_learn": 1}
+
+
+def test_a_token_at_fault_may_be_only_in_the_last_of_shifted_labels(tmp_path):
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *(f"w{n}" for n in range(995))]
+    (tmp_path / "vocab.txt").write_text("\n".join(words))
+    texts = [[*range(5 + n, 9 + n + n % 4), 1] for n in range(300)]
+    records = [{"input_ids": ids[:-1], "labels": ids[1:]} for ids in texts]
+    assert audit(records, vocab_file=str(tmp_path / "vocab.txt")).counts["unknown_flood"] == 1
+
+
 def test_the_error_gives_the_keyword_for_its_hint():
     with pytest.raises(AuditError, match=r"--vocab_size input_ids=N\. In Python, flags are keywords: vocab_size="):
         audit(chats()).raise_for_status()

@@ -139,10 +139,12 @@ class _ColumnBuilder:
         self.shown: Dict[int, List[Any]] = {}  # The first rows, where they are not integers.
         self._odd: Dict[int, Any] = {}
         self._longest: Dict[int, int] = {}
+        self._additive_rows = 0
+        self._only_zeros: List[slice] = []  # Of `values`: the masks that were taken for additive, and hide nothing.
 
     def add_row(self, value: Any) -> None:
         if _is_additive_mask(self.name, value):
-            self.add_others(Other.ABSENT, 1)
+            self._add_additive_mask(np.asarray(value))
         elif type(value) is np.ndarray:
             self.add_rows(value.reshape(1, -1) if value.shape[1:] == (1,) else value[None])
         elif type(value) is list and value and type(value[0]) is int:
@@ -185,6 +187,15 @@ class _ColumnBuilder:
         self._odd.update(dict.fromkeys(range(len(self.lengths), len(self.lengths) + count), other))
         self.lengths += [0] * count
 
+    def _add_additive_mask(self, mask: Any) -> None:
+        self._additive_rows += 1
+        if mask.ndim != 1:  # Of attention, not of padding.
+            self.add_others(Other.ABSENT, 1)
+            return
+        if not mask.any():
+            self._only_zeros.append(slice(len(self.values), len(self.values) + len(mask)))
+        self.add_rows((mask == 0).astype(mask.dtype)[None])
+
     def _add_list(self, values: List[Any]) -> None:
         try:
             self.values.fromlist(values)
@@ -205,6 +216,9 @@ class _ColumnBuilder:
             return Column.of_other(size, other)
         lengths = np.array(self.lengths, np.int64)
         values = np.frombuffer(self.values, np.int64) if self.values else lengths[:0]
+        has_plain_masks = self._only_zeros and np.count_nonzero(lengths) > self._additive_rows
+        for row in self._only_zeros if has_plain_masks else ():
+            values[row] = 0
         column = Column(values, np.append(0, np.cumsum(lengths)), self._odd)
         if self._longest:
             lengths[list(self._longest)] = list(self._longest.values())

@@ -171,7 +171,8 @@ def _excerpt(sample: Sample, record: SampledRecord, symptom: Symptom) -> Excerpt
     """The ids around its position, or else the first ones that are not padding. A token at fault is marked."""
     feature, position = sample.schema.ids[symptom.shown or symptom.feature], symptom.position
     ids, special = record.features[feature.name], sample.special.get(feature.name)
-    is_marked = symptom.kind in _KINDS_OF_ONE_TOKEN
+    # A last label that is already shifted lies past the ids.
+    is_marked = symptom.kind in _KINDS_OF_ONE_TOKEN and (position or 0) < len(ids)
     pad = special.pad if special and special.pad != special.eos else None
     first, last = text_span(sample.unmasked(record, feature), [pad, ids[position or 0] if is_marked else None])
     start = first if position is None else max(min(first, position), position - _SHOWN_IDS // 2)
