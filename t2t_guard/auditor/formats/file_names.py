@@ -10,7 +10,6 @@ from t2t_guard.manifest import OWN_FOLDER
 QUARANTINE_FOLDER = "t2t_guard_quarantine"
 REPAIR_LOG = "repair-log.jsonl"
 STAGING_SUFFIX = ".t2t_guard-unfinished"
-LEFT_BY_DATASETS = "left by Hugging Face's datasets"  # How the reason for passing over such a file begins.
 _OTHER_FOLDERS = (
     ".git",
     ".hg",
