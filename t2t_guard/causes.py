@@ -84,8 +84,8 @@ def ids_not_renumbered(ids: IdSummary) -> Optional[Cause]:
 
 def is_just_past(highest: int, bound: int) -> bool:
     """Whether reserved or added ids explain the excess. In a small table, 128 more would be another numbering."""
-    excess = highest + 1 - bound
-    return excess <= _RESERVED_IDS or excess <= min(max(_ADDED_IDS, _ADDED_SHARE * bound), bound / 4)
+    excess = highest - bound
+    return excess < _RESERVED_IDS or excess <= min(max(_ADDED_IDS, _ADDED_SHARE * bound), bound / 4)
 
 
 def describe_ids(low: int, high: int) -> str:

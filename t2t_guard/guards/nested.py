@@ -1,5 +1,6 @@
 """Finds the features that rules name in a batch of nested dicts, tuples, lists and dataclasses."""
 
+import copy
 import dataclasses
 from typing import Any, Callable, Dict, Iterator, List, Mapping, NamedTuple, Optional, Set, Tuple
 
@@ -51,6 +52,15 @@ def visit_features(
     missing = [key for key in chosen if key not in found]
     if missing or not found:
         raise _not_found(missing, leaves, rules)
+
+
+def replace_leaves(node: Any, replace: Callable[[Any], Any], is_leaf: Callable[[Any], bool]) -> Any:
+    """A copy of the dicts and tuples in which a leaf changes."""
+    children = None if is_leaf(node) else _children(node)
+    if children is None:
+        return replace(node)
+    results = {name: replace_leaves(child, replace, is_leaf) for name, child in children.items()}
+    return node if all(results[name] is child for name, child in children.items()) else _rebuilt(node, results)
 
 
 def _leaves(batch: Any, is_leaf: Callable[[Any], bool]) -> Iterator[_Leaf]:
@@ -125,3 +135,11 @@ def fields_of(node: Any) -> Optional[Mapping[Any, Any]]:
 def _children(node: Any) -> Optional[Mapping[Any, Any]]:
     fields = fields_of(node)
     return dict(enumerate(node)) if fields is None and isinstance(node, (tuple, list)) else fields
+
+
+def _rebuilt(node: Any, children: Dict[Any, Any]) -> Any:
+    if isinstance(node, Mapping):
+        rebuilt: Any = copy.copy(node) if isinstance(node, dict) else {}
+        rebuilt.update(children)
+        return rebuilt
+    return type(node)(*children.values()) if hasattr(node, "_fields") else type(node)(children.values())

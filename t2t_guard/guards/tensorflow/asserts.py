@@ -6,13 +6,13 @@ make iterators stateful, and so break their checkpoints.
 """
 
 import functools
-from typing import Any, Dict, Iterator, List, NamedTuple, Sequence, Tuple
+from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Sequence, Tuple
 
 import tensorflow.compat.v1 as tf
-from tensorflow.python.data.util import nest
 from tensorflow.python.ops import control_flow_util
 
 from t2t_guard.causes import CAST_VALUES
+from t2t_guard.guards import nested
 from t2t_guard.guards.advice import likely_cause
 from t2t_guard.guards.arrays import not_integers
 from t2t_guard.rules import INT64_MAX, PREFIX, IdRule, describe_range, is_bad
@@ -68,7 +68,11 @@ def checked(element: Any, watched: Sequence[Watched], advice: str = "") -> Any:
     if tf.executing_eagerly():
         return element
     gated = {id(one.ids): after(gate, one.ids) for one in watched}
-    return nest.map_structure(lambda leaf: gated.get(id(leaf), leaf), element)
+    return nested.replace_leaves(element, lambda leaf: gated.get(id(leaf), leaf), is_tensor)
+
+
+def is_tensor(node: Any) -> bool:
+    return not isinstance(node, (Mapping, tuple))  # To tf.data, a list is one tensor.
 
 
 def after(gate: Any, ids: Any) -> Any:

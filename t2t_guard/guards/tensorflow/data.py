@@ -1,6 +1,6 @@
 """The function that `token_guard` returns."""
 
-from typing import Any, Callable, Dict, List, Mapping, Optional
+from typing import Any, Callable, Dict, List, Optional
 
 import tensorflow.compat.v1 as tf
 import tensorflow.compat.v2 as tf2
@@ -49,7 +49,7 @@ def _watch(element: Any, rules: Dict[RuleKey, IdRule]) -> List[asserts.Watched]:
         is_class_label = holds_classes(key, rule.vocab_size)
         watched.append(asserts.Watched(label(key), ids, rule, is_class_label, _IF_NEGATIVE, _IF_TOO_LARGE))
 
-    nested.visit_features(element, rules, note, _is_tensor, _shape_of_ids)
+    nested.visit_features(element, rules, note, asserts.is_tensor, _shape_of_ids)
     return watched
 
 
@@ -61,7 +61,3 @@ def _shape_of_ids(leaf: Any) -> Optional[Shape]:
             return None
     shape = (None, None) if leaf.shape.ndims is None else tuple(leaf.shape.as_list())
     return shape if leaf.dtype.is_integer else None
-
-
-def _is_tensor(node: Any) -> bool:
-    return not isinstance(node, (Mapping, tuple))  # To tf.data, a list is one tensor.

@@ -39,6 +39,18 @@ def test_message_gives_the_bad_value_in_the_auditors_words(eager, bad):
         through({"inputs": rule}, lambda: {"inputs": np.array([1, 2, 3, 4, bad, -7], np.int64)}, eager)
 
 
+@pytest.mark.parametrize("mapping", [collections.UserDict, lambda own: {**own, 0: own["inputs"]}])
+def test_any_mapping_is_guarded_inside_a_function_of_the_users_own(mapping):
+    guard = token_guard({"inputs": 10})
+
+    def pipeline(ids):
+        return lambda: Dataset.from_tensors(ids).map(lambda one: guard(mapping({"inputs": one}))["inputs"])
+
+    assert np.asarray(read(pipeline([3, 9]), False)).tolist() == [[3, 9]]
+    with stops_with("inputs[1] = 10"):
+        read(pipeline([3, 10]), False)
+
+
 @pytest.mark.parametrize("bad, op", [(-1, "assert_non_negative"), (10, "assert_less/")])
 def test_the_ops_that_fail_are_the_two_stock_asserts(bad, op):
     with stops_with(op):
