@@ -26,6 +26,7 @@ _PLACE_WORDS = {
     *("size", "count", "num", "n"),
 }
 _ROW_NUMBER = re.compile(r"((row|example|sample|record|doc|document)_)?(idx|index)|__index_level_0__")
+_ROW_ID = re.compile(r"((row|example|sample|record|doc|document)_)?id")
 _LOSS_WEIGHTS = re.compile(r"(loss|labels?|completion|assistant|targets?)_masks?$|(^|_)weights?$")
 
 
@@ -130,10 +131,11 @@ class Dependence:
         """Whether its values could be positions or lengths. A repair then looks at them in each record."""
         numbers, seen = self._whole_numbers(name), self._seen[name]
         distinct = {*numbers, *([seen.low, seen.high] if numbers and seen.ids else ())}
-        if not numbers or _are_row_numbers(numbers, seen):
+        if not numbers or _are_row_numbers(name, numbers, seen):
             return False
         lengths = [self._seen[token].lengths for token in self._tokens]
-        is_constant = len(distinct) == 1 and any(shortest < longest for shortest, longest in lengths)
+        is_one_row = len({repr(record.get(name)) for record in self._sample}) == 1 and distinct == set(numbers)
+        is_constant = (len(distinct) == 1 or is_one_row) and any(shortest < longest for shortest, longest in lengths)
         if (max(distinct) <= 1 or is_constant) and not seen.float_records:  # Only the range of integers is known.
             return False
         last_place = sum(longest for _, longest in lengths)
@@ -256,10 +258,13 @@ def _share_a_prefix(token: str, other: str) -> bool:
     return other.startswith(parts.path + parts.prefix or token)
 
 
-def _are_row_numbers(numbers: Sequence[float], seen: Seen) -> bool:
-    """They count up, or each number from 0 or 1 on occurs once."""
-    if not seen.is_scalar or len(set(numbers)) < len(numbers):
+def _are_row_numbers(name: str, numbers: Sequence[float], seen: Seen) -> bool:
+    """They count up, or each number from 0 or 1 on occurs once. Under the name `id`, each split may count anew."""
+    if not seen.is_scalar:
         return False
+    distinct = len(set(numbers))
+    if distinct < len(numbers):
+        return bool(_ROW_ID.fullmatch(name)) and seen.low in (0, 1) and seen.high - seen.low + 1 == distinct
     is_complete = seen.low in (0, 1) and seen.high - seen.low + 1 == seen.records
     return is_complete or (len(numbers) >= 8 and list(numbers) == sorted(numbers))
 

@@ -4,9 +4,12 @@ Other tests need TensorFlow 1 graphs, and a process cannot have both. Under a se
 crashes while reporting a record that is not UTF-8.
 """
 
+import contextlib
+import glob
 import importlib.util
 import multiprocessing
 import os
+import time
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
@@ -84,6 +87,14 @@ def write(path, examples, compression):
 def write_dataset(path, payloads, compression):
     tf = _tf()
     tf.data.experimental.TFRecordWriter(str(path), compression).write(tf.data.Dataset.from_tensor_slices(payloads))
+    # TensorFlow 1.15 returns before its thread has flushed and closed the file.
+    while any(_is_link_to(link, path) for link in glob.glob("/proc/self/fd/*")):
+        time.sleep(0.01)
+
+
+def _is_link_to(link, path):
+    with contextlib.suppress(OSError):  # It was closed meanwhile.
+        return os.path.samefile(link, path)
 
 
 class _Remote:
