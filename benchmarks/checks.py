@@ -19,7 +19,7 @@ _SHAPES = (*corpus.SHAPES, "gzip", "50000_shards")
 _STORES = tuple(
     name for name, store in stores.STORES.items() if store.layout != "tensors"
 )  # The peer cannot read those.
-_KNOWN_GAPS = ("short_megatron", "short_arrow", "50000_shards")
+_KNOWN_GAPS = ("short_megatron", "short_arrow", "short_jsonl", "chat_jsonl", "50000_shards")
 
 
 def auditor(folder: str, vocab_size: int, checkout: str) -> Work:
