@@ -53,8 +53,10 @@ class Marked(NamedTuple):
         """How many labels equal the id that lies `shift` places on, and of how many."""
         start, stop = self.start + max(-shift, 0), max(self.stop - max(shift, 0), 0)
         counted = self.counted[start:stop]
-        labels = list(compress(self.labels[start:stop], counted))
-        ids = list(compress(self.ids[start + shift : stop + shift], counted))
+        start, counted = start + len(counted) - len(counted.lstrip(b"\0")), counted.strip(b"\0")
+        labels, ids = self.labels[start : start + len(counted)], self.ids[start + shift : start + shift + len(counted)]
+        if 0 in counted:
+            labels, ids = list(compress(labels, counted)), list(compress(ids, counted))
         return len(labels) if labels == ids else sum(map(eq, labels, ids)), len(labels)
 
 

@@ -43,7 +43,8 @@ class Leaf(NamedTuple):
 
     @property
     def dtype(self) -> str:
-        return {"halffloat": "float16", "float": "float32"}.get(str(self.type), str(self.type))
+        name = str(self.type)
+        return {"halffloat": "float16", "float": "float32"}.get(name, name)
 
 
 def plain_type(type_: Any) -> Any:
@@ -125,14 +126,15 @@ def column_of(whole: Any, leaf: Leaf, is_wanted: bool) -> Column:
         elif is_list(array.type):
             inner = offsets_of(array)
             longest = Column(np.diff(inner), offsets).highest() if None in leaf.steps[:depth] else None
-            array, offsets = array.values.slice(inner[0], inner[-1] - inner[0]), inner[offsets] - inner[0]
+            start, stop = int(inner[0]), int(inner[-1])
+            array, offsets = array.values.slice(start, stop - start), (inner[offsets] if depth else inner) - start
         elif array.type != leaf.type:
             return column_of_rows(_rows(whole, leaf))
     column = Column(_values(array, leaf), offsets)
     if with_nulls:
         rows = np.unique(np.concatenate(with_nulls))
         column = with_rows(column, rows, _rows(whole.take(rows), leaf))
-    return column._replace(longest=longest)
+    return column if longest is None else column._replace(longest=longest)
 
 
 def _rows(array: Any, leaf: Leaf) -> List[Any]:
@@ -143,7 +145,7 @@ def _rows(array: Any, leaf: Leaf) -> List[Any]:
 
 
 def _values(array: Any, leaf: Leaf) -> Any:
-    if leaf.dtype == "bool":
+    if pa.types.is_boolean(leaf.type):
         return as_integers(array.fill_null(False).to_numpy(zero_copy_only=False))
     return as_integers(_numbers(array, leaf.dtype, len(array)))
 
