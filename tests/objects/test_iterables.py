@@ -148,14 +148,28 @@ def test_the_report_names_the_splits_and_is_written(tmp_path):
 
 @pytest.mark.parametrize("form", [list, np.array])
 def test_an_additive_mask_in_a_record_hides_nothing(form):
-    records = [{**one, "attention_mask": form([0.0] * len(one["input_ids"]))} for one in chats()]
-    assert_clean(audit(records, **FLAGS), 40)
+    masks = ([0.0] * (len(one["input_ids"]) + 1) for one in chats())
+    records = [{"input_ids": [*one["input_ids"], 0], "attention_mask": mask} for one, mask in zip(chats(), masks)]
+    records[0]["input_ids"].pop(), records[0]["attention_mask"].pop()
+    for one in records[1:]:
+        one["attention_mask"][-1] = -1e9
+    assert_clean(audit([{**one, "attention_mask": form(one["attention_mask"])} for one in records], **FLAGS), 40)
+
+
+@pytest.mark.parametrize("form", [list, np.array])
+def test_masks_of_only_zeros_get_the_warning_that_they_get_in_a_file(form, tmp_path):
+    records = [{**one, "attention_mask": [0.0] * len(one["input_ids"])} for one in chats()]
+    (tmp_path / "data.jsonl").write_text("".join(json.dumps(one) + "\n" for one in records))
+    in_file = audit(tmp_path, **FLAGS)
+    in_memory = audit([{**one, "attention_mask": form(one["attention_mask"])} for one in records], **FLAGS)
+    assert (in_memory.status, in_memory.counts) == (in_file.status, in_file.counts)
+    assert (in_memory.status, list(in_memory.counts)) == ("clean", ["nothing_to_learn"])
 
 
 @pytest.mark.parametrize("form", [list, np.array])
 def test_a_mask_of_floats_that_may_be_additive_is_still_checked(form):
     records = [{**one, "attention_mask": form([0.0, 0.0])} for one in chats()]
-    assert audit(records, **FLAGS).counts == {"length_mismatch": 40}
+    assert audit(records, **FLAGS).counts == {"length_mismatch": 40, "nothing_to_learn": 1}
     records = [{**one, "attention_mask": form([float(n > 0)] * len(one["input_ids"]))} for n, one in enumerate(chats())]
     assert audit(records, **FLAGS).counts == {"nothing_to_learn": 1}
 

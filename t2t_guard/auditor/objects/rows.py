@@ -2,7 +2,7 @@
 
 from array import array
 from functools import lru_cache
-from typing import Any, Callable, Container, Dict, List, Mapping, NamedTuple, Optional
+from typing import Any, Callable, Container, Dict, List, Mapping, NamedTuple, Optional, Set
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Rows(NamedTuple):
     dtypes: Mapping[str, str]
     record: Callable[[int], Dict[str, List[Any]]]  # With its floats and text. Only for the first few.
     own_bytes: int  # What it costs to hold them.
+    additive: Mapping[str, Container[int]] = {}  # The rows in which a mask may be so.
 
 
 def lent_rows(leaves: Leaves, main: str) -> Optional[Rows]:
@@ -100,9 +101,8 @@ class RowsBuilder:
             integers = (n for n, column in columns.items() if not column.other and row not in column.odd)
             return {**others, **{name: columns[name].row(row, MAX_SAMPLED_VALUES) for name in integers}}
 
-        return Rows(
-            self.size, columns, {name: one.dtype.name for name, one in built.items() if one.dtype}, record, self.bytes
-        )
+        dtypes = {name: one.dtype.name for name, one in built.items() if one.dtype}
+        return Rows(self.size, columns, dtypes, record, self.bytes, {n: one.additive for n, one in built.items()})
 
     def _column(self, name: str) -> "_ColumnBuilder":
         column = self._columns.get(name) or self._columns.setdefault(name, _ColumnBuilder(name))
@@ -139,12 +139,14 @@ class _ColumnBuilder:
         self.shown: Dict[int, List[Any]] = {}  # The first rows, where they are not integers.
         self._odd: Dict[int, Any] = {}
         self._longest: Dict[int, int] = {}
-        self._additive_rows = 0
-        self._only_zeros: List[slice] = []  # Of `values`: the masks that were taken for additive, and hide nothing.
+        self.additive: Set[int] = set()  # The rows of a mask that may be so.
 
     def add_row(self, value: Any) -> None:
-        if _is_additive_mask(self.name, value):
-            self._add_additive_mask(np.asarray(value))
+        is_additive = _is_additive_mask(self.name, value)
+        if is_additive:
+            self.additive.add(len(self.lengths))
+        if is_additive and np.ndim(value) != 1:  # Of attention, not of padding.
+            self.add_others(Other.ABSENT, 1)
         elif type(value) is np.ndarray:
             self.add_rows(value.reshape(1, -1) if value.shape[1:] == (1,) else value[None])
         elif type(value) is list and value and type(value[0]) is int:
@@ -187,15 +189,6 @@ class _ColumnBuilder:
         self._odd.update(dict.fromkeys(range(len(self.lengths), len(self.lengths) + count), other))
         self.lengths += [0] * count
 
-    def _add_additive_mask(self, mask: Any) -> None:
-        self._additive_rows += 1
-        if mask.ndim != 1:  # Of attention, not of padding.
-            self.add_others(Other.ABSENT, 1)
-            return
-        if not mask.any():
-            self._only_zeros.append(slice(len(self.values), len(self.values) + len(mask)))
-        self.add_rows((mask == 0).astype(mask.dtype)[None])
-
     def _add_list(self, values: List[Any]) -> None:
         try:
             self.values.fromlist(values)
@@ -216,9 +209,6 @@ class _ColumnBuilder:
             return Column.of_other(size, other)
         lengths = np.array(self.lengths, np.int64)
         values = np.frombuffer(self.values, np.int64) if self.values else lengths[:0]
-        has_plain_masks = self._only_zeros and np.count_nonzero(lengths) > self._additive_rows
-        for row in self._only_zeros if has_plain_masks else ():
-            values[row] = 0
         column = Column(values, np.append(0, np.cumsum(lengths)), self._odd)
         if self._longest:
             lengths[list(self._longest)] = list(self._longest.values())

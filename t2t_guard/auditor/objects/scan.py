@@ -15,6 +15,7 @@ from t2t_guard.auditor.formats import chosen_scanner, file_names
 from t2t_guard.auditor.formats.base import MAX_SAMPLED_VALUES, Shard
 from t2t_guard.auditor.formats.columnar.ledger import Ledger
 from t2t_guard.auditor.formats.columnar.skimming import ColumnScanner, Skimmer
+from t2t_guard.auditor.formats.masks import Additive
 from t2t_guard.auditor.objects.copies import finder_for, show_rows
 from t2t_guard.auditor.objects.progress import progress_bar
 from t2t_guard.auditor.objects.rows import Rows
@@ -184,7 +185,8 @@ class _Sample:
                 edges = column.offsets[start : stop + 1].tolist()
                 for row, record, begin, end in zip(range(start, stop), records, edges, edges[1:]):
                     if not column.other and row not in column.odd:
-                        record[name] = column.values[begin : min(end, begin + MAX_SAMPLED_VALUES)].copy()
+                        values = column.values[begin : min(end, begin + MAX_SAMPLED_VALUES)].copy()
+                        record[name] = Additive(values.tolist()) if row in rows.additive.get(name, ()) else values
             self.kept += enumerate(records, first + start)
         self.dtypes.update(rows.dtypes)
         return rows
