@@ -262,10 +262,11 @@ def _are_row_numbers(name: str, numbers: Sequence[float], seen: Seen) -> bool:
     """They count up, or each number from 0 or 1 on occurs once. Under the name `id`, each split may count anew."""
     if not seen.is_scalar:
         return False
-    distinct = len(set(numbers))
+    distinct, span = len(set(numbers)), seen.high - seen.low + 1
     if distinct < len(numbers):
-        return bool(_ROW_ID.fullmatch(name)) and seen.low in (0, 1) and seen.high - seen.low + 1 == distinct
-    is_complete = seen.low in (0, 1) and seen.high - seen.low + 1 == seen.records
+        count_up = distinct >= 8 and all(a < b or (b == seen.low and a - b >= 7) for a, b in zip(numbers, numbers[1:]))
+        return count_up and bool(_ROW_ID.fullmatch(name)) and seen.low in (0, 1) and span == distinct
+    is_complete = seen.low in (0, 1) and span == seen.records
     return is_complete or (len(numbers) >= 8 and list(numbers) == sorted(numbers))
 
 

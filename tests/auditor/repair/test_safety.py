@@ -131,6 +131,11 @@ def test_no_name_makes_positions_harmless(source, refused, name, missing):
     refused(f"{name} may depend", repair_mode="strip", **IDS)
 
 
+def test_the_name_id_does_not_make_positions_row_numbers(source, refused):
+    write_jsonl(source / "train.jsonl", [{"inputs": left_padded(row), "id": 3 * row % 7} for row in range(40)])
+    refused("id may depend", repair_mode="strip")
+
+
 def test_what_points_from_the_targets_into_the_inputs_holds_them_still(source, refused):
     rows = [{"inputs": left_padded(row), "targets": [7, 8, 1][row % 2 :]} for row in range(40)]
     write_jsonl(source / "train.jsonl", [{**row, "copied": [4, 5, 6][: len(row["targets"])]} for row in rows])
