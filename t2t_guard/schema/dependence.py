@@ -129,17 +129,27 @@ class Dependence:
 
     def may_hold_places(self, name: str) -> bool:
         """Whether its values could be positions or lengths. A repair then looks at them in each record."""
+        starts_with_leak = any(0 in _leaks(ids) for token in self._tokens for ids in self.sequences(token))
+        return self._could_be_places(name) and (starts_with_leak or not self._is_constant(name))
+
+    def counts_from_start(self, name: str) -> bool:
+        """Whether it could be the same positions in each record, as after a prompt of one length."""
+        return self._could_be_places(name) and self._is_constant(name)
+
+    def _could_be_places(self, name: str) -> bool:
         numbers, seen = self._whole_numbers(name), self._seen[name]
         distinct = {*numbers, *([seen.low, seen.high] if numbers and seen.ids else ())}
-        if not numbers or _are_row_numbers(name, numbers, seen):
+        if not numbers or _are_row_numbers(name, numbers, seen) or (max(distinct) <= 1 and not seen.float_records):
             return False
-        lengths = [self._seen[token].lengths for token in self._tokens]
-        is_one_row = len({repr(record.get(name)) for record in self._sample}) == 1 and distinct == set(numbers)
-        is_constant = (len(distinct) == 1 or is_one_row) and any(shortest < longest for shortest, longest in lengths)
-        if (max(distinct) <= 1 or is_constant) and not seen.float_records:  # Only the range of integers is known.
-            return False
-        last_place = sum(longest for _, longest in lengths)
+        last_place = sum(self._seen[token].max_length for token in self._tokens)
         return 2 * sum(number > last_place for number in distinct) <= len(distinct)
+
+    def _is_constant(self, name: str) -> bool:
+        """While the lengths vary, so it does not follow a record's end. Only the range of integers is known."""
+        numbers, seen = set(self._whole_numbers(name)), self._seen[name]
+        is_one_row = len(numbers) == 1 or len({repr(record.get(name)) for record in self._sample}) == 1
+        vary = any(self._seen[token].min_length < self._seen[token].max_length for token in self._tokens)
+        return is_one_row and vary and not seen.float_records and {seen.low, seen.high} <= numbers
 
     def may_run_beside(self, other: str, name: str) -> bool:
         """Whether a list that seems independent could still have a value for each id, outside the sample."""

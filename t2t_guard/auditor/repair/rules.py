@@ -136,6 +136,7 @@ class MendingRules:
         apart = [name for name, tie in ties.items() if tie is Tie.NONE]
         return parallel._replace(
             possible_places=tuple(filter(self._dependence.may_hold_places, (*left, *apart))),
+            keeps_start=any(map(self._dependence.counts_from_start, apart)),
             other_lists=tuple(name for name in apart if self._dependence.may_run_beside(name, lead)),
         )
 
@@ -252,7 +253,7 @@ def _for_c(parallel: Parallel, rules: Dict[str, ScanRule], stats: Mapping[str, F
     places = [stats[name] for name in parallel.possible_places]
     has_known_reach = not parallel.other_lists and all(one.max_length == 1 and not one.float_records for one in places)
     may_mend = InC.FREELY if len(parallel.names) == 1 and parallel.may_move_eos and has_known_reach else InC.IN_PLACE
-    kept_still = max([0, *(one.high for one in places)])
+    kept_still = max([int(parallel.keeps_start), *(one.high for one in places)])
     changed = {name: rules[name]._replace(pad=blank) for name, blank in blanks.items()}
     changed[text.name] = rules[text.name]._replace(may_mend=may_mend, kept_still=kept_still, pad=text.pad)
     return changed

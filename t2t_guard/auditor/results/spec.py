@@ -102,6 +102,7 @@ class Parallel(NamedTuple):
     # These seem not to depend on the ids. In a record where one might, nothing moves.
     possible_places: Tuple[str, ...] = ()  # Whole numbers that could be positions or lengths.
     other_lists: Tuple[str, ...] = ()  # They could have a value for each id.
+    keeps_start: bool = False  # Some feature could count from it, so padding before the first word stays.
 
     @property
     def watched(self) -> Tuple[str, ...]:

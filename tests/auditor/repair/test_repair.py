@@ -45,7 +45,7 @@ def changes(out):
 )
 def test_a_mended_record_keeps_its_feature_order_and_has_shortest_varints(source, out, scanner, options, before, after):
     def record(ids, spelling=tfr.CANONICAL):
-        return framed(tfr.example([("z", [3]), ("inputs", ids), ("a", [4])], spelling))
+        return framed(tfr.example([("z", [3000]), ("inputs", ids), ("a", [4000])], spelling))  # No positions.
 
     write(source / SHARD, GOOD + record(before) + GOOD)
     report = audit(source, repair_dir=out, **options)

@@ -131,6 +131,22 @@ def test_no_name_makes_positions_harmless(source, refused, name, missing):
     refused(f"{name} may depend", repair_mode="strip", **IDS)
 
 
+@pytest.mark.parametrize("cursor", [3, [3, 4]])
+def test_constant_positions_hold_the_start_still(source, refused, cursor):
+    rows = [{"inputs": [-1, -1, 5, 6, 7, *[8] * (row % 3), 1], "cursor": cursor} for row in range(40)]
+    write_jsonl(source / "train.jsonl", rows)
+    refused("cursor may depend", repair_mode="strip")
+
+
+@pytest.mark.parametrize("name", ["tfrecord", "jsonl"])
+def test_constant_positions_hold_still_a_record_outside_the_sample(source, tmp_path, name):
+    rows = [{"inputs": [5, 6, 7, *[8] * (row % 3), 1], "cursor": [2]} for row in range(5000)]
+    rows[4001]["inputs"] = [-1, 5, 6, 7, 1]
+    (write_jsonl if name == "jsonl" else write)(source / f"train.{name}", rows)
+    repair = audit(source, vocab_size=100, repair_dir=tmp_path / "out", repair_mode="strip").repair
+    assert (repair.mended, repair.quarantined) == (0, 1)
+
+
 def test_the_name_id_does_not_make_positions_row_numbers(source, refused):
     write_jsonl(source / "train.jsonl", [{"inputs": left_padded(row), "id": 3 * row % 7} for row in range(40)])
     refused("id may depend", repair_mode="strip")

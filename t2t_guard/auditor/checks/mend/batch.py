@@ -84,7 +84,7 @@ def _lined_up(
 def _kept_still(spec: ScanSpec, parallel: Parallel, features: Mapping[str, Sequences], lead: str) -> Any:
     """For each row, how many of its first ids must stay where they are, since another feature may refer to them."""
     lengths = np.diff(features[lead].offsets)
-    count = np.zeros(len(lengths), np.int64)
+    count = np.full(len(lengths), parallel.keeps_start, np.int64)
     for name in filter(features.__contains__, parallel.other_lists):
         count = np.where(np.diff(features[name].offsets) == lengths, lengths, count)
     for name in filter(features.__contains__, parallel.possible_places):
