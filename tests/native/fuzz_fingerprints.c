@@ -11,7 +11,7 @@ static uint64_t sum_of(const fingerprint *found, size_t count) {
 }
 
 static search search_of(const uint8_t *settings) {
-    search q = {.count = COLUMNS, .with_content = 1, .least_content = settings[1] & 1};
+    search q = {kernel_at(0), .count = COLUMNS, .with_content = 1, .least_content = settings[1] & 1};
     for (size_t i = 0; i < COLUMNS; i++) {
         const char *name = ID_FEATURES[(settings[2] + i) % RULES];
         q.names[i] = (span){(const uint8_t *)name, (const uint8_t *)name + strlen(name)};
@@ -68,7 +68,9 @@ static uint64_t check_rows(search q, const uint8_t *settings, span input) {
     fingerprint all[MOST], again[MOST];
     size_t count = search_columns(&q, columns, rows, 0, all);
     uint8_t *words = add_sieve(&q, all, count);
-    require(search_columns(&q, columns, rows, 0, again) == count && !memcmp(all, again, count * sizeof *all));
+    for (size_t i = 0; (q.kernel = kernel_at(i)); i++) {
+        require(search_columns(&q, columns, rows, 0, again) == count && !memcmp(all, again, count * sizeof *all));
+    }
     free(words);
     return sum_of(all, count);
 }

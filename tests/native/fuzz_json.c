@@ -23,8 +23,9 @@ static void require_same_integers(const json_column *c, span text) {
     require(count == c->values.size);
 }
 
-uint64_t check_json(const uint8_t *settings, span input) {
+static uint64_t check_with(const kernel *k, const uint8_t *settings, span input) {
     json_table *t = calloc(1, sizeof *t);
+    t->decimals = k->decimals;
     uint64_t hash = 0;
     if (parse_json_lines(t, input, settings[1] & 1 ? '[' : '{')) {
         for (size_t i = 0; i < t->starts.size; i++) require(!t->starts.at[i] || input.at[t->starts.at[i] - 1] == '\n');
@@ -34,5 +35,11 @@ uint64_t check_json(const uint8_t *settings, span input) {
     }
     json_table_free(t);
     free(t);
+    return hash;
+}
+
+uint64_t check_json(const uint8_t *settings, span input) {
+    uint64_t hash = check_with(kernel_at(0), settings, input);
+    for (size_t i = 1; kernel_at(i); i++) require(check_with(kernel_at(i), settings, input) == hash);
     return hash;
 }

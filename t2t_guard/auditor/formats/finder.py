@@ -45,20 +45,21 @@ def make_sieve(fingerprints: bytes) -> bytes:
 
 class Finder:
     def __init__(self, search: Search) -> None:
-        self.search, self._has_c = search, chosen_scanner() != FALLBACK
+        kernel = chosen_scanner()
+        self.search, self._has_c = search, kernel != FALLBACK
         names = tuple(map(stored_name, search.features))
-        self.for_c = names, search.with_content, search.least_content, search.sieve
+        self.for_c = kernel, names, search.with_content, search.least_content, search.sieve
         self.clear()
 
     def clear(self) -> None:
         """For a scan that starts again."""
-        self._pieces: List[bytes] = []
+        self._kept = bytearray()
         self._contents: Dict[bytes, int] = {}  # By hash.
         self.records, self._sums = 0, (0, 0)
 
     def found(self) -> Found:
         search, content = self.search._replace(sieve=None), sum(self._contents.values())
-        return Found(search, b"".join(self._pieces), self.records, self._sums, content)
+        return Found(search, self._kept, self.records, self._sums, content)
 
     def add_columns(self, first: int, rows: int, columns: Mapping[str, Any]) -> None:
         """A batch that the C has counted by itself comes without its columns, and holds nothing that is sought."""
@@ -81,7 +82,7 @@ class Finder:
         self.records, most = records, self.search.most_records
         if most is not None and records > most:
             self.records, count = most, sum(record < most for _, record, _ in _FINGERPRINT.iter_unpack(fingerprints))
-            self._pieces.append(fingerprints[: count * _FINGERPRINT.size])
+            self._kept += fingerprints[: count * _FINGERPRINT.size]
             raise Enough
         if self.search.purpose is Purpose.WHOLE_SHARD:
             words = memoryview(fingerprints).cast("Q")
@@ -94,6 +95,6 @@ class Finder:
             for index, (hash_, _, content) in enumerate(_FINGERPRINT.iter_unpack(fingerprints)):
                 if hash_ not in self._contents:
                     self._contents[hash_] = content
-                    self._pieces.append(fingerprints[index * _FINGERPRINT.size : (index + 1) * _FINGERPRINT.size])
+                    self._kept += fingerprints[index * _FINGERPRINT.size : (index + 1) * _FINGERPRINT.size]
         else:
-            self._pieces.append(fingerprints)
+            self._kept += fingerprints

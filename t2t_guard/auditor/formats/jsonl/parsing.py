@@ -89,12 +89,13 @@ def features_of(record: Any) -> Tuple[Features, Dict[str, int]]:
 
 def parse_block(block: bytes, is_bare: bool, is_needed: Callable[[str], bool]) -> Parsed:
     """`is_bare` says that each line is a list. Of a great many features, only the first and the needed are kept."""
-    in_c = None if chosen_scanner() == FALLBACK else _parse_in_c(block, is_bare)
+    kernel = chosen_scanner()
+    in_c = None if kernel == FALLBACK else _parse_in_c(kernel, block, is_bare)
     return in_c or _parse_in_python(block, is_bare, is_needed)
 
 
-def _parse_in_c(block: bytes, is_bare: bool) -> Optional[Parsed]:
-    found = native().parse_json(block if block.endswith(b"\n") else block + b"\n", b"[" if is_bare else b"{")
+def _parse_in_c(kernel: str, block: bytes, is_bare: bool) -> Optional[Parsed]:
+    found = native().parse_json(kernel, block if block.endswith(b"\n") else block + b"\n", b"[" if is_bare else b"{")
     if not found:
         return None
     names, features = [BARE_FEATURE], {}

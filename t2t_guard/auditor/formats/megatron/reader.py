@@ -4,6 +4,7 @@ from typing import Any, Iterator, Optional, Sequence
 
 import numpy as np
 
+from t2t_guard.auditor.formats.compiled import native
 from t2t_guard import storage
 from t2t_guard.auditor.formats.base import Destination, Part
 from t2t_guard.auditor.formats.columnar.faults import bad_index
@@ -70,6 +71,8 @@ class MegatronReader(Reader):
         lengths = self._length_window.array(index.lengths_at + 4 * first, "<i4", count)
         stated = self._index_window.array(index.offsets_at + 8 * first, "<i8", count)
         offsets = np.empty(count + 1, np.int64)
+        if self.skimmer and (before or not stated[0]) and native().follow_index(lengths, stated, width, offsets):
+            return offsets[before:]
         offsets[0], offsets[1:] = min(max(0, int(stated[0])), _MAX_OFFSET) // width * before, lengths
         is_wrong = stated != np.cumsum(offsets, out=offsets)[:-1] * width
         if is_wrong.any() or lengths.min() < 0:

@@ -45,12 +45,6 @@ static size_t fitting_rows(const int64_t *offsets, size_t rows, uint64_t most_va
     return low;
 }
 
-static extremes length_extremes(const scanner *s, const int64_t *offsets, size_t rows) {
-    uint64_t lengths[MAX_PIECE_ROWS];
-    for (size_t row = 0; row < rows; row++) lengths[row] = length_of(offsets, row);
-    return s->options.kernel->extremes((const uint8_t *)lengths, rows, sizeof *lengths, UNLIKELY_SIGNS);
-}
-
 /* Takes as many of p->rows as fit, and none from a row on whose length is an error, or is no length. */
 static void measure(const scanner *s, piece *p) {
     const feature *f = p->column->feature;
@@ -58,7 +52,7 @@ static void measure(const scanner *s, piece *p) {
     const uint64_t width = (uint64_t)p->column->width, most = MAX_ROW_BYTES / width;
     p->rows = offsets[0] < 0 || offsets[0] > MAX_POSITION ? 0 : fitting_rows(offsets, p->rows, PIECE_BYTES / width);
     if (!p->rows) return;
-    extremes lengths = length_extremes(s, offsets, p->rows);
+    extremes lengths = s->options.kernel->lengths(offsets, p->rows);
     bool is_quiet = lengths.unsigned_high <= most && lengths.low >= f->quiet_length &&
                     (uint64_t)(lengths.high - f->quiet_length) <= f->quiet_span &&
                     (!partner || !memcmp(offsets, partner, (p->rows + 1) * sizeof *offsets));
@@ -67,7 +61,7 @@ static void measure(const scanner *s, piece *p) {
         if (length_of(offsets, row) <= most && !(signs & f->rule.error_signs)) {
             p->has_length_signs |= signs != 0;
         } else if ((p->rows = row) != 0) {
-            lengths = length_extremes(s, offsets, row);
+            lengths = s->options.kernel->lengths(offsets, row);
         }
     }
     p->shortest = lengths.low;

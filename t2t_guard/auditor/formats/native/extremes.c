@@ -1,15 +1,7 @@
 /* Plain loops, which the compiler turns into vector code for each instruction set. */
-#if defined(__clang__)
-#define VECTOR_LOOP _Pragma("clang loop vectorize(enable)")
-#pragma clang diagnostic ignored "-Wpass-failed" /* Under a sanitizer the loops stay scalar. */
-#elif defined(__GNUC__)
-#define VECTOR_LOOP _Pragma("GCC unroll 2")
-#pragma GCC optimize("tree-vectorize")
-#else
-#define VECTOR_LOOP
-#endif
+#include "vector_loop.h"
 
-#include "extremes.h"
+#include "avx512.h"
 
 HOT extremes without_signs(uint64_t low, uint64_t high) { return (extremes){(int64_t)low, (int64_t)high, low, high}; }
 
@@ -54,6 +46,18 @@ extremes extremes_portable(const uint8_t *values, size_t count, int width, signs
     return of_any(values, count, width, signs);
 }
 
+HOT extremes of_lengths(const int64_t *offsets, size_t rows) {
+    uint64_t low = UINT64_MAX, high = 0;
+    VECTOR_LOOP for (size_t row = 0; row < rows; row++) {
+        uint64_t length = (uint64_t)offsets[row + 1] - (uint64_t)offsets[row];
+        low = length < low ? length : low;
+        high = length > high ? length : high;
+    }
+    return without_signs(low, high);
+}
+
+extremes lengths_portable(const int64_t *offsets, size_t rows) { return of_lengths(offsets, rows); }
+
 #if defined(__x86_64__) && !defined(_WIN32)
 
 #include <immintrin.h>
@@ -87,6 +91,14 @@ AVX2 extremes extremes_avx2(const uint8_t *values, size_t count, int width, sign
     if (width == 8 && count >= 8 && of_32_bits_in_64(values, count, &found)) return found;
     return of_any(values, count, width, signs);
 }
+
+#if HAS_AVX512
+AVX512 extremes extremes_avx512(const uint8_t *values, size_t count, int width, signs_are signs) {
+    return count < 256 ? extremes_avx2(values, count, width, signs) : of_any(values, count, width, signs);
+}
+
+AVX512 extremes lengths_avx512(const int64_t *offsets, size_t rows) { return of_lengths(offsets, rows); }
+#endif
 
 #else
 

@@ -16,5 +16,8 @@ typedef enum { NO_SIGNS, UNLIKELY_SIGNS, LIKELY_SIGNS } signs_are;
 /* `count` is at least 1, and `width` is 1, 2, 4 or 8 bytes. The values need not be aligned. */
 typedef extremes extremes_function(const uint8_t *values, size_t count, int width, signs_are signs);
 extremes_function extremes_portable, extremes_avx2;
+/* Of the differences between `rows` + 1 offsets, with NO_SIGNS. */
+typedef extremes lengths_function(const int64_t *offsets, size_t rows);
+lengths_function lengths_portable;
 
 #endif

@@ -1,30 +1,5 @@
 #include "fingerprints.h"
 
-#define MIXER_1 UINT64_C(0xbf58476d1ce4e5b9)
-#define MIXER_2 UINT64_C(0x94d049bb133111eb)
-#define STEP UINT64_C(0xd6e8feb86659fd93)
-enum { KEYS_AHEAD = 64 }; /* The rows that stream past keep the sieve out of the cache. */
-
-HOT uint64_t mixed(uint64_t x, uint64_t mixer) {
-    x = (x ^ x >> 32) * mixer;
-    return x ^ x >> 29;
-}
-
-/* One feature's ids so far. */
-typedef struct {
-    uint64_t place, sums[2], changes;
-    int64_t last;
-} hasher;
-
-HOT hasher hasher_of(size_t feature) { return (hasher){((uint64_t)feature << 40) * STEP, {0, 0}, 0, 0}; }
-
-HOT void add_id(hasher *h, int64_t id) {
-    h->sums[0] += mixed((uint64_t)id * GOLDEN + (h->place += STEP), MIXER_1);
-    h->sums[1] += h->sums[0];
-    h->changes += id != h->last;
-    h->last = id;
-}
-
 HOT void add_feature(fingerprint *p, const search *q, size_t feature, hasher h) {
     if (!feature) p->first_feature = h.sums[0];
     p->hash[0] += h.sums[0];
@@ -32,15 +7,15 @@ HOT void add_feature(fingerprint *p, const search *q, size_t feature, hasher h) 
     if (feature < q->with_content) p->content += h.changes;
 }
 
-HOT uint64_t key_bits(uint64_t key) { return UINT64_C(1) << (key >> 34 & 63) | UINT64_C(1) << (key >> 28 & 63); }
-HOT uint64_t hash_bits(uint64_t hash) { return key_bits(hash) | UINT64_C(1) << (hash >> 22 & 63); }
+HOT uint64_t bit_at(uint64_t place) { return UINT64_C(1) << (place & 63); }
+HOT uint64_t bits_of(uint64_t hash) { return bit_at(hash >> 34) | bit_at(hash >> 28) | bit_at(hash >> 22); }
 HOT size_t hash_place(size_t key_words, uint64_t hash) { return 8 * key_words + key_place(2 * key_words, hash); }
 HOT bool has_bits(const uint8_t *word, uint64_t bits) { return (load64(word) & bits) == bits; }
 
 static bool holds_hash(const sieve *s, uint64_t hash) {
     uint64_t again = hash * GOLDEN;
-    return !s->words || (has_bits(s->words + hash_place(s->key_words, hash), hash_bits(hash)) &&
-                         has_bits(s->words + hash_place(s->key_words, again), hash_bits(again)));
+    return !s->words || (has_bits(s->words + hash_place(s->key_words, hash), bits_of(hash)) &&
+                         has_bits(s->words + hash_place(s->key_words, again), bits_of(again)));
 }
 
 static void set_bits(uint8_t *word, uint64_t bits) {
@@ -62,9 +37,9 @@ void fill_sieve(uint8_t *words, span fingerprints) {
         fingerprint p;
         memcpy(&p, fingerprints.at + i * sizeof p, sizeof p);
         *words = !i || *words == (p.key & KIND_BITS) ? p.key & KIND_BITS : NO_KEY;
-        set_bits(words + key_place(key_words, p.key), key_bits(p.key));
+        set_bits(words + key_place(key_words, p.key), bits_of(p.key));
         uint64_t hashes[] = {p.first_feature, p.first_feature * GOLDEN, p.hash[0], p.hash[0] * GOLDEN};
-        for (int h = 0; h < 4; h++) set_bits(words + hash_place(key_words, hashes[h]), hash_bits(hashes[h]));
+        for (int h = 0; h < 4; h++) set_bits(words + hash_place(key_words, hashes[h]), bits_of(hashes[h]));
     }
 }
 
@@ -86,67 +61,99 @@ static bool finish(fingerprint *p, const search *q) {
 
 /* Columns */
 
-#define FOR_TYPE_OF(c, function, ...)                                                \
-    ((c)->width == 2 && !(c)->is_signed  ? function(__VA_ARGS__, 2, false)           \
-     : (c)->width == 4 && (c)->is_signed ? function(__VA_ARGS__, 4, true)            \
-     : (c)->width == 8                   ? function(__VA_ARGS__, 8, true)            \
-                                         : function(__VA_ARGS__, (c)->width, (c)->is_signed))
+HOT void add_ids(hasher *h, const uint8_t *values, size_t count, int width, bool is_signed) {
+    hasher own = *h;
+    for (size_t i = 0; i < count; i++) add_id(&own, value_at(values, (int64_t)i, width, is_signed));
+    *h = own;
+}
 
-HOT hasher hash_row(size_t feature, const uint8_t *values, const int64_t *offsets, int width, bool is_signed) {
-    hasher h = hasher_of(feature);
-    for (int64_t i = 0, count = offsets[1] - offsets[0]; i < count; i++) {
-        add_id(&h, value_at(values, i, width, is_signed));
+void hash_portable(hasher *h, const uint8_t *values, size_t count, int width, bool is_signed) {
+    FOR_TYPE(width, is_signed, add_ids, h, values, count);
+}
+
+/* In two passes, since the rows that stream past keep the sieve out of the cache. */
+HOT void sift(sieve s, const uint8_t *values, const int64_t *offsets, size_t rows, int width, uint64_t *held) {
+    uint64_t keys[SIFTED_ROWS];
+    for (size_t row = 0; row < rows; row++) {
+        size_t size = (size_t)((offsets[row + 1] - offsets[row]) * width);
+        keys[row] = key_of(values + (offsets[row] - offsets[0]) * width, size, width);
+        PREFETCH(s.words + key_place(s.key_words, keys[row]));
     }
+    for (size_t row = 0; row < rows; row++) {
+        if (!LIKELY(!holds_key(s, keys[row]))) held[row / 64] |= bit_at(row);
+    }
+}
+
+void sift_portable(sieve s, const uint8_t *values, const int64_t *offsets, size_t rows, int width, uint64_t *held) {
+    if (width == 2) sift(s, values, offsets, rows, 2, held);
+    else if (width == 4) sift(s, values, offsets, rows, 4, held);
+    else sift(s, values, offsets, rows, width, held);
+}
+
+/* Goes through the rows of the first feature that their keys do not rule out. */
+typedef struct {
+    const uint8_t *values; /* From offsets[0] on. */
+    const int64_t *offsets;
+    size_t rows, group;
+    uint64_t left, held[SIFTED_ROWS / 64];
+} suspects;
+
+HOT bool next_suspect(const search *q, suspects *all, int width, size_t *row) {
+    for (; !all->left; all->group++) {
+        size_t start = 64 * all->group, rows = all->rows - start;
+        if (start >= all->rows) return false;
+        if (!compares_keys(q->sieve, width)) {
+            all->left = rows < 64 ? bit_at(rows) - 1 : UINT64_MAX;
+            continue;
+        }
+        if (start % SIFTED_ROWS == 0) {
+            const int64_t *offsets = all->offsets + start;
+            q->kernel->sift(q->sieve, all->values + (*offsets - *all->offsets) * width, offsets,
+                            rows < SIFTED_ROWS ? rows : SIFTED_ROWS, width, memset(all->held, 0, sizeof all->held));
+        }
+        all->left = all->held[start % SIFTED_ROWS / 64];
+    }
+    *row = 64 * (all->group - 1) + lowest_bit(all->left);
+    all->left &= all->left - 1;
+    return true;
+}
+
+static hasher hash_row(const search *q, size_t feature, const column *c, const uint8_t *at, const int64_t *offsets) {
+    hasher h = hasher_of(feature);
+    q->kernel->hash(&h, at, (size_t)(offsets[1] - offsets[0]), c->width, c->is_signed);
     return h;
 }
 
-/* Apart, so that the loop below keeps its registers. */
-NOT_INLINE static bool holds_row(const sieve *s, const uint8_t *at, const int64_t *offsets, int width, bool is_signed) {
-    const column type = {.width = width, .is_signed = is_signed};
-    return holds_hash(s, FOR_TYPE_OF(&type, hash_row, 0, at, offsets).sums[0]);
-}
-
-/* The first row from `row` on whose first feature passes the sieve; else `rows`. */
-HOT size_t next_row(const sieve *s, const uint8_t *values, const int64_t *offsets, size_t row, size_t rows, int width,
-                    bool is_signed) {
-    const sieve own = *s;
-    const bool has_keys = compares_keys(own, width);
-    const int64_t first = offsets[0];
-    for (size_t start = row; own.words && row < rows; start = row) {
-        uint64_t keys[KEYS_AHEAD];
-        size_t stop = rows - start < KEYS_AHEAD ? rows : start + KEYS_AHEAD;
-        for (size_t i = start; i < stop; i++) {
-            size_t size = (size_t)((offsets[i + 1] - offsets[i]) * width);
-            keys[i - start] = key_of(values + (offsets[i] - first) * width, size, width);
-            PREFETCH(own.words + key_place(own.key_words, keys[i - start]));
-        }
-        for (; row < stop; row++) {
-            if (LIKELY(has_keys && !holds_key(own, keys[row - start]))) continue;
-            if (holds_row(s, values + (offsets[row] - first) * width, offsets + row, width, is_signed)) return row;
-        }
-    }
-    return row;
-}
-
 bool may_hold_copy(const search *q, const column *c, const uint8_t *values, const int64_t *offsets, size_t rows) {
-    return FOR_TYPE_OF(c, next_row, &q->sieve, values, offsets, 0, rows) < rows;
+    suspects all = {values, offsets, rows};
+    for (size_t row; next_suspect(q, &all, c->width, &row);) {
+        hasher h = hash_row(q, 0, c, values + (offsets[row] - offsets[0]) * c->width, offsets + row);
+        if (holds_hash(&q->sieve, h.sums[0])) return true;
+    }
+    return false;
 }
 
 static const uint8_t *row_of(const column *c, size_t row) { return c->from.memory.at + c->offsets[row] * c->width; }
 
+/* Says whether it is kept. */
+static bool take_row(const search *q, const column *columns, size_t row, fingerprint *p) {
+    size_t size = (size_t)(row_of(columns, row + 1) - row_of(columns, row));
+    p->key = key_with_kind(row_of(columns, row), size, columns->width);
+    for (size_t i = 0; i < q->count; i++) {
+        add_feature(p, q, i, hash_row(q, i, &columns[i], row_of(&columns[i], row), columns[i].offsets + row));
+        if (!i && !holds_hash(&q->sieve, p->first_feature)) return false;
+    }
+    return finish(p, q);
+}
+
 size_t search_columns(const search *q, const column *columns, size_t rows, uint64_t first, fingerprint *found) {
     size_t count = 0;
-    for (size_t row = 0;; row++) {
-        row = FOR_TYPE_OF(columns, next_row, &q->sieve, row_of(columns, 0), columns->offsets, row, rows);
-        if (row == rows) return count;
-        size_t size = (size_t)(row_of(columns, row + 1) - row_of(columns, row));
-        fingerprint p = {.key = key_with_kind(row_of(columns, row), size, columns->width), .record = first + row};
-        for (size_t i = 0; i < q->count; i++) {
-            const column *c = &columns[i];
-            add_feature(&p, q, i, FOR_TYPE_OF(c, hash_row, i, row_of(c, row), c->offsets + row));
-        }
-        if (finish(&p, q)) found[count++] = p;
+    suspects all = {row_of(columns, 0), columns->offsets, rows};
+    for (size_t row; next_suspect(q, &all, columns->width, &row);) {
+        found[count] = (fingerprint){.record = first + row};
+        count += take_row(q, columns, row, &found[count]);
     }
+    return count;
 }
 
 /* Examples */
@@ -190,6 +197,8 @@ void search_closely(scanner *s, bool is_first) {
         for (feature **f = s->sought + 2 * i; f < s->sought + 2 * i + 2; f++) {
             bool ignored;
             list l = (*f)->serial == s->serial ? open_value(*f, &ignored) : (list){.kind = NO_KIND};
+            bool is_run = l.kind == INTEGERS && !l.width && !l.tagged && !span_empty(l.values);
+            if (is_run && s->options.kernel->hash_varints) s->options.kernel->hash_varints(&h, &l.values);
             for (int64_t id; l.kind == INTEGERS && next_id(&l, &id);) add_id(&h, id);
         }
         add_feature(&p, q, i, h);

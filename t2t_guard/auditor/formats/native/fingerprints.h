@@ -10,6 +10,7 @@ typedef struct {
 } fingerprint;
 
 typedef struct search {
+    const kernel *kernel;
     span names[MAX_SOUGHT];
     size_t count, with_content; /* The first so many features count as content. */
     uint64_t least_content;

@@ -133,18 +133,21 @@ static const uint8_t *past_value(json_table *t, const uint8_t *at, const uint8_t
 
 /* Unless it holds both single values and lists or objects. */
 static const uint8_t *past_list(json_table *t, const uint8_t *at, const uint8_t *end, json_column *c, int depth) {
-    size_t first = c->values.size;
+    numbers_list *values = &c->values;
+    size_t first = values->size;
     bool has_single = false, has_nested = false;
     if (*(at = past_space(at + 1)) == ']') c->held |= HAS_EMPTY_LIST;
     for (bool more = *at != ']'; more; at = more ? past_space(at + 1) : at) {
-        const uint8_t *past = past_short_integers(at, end, &c->values);
+        const uint8_t *past = at;
+        if (t->decimals) past = t->decimals((span){at, end}, values->at, &values->size, values->capacity);
+        if (past == at) past = past_short_integers(at, end, values);
         has_nested |= *at == '[' || *at == '{';
         has_single |= *at != '[' && *at != '{' && *at != 'n';
         if (past != at) c->held |= HAS_INTEGER;
         else if (!(past = past_value(t, at, end, c, depth, true))) return NULL;
         more = *(at = past_space(past)) == ',';
     }
-    int64_t length = (int64_t)(c->values.size - first);
+    int64_t length = (int64_t)(values->size - first);
     if (has_single && length > c->longest) c->longest = length;
     return *at == ']' && !(has_single && has_nested) ? at + 1 : NULL;
 }

@@ -3,7 +3,7 @@
 #ifndef T2T_JSON_H
 #define T2T_JSON_H
 
-#include "wire.h"
+#include "kernel.h"
 
 enum { MAX_JSON_COLUMNS = 256 };
 /* What a row holds under one key. */
@@ -29,6 +29,7 @@ typedef struct {
     json_column columns[MAX_JSON_COLUMNS]; /* The first is for the line itself. */
     size_t count, guess;
     int64_t objects;
+    decimals_function *decimals; /* The caller may set it. */
     numbers_list starts; /* Of each line that is not blank. */
 } json_table;
 

@@ -3,6 +3,7 @@
 #define T2T_KERNEL_H
 
 #include "extremes.h"
+#include "sieve.h"
 
 /* Ids of up to three varint bytes are compared as they lie, without being decoded. */
 #define WINDOW_MAX ((1 << 21) - 1)
@@ -39,6 +40,11 @@ typedef ptrdiff_t count_function(const uint8_t *run, size_t size, const id_windo
    That takes ten bytes: the low byte, eight times ff, and 01. */
 typedef label_count label_function(const uint8_t *run, size_t size, const id_window *window, uint8_t ignored);
 
+/* Takes what it can from the front of a packed run. */
+typedef void hash_varints_function(hasher *h, span *run);
+/* Appends what it can of a JSON list's integers, and returns the comma or bracket after the last; else `text.at`. */
+typedef const uint8_t *decimals_function(span text, int64_t *values, size_t *count, size_t room);
+
 struct scanner;
 typedef size_t scan_function(struct scanner *s, const uint8_t *data, size_t size, size_t stop);
 
@@ -48,8 +54,14 @@ typedef struct {
     count_function *count_within;
     label_function *count_labels;
     extremes_function *extremes;
+    lengths_function *lengths;
+    hash_function *hash;
+    sift_function *sift;
     /* framing.h's loops, with the checksum and the count compiled into them. */
     scan_function *scan_records, *skim_records;
+    /* Either may be NULL. */
+    hash_varints_function *hash_varints;
+    decimals_function *decimals;
 } kernel;
 
 HOT bool matches_by_words(const uint8_t *at, const pattern *p, uint8_t more) {

@@ -1,15 +1,14 @@
 /* x86-64 with AVX-512 and its carry-less multiply: Ice Lake, Zen 4 and later. */
+#include "avx512.h"
 #include "crc32c.h"
 #include "skim.h"
 
-#if defined(__x86_64__) && (__GNUC__ >= 9 || __clang_major__ >= 9) && !defined(_WIN32)
-
-#include <immintrin.h>
-
-#define AVX512 __attribute__((target("avx512f,avx512bw,vpclmulqdq,avx2,bmi2,popcnt,sse4.2")))
+#if HAS_AVX512
 
 static bool supported(void) {
-    return kernel_avx2() && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("vpclmulqdq");
+    return kernel_avx2() && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2") &&
+           __builtin_cpu_supports("vpclmulqdq");
 }
 
 enum { BLOCK = 256, VECTORS = BLOCK / 64, WORDS = BLOCK / 8 };
@@ -30,9 +29,6 @@ static void fill_tables(void) {
         crc_of_zeros[i] = zeros;
     }
 }
-
-AVX512 HOT __m512i load(const void *at) { return _mm512_loadu_si512(at); }
-AVX512 HOT __m512i repeat(uint32_t word) { return _mm512_set1_epi32((int)word); }
 
 AVX512 HOT __m512i multiply_add(__m512i words, __m512i factors, __m512i sum) {
     __m512i even = _mm512_clmulepi64_epi128(words, factors, 0x00), odd = _mm512_clmulepi64_epi128(words, factors, 0x11);
@@ -134,7 +130,8 @@ AVX512 FLATTEN static size_t skim_records(scanner *s, const uint8_t *data, size_
 }
 
 const kernel *kernel_avx512(void) {
-    static kernel avx512 = {"avx512", crc32c, count_within, NULL, extremes_avx2, scan_records, skim_records};
+    static kernel avx512 = {"avx512", crc32c, count_within, NULL, extremes_avx512, lengths_avx512, hash_avx512,
+                            sift_avx512, scan_records, skim_records, hash_varints_avx512, decimals_avx512};
     if (!supported()) return NULL;
     fill_tables();
     avx512.count_labels = kernel_avx2()->count_labels;

@@ -4,7 +4,7 @@
 #include "framing.h"
 #include "source.h"
 
-static const kernel *kernel_named(const char *name) {
+const kernel *kernel_named(const char *name) {
     for (size_t i = 0; kernel_at(i); i++) {
         if (!strcmp(kernel_at(i)->name, name)) return kernel_at(i);
     }
@@ -368,6 +368,7 @@ static PyMethodDef module_methods[] = {
     {"decode_entries", decode_entries, METH_VARARGS, "Each name, its values, start and end; None if it is odd."},
     {"decode_varints", decode_varints, METH_VARARGS, "The integers of a packed run, up to any that is malformed."},
     {"parse_json", parse_json_function, METH_VARARGS, "See json.h. The lines' starts and the columns, or None."},
+    {"follow_index", follow_index_function, METH_VARARGS, "See index.h."},
     {"make_sieve", make_sieve_function, METH_VARARGS, "Of these fingerprints."},
     {"search_columns", search_columns_function, METH_VARARGS, "See fingerprints.h. The fingerprints, as bytes."},
     {"kernels", kernels, METH_NOARGS, "The instruction sets that this machine runs, best first."},

@@ -21,10 +21,13 @@ HOT bool has_room(const Py_buffer *room, Py_ssize_t items, Py_ssize_t width) {
     return room->len / width >= items && (uintptr_t)room->buf % (uintptr_t)width == 0;
 }
 
+/* In module.c. NULL, with an exception set, if this machine lacks it. */
+const kernel *kernel_named(const char *name);
 /* In module_columns.c. */
 PyObject *count_rows_method(PyObject *self, PyObject *args);
 PyObject *count_batch_method(PyObject *self, PyObject *args);
 PyObject *count_arrow_method(PyObject *self, PyObject *args);
+PyObject *follow_index_function(PyObject *module, PyObject *args);
 /* In module_fingerprints.c. */
 PyObject *search_method(PyObject *self, PyObject *args);
 PyObject *make_sieve_function(PyObject *module, PyObject *args);

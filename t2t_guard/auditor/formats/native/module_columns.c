@@ -1,7 +1,8 @@
-/* The binding of columns.h and arrow.h. ../columnar/skimming.py calls it. */
+/* The binding of columns.h, arrow.h and index.h. */
 #include "module.h"
 
 #include "arrow.h"
+#include "index.h"
 
 enum { MAX_COLUMNS = 64, MAX_BATCHES = 1024, ENOUGH_ROWS = 1 << 18 };
 
@@ -129,4 +130,21 @@ PyObject *count_arrow_method(PyObject *self, PyObject *args) {
         Py_END_ALLOW_THREADS
     }
     return unless_failed(s, PyBytes_FromStringAndSize((const char *)counted, count * (Py_ssize_t)sizeof *counted));
+}
+
+PyObject *follow_index_function(PyObject *module, PyObject *args) {
+    (void)module;
+    Py_buffer lengths, starts, offsets;
+    unsigned char width;
+    if (!PyArg_ParseTuple(args, "y*y*bw*", &lengths, &starts, &width, &offsets)) return NULL;
+    Py_ssize_t count = lengths.len / 4;
+    bool ok = count && width && has_room(&lengths, count, 4) && has_room(&starts, count, 8) &&
+              holds_offsets(&offsets, count);
+    Py_BEGIN_ALLOW_THREADS
+    ok = ok && follow_index(lengths.buf, starts.buf, (size_t)count, lowest_bit(width), offsets.buf);
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&lengths);
+    PyBuffer_Release(&starts);
+    PyBuffer_Release(&offsets);
+    return PyBool_FromLong(ok);
 }

@@ -17,13 +17,16 @@ static bool require(bool holds, const char *what) {
 /* The search points into the tuple. */
 static int parse_search(PyObject *tuple, void *into) {
     search *q = into;
+    const char *kernel_name;
     PyObject *names, *words;
     Py_ssize_t with_content;
     unsigned long long least;
-    if (!PyArg_ParseTuple(tuple, "O!nKO", &PyTuple_Type, &names, &with_content, &least, &words)) return false;
-    *q = (search){.with_content = (size_t)with_content, .least_content = least};
+    if (!PyArg_ParseTuple(tuple, "sO!nKO", &kernel_name, &PyTuple_Type, &names, &with_content, &least, &words)) {
+        return false;
+    }
+    *q = (search){kernel_named(kernel_name), .with_content = (size_t)with_content, .least_content = least};
     q->count = (size_t)PyTuple_GET_SIZE(names);
-    bool ok = q->count && q->count <= MAX_SOUGHT;
+    bool ok = q->kernel && q->count && q->count <= MAX_SOUGHT;
     for (size_t i = 0; ok && i < q->count; i++) ok = parse_bytes(PyTuple_GET_ITEM(names, i), &q->names[i]);
     span bytes;
     if (ok && words != Py_None) ok = parse_bytes(words, &bytes) && open_sieve(&q->sieve, bytes);

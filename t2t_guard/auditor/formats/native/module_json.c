@@ -56,9 +56,11 @@ PyObject *parse_json_function(PyObject *module, PyObject *args) {
     const uint8_t *text;
     Py_ssize_t size;
     char opening;
-    if (!PyArg_ParseTuple(args, "y#c", &text, &size, &opening)) return NULL;
+    const char *name;
+    if (!PyArg_ParseTuple(args, "sy#c", &name, &text, &size, &opening) || !kernel_named(name)) return NULL;
     json_table *table = PyMem_Calloc(1, sizeof *table);
     if (!table) return PyErr_NoMemory();
+    table->decimals = kernel_named(name)->decimals;
     bool is_parsed;
     Py_BEGIN_ALLOW_THREADS
     is_parsed = parse_json_lines(table, (span){text, text + size}, (uint8_t)opening);

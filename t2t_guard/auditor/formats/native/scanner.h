@@ -3,7 +3,6 @@
 #define T2T_SCANNER_H
 
 #include "kernel.h"
-#include "sieve.h"
 
 enum { HEADER_BYTES = 12, FOOTER_BYTES = 4 };
 enum { IGNORE_INDEX = -100 };
