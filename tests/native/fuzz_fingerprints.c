@@ -56,15 +56,13 @@ static uint64_t check_records(search q, const uint8_t *settings, span records) {
 /* Each of the first bytes is also a row's length. */
 static uint64_t check_rows(search q, const uint8_t *settings, span input) {
     int64_t offsets[MOST + 1] = {0};
-    column columns[COLUMNS];
+    id_rows columns[COLUMNS];
     size_t rows = 0, widest = (size_t)1 << (settings[0] & 3);
     for (; rows < MOST && rows < span_size(input); rows++) {
         offsets[rows + 1] = offsets[rows] + input.at[rows];
         if ((size_t)offsets[rows + 1] > span_size(input) / widest) break;
     }
-    for (int i = 0; i < COLUMNS; i++) {
-        columns[i] = (column){NULL, i ? 1 : (int)widest, settings[0] & 4, {IN_MEMORY, input}, 0, offsets};
-    }
+    for (int i = 0; i < COLUMNS; i++) columns[i] = (id_rows){input.at, offsets, i ? 1 : (int)widest, settings[0] & 4};
     fingerprint all[MOST], again[MOST];
     size_t count = search_columns(&q, columns, rows, 0, all);
     uint8_t *words = add_sieve(&q, all, count);

@@ -42,7 +42,7 @@ def search_columns(search: Search, first: int, rows: int, columns: Sequence[Colu
     return found.T[is_kept].astype("<u8").tobytes()
 
 
-def make_sieve(fingerprints: bytes) -> bytes:
+def make_sieve(fingerprints: Any) -> bytes:
     found = np.frombuffer(fingerprints, "<u8").reshape(-1, 6).T
     key_words = 1 << max(12, (found.shape[1] - 1).bit_length() - 1)
     words = np.zeros(1 + 3 * key_words, "<u8")

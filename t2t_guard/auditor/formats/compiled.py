@@ -24,7 +24,7 @@ from t2t_guard.formatting import feature_name, stored_name
 from t2t_guard.schema import roles
 
 FALLBACK = "python"
-# Every shard's tally is kept, so they share what they can.
+# Every shard's tally is kept, so they share what they can, and the garbage collector is spared them.
 _NONE: Dict[Any, Any] = {}
 _C_REPAIR_MODES = {None: 0, "drop": 1, "unknown": 1, "pad": 2, "strip": 3}
 
@@ -66,6 +66,7 @@ class CompiledScanner:
         self._faults, self._step = faults, spec.sample_step if spec.histograms else 0
         options = faults.kind_bits, faults.error_bits, spec.max_findings, self._step, _C_REPAIR_MODES[spec.repair_mode]
         self._c = native().Scanner(kernel, _rules_for_c(spec.rules), *options)
+        self.take_found = self._c.take_found
         if spec.finder:
             self._c.search(spec.finder.for_c)
 
@@ -77,7 +78,7 @@ class CompiledScanner:
         # A SequenceExample may use one name both in its context and in its lists.
         stats = merge_by_key([(feature_name(feature[0]), _stats(self._step, feature)) for feature in features])
         if not counts:
-            return Tally(_NONE, 0, stats, (), overflowed)
+            return native().acyclic(Tally, (_NONE, 0, stats, (), overflowed))
         faults = self._faults.by_number
         found = tuple(
             RawFinding(faults[fault], record, offset, None if name is None else feature_name(name), *rest)
@@ -112,4 +113,4 @@ def _stats(step: int, feature: Tuple[Any, ...]) -> FeatureStats:
         drawn = [Histogram._make(bins) if bins else EMPTY_HISTOGRAM for bins in histograms[:3]]
         histograms = Histograms._make([*drawn, *histograms[3:], step])
     counted = {Sign(sign): SignCount(*rest) for sign, *rest in signs} if signs else _NONE
-    return FeatureStats._make(totals + (evidence, counted, histograms))  # noqa: RUF005
+    return native().acyclic(FeatureStats, (*totals, evidence, counted, histograms))

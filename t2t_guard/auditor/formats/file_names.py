@@ -228,7 +228,7 @@ def parse_name(name: str, problems: Collection[str]) -> ShardName:
     numbered = _NUMBERED.fullmatch(name)
     t2t = numbered and _t2t_name(numbered["stem"], numbered["suffix"])
     if numbered and t2t:
-        return t2t._replace(number=int(numbered["index"]), total=int(numbered["total"]))
+        return ShardName(*t2t[:3], int(numbered["index"]), int(numbered["total"]), *t2t[5:])
     leftover = _leftover(numbered["suffix"] if numbered else name)
     for match in _SPLIT.finditer(name) if problems else ():
         if name[: match.start()] in problems:

@@ -1,7 +1,7 @@
 """Collects the fingerprints that a Search finds in one scan. With the C extension, TFRecords need no NumPy."""
 
 import struct
-from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Tuple
+from typing import Any, Dict, Iterator, Mapping, NamedTuple, Sequence, Tuple, Union
 
 from t2t_guard.auditor.formats.compiled import FALLBACK, chosen_scanner, native
 from t2t_guard.auditor.results.spec import Purpose, Search
@@ -9,11 +9,12 @@ from t2t_guard.formatting import stored_name
 
 _FINGERPRINT = struct.Struct("<16x16sQQ")  # Its hash, record and content. See native/fingerprints.h.
 _CONTENT_FROM = 64  # Of a shard's first distinct records.
+Fingerprints = Union[bytes, bytearray]
 
 
 class Found(NamedTuple):
     search: Search  # Without its sieve.
-    fingerprints: bytes = b""
+    fingerprints: Fingerprints = b""
     records: int = 0  # That were searched.
     sums: Tuple[int, int] = (0, 0)  # In place of the fingerprints, for a whole shard.
     content: int = 0
@@ -35,7 +36,8 @@ class Enough(Exception):
     """Ends a scan that has shown as many records as were asked for."""
 
 
-def make_sieve(fingerprints: bytes) -> bytes:
+def make_sieve(pieces: Sequence[Fingerprints]) -> bytes:
+    fingerprints = pieces[0] if len(pieces) == 1 else b"".join(pieces)
     if chosen_scanner() != FALLBACK:
         return native().make_sieve(fingerprints)
     from t2t_guard.auditor.checks import fingerprints as reference
@@ -61,10 +63,10 @@ class Finder:
         search, content = self.search._replace(sieve=None), sum(self._contents.values())
         return Found(search, self._kept, self.records, self._sums, content)
 
-    def add_columns(self, first: int, rows: int, columns: Mapping[str, Any]) -> None:
-        """A batch that the C has counted by itself comes without its columns, and holds nothing that is sought."""
+    def add_columns(self, first: int, rows: int, columns: Mapping[str, Any], found: bytes = b"") -> None:
+        """A batch that the C has read by itself comes without its columns, and with what the C `found` in it."""
         if not any(name in columns for name in self.search.features):
-            return self.keep(first + rows, b"")
+            return self.keep(first + rows, found)
         import numpy as np
 
         from t2t_guard.auditor.checks import fingerprints

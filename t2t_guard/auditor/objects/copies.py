@@ -21,8 +21,7 @@ def finder_for(plan: DatasetPlan, earlier: Sequence[DatasetResult]) -> Optional[
     search = side and copies.first_search(plan, Purpose.TRAINING if side.is_training else Purpose.HELD_OUT)
     if not side or not search:
         return None
-    every = (found for result in earlier for found in result.searched.values())
-    held_out = [found for found in every if found and found.search.purpose is Purpose.HELD_OUT]
+    held_out = [found for result in earlier for found in result.searched.get(Purpose.HELD_OUT, {}).values() if found]
     if not side.is_training:
         return Finder(search._replace(most_records=copies.MAX_HELD_OUT - sum(found.records for found in held_out)))
     sieve = sieves_of(held_out).get(search.features)

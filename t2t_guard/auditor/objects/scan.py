@@ -104,9 +104,9 @@ def scan_split(
     shard = plan.dataset.shards[0]._replace(details=sample.kept)
     plan = plan._replace(dataset=plan.dataset._replace(shards=(shard,)))
     scans, specs = [(shard, scan)], {shard.path: spec}
-    shards = (ShardResult(shard, scan, None),)
+    shards = (ShardResult(shard, scan),)
     result = DatasetResult(plan, shards, scans, {split.name: scans}, scan.tally.features, specs, {chosen_scanner(spec)})
-    return result._replace(searched={(shard.path, finder.search.purpose): finder.found()}) if finder else result
+    return result._replace(searched={finder.search.purpose: {shard.path: finder.found()}}) if finder else result
 
 
 def _why_unread(split: Split, records: int, stale: int) -> Optional[str]:

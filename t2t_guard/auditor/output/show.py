@@ -89,7 +89,7 @@ def _only_split(plan: Plan, path: str) -> DatasetPlan:
 def _shard_with(number: int, result: DatasetResult, path: str) -> Tuple[Shard, int]:
     """Records count through the shards in turn. Also returns the number within the shard."""
     left = number
-    for shard, scan, _ in result.shards:
+    for shard, scan in result.shards:
         if len(result.shards) == 1 or not scan or scan.unread or left < scan.records:
             return shard, left
         left -= scan.records

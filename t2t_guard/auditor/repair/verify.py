@@ -33,7 +33,7 @@ def carried_over(results: Sequence[DatasetResult], plan: Plan) -> List[Outcome]:
             result.specs[shard.path],
             min(result.scanners),
             scan,
-            result.searched.get((shard.path, Purpose.TRAINING)),
+            result.searched[Purpose.TRAINING][shard.path],
         )
         for result in results
         for shard, scan in result.scans

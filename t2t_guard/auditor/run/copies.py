@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _FEW_IDS = 2**15
 Sieves = Mapping[Tuple[str, ...], bytes]  # By the features that are compared.
-Searched = Mapping[Tuple[str, Purpose], Optional[Found]]  # By a shard's path. None if it could not be read.
+Searched = Mapping[Purpose, Mapping[str, Optional[Found]]]  # By a shard's path. None if it could not be read.
 
 
 class Suspect(NamedTuple):
@@ -50,7 +50,7 @@ def sieves_of(held_out: Iterable[Optional[Found]]) -> Sieves:
     by_features = defaultdict(list)
     for found in filter(None, held_out):
         by_features[found.search.features].append(found.fingerprints)
-    return {features: make_sieve(b"".join(pieces)) for features, pieces in by_features.items() if any(pieces)}
+    return {features: make_sieve(pieces) for features, pieces in by_features.items() if any(pieces)}
 
 
 def totals_of(plan: DatasetPlan, features: Stats, scans: Iterable[Tuple[Shard, FileScan]]) -> Iterator[Optional[int]]:
@@ -75,20 +75,22 @@ def suspects_in(results: Sequence["DatasetResult"]) -> List[List[Suspect]]:
             if search and totals is not None and counts[totals] > 1:
                 by_totals[totals].append(Suspect(index, *pair, search))
     groups = list(by_totals.values())
-    searched = {key: found for result in results if groups for key, found in result.searched.items()}
     for purpose in (Purpose.FIRST_RECORD, Purpose.WHOLE_SHARD):
+        searched = {path: found for one in results for path, found in one.searched.get(purpose, {}).items()}
         groups = [alike for group in groups for alike in _told_apart(group, purpose, searched)]
     return groups
 
 
-def _told_apart(group: List[Suspect], purpose: Purpose, searched: Searched) -> Iterator[List[Suspect]]:
+def _told_apart(
+    group: List[Suspect], purpose: Purpose, searched: Mapping[str, Optional[Found]]
+) -> Iterator[List[Suspect]]:
     if group[0].search.purpose is Purpose.FIRST_RECORD or (purpose is Purpose.FIRST_RECORD and _is_telling(group[0])):
         yield group
-    elif all((one.shard.path, purpose) not in searched for one in group):
+    elif all(one.shard.path not in searched for one in group):
         yield [one._replace(search=one.search._replace(purpose=purpose), found=None) for one in group]
     else:
         by_sums = defaultdict(list)
-        for one, found in ((one, searched.get((one.shard.path, purpose))) for one in group):
+        for one, found in ((one, searched.get(one.shard.path)) for one in group):
             by_sums[found.sums if found else one.shard.path].append(one._replace(found=found))
         yield from (alike for alike in by_sums.values() if len(alike) > 1)
 

@@ -8,7 +8,7 @@ may be a copy. Before them all come `held_out_tasks`, whose outcomes make the si
 from collections import defaultdict
 from functools import reduce
 from operator import attrgetter
-from typing import Any, Dict, Iterable, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple
+from typing import Any, Dict, Iterable, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple, cast
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats import FORMATS, chosen_scanner
@@ -57,7 +57,6 @@ class Outcome(NamedTuple):
 class ShardResult(NamedTuple):
     shard: Shard
     scan: Optional[FileScan]
-    failure: Optional[str]
 
 
 class DatasetResult(NamedTuple):
@@ -69,6 +68,7 @@ class DatasetResult(NamedTuple):
     specs: Dict[str, ScanSpec]  # That each shard was last scanned with, by path.
     scanners: Set[str]
     searched: Searched = _NOTHING
+    failures: Mapping[str, str] = _NOTHING  # Why a shard could not be read, by path.
     totals: Sequence[Optional[int]] = ()  # For each of `scans`, to find copies.
 
     @property
@@ -113,7 +113,7 @@ def tasks_after(plan: Plan, results: List[DatasetResult], round_: int, part_byte
     for index, dataset in enumerate(plan.datasets):
         shards: Iterable[Shard] = dataset.dataset.shards
         dataset = results[index].plan if results else dataset
-        specs = {split: dataset.scan_spec(split) for split in {shard.name.split for shard in shards}}
+        specs = {split: dataset.scan_spec(split) for split in set(map(attrgetter("name.split"), shards))}
         searches = {split: sought.get(Split(index, split)) for split in specs}
         for shard in _to_read_again(results[index], specs) if results else shards:
             for part in _parts(shard, part_bytes, workers) if round_ == 0 else [None]:
@@ -122,45 +122,58 @@ def tasks_after(plan: Plan, results: List[DatasetResult], round_: int, part_byte
 
 
 def gather(plan: Plan, outcomes: Iterable[Outcome]) -> List[DatasetResult]:
-    by_shard: List[Dict[str, List[Outcome]]] = [defaultdict(list) for _ in plan.datasets]
-    in_order = sorted(outcomes, key=attrgetter("task.round"))
-    for outcome in (one for one in in_order if one.task.is_scan):
-        by_shard[outcome.task.dataset][outcome.task.shard.path].append(outcome)
-    results = []
-    for dataset, own in zip(plan.datasets, by_shard):
-        searched = {(path, Purpose.TRAINING): _found_in(done) for path, done in own.items() if done[-1].found}
-        shards = tuple(_shard_result(shard, own[shard.path]) for shard in dataset.dataset.shards)
-        scans = [(shard, scan) for shard, scan, _ in shards if scan]
-        splits = _by_split(scans)
-        by_split = {split: _merged(scan.tally.features for _, scan in members) for split, members in splits.items()}
-        features = _merged(by_split.values())
-        specs = {path: done[-1].task.spec for path, done in own.items()}
-        scanners = {outcome.scanner for done in own.values() for outcome in done}
-        revised = dataset.revised(features, by_split, any(scan.tally.features_overflowed for _, scan in scans))
-        totals = list(totals_of(revised, features, scans))
-        results.append(DatasetResult(revised, shards, scans, splits, features, specs, scanners, searched, totals))
-    return with_searches(results, in_order)
+    latest: List[Dict[str, Outcome]] = [{} for _ in plan.datasets]  # By path.
+    scanners: List[Set[str]] = [set() for _ in plan.datasets]
+    parts: Dict[Tuple[int, str], List[Outcome]] = defaultdict(list)
+    searches = []
+    for outcome in sorted(outcomes, key=attrgetter("task.round")):
+        task = outcome.task
+        if not task.is_scan:
+            searches.append(outcome)
+            continue
+        latest[task.dataset][task.shard.path] = outcome
+        scanners[task.dataset].add(outcome.scanner)
+        if task.part:
+            parts[task.dataset, task.shard.path].append(outcome)
+    for (index, path), own in parts.items():
+        if latest[index][path].task.part:
+            latest[index][path] = _joined(own)
+    return with_searches(list(map(_dataset_result, plan.datasets, latest, scanners)), searches)
+
+
+def _dataset_result(dataset: DatasetPlan, outcomes: Dict[str, Outcome], scanners: Set[str]) -> DatasetResult:
+    shards, specs, found, failures = [], {}, {}, {}
+    for shard in dataset.dataset.shards:
+        task, _, scan, failure, own = outcomes[shard.path]
+        shards.append(ShardResult(shard, scan))
+        specs[shard.path], found[shard.path] = task.spec, own
+        if failure:
+            failures[shard.path] = failure
+    scans = cast(List[Tuple[Shard, FileScan]], [one for one in shards if one.scan])
+    splits = _by_split(scans)
+    by_split = {split: _merged(scan.tally.features for _, scan in members) for split, members in splits.items()}
+    features = _merged(by_split.values())
+    plan = dataset.revised(features, by_split, any(scan.tally.features_overflowed for _, scan in scans))
+    searched, totals = {Purpose.TRAINING: found}, list(totals_of(plan, features, scans))
+    return DatasetResult(plan, tuple(shards), scans, splits, features, specs, scanners, searched, failures, totals)
 
 
 def with_searches(results: List[DatasetResult], outcomes: Iterable[Outcome]) -> List[DatasetResult]:
     """Adds what was found by reading that was no scan."""
-    searched = [dict(result.searched) for result in results]
+    searched = [{purpose: dict(own) for purpose, own in result.searched.items()} for result in results]
     for task, _, _, _, found in outcomes:
-        if task.search and not task.is_scan:
-            searched[task.dataset][task.shard.path, task.search.purpose] = found
+        if task.search:
+            searched[task.dataset].setdefault(task.search.purpose, {})[task.shard.path] = found
     return [result._replace(searched=own) for result, own in zip(results, searched)]
 
 
-def _last_round(outcomes: List[Outcome]) -> List[Outcome]:
-    """They come in the order of their rounds, and go in that of their parts."""
-    return sorted((o for o in outcomes if o.task.round == outcomes[-1].task.round), key=lambda o: o.task.part or ())
-
-
-def _found_in(outcomes: List[Outcome]) -> Optional[Found]:
-    if not outcomes[-1].task.part:
-        return outcomes[-1].found
-    parts = [one.found._replace(records=one.scan.records) for one in _last_round(outcomes) if one.found and one.scan]
-    return reduce(Found.followed_by, parts) if parts else None
+def _joined(parts: List[Outcome]) -> Outcome:
+    """It has no scan if a part met an obstacle."""
+    parts = sorted(parts, key=lambda one: one.task.part or ())
+    task, scans = parts[0].task, [(one.task.part, one.scan) for one in parts if one.task.part and one.scan]
+    scan = FORMATS[task.shard.format].join(iter(scans), task.spec) if len(scans) == len(parts) else None
+    found = [one.found._replace(records=one.scan.records) for one in parts if one.found and one.scan]
+    return Outcome(task, parts[0].scanner, scan, None, reduce(Found.followed_by, found) if found else None)
 
 
 def _merged(tallies: Iterable[Dict[str, FeatureStats]]) -> Dict[str, FeatureStats]:
@@ -205,8 +218,10 @@ def _largest_first(format_: Format, parts: Sequence[Part], workers: int) -> Iter
 
 
 def _to_read_again(result: DatasetResult, specs: Dict[str, ScanSpec]) -> List[Shard]:
-    unfinished = [one.shard for one in result.shards if not (one.scan or one.failure)]
-    stale = {s.path for s, scan in result.scans if would_differ(result.specs[s.path], specs[s.name.split], scan)}
+    unfinished = [shard for shard, scan in result.shards if not (scan or shard.path in result.failures)]
+    used = {id(spec): spec for spec in result.specs.values()}.values()
+    revised = [] if all(old == new for old in used for new in specs.values()) else result.scans
+    stale = {s.path for s, scan in revised if would_differ(result.specs[s.path], specs[s.name.split], scan)}
     if stale and result.plan.options.html:  # Their histograms were pooled.
         return unfinished + [shard for shard, _ in result.scans]
     # Findings of other shards may have been forgotten, to make room for those that are now replaced.
@@ -234,14 +249,3 @@ def _matters(old: Optional[ScanRule], new: Optional[ScanRule], stats: FeatureSta
     if not stats.bytes_records:
         old = old._replace(bytes_are_wrong=new.bytes_are_wrong)
     return old._replace(bound=new.bound, error_signs=new.error_signs) != new
-
-
-def _shard_result(shard: Shard, outcomes: List[Outcome]) -> ShardResult:
-    if not outcomes[-1].task.part:  # They are in the order of their rounds.
-        return ShardResult(shard, outcomes[-1].scan, outcomes[-1].failure)
-    outcomes = _last_round(outcomes)
-    parts = [(outcome.task.part, outcome.scan) for outcome in outcomes if outcome.task.part and outcome.scan]
-    is_whole = len(parts) == len(outcomes)
-    return ShardResult(
-        shard, FORMATS[shard.format].join(iter(parts), outcomes[0].task.spec) if is_whole else None, None
-    )

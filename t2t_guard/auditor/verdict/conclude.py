@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
+from operator import attrgetter
 from typing import Iterator, List, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.options import Options
@@ -55,7 +56,7 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
             counts.update(_counts(scan, result.plan.options.ignore))
             is_faulty |= bool(scan.damage or scan.tally.bad_records)
     is_faulty |= any(one.raw.fault.is_error for one in found) or (options.strict and bool(counts))
-    files = sorted((_file_summary(shard) for result in results for shard in result.shards), key=lambda f: f.path)
+    files = sorted((_file_summary(shard) for result in results for shard in result.shards), key=attrgetter("path"))
     in_doubt = {gap.file for gap in unchecked}
     passed_over = (one for one in plan.found.passed_over if one._why is not Why.METADATA and one.path not in in_doubt)
     return ReportData(
@@ -100,7 +101,7 @@ def _require_named_features(options: Options, results: Sequence[DatasetResult]) 
         *options.allow,
         *filter(None, options.max_lengths),
     }
-    all_were_read = not any(shard.failure for result in results for shard in result.shards)
+    all_were_read = not any(result.failures for result in results)
     if present and all_were_read and named - present:
         names = listed(sorted(present), 12)
         raise AuditError(f"no record has a feature named {min(named - present)}; the features are {names}")
@@ -120,7 +121,7 @@ def _counts(scan: FileScan, ignore: Sequence[str]) -> "Counter[str]":
 
 
 def _file_summary(result: ShardResult) -> FileSummary:
-    shard, scan, _ = result
+    shard, scan = result
     if not scan:
         return FileSummary(shard.path, None, None, None, shard.format)
     bad_records = scan.tally.bad_records + scan.corrupt_records

@@ -18,7 +18,7 @@ _TWICE = "Check that each job that wrote a shard read its own part of the input.
 
 
 def check_copies(results: Sequence[DatasetResult]) -> Iterator[Remark]:
-    were_compared = any(purpose is Purpose.WHOLE_SHARD for result in results for _, purpose in result.searched)
+    were_compared = any(Purpose.WHOLE_SHARD in result.searched for result in results)
     for group in suspects_in(results) if were_compared else ():
         yield from _duplicates(group, results)
     for held_out, trainings in trainings_by_held_out([result.plan for result in results]).items():
@@ -48,15 +48,17 @@ def _duplicates(group: List[Suspect], results: Sequence[DatasetResult]) -> Itera
 def _overlap(results: Sequence[DatasetResult], held_out: Split, trainings: List[Split]) -> Iterator[Remark]:
     """A finding, and a note if less was compared than all."""
     result, name = results[held_out.dataset], _name(results, held_out)
-    own = _searched(results, held_out, Purpose.HELD_OUT)
+    own = list(_searched(results, held_out, Purpose.HELD_OUT).items())
     compared = sum(found.records for _, found in own)
     sought = {found.search.features for _, found in own}
     in_training: Dict[bytes, Tuple[str, int]] = {}
     left_out = []
     for training in trainings:
-        searched = [one for one in _searched(results, training, Purpose.TRAINING) if one[1].search.features in sought]
-        left_out += [] if searched or not _records(results, training) else [_name(results, training)]
-        for path, found in (one for one in searched if one[1].fingerprints):
+        searched = _searched(results, training, Purpose.TRAINING)
+        if not any(found.search.features in sought for found in searched.values()):
+            left_out += [_name(results, training)] if _records(results, training) else []
+            continue
+        for path, found in (one for one in searched.items() if one[1].fingerprints):
             for hash_, record, _ in found.hashes():
                 in_training.setdefault(hash_, (path, record))
     records = _records(results, held_out)
@@ -83,12 +85,12 @@ def _overlap(results: Sequence[DatasetResult], held_out: Split, trainings: List[
     yield Located.at(result.plan, path, Fault("split_overlap", message), record=record)
 
 
-def _searched(results: Sequence[DatasetResult], split: Split, purpose: Purpose) -> List[Tuple[str, Found]]:
+def _searched(results: Sequence[DatasetResult], split: Split, purpose: Purpose) -> Dict[str, Found]:
     result = results[split.dataset]
-    shards = [shard for shard, _ in result.scans_by_split.get(split.name, ()) if not shard.name.leftover]
-    every = [(shard.path, result.searched.get((shard.path, purpose))) for shard in shards]
-    read = [(path, found) for path, found in every if found]
-    return read if read and _is_as_searched(result, read[0][1]) else []
+    by_path, scans = result.searched.get(purpose, {}), result.scans_by_split.get(split.name, ())
+    every = ((shard.path, by_path.get(shard.path)) for shard, _ in scans if not shard.name.leftover)
+    read = {path: found for path, found in every if found}
+    return read if read and _is_as_searched(result, next(iter(read.values()))) else {}
 
 
 def _is_as_searched(result: DatasetResult, found: Found) -> bool:

@@ -40,7 +40,9 @@ def check_a_sample(result: DatasetResult, vocabularies: Vocabularies, datasets: 
     sample, label = _sample(result, vocabularies), result.plan.dataset.label
     sequences = [one for one in sample.features if loss.may_be_text(one) and sample.seen[one.name].max_length > 1]
     has_tokenizer = any(one.name in sample.vocabularies or one.name in sample.special for one in sequences)
-    size = max(_FEWEST_RECORDS, min(_RECORDS, _RECORDS_IN_ALL // datasets))
+    numeric = [stats for stats in result.features.values() if stats.ids or stats.float_records]
+    shows_only_lengths = not has_tokenizer and len(numeric) == 1
+    size = max(_FEWEST_RECORDS, 0 if shows_only_lengths else min(_RECORDS, _RECORDS_IN_ALL // datasets))
     records = draw_sample(result, size, _IDS if has_tokenizer else _IDS_WITHOUT_TOKENIZER) if sequences else []
     if not records:
         notes = [f"No sample of {label} could be read here, so its checks were skipped."] * has_tokenizer

@@ -25,7 +25,7 @@ def _faults(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
     strays, folder = find_strays(result.plan.dataset.shards), result.plan.dataset.folder
     splits: Dict[str, List[ShardResult]] = defaultdict(list)
     for shard_result in result.shards:
-        shard, scan = shard_result.shard, shard_result.scan
+        shard, scan = shard_result
         if shard.path in strays:
             yield shard.path, Fault("stray_file", f"This file is {strays[shard.path]}. {_who_reads(shard)}")
         else:
@@ -158,7 +158,7 @@ def _check_manifest(result: DatasetResult) -> Iterator[Tuple[str, Fault]]:
     for name in changed_vocabularies(result.plan):
         message = "The vocabulary changed after the shards were written, so their ids now mean other words."
         yield beside(dataset.folder.path, name), Fault("stale_data", message, "vocabulary_changed")
-    present = {storage.basename(shard.path): scan for shard, scan, _ in result.shards}
+    present = {storage.basename(shard.path): scan for shard, scan in result.shards}
     for name, written in manifest.shards.items():
         path, scan = storage.join(dataset.folder.path, name), present.get(name)
         listed = f"{manifest_name(dataset.name)} lists {plural(written, 'record')}"

@@ -30,9 +30,9 @@ def find_unchecked(result: DatasetResult) -> Iterator[Unchecked]:
     has_ids = any(one.needs_size or one.size is not None for _, one in features_with_ids(result))
     splits = result.scans_by_split.items()
     splits_with_ids = {split for split, scans in splits if any(_holds_ids(scan, result) for _, scan in scans)}
-    for shard, scan, failure in result.shards:
+    for shard, scan in result.shards:
         if not scan:
-            yield Unchecked.unreadable(shard.path, failure or "its scan gave no result")
+            yield Unchecked.unreadable(shard.path, result.failures.get(shard.path, "its scan gave no result"))
         elif scan.unread:
             yield Unchecked(file=shard.path, reason=scan.unread)
         elif has_ids and shard.name.split not in splits_with_ids and has_parsed_records(scan):

@@ -1,5 +1,6 @@
 """Reads and writes Arrow streams, as `datasets` saves them, and Arrow files (Feather)."""
 
+from itertools import accumulate
 from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tuple, Union
 
 import pyarrow as pa
@@ -140,13 +141,11 @@ class ArrowReader(Reader):
         ledger = skimmer.ledger
 
         def skim(message: Message, stop: int) -> Message:
-            record, start = ledger.records, message.start
-            counted = lookalikes.count(record, message, min(stop, start + self.batch_bytes(SKIM_BYTES)))
-            for rows, end in counted:
-                if self._listed is None:
-                    ledger.landmarks.append((record, start))
-                record, start = record + rows, end
-            self.on_read(start - message.start)
+            counted = lookalikes.count(ledger.records, message, min(stop, message.start + self.batch_bytes(SKIM_BYTES)))
+            if counted.rows:
+                starts = (message.start, *counted.ends[:-1]) if self._listed is None else ()
+                ledger.landmarks += zip(accumulate((ledger.records, *counted.rows)), starts)
+                self.on_read(counted.ends[-1] - message.start)
             return spanning(message, counted)
 
         return skim

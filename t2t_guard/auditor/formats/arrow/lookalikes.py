@@ -4,7 +4,7 @@ A writer gives all its batches one header, but for the numbers in it. pyarrow ve
 for the numbers, and native/arrow.c checks the numbers of each batch.
 """
 
-from typing import Any, BinaryIO, Dict, List, Optional, Sequence, Tuple
+from typing import Any, BinaryIO, Dict, Optional, Sequence, Tuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from t2t_guard.auditor.formats.arrow import messages
 from t2t_guard.auditor.formats.arrow.large_batches import arrays_of, path_to, row_nodes
 from t2t_guard.auditor.formats.arrow.messages import Message
 from t2t_guard.auditor.formats.arrow.tables import Leaf
-from t2t_guard.auditor.formats.columnar.skimming import ColumnScanner, column_type
+from t2t_guard.auditor.formats.columnar.skimming import ColumnScanner, Counted, column_type
 
 
 class Lookalikes:
@@ -24,14 +24,18 @@ class Lookalikes:
         self._scanner, self._stream, self._size, self._schema, self._leaves = scanner, stream, size, schema, leaves
         self._last: Tuple[bytes, Optional[Tuple[Any, ...]]] = (b"", None)  # A blank header, and its layout.
 
-    def count(self, first: int, message: Message, stop: int) -> List[Tuple[int, int]]:
-        """The rows and the end of this batch, and of some that follow it and begin before `stop`. Perhaps of none."""
+    def count(self, first: int, message: Message, stop: int) -> Counted:
+        """This batch, and some that follow it and begin before `stop`. Perhaps none."""
         blank = messages.blanked(message)
         if blank and blank.head != self._last[0]:
             columns = self._columns(message, blank.head)
             self._last = blank.head, None if columns is None else (*blank, row_nodes(self._schema), columns)
         layout = blank and self._last[1]
-        return self._scanner.count_arrow(first, layout, self._stream, message.start, stop, self._size) if layout else []
+        return (
+            self._scanner.count_arrow(first, layout, self._stream, message.start, stop, self._size)
+            if layout
+            else Counted()
+        )
 
     def _columns(self, message: Message, blank: bytes) -> Optional[Tuple[Any, ...]]:
         """As `arrow_column` in native/arrow.h. None unless each is an integer, or one list of integers."""
@@ -56,9 +60,8 @@ class Lookalikes:
         return tuple(columns)
 
 
-def spanning(message: Message, counted: List[Tuple[int, int]]) -> Message:
+def spanning(message: Message, counted: Counted) -> Message:
     """One message in place of the batches that were counted from this one on, if any were."""
-    if not counted:
+    if not counted.rows:
         return message
-    rows, end = sum(rows for rows, _ in counted), counted[-1][1]
-    return Message(messages.COUNTED, message.start, b"", end - message.start, rows)
+    return Message(messages.COUNTED, message.start, b"", counted.ends[-1] - message.start, sum(counted.rows))

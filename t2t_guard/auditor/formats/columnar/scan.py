@@ -67,10 +67,11 @@ class Columns:
         ledger, counter, scanner = Ledger(shard, spec), _counter(shard, spec), ColumnScanner.of(spec)
         skimmer, finder = Skimmer(scanner, counter, ledger) if scanner else None, spec.finder
         with ledger.until_stopped(), self._open(shard, spec, on_read) as reader:
-            reader.skimmer, reader.may_guess = None if finder and not finder.search.sieve else skimmer, may_guess
+            needs_columns = finder and not finder.search.sieve and len(finder.search.features) > 1
+            reader.skimmer, reader.may_guess = None if needs_columns else skimmer, may_guess
             for first, batch in _counted(reader, reader.batches(part, reader.ruled.__contains__), ledger):
                 if finder:
-                    finder.add_columns(first, batch.rows, batch.columns)
+                    finder.add_columns(first, batch.rows, batch.columns, scanner.take_found() if scanner else b"")
                 columns = skimmer.left_of(first, batch.rows, batch.columns) if skimmer else batch.columns
                 counter.check_batch(first, columns, batch.faults, batch.edges)
         return None if part and ledger.has_stopped else ledger.scan((skimmer or counter).tally())

@@ -5,7 +5,7 @@ It only ever saves work. Rows that it leaves, for any reason, go to checks/batch
 
 from array import array
 from functools import lru_cache
-from typing import Any, BinaryIO, Iterable, List, Mapping, Optional, Tuple
+from typing import Any, BinaryIO, Iterable, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -18,6 +18,13 @@ from t2t_guard.auditor.results.tally import Tally
 
 SKIM_BYTES = 64 * 2**20  # Between two reports of progress.
 ColumnType = Tuple[bytes, int, bool]  # Its name, the width of a value, and whether it is signed.
+
+
+class Counted(NamedTuple):
+    """Of each Arrow batch."""
+
+    rows: Sequence[int] = ()
+    ends: Sequence[int] = ()
 
 
 @lru_cache(maxsize=256)
@@ -66,10 +73,10 @@ class ColumnScanner(CompiledScanner):
 
     def count_arrow(
         self, first: int, layout: Tuple[Any, ...], stream: BinaryIO, start: int, stop: int, size: int
-    ) -> List[Tuple[int, int]]:
-        """The rows and the end of each batch that it counted, from `start` on. None of them begins past `stop`."""
+    ) -> Counted:
+        """Batches from `start` on. None of them begins past `stop`."""
         numbers = array("q", self._c.count_arrow(first, layout, descriptor_of(stream), start, stop, size))
-        return list(zip(numbers[::2], numbers[1::2]))
+        return Counted(numbers[::2], numbers[1::2])
 
 
 class Skimmer:

@@ -1,3 +1,5 @@
+#include "vector_loop.h"
+
 #include "arrow.h"
 
 /* A node is a length and a count of nulls, and a buffer an offset in the body and a size. */
@@ -59,6 +61,10 @@ static bool has_sound_numbers(const arrow_layout *l, const uint8_t *header, int6
     return true;
 }
 
+static void widen_offsets(int64_t *offsets, const uint8_t *stored, size_t count) {
+    VECTOR_LOOP for (size_t i = 0; i < count; i++) offsets[i] = (int32_t)load32(stored + 4 * i);
+}
+
 /* Fills in `offsets`, and where the column's values lie. count_batch sees that the offsets rise. */
 static bool locate(scanner *s, const arrow_layout *l, size_t index, const uint8_t *header, int64_t body,
                    int64_t *offsets) {
@@ -73,7 +79,7 @@ static bool locate(scanner *s, const arrow_layout *l, size_t index, const uint8_
     const uint8_t *stored = width ? bytes_at(s, &c->from, body + of_offsets.first, (size_t)((rows + 1) * width)) : NULL;
     if (width && !stored) return false;
     if (width == 8) memcpy(offsets, stored, (size_t)(rows + 1) * 8);
-    for (int64_t row = 0; width == 4 && row <= rows; row++) offsets[row] = (int32_t)load32(stored + 4 * row);
+    if (width == 4) widen_offsets(offsets, stored, (size_t)rows + 1);
     for (int64_t row = 0; width == 0 && row <= rows; row++) offsets[row] = row * place->list_size;
     c->position = body + of_values.first;
     c->offsets = offsets;

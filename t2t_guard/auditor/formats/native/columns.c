@@ -138,6 +138,15 @@ static void draw(const piece *p, int64_t step) {
     }
 }
 
+/* False if it is left to Python. */
+static bool search_piece(scanner *s, const piece *p, int64_t record) {
+    const id_rows own = {p->values, p->offsets, p->column->width, p->column->is_signed};
+    if (s->search->count > 1) return !may_hold_copy(s->search, &own, p->rows);
+    fingerprint *found = (fingerprint *)buffer_reserve(s, &s->found, p->rows * sizeof *found);
+    if (found) s->found.size += search_columns(s->search, &own, p->rows, (uint64_t)record, found) * sizeof *found;
+    return found != NULL;
+}
+
 static size_t count_column(scanner *s, const column *c, const int64_t *partner, size_t rows) {
     feature *f = c->feature;
     const bool is_searched = s->search && f == s->sought[0] && c->from.descriptor != IN_MEMORY;
@@ -150,8 +159,8 @@ static size_t count_column(scanner *s, const column *c, const int64_t *partner, 
         size_t count = (size_t)(p.offsets[p.rows] - p.offsets[0]);
         p.values = bytes_at(s, &c->from, c->position + p.offsets[0] * c->width, count * (size_t)c->width);
         if (!p.values || (f->rule.points_into_partner && p.partner && points_outside(&p))) break;
-        if (is_searched && may_hold_copy(s->search, c, p.values, p.offsets, p.rows)) break;
         if (count && !widen(s, f, p.values, count, c->width, c->is_signed)) break;
+        if (is_searched && !search_piece(s, &p, s->record + (int64_t)done)) break;
         f->records += (int64_t)p.rows;
         f->ids += (int64_t)count;
         f->min_length = p.shortest < f->min_length ? p.shortest : f->min_length;
@@ -192,6 +201,7 @@ static bool is_as_before(const feature *f, const feature *was) {
 }
 
 bool count_batch(scanner *s, const column *columns, size_t count, size_t rows, bool only_familiar) {
+    const size_t found = s->found.size;
     s->saved.size = 0;
     for (size_t i = 0; i < count; i++) {
         const feature *f = columns[i].feature, was = *f;
@@ -201,6 +211,7 @@ bool count_batch(scanner *s, const column *columns, size_t count, size_t rows, b
         bool is_counted = count_column(s, &columns[i], offsets_of(f->partner, columns, count), rows) == rows;
         if (is_counted && (!only_familiar || is_as_before(f, &was))) continue;
         put_back(s->saved.bytes, columns, i + 1);
+        s->found.size = found;
         return false;
     }
     s->record += (int64_t)rows;

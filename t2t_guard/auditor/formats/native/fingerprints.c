@@ -90,26 +90,26 @@ void sift_portable(sieve s, const uint8_t *values, const int64_t *offsets, size_
     else sift(s, values, offsets, rows, width, held);
 }
 
-/* Goes through the rows of the first feature that their keys do not rule out. */
+HOT const uint8_t *row_of(const id_rows *c, size_t row) { return c->values + (c->offsets[row] - *c->offsets) * c->width; }
+
+/* Goes through the rows that their keys do not rule out. */
 typedef struct {
-    const uint8_t *values; /* From offsets[0] on. */
-    const int64_t *offsets;
-    size_t rows, group;
+    size_t group;
     uint64_t left, held[SIFTED_ROWS / 64];
 } suspects;
 
-HOT bool next_suspect(const search *q, suspects *all, int width, size_t *row) {
+HOT bool next_suspect(const search *q, const id_rows *c, size_t rows, suspects *all, size_t *row) {
     for (; !all->left; all->group++) {
-        size_t start = 64 * all->group, rows = all->rows - start;
-        if (start >= all->rows) return false;
-        if (!compares_keys(q->sieve, width)) {
-            all->left = rows < 64 ? bit_at(rows) - 1 : UINT64_MAX;
+        size_t start = 64 * all->group, rest = rows - start;
+        if (start >= rows) return false;
+        if (!compares_keys(q->sieve, c->width)) {
+            all->left = rest < 64 ? bit_at(rest) - 1 : UINT64_MAX;
             continue;
         }
         if (start % SIFTED_ROWS == 0) {
-            const int64_t *offsets = all->offsets + start;
-            q->kernel->sift(q->sieve, all->values + (*offsets - *all->offsets) * width, offsets,
-                            rows < SIFTED_ROWS ? rows : SIFTED_ROWS, width, memset(all->held, 0, sizeof all->held));
+            memset(all->held, 0, sizeof all->held);
+            rest = rest < SIFTED_ROWS ? rest : SIFTED_ROWS;
+            q->kernel->sift(q->sieve, row_of(c, start), c->offsets + start, rest, c->width, all->held);
         }
         all->left = all->held[start % SIFTED_ROWS / 64];
     }
@@ -118,38 +118,37 @@ HOT bool next_suspect(const search *q, suspects *all, int width, size_t *row) {
     return true;
 }
 
-static hasher hash_row(const search *q, size_t feature, const column *c, const uint8_t *at, const int64_t *offsets) {
+HOT size_t ids_in(const id_rows *c, size_t row) { return (size_t)(c->offsets[row + 1] - c->offsets[row]); }
+
+HOT hasher hash_row(const search *q, const id_rows *columns, size_t feature, size_t row) {
+    const id_rows *c = &columns[feature];
     hasher h = hasher_of(feature);
-    q->kernel->hash(&h, at, (size_t)(offsets[1] - offsets[0]), c->width, c->is_signed);
+    q->kernel->hash(&h, row_of(c, row), ids_in(c, row), c->width, c->is_signed);
     return h;
 }
 
-bool may_hold_copy(const search *q, const column *c, const uint8_t *values, const int64_t *offsets, size_t rows) {
-    suspects all = {values, offsets, rows};
-    for (size_t row; next_suspect(q, &all, c->width, &row);) {
-        hasher h = hash_row(q, 0, c, values + (offsets[row] - offsets[0]) * c->width, offsets + row);
-        if (holds_hash(&q->sieve, h.sums[0])) return true;
+bool may_hold_copy(const search *q, const id_rows *first, size_t rows) {
+    suspects all = {0};
+    for (size_t row; next_suspect(q, first, rows, &all, &row);) {
+        if (holds_hash(&q->sieve, hash_row(q, first, 0, row).sums[0])) return true;
     }
     return false;
 }
 
-static const uint8_t *row_of(const column *c, size_t row) { return c->from.memory.at + c->offsets[row] * c->width; }
-
 /* Says whether it is kept. */
-static bool take_row(const search *q, const column *columns, size_t row, fingerprint *p) {
-    size_t size = (size_t)(row_of(columns, row + 1) - row_of(columns, row));
-    p->key = key_with_kind(row_of(columns, row), size, columns->width);
+HOT bool take_row(const search *q, const id_rows *columns, size_t row, fingerprint *p) {
     for (size_t i = 0; i < q->count; i++) {
-        add_feature(p, q, i, hash_row(q, i, &columns[i], row_of(&columns[i], row), columns[i].offsets + row));
+        add_feature(p, q, i, hash_row(q, columns, i, row));
         if (!i && !holds_hash(&q->sieve, p->first_feature)) return false;
     }
+    p->key = key_with_kind(row_of(columns, row), ids_in(columns, row) * (size_t)columns->width, columns->width);
     return finish(p, q);
 }
 
-size_t search_columns(const search *q, const column *columns, size_t rows, uint64_t first, fingerprint *found) {
+size_t search_columns(const search *q, const id_rows *columns, size_t rows, uint64_t first, fingerprint *found) {
     size_t count = 0;
-    suspects all = {row_of(columns, 0), columns->offsets, rows};
-    for (size_t row; next_suspect(q, &all, columns->width, &row);) {
+    suspects all = {0};
+    for (size_t row; next_suspect(q, columns, rows, &all, &row);) {
         found[count] = (fingerprint){.record = first + row};
         count += take_row(q, columns, row, &found[count]);
     }

@@ -2,7 +2,6 @@
 #ifndef T2T_FINGERPRINTS_H
 #define T2T_FINGERPRINTS_H
 
-#include "columns.h"
 #include "example.h"
 
 typedef struct {
@@ -23,8 +22,8 @@ void fill_sieve(uint8_t *words, span fingerprints);
 /* False if it has no sieve's size. */
 bool open_sieve(sieve *s, span words);
 
-/* Its scans of records then add to s->found. Rows that it reads from a file are left to Python if they may hold a
-   copy. The search must outlive it. */
+/* Its scans of records then add to s->found, and so do rows that it reads from a file. If several features are sought,
+   rows that may hold a copy are left to Python. The search must outlive it. */
 void scanner_search(scanner *s, const search *q);
 /* For the record that was just checked. */
 void search_closely(scanner *s, bool is_first);
@@ -36,9 +35,17 @@ HOT void search_record(scanner *s, bool is_first) {
     search_closely(s, is_first);
 }
 
-/* Whether any row of the first feature passes the sieve. `values` are those from offsets[0] on. */
-bool may_hold_copy(const search *q, const column *c, const uint8_t *values, const int64_t *offsets, size_t rows);
-/* For one column in memory for each name, whose offsets rise and lie within it. Returns how many rows it found. */
-size_t search_columns(const search *q, const column *columns, size_t rows, uint64_t first, fingerprint *found);
+/* One feature of some rows. The offsets rise, and `values` are those from offsets[0] on. */
+typedef struct {
+    const uint8_t *values;
+    const int64_t *offsets;
+    int width;
+    bool is_signed;
+} id_rows;
+
+/* Whether any row of the first feature passes the sieve. */
+bool may_hold_copy(const search *q, const id_rows *first, size_t rows);
+/* For one column for each name. Returns how many rows it found. */
+size_t search_columns(const search *q, const id_rows *columns, size_t rows, uint64_t first, fingerprint *found);
 
 #endif

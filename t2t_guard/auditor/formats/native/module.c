@@ -324,12 +324,15 @@ static PyObject *decode_value(span value, Py_ssize_t limit) {
     list l = open_feature(value, &is_odd);
     if (is_odd || l.fault != NO_FAULT || (l.tagged && l.kind != BYTES)) Py_RETURN_NONE;
     PyObject *items = PyList_New(0);
+    int64_t last = 0;
     while (items && !span_empty(l.values) && PyList_GET_SIZE(items) < limit) {
         int64_t id;
         float real;
         span text;
         if (l.kind == INTEGERS && next_id(&l, &id)) {
-            append(&items, PyLong_FromLongLong(id));
+            PyObject *same = PyList_GET_SIZE(items) && id == last ? PyList_GET_ITEM(items, PyList_GET_SIZE(items) - 1) : NULL;
+            Py_XINCREF(same); /* Runs of -100 are long. */
+            append(&items, same ? same : PyLong_FromLongLong(last = id));
         } else if (l.kind == BYTES && take_field(&l.values, TAG_1, &text, &is_odd)) {
             append(&items, PyBytes_FromStringAndSize((const char *)text.at, (Py_ssize_t)span_size(text)));
         } else if (l.kind == FLOATS && skip_bytes(&l.values, sizeof real)) {
@@ -364,6 +367,19 @@ static PyObject *decode_entries(PyObject *module, PyObject *args) {
     return entries;
 }
 
+/* Python stops tracking a plain tuple that can be in no cycle, but never a named one. */
+static PyObject *acyclic(PyObject *module, PyObject *args) {
+    (void)module;
+    PyTypeObject *type;
+    PyObject *fields;
+    if (!PyArg_ParseTuple(args, "O!O!", &PyType_Type, &type, &PyTuple_Type, &fields)) return NULL;
+    if (!PyType_IsSubtype(type, &PyTuple_Type)) return PyErr_Format(PyExc_TypeError, "it is no tuple");
+    PyObject *arguments = PyTuple_Pack(1, fields), *made = arguments ? PyTuple_Type.tp_new(type, arguments, NULL) : NULL;
+    Py_XDECREF(arguments);
+    if (made) PyObject_GC_UnTrack(made);
+    return made;
+}
+
 static PyMethodDef module_methods[] = {
     {"decode_entries", decode_entries, METH_VARARGS, "Each name, its values, start and end; None if it is odd."},
     {"decode_varints", decode_varints, METH_VARARGS, "The integers of a packed run, up to any that is malformed."},
@@ -371,6 +387,7 @@ static PyMethodDef module_methods[] = {
     {"follow_index", follow_index_function, METH_VARARGS, "See index.h."},
     {"make_sieve", make_sieve_function, METH_VARARGS, "Of these fingerprints."},
     {"search_columns", search_columns_function, METH_VARARGS, "See fingerprints.h. The fingerprints, as bytes."},
+    {"acyclic", acyclic, METH_VARARGS, "A named tuple of all these fields, none of which can lead back to it."},
     {"kernels", kernels, METH_NOARGS, "The instruction sets that this machine runs, best first."},
     {NULL, NULL, 0, NULL},
 };

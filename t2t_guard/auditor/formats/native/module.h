@@ -6,6 +6,7 @@
 #include <Python.h>
 
 #include "fingerprints.h"
+#include "source.h"
 
 typedef struct {
     PyObject_HEAD

@@ -53,12 +53,12 @@ PyObject *make_sieve_function(PyObject *module, PyObject *args) {
     return words;
 }
 
-static bool is_sound(const column *c, const Py_buffer *offsets, Py_ssize_t rows) {
+static bool is_sound(const id_rows *c, const Py_buffer *values, const Py_buffer *offsets, Py_ssize_t rows) {
     if (c->width != 1 && c->width != 2 && c->width != 4 && c->width != 8) return false;
     if (rows < 0 || rows == PY_SSIZE_T_MAX || !has_room(offsets, rows + 1, sizeof(int64_t))) return false;
     bool falls = c->offsets[0] < 0;
     for (Py_ssize_t row = 0; row < rows; row++) falls |= c->offsets[row] > c->offsets[row + 1];
-    return !falls && (uint64_t)c->offsets[rows] <= span_size(c->from.memory) / (size_t)c->width;
+    return !falls && (uint64_t)c->offsets[rows] <= (size_t)values->len / (size_t)c->width;
 }
 
 PyObject *search_columns_function(PyObject *module, PyObject *args) {
@@ -68,7 +68,7 @@ PyObject *search_columns_function(PyObject *module, PyObject *args) {
     Py_ssize_t rows;
     PyObject *items;
     if (!PyArg_ParseTuple(args, "O&KnO!", parse_search, &q, &first, &rows, &PyTuple_Type, &items)) return NULL;
-    column columns[MAX_SOUGHT];
+    id_rows columns[MAX_SOUGHT];
     Py_buffer values[MAX_SOUGHT], offsets[MAX_SOUGHT];
     size_t held = 0, count = 0;
     bool ok = (size_t)PyTuple_GET_SIZE(items) == q.count;
@@ -77,8 +77,9 @@ PyObject *search_columns_function(PyObject *module, PyObject *args) {
         PyObject *item = PyTuple_GET_ITEM(items, held);
         ok = PyArg_ParseTuple(item, "ipy*y*", &width, &is_signed, &values[held], &offsets[held]);
         if (!ok) break;
-        columns[held] = (column){NULL, width, is_signed, {IN_MEMORY, bytes_of(&values[held])}, 0, offsets[held].buf};
-        ok = is_sound(&columns[held], &offsets[held], rows);
+        columns[held] = (id_rows){values[held].buf, offsets[held].buf, width, is_signed};
+        ok = is_sound(&columns[held], &values[held], &offsets[held], rows);
+        if (ok) columns[held].values += columns[held].offsets[0] * width;
     }
     fingerprint *found = require(ok, "the columns do not hold these rows") ? PyMem_New(fingerprint, rows + 1) : NULL;
     Py_BEGIN_ALLOW_THREADS

@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING, List, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.checks.ids import fault_of
-from t2t_guard.auditor.formats.compiled import FALLBACK, CompiledScanner, Faults, chosen_scanner
+from t2t_guard.auditor.formats.compiled import FALLBACK, CompiledScanner, Faults, chosen_scanner, native
 from t2t_guard.auditor.formats.masks import takes_floats
 from t2t_guard.auditor.formats.tfrecord.faults import IN_RECORDS
 from t2t_guard.auditor.formats.tfrecord.packing import Form, Packing, Packings
@@ -74,9 +74,10 @@ class _NativeScanner(CompiledScanner):
     def scan(self, data: memoryview, stop: int, record: int, offset: int) -> Tuple[int, int]:
         used, count = self._c.scan(data, stop, record, offset)
         if self._finder:
-            self._finder.keep(record + count, self._c.take_found())
+            self._finder.keep(record + count, self.take_found())
         return used, count
 
     def scan_files(self, files: Sequence[Tuple[str, int]]) -> List[Optional[FileScan]]:
         found = self._c.scan_files(tuple((os.fsencode(path), size) for path, size in files))
-        return [one and FileScan(one[0], self.tally_of(one[1]), {}, end=size) for one, (_, size) in zip(found, files)]
+        scans = (one and FileScan(one[0], self.tally_of(one[1]), {}, end=size) for one, (_, size) in zip(found, files))
+        return [scan and native().acyclic(FileScan, scan) for scan in scans]
