@@ -75,8 +75,9 @@ class CompiledScanner:
 
     def tally_of(self, result: Any) -> Tally:
         counts, bad_records, features, findings, overflowed = result
-        # A SequenceExample may use one name both in its context and in its lists.
-        stats = merge_by_key([(feature_name(feature[0]), _stats(self._step, feature)) for feature in features])
+        stats = {feature_name(feature[0]): _stats(self._step, feature) for feature in features}
+        if len(stats) < len(features):  # A SequenceExample may use one name both in its context and in its lists.
+            stats = merge_by_key((feature_name(feature[0]), _stats(self._step, feature)) for feature in features)
         if not counts:
             return native().acyclic(Tally, (_NONE, 0, stats, (), overflowed))
         faults = self._faults.by_number

@@ -5,6 +5,7 @@ import os
 from collections import Counter, defaultdict
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from operator import attrgetter
 from typing import Dict, FrozenSet, Hashable, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple, Union
 
 from t2t_guard import storage
@@ -185,10 +186,11 @@ class _Search:
         return None
 
     def _add_files(self, listing: Listing, label: str, names: Sequence[str]) -> None:
-        is_folder = {name for name in names if listing.entries[name].kind is Kind.FOLDER}
         excluded = {name: self._exclusion(listing, label, name) for name in names} if self._options.exclude else {}
         left_out = {name for name, reason in excluded.items() if reason}
-        self.passed_over += [file for name, file in excluded.items() if file and name not in is_folder]
+        self.passed_over += [
+            file for n, file in excluded.items() if file and listing.entries[n].kind is not Kind.FOLDER
+        ]
         shards: Dict[str, List[Shard]] = defaultdict(list)
         problem = self._options.problem
         for claim in self._claims(listing, [name for name in names if name not in left_out]):
@@ -220,8 +222,8 @@ class _Search:
         self.passed_over += [
             PassedOver(path, f"read with {storage.basename(s.path)}", Why.METADATA) for path, s in sidecars.items()
         ]
-        files = (name for name, entry in listing.entries.items() if entry.kind is not Kind.FOLDER)
-        others = frozenset(name for name in files if listing.path_of(name) not in audited)
+        unaudited = (name for name in listing.entries if listing.path_of(name) not in audited)
+        others = frozenset(name for name in unaudited if listing.entries[name].kind is not Kind.FOLDER)
         folder = Folder(listing.path, label, others | self._own_files(listing, label), not listing.is_picked, left_out)
         listed = listed_shards(listing.path) if shards and INFO in others - left_out else {}
         is_own = not listed.keys().isdisjoint(listing.entries)
@@ -229,9 +231,7 @@ class _Search:
         folder = folder._replace(listed=listed, lost=lost)
         self.folders.append(folder)
         for name, found in sorted(shards.items(), key=lambda item: min(shard.path for shard in item[1])):
-            self.datasets.append(
-                Dataset(label + name, name, folder, tuple(sorted(found, key=lambda shard: shard.path)))
-            )
+            self.datasets.append(Dataset(label + name, name, folder, tuple(sorted(found, key=attrgetter("path")))))
             folder = folder._replace(lost=())  # The first dataset reports them.
 
     def _own_files(self, listing: Listing, label: str) -> FrozenSet[str]:

@@ -38,11 +38,12 @@ def previews_of(datasets: Sequence[Dataset]) -> List[Preview]:
 
 def preview_of(dataset: Dataset) -> Preview:
     first_of_split: Dict[str, Shard] = {}
-    for shard in sorted(dataset.shards, key=lambda shard: not file_names.is_training_split(shard.name.split)):
+    for shard in dataset.shards:
         if shard.size:
             first_of_split.setdefault(shard.name.split, shard)
     rows: Dict[str, List[List[Any]]] = defaultdict(list)
-    for shard in list(first_of_split.values())[:_SPLITS]:
+    for split in sorted(first_of_split, key=lambda split: not file_names.is_training_split(split))[:_SPLITS]:
+        shard = first_of_split[split]
         with suppress(OSError):  # The scan will report it.
             for _, features in FORMATS[shard.format].sample(shard, None, 1, PREVIEWED_RECORDS):
                 for name in list(features)[:_MAX_FEATURES]:

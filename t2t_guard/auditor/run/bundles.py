@@ -16,8 +16,9 @@ _BUNDLES_PER_WORKER = 4  # On a slow disk, every worker should be waiting for a 
 def bundled(tasks: Sequence[Task], workers: int) -> Iterator[List[Task]]:
     """In their order. Any other task is a bundle by itself."""
     most = max(1, min(_MOST_FILES, len(tasks) // (workers * _BUNDLES_PER_WORKER)))
-    for key, group in groupby(tasks, lambda task: _is_small(task) and (task.shard.format, id(task.spec))):
-        alike, step = list(group), most if key else 1
+    for (*_, is_small), group in groupby(tasks, lambda task: (task.shard.format, id(task.spec), _is_small(task))):
+        alike = list(group)  # One spec is of one dataset, whose files lie together.
+        step = most if is_small and not storage.is_url(alike[0].shard.path) else 1
         yield from (alike[start : start + step] for start in range(0, len(alike), step))
 
 
@@ -35,6 +36,4 @@ def run_bundle(tasks: List[Task], on_read: OnRead, sieves: Sieves) -> List[Outco
 
 
 def _is_small(task: Task) -> bool:
-    shard = task.shard
-    is_whole_scan = task.is_scan and not task.part
-    return shard.size < FORMATS[shard.format].small_bytes and is_whole_scan and not storage.is_url(shard.path)
+    return task.shard.size < FORMATS[task.shard.format].small_bytes and task.is_scan and not task.part

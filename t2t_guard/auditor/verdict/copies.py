@@ -88,8 +88,7 @@ def _overlap(results: Sequence[DatasetResult], held_out: Split, trainings: List[
 def _searched(results: Sequence[DatasetResult], split: Split, purpose: Purpose) -> Dict[str, Found]:
     result = results[split.dataset]
     by_path, scans = result.searched.get(purpose, {}), result.scans_by_split.get(split.name, ())
-    every = ((shard.path, by_path.get(shard.path)) for shard, _ in scans if not shard.name.leftover)
-    read = {path: found for path, found in every if found}
+    read = {one.path: found for one, _ in scans for found in [by_path.get(one.path)] if found and not one.name.leftover}
     return read if read and _is_as_searched(result, next(iter(read.values()))) else {}
 
 

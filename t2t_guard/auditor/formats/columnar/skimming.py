@@ -42,7 +42,7 @@ def descriptor_of(stream: BinaryIO) -> Optional[int]:
 
 
 class ColumnScanner(CompiledScanner):
-    """Each method numbers its rows from `first`. See native/columns.h and native/arrow.h."""
+    """Each method numbers its rows from `first`. See columns.h, index.h and arrow.h in native/."""
 
     def __init__(self, kernel: str, spec: ScanSpec) -> None:
         super().__init__(kernel, spec, Faults())
@@ -60,6 +60,16 @@ class ColumnScanner(CompiledScanner):
         if not type_ or descriptor is None:
             return 0
         return int(self._c.count_rows(first, type_, descriptor, position, np.ascontiguousarray(offsets, np.int64)))
+
+    def count_indexed(
+        self, first: int, name: str, dtype: Any, stream: BinaryIO, index: Tuple[BinaryIO, int, int], rows: range
+    ) -> Tuple[int, int]:
+        """How many of the first `rows` it counted, and their bytes. `index` has lengths and starts at two places."""
+        type_, descriptors = column_type(name, dtype), (descriptor_of(stream), descriptor_of(index[0]))
+        if not type_ or None in descriptors:
+            return 0, 0
+        tables = (descriptors[1], *index[1:])
+        return self._c.count_indexed(first, type_, descriptors[0], tables, rows.start, rows.stop, SKIM_BYTES)
 
     def count_batch(self, first: int, rows: int, columns: Mapping[str, Column], only_familiar: bool = False) -> bool:
         """Counts all, or nothing."""

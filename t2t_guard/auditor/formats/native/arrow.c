@@ -5,7 +5,7 @@
 /* A node is a length and a count of nulls, and a buffer an offset in the body and a size. */
 enum { PAIR_BYTES = 16, ALIGNMENT = 8 };
 /* The offsets of all columns are held at once. Python cuts a larger batch into pieces. */
-enum { MAX_OFFSETS = 1 << 20, MAX_BODY_BYTES = 1 << 29 };
+enum { MAX_OFFSETS = 1 << 20, MAX_BODY_BYTES = 1 << 29, SMALL_BODY_BYTES = 1 << 20 };
 
 typedef struct {
     int64_t first, second;
@@ -99,6 +99,8 @@ arrow_batch count_arrow_batch(scanner *s, const arrow_layout *l, const source *f
     int64_t body = start + (int64_t)header_size;
     if (!has_sound_numbers(l, header, rows, body_size) || body_size > size - body) return none;
     size_t each = (size_t)rows + 1;
+    /* One read then brings a small batch's values, and the next one's header and offsets. */
+    s->held.ahead = body_size <= SMALL_BODY_BYTES ? header_size + 4 * each + 64 : 0;
     int64_t *offsets = (int64_t *)buffer_reserve(s, &s->offsets, l->column_count * each * sizeof *offsets);
     if (!offsets) return none;
     for (size_t i = 0; i < l->column_count; i++) {

@@ -27,7 +27,8 @@ typedef struct {
 
 /* Whether every place lies inside the header. Only such a layout may be used. */
 bool is_sound_layout(const arrow_layout *layout);
-/* Counts the batch whose header lies at `start`, in a file of `size` bytes. With no rows if it did not. */
+/* Counts the batch whose header lies at `start`, in a file of `size` bytes. With no rows if it did not.
+   It may set s->held.ahead, which must be cleared before another file is read. */
 arrow_batch count_arrow_batch(scanner *s, const arrow_layout *layout, const source *from, int64_t start, int64_t size);
 
 #endif

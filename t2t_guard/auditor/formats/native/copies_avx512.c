@@ -55,13 +55,14 @@ AVX512 void hash_avx512(hasher *h, const uint8_t *values, size_t count, int widt
 AVX512 HOT __m512i shifted(__m512i words, unsigned bits) { return _mm512_srli_epi64(words, bits); }
 
 enum { GROUP = 64 };
+#define UNROLLED _Pragma("GCC unroll 8")
 
 /* Replaces each place with the word that lies there. The instruction for this is slower. */
-HOT void fetch(uint64_t *places, const uint8_t *from) {
-    _Pragma("GCC unroll 8") for (size_t row = 0; row < GROUP; row++) places[row] = load64(from + places[row]);
+HOT void fetch(uint64_t *places, size_t count, const uint8_t *from) {
+    UNROLLED for (size_t i = 0; i < count; i++) places[i] = load64(from + places[i]);
 }
 
-/* Of a group of rows. False unless each gets two glances. */
+/* Of a group of rows. False unless each gets two glances, and no more. */
 AVX512 HOT bool find_keys(uint64_t *keys, const uint8_t *values, const int64_t *offsets, int width) {
     const __m128i to_bytes = _mm_cvtsi32_si128((int)lowest_bit((uint64_t)width));
     const __m512i whole = repeat64(0 - (uint64_t)width), origin = repeat64((uint64_t)offsets[0]);
@@ -76,9 +77,9 @@ AVX512 HOT bool find_keys(uint64_t *keys, const uint8_t *values, const int64_t *
         _mm512_storeu_si512(first + row, _mm512_add_epi64(start, quarter & whole));
         _mm512_storeu_si512(second + row, _mm512_add_epi64(start, _mm512_sub_epi64(last, quarter) & whole));
     }
-    if (width == 8 || _mm512_cmpge_epu64_mask(longest, repeat64(short_bytes(width) - 8))) return false;
-    fetch(first, values);
-    fetch(second, values);
+    if (_mm512_cmpge_epu64_mask(longest, repeat64(short_bytes(width) - 8))) return false;
+    fetch(first, GROUP, values);
+    fetch(second, GROUP, values);
     for (size_t row = 0; row < GROUP; row += 8) {
         __m512i key = times(_mm512_add_epi64(load(keys + row), load(first + row)), GOLDEN);
         _mm512_storeu_si512(keys + row, times(_mm512_add_epi64(key, load(second + row)), GOLDEN));
@@ -87,21 +88,26 @@ AVX512 HOT bool find_keys(uint64_t *keys, const uint8_t *values, const int64_t *
 }
 
 /* Longer rows have more bytes to pay for each key, and go to the portable code. */
-AVX512 void sift_avx512(sieve s, const uint8_t *values, const int64_t *offsets, size_t rows, int width, uint64_t *held) {
+AVX512 void sift_avx512(sieve s, const uint8_t *values, const int64_t *offsets, size_t rows, int width,
+                        uint64_t *held) {
     _Alignas(64) uint64_t keys[SIFTED_ROWS], words[SIFTED_ROWS];
     size_t done = 0;
-    for (; rows - done >= GROUP; done += GROUP) {
-        if (!find_keys(keys + done, values + (offsets[done] - offsets[0]) * width, offsets + done, width)) break;
-        for (size_t row = done; row < done + GROUP; row += 8) {
+    while (width < 8 && rows >= GROUP && done < rows) {
+        const size_t start = done < rows - GROUP ? done : rows - GROUP; /* The last group may overlap. */
+        if (!find_keys(keys + start, values + (offsets[start] - offsets[0]) * width, offsets + start, width)) break;
+        for (size_t row = start; row < start + GROUP; row += 8) {
             __m512i place = shifted(load(keys + row), 40) & repeat64(s.key_words - 1);
             _mm512_storeu_si512(words + row, _mm512_slli_epi64(place, 3));
         }
-        _Pragma("GCC unroll 8") for (size_t row = 0; row < GROUP; row++) PREFETCH(s.words + 8 + words[done + row]);
+        UNROLLED for (size_t row = 0; row < GROUP; row++) PREFETCH(s.words + 8 + words[start + row]);
+        done = start + GROUP;
     }
-    sift_portable(s, values + (offsets[done] - offsets[0]) * width, offsets + done, rows - done, width, held + done / GROUP);
+    const uint8_t *rest = values + (offsets[done] - offsets[0]) * width;
+    if (done < rows) sift_portable(s, rest, offsets + done, rows - done, width, held + done / GROUP);
+    fetch(words, done, s.words + 8);
     for (size_t row = 0; row < done; row += 8) {
-        if (row % GROUP == 0) fetch(words + row, s.words + 8);
-        __m512i key = load(keys + row), word = load(words + row);
+        __mmask8 own = done - row < 8 ? (__mmask8)((1 << (done - row)) - 1) : 0xff;
+        __m512i key = _mm512_maskz_loadu_epi64(own, keys + row), word = _mm512_maskz_loadu_epi64(own, words + row);
         word = _mm512_rorv_epi64(word, shifted(key, 34)) & _mm512_rorv_epi64(word, shifted(key, 28)) &
                _mm512_rorv_epi64(word, shifted(key, 22));
         ((uint8_t *)held)[row / 8] = _mm512_test_epi64_mask(word, repeat64(1));

@@ -28,7 +28,7 @@ const kernel *kernel_named(const char *name);
 PyObject *count_rows_method(PyObject *self, PyObject *args);
 PyObject *count_batch_method(PyObject *self, PyObject *args);
 PyObject *count_arrow_method(PyObject *self, PyObject *args);
-PyObject *follow_index_function(PyObject *module, PyObject *args);
+PyObject *count_indexed_method(PyObject *self, PyObject *args);
 /* In module_fingerprints.c. */
 PyObject *search_method(PyObject *self, PyObject *args);
 PyObject *make_sieve_function(PyObject *module, PyObject *args);

@@ -4,7 +4,12 @@
 #include "arrow.h"
 #include "index.h"
 
-enum { MAX_COLUMNS = 64, MAX_BATCHES = 1024, ENOUGH_ROWS = 1 << 18 };
+enum { MAX_COLUMNS = 64, MAX_BATCHES = 1024, ENOUGH_ROWS = 1 << 18, ENOUGH_FOUND_BYTES = 1 << 19 };
+
+/* Since the call began at this record. */
+static bool has_done_enough(const scanner *s, int64_t record) {
+    return s->record - record >= ENOUGH_ROWS || s->found.size >= ENOUGH_FOUND_BYTES;
+}
 
 /* `type` is a name, a width and whether it is signed. The feature is NULL if the scanner has no room for it. */
 static bool parse_column(scanner *s, PyObject *type, column *c) {
@@ -122,29 +127,36 @@ PyObject *count_arrow_method(PyObject *self, PyObject *args) {
     if (parse_layout(s, tuple, &layout, places)) {
         s->record = record;
         Py_BEGIN_ALLOW_THREADS
-        while (count < MAX_BATCHES && start < stop && s->record - record < ENOUGH_ROWS) {
+        while (count < MAX_BATCHES && start < stop && !has_done_enough(s, record)) {
             counted[count] = count_arrow_batch(s, &layout, &from, start, size);
             if (!counted[count].rows) break;
             start = counted[count++].end;
         }
+        s->held.ahead = 0;
         Py_END_ALLOW_THREADS
     }
     return unless_failed(s, PyBytes_FromStringAndSize((const char *)counted, count * (Py_ssize_t)sizeof *counted));
 }
 
-PyObject *follow_index_function(PyObject *module, PyObject *args) {
-    (void)module;
-    Py_buffer lengths, starts, offsets;
-    unsigned char width;
-    if (!PyArg_ParseTuple(args, "y*y*bw*", &lengths, &starts, &width, &offsets)) return NULL;
-    Py_ssize_t count = lengths.len / 4;
-    bool ok = count && width && has_room(&lengths, count, 4) && has_room(&starts, count, 8) &&
-              holds_offsets(&offsets, count);
-    Py_BEGIN_ALLOW_THREADS
-    ok = ok && follow_index(lengths.buf, starts.buf, (size_t)count, lowest_bit(width), offsets.buf);
-    Py_END_ALLOW_THREADS
-    PyBuffer_Release(&lengths);
-    PyBuffer_Release(&starts);
-    PyBuffer_Release(&offsets);
-    return PyBool_FromLong(ok);
+PyObject *count_indexed_method(PyObject *self, PyObject *args) {
+    scanner *s = ((ScannerObject *)self)->scanner;
+    column c = {0};
+    sequence_index index = {0};
+    long long record, lengths_at, starts_at, first, stop, enough;
+    PyObject *type;
+    if (!PyArg_ParseTuple(args, "LO!i(iLL)LLL", &record, &PyTuple_Type, &type, &c.from.descriptor,
+                          &index.from.descriptor, &lengths_at, &starts_at, &first, &stop, &enough)) {
+        return NULL;
+    }
+    int64_t rows = 0, size = 0;
+    if (parse_column(s, type, &c) && (unsigned long long)(lengths_at | starts_at | first | stop) < MAX_POSITION) {
+        s->record = record;
+        index.lengths_at = lengths_at, index.starts_at = starts_at;
+        Py_BEGIN_ALLOW_THREADS
+        for (size_t done = 1; done && size < enough && !has_done_enough(s, record); rows += (int64_t)done) {
+            done = count_indexed(s, c, &index, first + rows, stop, &size);
+        }
+        Py_END_ALLOW_THREADS
+    }
+    return unless_failed(s, Py_BuildValue("LL", (long long)rows, (long long)size));
 }

@@ -128,6 +128,13 @@ typedef struct {
     size_t size, capacity;
 } buffer;
 
+/* The last read. With `ahead`, it takes so many bytes more, and the next ones may be served from it. */
+typedef struct {
+    span bytes;
+    int64_t position;
+    size_t ahead;
+} held_bytes;
+
 typedef enum { MEND_OFF, MEND_DROP, MEND_PAD, MEND_STRIP } mend_mode;
 
 typedef struct {
@@ -161,7 +168,8 @@ typedef struct scanner {
     int64_t counts[MAX_KINDS], bad_records, errors_kept, warnings_kept;
     buffer events, found;
     buffer kept, changes, left; /* A repair's output. */
-    buffer read, saved, header, offsets; /* Room for source.c, columns.c and arrow.c. */
+    buffer read, saved, header, offsets; /* Room for source.c, columns.c, arrow.c and index.c. */
+    held_bytes held;
 } scanner;
 
 /* What is left of a scanner that has finished. */

@@ -29,8 +29,15 @@ static uint8_t *room_for(scanner *s, int64_t position, size_t size) {
 }
 
 static const uint8_t *read_at(scanner *s, int descriptor, int64_t position, size_t size) {
-    uint8_t *room = room_for(s, position, size);
-    return room && pread(descriptor, room, size, position) == (ssize_t)size ? room : NULL;
+    held_bytes *held = &s->held;
+    uint64_t skipped = (uint64_t)(position - held->position);
+    bool is_held = held->ahead && skipped < span_size(held->bytes) && size <= span_size(held->bytes) - skipped;
+    if (is_held) return held->bytes.at + skipped;
+    uint8_t *room = room_for(s, position, size + held->ahead);
+    ssize_t got = room ? pread(descriptor, room, size + held->ahead, position) : -1;
+    held->position = position;
+    held->bytes = (span){room, got > 0 ? room + got : room};
+    return got >= (ssize_t)size ? room : NULL;
 }
 
 const uint8_t *whole_file(scanner *s, const char *path, size_t size) {

@@ -78,6 +78,7 @@ class _NativeScanner(CompiledScanner):
         return used, count
 
     def scan_files(self, files: Sequence[Tuple[str, int]]) -> List[Optional[FileScan]]:
-        found = self._c.scan_files(tuple((os.fsencode(path), size) for path, size in files))
-        scans = (one and FileScan(one[0], self.tally_of(one[1]), {}, end=size) for one, (_, size) in zip(found, files))
+        paths, sizes = zip(*files)
+        found = self._c.scan_files(tuple(zip(os.fsencode("\0".join(paths)).split(b"\0"), sizes)))
+        scans = (one and FileScan(one[0], self.tally_of(one[1]), {}, end=size) for one, size in zip(found, sizes))
         return [scan and native().acyclic(FileScan, scan) for scan in scans]

@@ -283,7 +283,7 @@ def test_the_c_gives_what_pythons_parser_gives_whatever_is_changed(record, separ
     ]
     taken = 0
     for block in (line + other + line for other in changed):
-        quick = parsing._parse_in_c(block, is_bare)
+        quick = parsing._parse_in_c(scanner_names()[0], block, is_bare)
         if quick:
             taken += 1
             assert comparable(quick) == comparable(parsing._parse_in_python(block, is_bare, bool)), block
