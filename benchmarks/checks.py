@@ -19,7 +19,7 @@ _SHAPES = (*corpus.SHAPES, "gzip", "50000_shards")
 _STORES = tuple(
     name for name, store in stores.STORES.items() if store.layout != "tensors"
 )  # The peer cannot read those.
-_KNOWN_GAPS = ("short_megatron", "short_arrow", "short_jsonl", "chat_jsonl", "50000_shards")
+_SLOW = ("50000_shards", "gzip", "word_ids_jsonl", "offsets_jsonl")
 
 
 def auditor(folder: str, vocab_size: int, checkout: str) -> Work:
@@ -68,10 +68,10 @@ def measure(name: str, share: float, rounds: int) -> Target:
         contestants = [
             Contestant(who, "benchmarks.checks:auditor", [folder, size, at]) for who, at in checkouts.items()
         ]
-        rounds = min(rounds, 3) if name == "50000_shards" else rounds
+        rounds = min(rounds, 9) if name in _SLOW else rounds
         ours, theirs = race(name, contestants, rounds, list(Path(folder).iterdir())).values()
     cost = ratio(ours.cpu, theirs.cpu)
-    return Target(f"{name}: all checks / scan only", cost, at_most=1.2, is_known_gap=name in _KNOWN_GAPS)
+    return Target(f"{name}: all checks / scan only", cost, at_most=1.2)
 
 
 def main() -> int:
@@ -79,7 +79,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names, help="the shapes to run")
     parser.add_argument("--dev_share", type=float, default=0.01)
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=21)
     asked = parser.parse_args()
     return report([measure(name, asked.dev_share, asked.rounds) for name in asked.only])
 

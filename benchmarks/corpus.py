@@ -20,7 +20,7 @@ SHARDS = 16
 CORPUS_BYTES = 304 * 10**6
 # Each shape's features that index the word table. A bad id is planted in the first, once in each block of records.
 ID_FEATURES = {
-    **dict.fromkeys(("short", "long", "leaky", "gzip", "one_file"), ("targets", "inputs")),
+    **dict.fromkeys(("short", "long", "leaky", "gzip", "large", "one_file"), ("targets", "inputs")),
     **dict.fromkeys(("masked_lm", "chat"), ("input_ids", "labels")),
     **dict.fromkeys(("bert", "bert_leaky"), ("input_ids", "masked_lm_ids")),
 }
@@ -46,9 +46,11 @@ def corpus(name: str) -> Path:
     elif name == "gzip":
         for shard in shards(corpus("short")):
             (unfinished / shard.name).write_bytes(gzip.compress(shard.read_bytes(), compresslevel=6))
+    elif name == "large":
+        _write_shape(unfinished, "short", 4 * SHARDS)
     elif name == "one_file":
         with open(unfinished / "bench-train-00000-of-00001", "wb") as joined:
-            joined.writelines(shard.read_bytes() for shard in shards(corpus("short")))
+            joined.writelines(shard.read_bytes() for shard in shards(corpus("large")))
     else:
         {"datasets": _write_datasets, "shards": _write_small_shards}[things](unfinished, int(count))
     return unfinished.rename(folder)
@@ -68,11 +70,11 @@ def records_of(shape: str, size: float, seed: int) -> Iterator[bytes]:
             return
 
 
-def _write_shape(folder: Path, shape: str) -> None:
+def _write_shape(folder: Path, shape: str, count: int = SHARDS) -> None:
     """The shards are nearly copies of one, which is far too long for a processor to learn."""
     records = list(records_of(shape, CORPUS_BYTES / SHARDS, seed=0))
-    for index in range(SHARDS):
-        (folder / f"bench-train-{index:05d}-of-{SHARDS:05d}").write_bytes(b"".join(records[index : index - SHARDS]))
+    for index in range(count):
+        (folder / f"bench-train-{index:05d}-of-{count:05d}").write_bytes(b"".join(records[index : index - count]))
 
 
 def _write_datasets(folder: Path, count: int) -> None:

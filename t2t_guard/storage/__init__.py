@@ -54,6 +54,14 @@ def open_file(path: str) -> BinaryIO:
     return _apply("open_file", path)
 
 
+def descriptor_of(stream: BinaryIO) -> Optional[int]:
+    """None for a remote file."""
+    try:
+        return stream.fileno()
+    except OSError:
+        return None
+
+
 def is_file(path: str) -> bool:
     """For files that may be absent. A refusal counts as "no" only from a store that cannot be listed."""
     try:

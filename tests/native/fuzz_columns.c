@@ -1,11 +1,12 @@
 /* Reads the fuzzer's input as columns, and as Arrow's batches. It aborts when kernels disagree, when what was counted
    holds a bad id or has other totals than a plain loop finds, or when a refused batch leaves a trace.
 
-   After the settings come two bytes for the types of two columns. The rest is then read twice: as a number of rows,
-   a byte for each one's length, and values; and as batches whose header is only its numbers. */
+   After the settings come two bytes for the types of two columns. The rest is then read as a number of rows, a byte
+   for each one's length, and values; as a Megatron index of itself; and as batches whose header is only its numbers. */
 #include "arrow.h"
 #include "fuzz_scanner.h"
 #include "ids.h"
+#include "index.h"
 
 enum { COLUMNS = 2, NODES = 4, BUFFERS = 4, MAX_ROWS = 64 };
 enum { BODY_SIZE_AT = 8, ROWS_AT = 16, NODES_AT = 24, BUFFERS_AT = NODES_AT + 16 * NODES };
@@ -53,6 +54,17 @@ static void check_rows(scanner *s, const uint8_t *types, span input) {
     }
 }
 
+static void check_index(scanner *s, const uint8_t *types, span input) {
+    const int64_t sequences = span_empty(input) ? 0 : *input.at % 8;
+    const sequence_index index = {{IN_MEMORY, input}, 1, 1 + 4 * sequences};
+    for (int64_t first = 0; first < 2; first++) {
+        column c = column_of(s, types, 0, input);
+        int64_t size = 0, ids = c.feature->ids;
+        size_t done = count_indexed(s, c, &index, first, sequences, &size);
+        require(size == (c.feature->ids - ids) * c.width && (!done || first + (int64_t)done < sequences));
+    }
+}
+
 static void check_batches(scanner *s, const uint8_t *types, span file) {
     static const uint8_t blank[ARROW_HEADER_BYTES] = {0xff, 0xff, 0xff, 0xff}, row_nodes[NODES] = {1, 0, 1, 0};
     column columns[COLUMNS];
@@ -86,6 +98,7 @@ uint64_t check_columns(const uint8_t *settings, span input) {
         scanner *s = new_scanner(kernel_at(i), settings);
         check_batches(s, input.at, rest);
         check_rows(s, input.at, rest);
+        check_index(s, input.at, rest);
         require(!i || digest(s) == expected);
         expected = digest(s);
         scanner_free(s);

@@ -3,6 +3,8 @@
 from contextlib import ExitStack
 from typing import BinaryIO, Dict, NamedTuple, Optional, Sequence
 
+import numpy as np
+
 from t2t_guard import storage
 from t2t_guard.auditor.formats import FORMATS
 from t2t_guard.auditor.formats.base import Destination
@@ -89,12 +91,11 @@ class _Destination(Destination):
         return self._quarantines[content]
 
     def log_changes(self, rows: Sequence[int]) -> None:
-        whats, numbers = rows[::_ROW], list(rows)
-        del numbers[::_ROW]
-        self._log.write(self._lines.format(whats, numbers))
-        if min(whats, default=0) < 0:
+        table = np.ascontiguousarray(rows, np.int64).reshape(-1, _ROW)
+        self._log.write(self._lines.format(table))
+        sizes = table[table[:, 0] < 0, -1].clip(0).tolist()
+        if sizes:
             _require_no_neighbour(self._job)
-            sizes = [max(0, size) for what, size in zip(whats, rows[_ROW - 1 :: _ROW]) if what < 0]
             self.dropped += len(sizes)
             scan = self._job.scan  # Sizes are those of inflated bytes, and only some scans measure the file so.
             is_comparable = scan.compression == "none" or scan.end != self._job.shard.size

@@ -2,10 +2,11 @@
 
 import json
 import threading
-from typing import Any, BinaryIO, Dict, Sequence
+from typing import Any, BinaryIO, Dict, Sequence, Tuple
 
 from t2t_guard import __version__
 from t2t_guard.auditor.checks.mend.batch import ACTIONS, MAPPED_TO_UNKNOWN, REALIGNED
+from t2t_guard.auditor.formats.compiled import FALLBACK, chosen_scanner, native
 from t2t_guard.auditor.options import RepairOptions
 from t2t_guard.auditor.repair.jobs import ShardJob
 from t2t_guard.auditor.results.kinds import BIT_OF_KIND
@@ -32,26 +33,33 @@ class RepairLog:
             self._stream.write(lines)
 
 
-class ChangeLines(Dict[int, bytes]):
+class ChangeLines(Dict[int, Tuple[bytes, ...]]):
     """Words rows of changes (see checks/mend/batch.py) in bulk, since every record may have one."""
 
     def __init__(self, job: ShardJob) -> None:
         self._job = job
 
-    def __missing__(self, what: int) -> bytes:
+    def __missing__(self, what: int) -> Tuple[bytes, ...]:
+        """What stands around its three numbers."""
         job = self._job
         if what < 0:
             kinds = [kind for kind, bit in BIT_OF_KIND.items() if -what & bit]
             entry = {"action": "drop", "file": job.name, "kinds": kinds, "quarantine": job.quarantine("records")}
-            numbers = b',"record":%d,"offset":%d,"bytes":%d}\n'
+            keys = b',"offset":', b',"bytes":'
         else:
             rule, action = divmod(what, len(ACTIONS))
             name = {MAPPED_TO_UNKNOWN: "map_to_unknown", REALIGNED: "realign"}.get(action, str(job.spec.repair_mode))
             entry = {"action": name, "file": job.name, "feature": job.spec.rules[rule].name}
-            numbers = b',"record":%d,"position":%d,"ids":%d}\n'
-        self[what] = _line(entry)[: -len(b"}\n")].replace(b"%", b"%%") + numbers
+            keys = b',"position":', b',"ids":'
+        self[what] = (_line(entry)[: -len(b"}\n")] + b',"record":', *keys, b"}\n")
         return self[what]
 
-    def format(self, whats: Sequence[int], numbers: Sequence[int]) -> bytes:
-        lines = b"".join(map(self.__getitem__, whats)) % tuple(numbers)
-        return lines.replace(b'"offset":-1,"bytes":-1}', b'"offset":null,"bytes":null}')
+    def format(self, rows: Any) -> bytes:
+        """`rows` is an array of int64, with four in each row. A negative number is unknown."""
+        if chosen_scanner() != FALLBACK:
+            return native().word_rows(self, rows)
+        return b"".join(
+            piece + text
+            for what, *numbers in rows.tolist()
+            for piece, text in zip(self[what], [*(b"null" if n < 0 else b"%d" % n for n in numbers), b""])
+        )

@@ -26,7 +26,7 @@ from t2t_guard.auditor.formats.columnar.reader import (
     even_parts,
 )
 from t2t_guard.auditor.formats.columnar.scan import Columns
-from t2t_guard.auditor.formats.columnar.skimming import SKIM_BYTES, ColumnScanner, descriptor_of
+from t2t_guard.auditor.formats.columnar.skimming import SKIM_BYTES, ColumnScanner
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.formatting import plural
 from t2t_guard.schema import roles
@@ -124,7 +124,7 @@ class ArrowReader(Reader):
             decoder.take()
 
     def _lookalikes(self, scanner: Optional[ColumnScanner], leaves: Sequence[tables.Leaf]) -> Optional[Lookalikes]:
-        is_usable = self._has_places and descriptor_of(self.stream) is not None
+        is_usable = self._has_places and storage.descriptor_of(self.stream) is not None
         return Lookalikes(scanner, self.stream, self.size, self.schema, leaves) if scanner and is_usable else None
 
     def _skim(self, features: tables.Features) -> _Skim:

@@ -24,7 +24,6 @@ from t2t_guard.auditor.formats.columnar.faults import (
 )
 from t2t_guard.auditor.formats.columnar.reader import BATCH_ROWS, Batch, IsWanted, Reader, Writer, even_parts
 from t2t_guard.auditor.formats.columnar.scan import Columns
-from t2t_guard.auditor.formats.columnar.skimming import descriptor_of
 from t2t_guard.auditor.formats.stated import classes_in_schema
 from t2t_guard.formatting import plural
 
@@ -37,7 +36,7 @@ class ParquetReader(Reader):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._groups = row_groups(self._read_footer())
-        self._is_local = descriptor_of(self.stream) is not None
+        self._is_local = storage.descriptor_of(self.stream) is not None
         self._watched = WatchedStream(self.stream, self.on_read)
         with self._watched.decoding(lambda why: corrupt(f"The footer cannot be parsed: {why}.")):
             if self._is_local:  # pyarrow then reads without the GIL.

@@ -15,6 +15,7 @@ from t2t_guard.auditor.formats.columnar.ledger import Ledger
 from t2t_guard.auditor.formats.compiled import FALLBACK, CompiledScanner, Faults, chosen_scanner
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import Tally
+from t2t_guard.storage import descriptor_of
 
 SKIM_BYTES = 64 * 2**20  # Between two reports of progress.
 ColumnType = Tuple[bytes, int, bool]  # Its name, the width of a value, and whether it is signed.
@@ -31,14 +32,6 @@ class Counted(NamedTuple):
 def column_type(name: str, dtype: Any) -> Optional[ColumnType]:
     """None if the C cannot take it."""
     return (name.encode(), dtype.itemsize, dtype.kind == "i") if dtype.isnative and name.isprintable() else None
-
-
-def descriptor_of(stream: BinaryIO) -> Optional[int]:
-    """None for a remote file."""
-    try:
-        return stream.fileno()
-    except OSError:
-        return None
 
 
 class ColumnScanner(CompiledScanner):

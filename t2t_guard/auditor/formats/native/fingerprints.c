@@ -39,7 +39,7 @@ void fill_sieve(uint8_t *words, span fingerprints) {
         fingerprint p;
         memcpy(&p, fingerprints.at + i * sizeof p, sizeof p);
         *words = !i || *words == (p.key & KIND_BITS) ? p.key & KIND_BITS : NO_KEY;
-        const uint64_t probes[PROBES] = {p.key, p.first_feature, p.first_feature * GOLDEN, p.hash[0], p.hash[0] * GOLDEN};
+        uint64_t probes[PROBES] = {p.key, p.first_feature, p.first_feature * GOLDEN, p.hash[0], p.hash[0] * GOLDEN};
         for (int h = 0; h < PROBES; h++, next = (next + 1) % AHEAD) {
             set_bits(words + places[next], bits[next]);
             places[next] = h ? hash_place(key_words, probes[h]) : key_place(key_words, p.key);
@@ -97,7 +97,9 @@ void sift_portable(sieve s, const uint8_t *values, const int64_t *offsets, size_
     else sift(s, values, offsets, rows, width, held);
 }
 
-HOT const uint8_t *row_of(const id_rows *c, size_t row) { return c->values + (c->offsets[row] - *c->offsets) * c->width; }
+HOT const uint8_t *row_of(const id_rows *c, size_t row) {
+    return c->values + (c->offsets[row] - c->offsets[0]) * c->width;
+}
 
 /* Goes through the rows that their keys do not rule out. */
 typedef struct {

@@ -21,15 +21,17 @@ static bool follow(const uint32_t *lengths, const uint8_t *starts, size_t count,
 
 size_t count_indexed(scanner *s, column c, const sequence_index *index, int64_t first, int64_t stop, int64_t *size) {
     /* The sequences on either side must fit too. A wrong length shows only in the next one's start. */
+    if (stop - first < 2) return 0;
     const int64_t before = first > 0, from = first - before;
     const size_t count = (size_t)(stop - from < MAX_INDEXED_ROWS ? stop - from : MAX_INDEXED_ROWS);
     uint32_t lengths[MAX_INDEXED_ROWS];
     uint64_t *offsets = (uint64_t *)buffer_reserve(s, &s->offsets, (count + 1) * sizeof *offsets);
-    const uint8_t *stored = offsets && stop - first > 1 ? bytes_at(s, &index->from, index->lengths_at + 4 * from, 4 * count) : NULL;
-    if (!stored) return 0;
+    const uint8_t *stored = bytes_at(s, &index->from, index->lengths_at + 4 * from, 4 * count);
+    if (!offsets || !stored) return 0;
     memcpy(lengths, stored, 4 * count);
     stored = bytes_at(s, &index->from, index->starts_at + 8 * from, 8 * count);
-    if (!stored || !follow(lengths, stored, count, lowest_bit((uint64_t)c.width), offsets) || (!before && *offsets)) return 0;
+    if (!stored || !follow(lengths, stored, count, lowest_bit((uint64_t)c.width), offsets)) return 0;
+    if (!before && offsets[0]) return 0;
     c.offsets = (const int64_t *)offsets + before;
     size_t done = count_rows(s, &c, count - 1 - (size_t)before);
     *size += (c.offsets[done] - c.offsets[0]) * c.width;

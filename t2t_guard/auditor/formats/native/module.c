@@ -215,6 +215,34 @@ static PyObject *result(PyObject *self, PyObject *unused) {
     return result_of(&found);
 }
 
+/* As `scan`, in a file of `size` bytes, some pieces at a time. It gives the bytes and records of each. */
+static PyObject *scan_file(PyObject *self, PyObject *args) {
+    enum { PIECE = 1 << 19, PIECES = 32 };
+    scanner *s = ((ScannerObject *)self)->scanner;
+    source from = {0};
+    long long size, stop, record, offset;
+    if (!PyArg_ParseTuple(args, "iLLLL", &from.descriptor, &size, &stop, &record, &offset)) return NULL;
+    int64_t counts[2 * PIECES];
+    size_t count = 0;
+    s->record = record;
+    s->offset = offset;
+    Py_BEGIN_ALLOW_THREADS
+    while (count < 2 * PIECES && 0 <= s->offset && s->offset < (stop < size ? stop : size)) {
+        size_t wanted = (size_t)(size - s->offset < PIECE ? size - s->offset : PIECE);
+        size_t limit = stop - s->offset < PIECE ? (size_t)(stop - s->offset) : PIECE;
+        const uint8_t *data = bytes_at(s, &from, s->offset, wanted);
+        record = s->record;
+        /* The record that a piece cuts is read again, which long ones would make dear. */
+        bool is_short = data && wanted > HEADER_BYTES && load64(data) < PIECE / 8;
+        size_t used = is_short ? s->options.kernel->scan_records(s, data, wanted, limit) : 0;
+        if (!used) break;
+        counts[count++] = (int64_t)used;
+        counts[count++] = s->record - record;
+    }
+    Py_END_ALLOW_THREADS
+    return s->out_of_memory ? PyErr_NoMemory() : numbers(counts, count);
+}
+
 typedef struct {
     const char *path;
     Py_ssize_t size;
@@ -275,6 +303,7 @@ static PyObject *take_found(PyObject *self, PyObject *unused) {
 
 static PyMethodDef scanner_methods[] = {
     {"scan", scan, METH_VARARGS, NULL},
+    {"scan_file", scan_file, METH_VARARGS, NULL},
     {"set_packing", set_packing, METH_VARARGS, NULL},
     {"frame", frame, METH_O, NULL},
     {"scan_files", scan_files, METH_O, NULL},
@@ -319,6 +348,21 @@ static PyObject *decode_varints(PyObject *module, PyObject *args) {
     return values;
 }
 
+static PyObject *pass_records(PyObject *module, PyObject *args) {
+    (void)module;
+    Py_buffer data;
+    Py_ssize_t most, count = 0;
+    if (!PyArg_ParseTuple(args, "y*n", &data, &most)) return NULL;
+    span rest = bytes_of(&data);
+    for (; count < most && span_size(rest) >= HEADER_BYTES + FOOTER_BYTES; count++) {
+        if (load64(rest.at) > span_size(rest) - HEADER_BYTES - FOOTER_BYTES) break;
+        rest.at += HEADER_BYTES + load64(rest.at) + FOOTER_BYTES;
+    }
+    Py_ssize_t used = data.len - (Py_ssize_t)span_size(rest);
+    PyBuffer_Release(&data);
+    return Py_BuildValue("nn", used, count);
+}
+
 /* None for a value that is odd in any way. */
 static PyObject *decode_value(span value, Py_ssize_t limit) {
     bool is_odd = false;
@@ -331,7 +375,8 @@ static PyObject *decode_value(span value, Py_ssize_t limit) {
         float real;
         span text;
         if (l.kind == INTEGERS && next_id(&l, &id)) {
-            PyObject *same = PyList_GET_SIZE(items) && id == last ? PyList_GET_ITEM(items, PyList_GET_SIZE(items) - 1) : NULL;
+            Py_ssize_t count = PyList_GET_SIZE(items);
+            PyObject *same = count && id == last ? PyList_GET_ITEM(items, count - 1) : NULL;
             Py_XINCREF(same); /* Runs of -100 are long. */
             append(&items, same ? same : PyLong_FromLongLong(last = id));
         } else if (l.kind == BYTES && take_field(&l.values, TAG_1, &text, &is_odd)) {
@@ -375,7 +420,8 @@ static PyObject *acyclic(PyObject *module, PyObject *args) {
     PyObject *fields;
     if (!PyArg_ParseTuple(args, "O!O!", &PyType_Type, &type, &PyTuple_Type, &fields)) return NULL;
     if (!PyType_IsSubtype(type, &PyTuple_Type)) return PyErr_Format(PyExc_TypeError, "it is no tuple");
-    PyObject *arguments = PyTuple_Pack(1, fields), *made = arguments ? PyTuple_Type.tp_new(type, arguments, NULL) : NULL;
+    PyObject *arguments = PyTuple_Pack(1, fields);
+    PyObject *made = arguments ? PyTuple_Type.tp_new(type, arguments, NULL) : NULL;
     Py_XDECREF(arguments);
     if (made) PyObject_GC_UnTrack(made);
     return made;
@@ -384,7 +430,9 @@ static PyObject *acyclic(PyObject *module, PyObject *args) {
 static PyMethodDef module_methods[] = {
     {"decode_entries", decode_entries, METH_VARARGS, "Each name, its values, start and end; None if it is odd."},
     {"decode_varints", decode_varints, METH_VARARGS, "The integers of a packed run, up to any that is malformed."},
+    {"pass_records", pass_records, METH_VARARGS, "The bytes and number of at most so many whole records, unchecked."},
     {"parse_json", parse_json_function, METH_VARARGS, "See json.h. The lines' starts and the columns, or None."},
+    {"word_rows", word_rows_function, METH_VARARGS, "The lines of a repair's log."},
     {"make_sieve", make_sieve_function, METH_VARARGS, "Of these fingerprints."},
     {"search_columns", search_columns_function, METH_VARARGS, "See fingerprints.h. The fingerprints, as bytes."},
     {"acyclic", acyclic, METH_VARARGS, "A named tuple of all these fields, none of which can lead back to it."},

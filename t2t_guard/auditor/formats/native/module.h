@@ -33,6 +33,8 @@ PyObject *count_indexed_method(PyObject *self, PyObject *args);
 PyObject *search_method(PyObject *self, PyObject *args);
 PyObject *make_sieve_function(PyObject *module, PyObject *args);
 PyObject *search_columns_function(PyObject *module, PyObject *args);
+/* In module_log.c. */
+PyObject *word_rows_function(PyObject *module, PyObject *args);
 /* In module_json.c. */
 extern PyTypeObject numbers_type;
 PyObject *parse_json_function(PyObject *module, PyObject *args);

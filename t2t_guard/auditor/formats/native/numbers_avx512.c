@@ -72,7 +72,8 @@ AVX512 const uint8_t *decimals_avx512(span text, int64_t *values, size_t *count,
         const __m512i block = load(text.at), figures = _mm512_sub_epi8(block, EACH_BYTE('0'));
         const uint64_t digits = _mm512_cmplt_epu8_mask(figures, EACH_BYTE(10)), starts = digits & ~(digits << 1);
         const uint64_t commas = is_byte(block, ','), spaces = is_byte(block, ' '), minuses = is_byte(block, '-');
-        const uint64_t ends = (commas | is_byte(block, ']')) & digits << 1 & _blsmsk_u64(~(digits | commas | spaces | minuses));
+        const uint64_t in_list = _blsmsk_u64(~(digits | commas | spaces | minuses)); /* With the first other byte. */
+        const uint64_t ends = (commas | is_byte(block, ']')) & digits << 1 & in_list;
         if (!ends) break;
         const unsigned last = BLOCK - 1 - (unsigned)__builtin_clzll(ends);
         const uint64_t may_open = (commas | spaces) << 1 | 1;
@@ -84,7 +85,8 @@ AVX512 const uint8_t *decimals_avx512(span text, int64_t *values, size_t *count,
         const size_t found = (size_t)_mm_popcnt_u64(ends);
         for (size_t i = 0; i < found; i += LANES) {
             __m512i places = _mm512_add_epi8(spread(stops, i), _mm512_sub_epi8(IN_LANE, EACH_BYTE(LANES)));
-            __m512i own = _mm512_maskz_permutexvar_epi8(_mm512_cmpge_epi8_mask(places, spread(firsts, i)), places, figures);
+            __mmask64 is_own = _mm512_cmpge_epi8_mask(places, spread(firsts, i));
+            __m512i own = _mm512_maskz_permutexvar_epi8(is_own, places, figures);
             own = joined(own, 10 | 1 << 8, 100 | 1 << 16, 10000, 1);
             own = _mm512_mask_sub_epi64(own, (__mmask8)(is_negative >> i), _mm512_setzero_si512(), own);
             _mm512_storeu_si512(values + *count + i, own);

@@ -30,6 +30,9 @@ class Scanner(Protocol):
         `record` and `offset` place the first one in its file. Returns the bytes and records used.
         """
 
+    def scan_file(self, descriptor: int, size: int, stop: int, record: int, offset: int) -> List[Tuple[int, int]]:
+        """Likewise from `offset` on, in a few pieces that it reads itself. It may decline."""
+
     def find_header(self, data: memoryview) -> int:
         """Where the first valid header of a record under 4 GiB starts, or -1."""
 
@@ -76,6 +79,12 @@ class _NativeScanner(CompiledScanner):
         if self._finder:
             self._finder.keep(record + count, self.take_found())
         return used, count
+
+    def scan_file(self, descriptor: int, size: int, stop: int, record: int, offset: int) -> List[Tuple[int, int]]:
+        counts = self._c.scan_file(descriptor, size, stop, record, offset)
+        if self._finder:
+            self._finder.keep(record + sum(counts[1::2]), self.take_found())
+        return list(zip(counts[::2], counts[1::2]))
 
     def scan_files(self, files: Sequence[Tuple[str, int]]) -> List[Optional[FileScan]]:
         paths, sizes = zip(*files)

@@ -35,15 +35,16 @@ def take_repaired(scanner: Scanner, spec: ScanSpec) -> Tuple[bytes, bytes, Any]:
     features = {name: Sequences.of_lists(rows) for name, rows in lists.items() if any(rows)}
     mended = mend(features, errors, spec)
     changes = changes_by_row(mended.edits, lists, features, mended.dropped)
-    kept, copied = [], 0
+    kept: List[Any] = []
+    view, copied = memoryview(records), 0
     for row, start in enumerate(starts):
-        kept += [records[copied:start], frame(opened[row].with_values(changes[row])) if row in changes else b""]
+        kept += [view[copied:start], frame(opened[row].with_values(changes[row])) if row in changes else b""]
         copied = start + sizes[row]
     logged = with_drops(mended, errors, [(offsets[row], sizes[row]) for row in mended.dropped])
     logged[:, 1] = np.array(numbers)[logged[:, 1]]
     logged = np.concatenate([np.frombuffer(done, np.int64).reshape(-1, 4), logged])
     in_order = array("q", logged[np.argsort(logged[:, 1], kind="stable")].tobytes())
-    return b"".join([*kept, records[copied:]]), b"".join(bad[row] for row in mended.dropped), in_order
+    return b"".join([*kept, view[copied:]]), b"".join(bad[row] for row in mended.dropped), in_order
 
 
 class _Example:

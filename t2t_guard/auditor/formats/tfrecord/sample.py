@@ -1,11 +1,11 @@
 """Reads a few records from places spread over a file."""
 
-import struct
 from bisect import bisect_right
 from typing import Any, Iterator, List, Optional, Tuple
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats.base import Sampled, Shard
+from t2t_guard.auditor.formats.compiled import native
 from t2t_guard.auditor.formats.compression import Inflater
 from t2t_guard.auditor.formats.tfrecord.framing import (
     FRAME_BYTES,
@@ -21,13 +21,14 @@ from t2t_guard.auditor.formats.tfrecord.window import Window
 from t2t_guard.auditor.results.tally import FileScan
 
 _CHUNK_BYTES = 2**15
-_LANDMARK_BYTES = 2**19
+_LANDMARK_BYTES = 2**19 + 2**18
 _MAX_RUN_BYTES = 2**22
-_unpack_length = struct.Struct("<Q").unpack_from
 
 
 class LandmarkListener(Listener):
     """Notes where some records start, so that a sample can jump near any record."""
+
+    needs_records = False
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -78,10 +79,7 @@ class _Cursor:
                 yield Sampled(self.number - 1, sampled_features(record[HEADER_BYTES:-4], self._shard.packings))
 
     def _pass_buffered(self, first: int) -> None:
-        view, at = self._window.view(), 0
-        while self.number < first and at + 8 <= len(view):
-            end = at + _unpack_length(view, at)[0] + FRAME_BYTES
-            if end > len(view):
-                break
-            at, self.number = end, self.number + 1
-        self._window.advance(at)
+        if native():  # Else `take` steps over each.
+            size, count = native().pass_records(self._window.view(), first - self.number)
+            self._window.advance(size)
+            self.number += count

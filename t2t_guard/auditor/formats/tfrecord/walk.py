@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from typing import Any, BinaryIO, Dict, List, Optional
 
+from t2t_guard import storage
 from t2t_guard.auditor.formats import signatures
 from t2t_guard.auditor.formats.base import OnRead
 from t2t_guard.auditor.formats.compression import Ending, Inflater
@@ -24,10 +25,14 @@ MAX_INFLATED_JUNK = 256 * 2**20
 # A failed record is searched for good ones inside it, which can fail in turn. To keep that linear,
 # the bytes checksummed in vain may be at most this many times the bytes passed.
 _RETRY_FACTOR = 8
+_SEARCH_BYTES = 2**16
+_NOT_READ = memoryview(b"")
 
 
 class Listener:
     """Follows a walk. A method may raise to end it."""
+
+    needs_records = True  # Else `on_records` may get none of their bytes.
 
     def __init__(self, on_read: OnRead = lambda size: None, position: int = 0) -> None:
         self._on_read, self._position = on_read, position
@@ -69,10 +74,12 @@ class Walk:
             return FileScan(
                 0, self._scanner.tally(), {}, unread="is compressed with Snappy, which the audit cannot read"
             )
-        self._raw.seek(0)
-        if compression != "none":
+        if compression == "none":
+            self._open_plain(self._scanned_in_c(0, sys.maxsize))
+        else:
+            self._raw.seek(0)
             self._inflater = Inflater(self._raw, compression)
-        self._open(self._inflater or self._raw, 0)
+            self._open(self._inflater, 0, self._chunk)
         try:
             self._window.fill(512)
             self._head = self._window.peek(512)
@@ -88,19 +95,38 @@ class Walk:
 
         The first header found is only a guess, which the caller checks against the part before.
         """
-        self._raw.seek(start)
-        self._open(self._raw, start)
-        try:
-            if start:
-                self._skip_to_header(stop)
+        self._size = self._raw.seek(0, 2)
+        if start:
+            self._open_plain(start, start + _SEARCH_BYTES)
+            self._skip_to_header(stop)
             start = self._window.offset
+        self._open_plain(self._scanned_in_c(start, stop), stop)
+        try:
             return self._result("none", start) if self._scan_intact(stop) else None
         finally:
             self._window.close()
 
-    def _open(self, stream: Any, offset: int) -> None:
+    def _scanned_in_c(self, offset: int, stop: int) -> int:
+        """How far a local file is intact, or less. Threads that come back to Python for each chunk wait for the GIL."""
+        descriptor = None if self._listener.needs_records else storage.descriptor_of(self._raw)
+        while descriptor is not None:
+            pieces = self._scanner.scan_file(descriptor, self._size, stop, self._records, offset)
+            for size, count in pieces:
+                self._listener.on_records(self._records, count, _NOT_READ, offset)
+                offset, self._records, self._intact = offset + size, self._records + count, self._intact + count
+            self._listener.on_progress(offset)
+            if not pieces:
+                break
+        return offset
+
+    def _open_plain(self, offset: int, stop: int = sys.maxsize) -> None:
+        """Clearing a whole chunk would cost more than a short rest does."""
+        self._raw.seek(offset)
+        self._open(self._raw, offset, min(self._chunk, 4096 + max(0, min(self._size, stop) - offset)))
+
+    def _open(self, stream: Any, offset: int, chunk: int) -> None:
         raw, listener = self._raw, self._listener  # Without self: a cycle would keep the scanner alive.
-        self._window = Window(stream, offset, lambda: listener.on_progress(raw.tell()), self._chunk)
+        self._window = Window(stream, offset, lambda: listener.on_progress(raw.tell()), chunk)
 
     def _scan_intact(self, stop: int) -> bool:
         """True at the end of the stream or at `stop`; False at an obstacle."""

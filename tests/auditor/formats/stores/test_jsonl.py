@@ -300,3 +300,20 @@ def test_lists_with_nulls_or_pairs_beside_the_ids_are_counted_and_are_no_fault(t
     report = audit(write_jsonl(tmp_path / "train.jsonl", [record] * 3), vocab_size=100)
     found = {one.name: (one.ids, one.min, one.max) for one in report.features}
     assert (report.status, found["word_ids"], found["spans"]) == ("clean", (6, 0, 7), (15, 0, 2**63 - 1))
+
+
+@pytest.mark.parametrize("kernel", scanner_names()[:-1])
+@pytest.mark.parametrize("separator", [",", ", "])
+def test_a_long_list_is_read_as_python_reads_it_whatever_is_changed(kernel, separator):
+    random = Random(0)
+    numbers = [random.choice((1, 1, -1)) * random.randrange(10 ** random.randint(1, 9)) for _ in range(50)]
+    line = json.dumps({"tokens": numbers}, separators=(separator, ":")).encode() + b"\n"
+    changed = [
+        line[:at] + bytes([new]) + line[at + cut :] for at in range(len(line)) for new in b"0-, ].e" for cut in (0, 1)
+    ]
+    taken = 0
+    for block in (line + other + line for other in changed):
+        quick = parsing._parse_in_c(kernel, block, False)
+        taken += bool(quick)
+        assert not quick or comparable(quick) == comparable(parsing._parse_in_python(block, False, bool)), block
+    assert len(changed) // 10 < taken < len(changed)

@@ -152,3 +152,16 @@ def test_a_file_that_shrinks_under_the_c_is_not_counted(tmp_path):
         os.truncate(path, 1998)
         assert scanner.count_rows(0, "input_ids", np.dtype("u2"), stream, 0, [0, 500, 1000]) == 0
         assert scanner.count_rows(0, "input_ids", np.dtype("u2"), stream, 0, [0, 500, 999]) == 2
+
+
+@pytest.mark.parametrize("sequence", [0, 1, 4095, 4096, 4097, 4098, 8999])
+@pytest.mark.parametrize("table, change", [("lengths", 1), ("lengths", -(2**31)), ("starts", 1), ("starts", 2**60)])
+def test_a_wrong_entry_in_a_long_megatron_index_is_seen_alike(sequence, table, change, tmp_path, both_ways):
+    stores.write_megatron(tmp_path / "train.bin", [{"tokens": [2, 3 + n % 90, 1]} for n in range(9000)])
+    assert both_ways(lambda: essence(tmp_path)[0])[0] == "clean"
+    dtype, start = {"lengths": ("<i4", 34), "starts": ("<i8", 34 + 4 * 9000)}[table]
+    entries = np.memmap(tmp_path / "train.idx", dtype, "r+", start, 9000)
+    entries[sequence] += change
+    entries.flush()
+    (status, records, counts, *_), _ = both_ways(lambda: essence(tmp_path))
+    assert (status, counts) == ("faulty", {"bad_index": 1}) and sequence - 1 <= records <= sequence

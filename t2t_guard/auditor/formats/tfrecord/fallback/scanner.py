@@ -52,6 +52,9 @@ class FallbackScanner:
             used += offsets[-1]
             count += len(offsets) - 1
 
+    def scan_file(self, descriptor: int, size: int, stop: int, record: int, offset: int) -> List[Tuple[int, int]]:
+        return []
+
     def frame(self, payloads: Tuple[bytes, ...]) -> bytes:
         return b"".join(map(frame, payloads))
 
