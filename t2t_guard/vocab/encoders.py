@@ -13,6 +13,10 @@ class CannotEncode(Exception):
     """The message is a clause that says what is missing."""
 
 
+class LacksLibrary(CannotEncode):
+    """It is only not installed."""
+
+
 def library_encoder(vocabulary: Vocabulary) -> Optional[Encoder]:
     """None if no file of this vocabulary says how to encode."""
     if vocabulary.encoder_source is None:
@@ -21,7 +25,7 @@ def library_encoder(vocabulary: Vocabulary) -> Optional[Encoder]:
     try:
         module = importlib.import_module(library)
     except ImportError:
-        raise CannotEncode(f"it needs the tokenizers extra: pip install {library}") from None
+        raise LacksLibrary(f"it needs the tokenizers extra: pip install {library}") from None
     try:
         content = source if isinstance(source, bytes) else storage.read_bytes(source, MAX_FILE_BYTES)
         return _sentencepiece(module, content) if library == "sentencepiece" else _tokenizers(module, content)

@@ -27,7 +27,7 @@ _SPACES = re.compile("(\u2581\u2581+|[\\s\u2581]*\\s[\\s\u2581]*|<0x0[9AD]>)")
 _DIGIT_AND_COMMA = re.compile(r"[0-9],$")
 _LETTERS_AND_OTHERS = re.compile(r"[^\W_][\W_]|[\W_][^\W_]")
 _BYTE_LEVEL_SPACES = re.compile("[\u0120\u0109-\u010d]+")
-_made: "weakref.WeakKeyDictionary[Vocabulary, Union[RoundTrip, str, None]]" = weakref.WeakKeyDictionary()
+_made: "weakref.WeakKeyDictionary[Vocabulary, Union[RoundTrip, CannotEncode, None]]" = weakref.WeakKeyDictionary()
 
 
 def round_trip_of(vocabulary: Vocabulary) -> Optional["RoundTrip"]:
@@ -40,10 +40,10 @@ def round_trip_of(vocabulary: Vocabulary) -> Optional["RoundTrip"]:
         try:
             _made[vocabulary] = _make(vocabulary)
         except CannotEncode as error:
-            _made[vocabulary] = str(error)
+            _made[vocabulary] = type(error)(str(error))  # Its traceback would keep the vocabulary alive.
     made = _made[vocabulary]
-    if isinstance(made, str):
-        raise CannotEncode(made)
+    if isinstance(made, CannotEncode):
+        raise type(made)(str(made))
     return made
 
 

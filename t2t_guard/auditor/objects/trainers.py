@@ -129,12 +129,14 @@ class _TrainerSplit:
 
     def _blame(self, collator: str, stored: Set[str], collated: Set[str]) -> Iterator[Diagnosis]:
         name = self._name
+        if "table_mismatch" in stored | collated:  # Then the model is at fault for ids past its table.
+            collated = collated - {"table_mismatch", "id_too_large"}
         if collated - stored:
             evidence = f"{collator} made the {listed(sorted(collated - stored))}: the records of {name} show none."
             yield Diagnosis("collator", evidence, "Change the collator or its settings, not the dataset.")
         if collated & stored:
             evidence = f"{name} has the {listed(sorted(collated & stored))} before {collator} gets it."
-            fix = "Look at how the dataset is made: its text, the chat template, and any max_length, the trainer's too."
+            fix = "Mend it where the dataset is made, not in the collator. A TRL trainer makes it by its own settings."
             yield Diagnosis("dataset", evidence, fix)
 
     def _whole(self, scan: Scan, note: str) -> Audited:

@@ -30,6 +30,7 @@ _KEYWORDS = {
     **{name: name + '={"NAME": N}' for name in ("vocab_size", "allow", "max_length")},
     **{name: name + '=["NAME"]' for name in ("features", "ignore")},
     "table": 'table={"FEATURE": "NAME"}',
+    "max_findings": "max_findings=0",
     "task": 'task="NAME"',
     "vocab_file": "vocab_file=PATH or tokenizer=tokenizer",
     "checkpoint": "checkpoint=PATH or model=model",
@@ -41,8 +42,9 @@ _ANSI = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "c
 class Printer:
     """Every string passes through `printable`. No line is wrapped or cut, so that paths and numbers stay whole."""
 
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+    def __init__(self, stream: TextIO, whole: str = "--json") -> None:
+        """`whole` is what gives all of a list."""
+        self._stream, self._whole = stream, whole
         is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM", "dumb" if os.name == "nt" else "") == "dumb"
         self._has_colour = stream.isatty() and not is_plain
 
@@ -69,7 +71,7 @@ class Printer:
 
     def more(self, count: int, noun: str) -> None:
         if count > 0:
-            self.line((f"... and {plural(count, 'more ' + noun)}; --json lists them.", "dim"))
+            self.line((f"... and {plural(count, 'more ' + noun)}; {self._whole} lists them.", "dim"))
 
     def _styled(self, text: str, style: str) -> str:
         codes = ";".join(_ANSI[word] for word in style.split())
@@ -78,7 +80,7 @@ class Printer:
 
 def print_report(report: ReportData, stream: TextIO, max_listed: Optional[int] = None) -> None:
     """`max_listed` overrides how many findings are shown."""
-    out = Printer(stream)
+    out = Printer(stream, "--json" if unit_of(report) == "file" else "to_dict()")
     if report.repair:
         _print_repair(out, report.repair)
     out.line((badge(report).upper(), _STYLE_OF_BADGE[badge(report)]), f": {verdict(report)}")
@@ -112,8 +114,9 @@ def print_report(report: ReportData, stream: TextIO, max_listed: Optional[int] =
         out.line(("Cause unknown. " if cause == "unknown" else f"Likely cause: {cause}. ", "bold"), evidence[0], more)
         out.line(("Fix: ", "bold"), "As above." if fix in fixes else fix)
         fixes.add(fix)
-    if keyword_help(report):
-        out.line((keyword_help(report), "dim"))
+    keywords = keyword_help(report)
+    if keywords:
+        out.line((keywords, "dim"))
 
 
 def keyword_help(report: ReportData) -> str:
@@ -259,7 +262,8 @@ def _print_sample(out: Printer, samples: Sequence[SampleSummary]) -> None:
 
 
 def _print_findings(out: Printer, report: ReportData, limit: int) -> None:
-    shown: List[Finding] = sorted(report.findings, key=lambda finding: finding.severity != "error")[:limit]
+    firsts = {finding.kind: finding for finding in reversed(report.findings)}
+    shown = sorted(report.findings, key=lambda one: (one.severity != "error", one is not firsts[one.kind]))[:limit]
     for finding in shown:
         out.line(place_of(finding), "  ", (finding.kind, "red" if finding.severity == "error" else "yellow"))
         out.line("  ", finding.message)

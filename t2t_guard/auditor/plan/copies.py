@@ -67,8 +67,7 @@ def trainings_by_held_out(datasets: Sequence[DatasetPlan]) -> Dict[Split, List[S
                 by_folder[folder] += [Split(index, name)] if folder is not None else []
             elif side:
                 held_out[Split(index, name)] = side.prefix, folder
-    paired = {split: by_prefix[prefix] or by_folder[folder] for split, (prefix, folder) in held_out.items()}
-    return {split: trainings for split, trainings in paired.items() if trainings}
+    return {split: by_prefix[prefix] or by_folder[folder] for split, (prefix, folder) in held_out.items()}
 
 
 def search_in(plan: DatasetPlan, stats: Stats, purpose: Purpose) -> Optional[Search]:

@@ -38,7 +38,7 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
     sampled = [check_a_sample(result, vocabularies, len(results)) for result in results]
     remarks = list(_remarks(plan, results, sampled, vocabularies))
     found = [one for one in remarks if isinstance(one, Located) and not one.is_hidden]
-    unchecked = tuple(one for one in remarks if isinstance(one, Unchecked))
+    unchecked = tuple(dict.fromkeys(one for one in remarks if isinstance(one, Unchecked)))
     counts = Counter(one.raw.fault.kind for one in found)
     by_dataset = defaultdict(list)
     for one in found:
@@ -57,6 +57,9 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
             is_faulty |= bool(scan.damage or scan.tally.bad_records)
     is_faulty |= any(one.raw.fault.is_error for one in found) or (options.strict and bool(counts))
     files = sorted((_file_summary(shard) for result in results for shard in result.shards), key=attrgetter("path"))
+    batches_first = sorted(
+        zip(results, sampled), key=lambda pair: not pair[0].plan.is_collated
+    )  # The model gets those.
     in_doubt = {gap.file for gap in unchecked}
     passed_over = (one for one in plan.found.passed_over if one._why is not Why.METADATA and one.path not in in_doubt)
     return ReportData(
@@ -72,7 +75,7 @@ def report_on(plan: Plan, results: Sequence[DatasetResult], vocabularies: Vocabu
         unchecked=unchecked,
         notes=tuple(dict.fromkeys(one for one in remarks if isinstance(one, str))),
         passed_over=tuple(passed_over),
-        samples=tuple(one.summary for one in sampled if one.summary),
+        samples=tuple(one.summary for _, one in batches_first if one.summary),
         datasets=tuple(one.dataset for one in sampled),
     )
 
@@ -155,5 +158,5 @@ def _feature_summaries(result: DatasetResult) -> Iterator[FeatureSummary]:
 
 def _listed(found: Sequence[Located], limit: int, vocabularies: Vocabularies) -> Tuple[Finding, ...]:
     """Errors are chosen first. Only the chosen are worded."""
-    chosen = heapq.nsmallest(limit, found, key=lambda one: (not one.raw.fault.is_error, one.place))
+    chosen = heapq.nsmallest(limit, found, key=lambda one: (not one.raw.fault.is_error, one.is_repeat, one.place))
     return tuple(worded(one, vocabularies) for one in sorted(chosen, key=lambda one: one.place))

@@ -14,6 +14,7 @@ from t2t_guard.auditor.verdict.wording import Located, Remark
 from t2t_guard.formatting import listed, plural
 
 _LEAST_CONTENT = 32  # Of a shard's distinct records.
+_LEAVE_OUT = "Leave such records out of one of the splits; --max_findings 0 names them all."
 _TWICE = "Check that each job that wrote a shard read its own part of the input."
 
 
@@ -22,7 +23,7 @@ def check_copies(results: Sequence[DatasetResult]) -> Iterator[Remark]:
     for group in suspects_in(results) if were_compared else ():
         yield from _duplicates(group, results)
     for held_out, trainings in trainings_by_held_out([result.plan for result in results]).items():
-        yield from _overlap(results, held_out, trainings)
+        yield from _overlap(results, held_out, trainings) if trainings else _unpaired(results, held_out)
 
 
 def _duplicates(group: List[Suspect], results: Sequence[DatasetResult]) -> Iterator[Located]:
@@ -75,14 +76,30 @@ def _overlap(results: Sequence[DatasetResult], held_out: Split, trainings: List[
     first_match = next(matches, None)
     if not first_match:
         return
-    (path, record, (other, other_record)), count = first_match, 1 + sum(1 for _ in matches)
+    (path, record, (other, other_record)), later = first_match, list(matches)
+    count = 1 + len(later)
     short = compared - sum(1 for _, found in own for _ in found.hashes())
     message = (
         f"{count:,} of {'the first ' * is_capped}{plural(compared, 'record')} of {name} "
         f"({_share(count / compared)}) {'is' if count == 1 else 'are'} also in training, with the same "
         f"{listed(own[0][1].search.features)}. This one is record {other_record} of {_beside(path, other)}."
     ) + (f" Of the others, {short:,} {'is' if short == 1 else 'are'} too short to compare." if short else "")
-    yield Located.at(result.plan, path, Fault("split_overlap", message), record=record)
+    yield Located.at(result.plan, path, Fault("split_overlap", f"{message} {_LEAVE_OUT}"), record=record)
+    for path, record, (other, other_record) in later:
+        fault = Fault("split_overlap", f"It is record {other_record} of {_beside(path, other)}.")
+        yield Located.at(result.plan, path, fault, record=record)._replace(is_repeat=True)
+
+
+def _unpaired(results: Sequence[DatasetResult], held_out: Split) -> Iterator[str]:
+    folder = results[held_out.dataset].plan.dataset.folder.path
+    beside = [(index, one) for index, one in enumerate(results) if one.plan.dataset.folder.path == folder]
+    splits = (Split(index, name) for index, one in beside for name in one.scans_by_split if not one.plan.is_t2t_problem)
+    unnamed = [_name(results, one) for one in splits if not side_of("", one.name)]
+    if unnamed:
+        yield (
+            f"No records of {_name(results, held_out)} were sought in {listed(unnamed)}. "
+            "Only a split with `train` in its name is taken for training."
+        )
 
 
 def _searched(results: Sequence[DatasetResult], split: Split, purpose: Purpose) -> Dict[str, Found]:

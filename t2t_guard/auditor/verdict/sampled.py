@@ -11,12 +11,12 @@ from t2t_guard.auditor.formats import file_names, masks
 from t2t_guard.auditor.plan.scan_rules import seen_in
 from t2t_guard.auditor.plan.sources import Vocabularies
 from t2t_guard.auditor.results.kinds import ERROR, WARNING, Fault
-from t2t_guard.auditor.results.report import DatasetSummary, Excerpt, SampleSummary
+from t2t_guard.auditor.results.report import DatasetSummary, Excerpt, SampleSummary, Unchecked
 from t2t_guard.auditor.run.sample import draw_from, draw_sample
 from t2t_guard.auditor.run.tasks import DatasetResult
 from t2t_guard.auditor.verdict.decoded import decode_records
 from t2t_guard.auditor.verdict.wording import Located, Remark, excerpt
-from t2t_guard.formatting import listed, plural
+from t2t_guard.formatting import flag, listed, plural
 from t2t_guard.rules import EOS_ID, PAD_ID
 from t2t_guard.schema import loss, roles
 
@@ -50,7 +50,7 @@ def check_a_sample(result: DatasetResult, vocabularies: Vocabularies, datasets: 
     filled = _filled(sample, records)
     examined = check_sample(filled)
     remarks, fits = _with_odd_shards(result, filled, examined)
-    remarks += _skipped(filled, examined)
+    remarks += _skipped(filled, examined, result.plan.options.ignore)
     summary = _decoded(result, filled, examined) if has_tokenizer else None
     return SampleVerdict(summarize(label, filled, examined.learning, examined.endings), remarks, fits, summary)
 
@@ -146,16 +146,20 @@ def _has_special_ids(sample: Sample, name: str) -> bool:
     return 10 * ends.count(EOS_ID) >= 9 * len(ends) and sample.seen[name].high > EOS_ID + 1
 
 
-def _skipped(sample: Sample, examined: Examined) -> Iterator[str]:
+def _skipped(sample: Sample, examined: Examined, ignored: Sequence[str]) -> Iterator[Remark]:
     """A feature without a bound is reported as unchecked already."""
     blind = [one for one in examined.learning.texts if one.name not in sample.vocabularies and one.has_own_size]
     if blind:
         names = listed([feature.name for feature in blind])
         also = "" if all(feature.name in sample.special for feature in blind) else "misplaced special tokens and "
         yield f"Skipped the search for {also}another tokenizer's ids in {names}: it needs a tokenizer as --vocab_file."
-    for name, fit in examined.fits.items():
-        if fit.skipped:
-            yield f"Skipped the check that {sample.vocabularies[name].source} wrote the ids: {fit.skipped}."
+    for name, fit in examined.fits.items() if "vocab_mismatch" not in ignored else ():
+        what = f"{sample.vocabularies[name].source} wrote the ids"
+        if fit.lacks_library:
+            reason = f"whether {what}; {fit.skipped}. You may also do without this check"
+            yield Unchecked(reason=reason, flag=flag("ignore", "vocab_mismatch"))
+        elif fit.skipped:
+            yield f"Skipped the check that {what}: {fit.skipped}."
 
 
 def _finding(result: DatasetResult, sample: Sample, symptom: Symptom) -> Located:

@@ -21,6 +21,7 @@ class Located(NamedTuple):
     raw: RawFinding
     plan: DatasetPlan
     shown: Optional[Excerpt] = None  # For a finding that is not about one bad id.
+    is_repeat: bool = False  # It only names one more record, so it must not crowd out other findings.
 
     @staticmethod
     def at(
@@ -43,7 +44,7 @@ Remark = Union[Located, Unchecked, str]  # What a check yields: a finding, somet
 
 
 def worded(located: Located, vocabularies: Vocabularies) -> Finding:
-    path, found, plan, shown = located
+    path, found, plan, shown, _ = located
     severity, message = "error" if found.fault.is_error else "warning", message_of(found, plan)
     place = (found.fault.kind, severity, path, found.record, found.offset, found.feature)
     if found.fault not in BAD_IDS or not found.context:

@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import re
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from tests.support import stores, tfr
 from tests.support.records import flipped, framed, write
 
 FLAGS = {"vocab_size": 5000}
+FIX = " Leave such records out of one of the splits; --max_findings 0 names them all."
 EVERY_STORE = {"tfrecord": stores.TFRECORD, **stores.STORES}
 
 
@@ -74,8 +76,10 @@ def test_every_store_shows_both(tmp_path, store):
             f"validation{ending}",
             7,
             "3 of 10 records of validation (30%) are also in training, with the same tokens. "
-            f"This one is record 250 of train-1{ending}.",
-        )
+            f"This one is record 250 of train-1{ending}.{FIX}",
+        ),
+        (f"validation{ending}", 8, f"It is record 3 of train-0{ending}."),
+        (f"validation{ending}", 9, f"It is record 0 of train-1{ending}."),
     ]
 
 
@@ -130,9 +134,10 @@ def test_the_report_is_the_same_in_parts_and_bundles_and_past_damage(tmp_path, m
     monkeypatch.setattr(tasks, "MIN_PART_BYTES", 5000)
 
     assert audit(tmp_path, workers=2, **FLAGS) == whole
-    (_, _, of_dev), (_, _, of_test) = found(whole, "split_overlap")
-    assert of_dev.startswith("2 of 2") and of_dev.endswith("record 290 of p-train-00000-of-00030.")
-    assert of_test.endswith("record 290 of p-train-00001-of-00030.")
+    (_, _, of_dev), (_, _, in_small_shard), (_, _, of_test) = found(whole, "split_overlap")
+    assert of_dev.startswith("2 of 2") and of_dev.endswith(f"record 290 of p-train-00000-of-00030.{FIX}")
+    assert in_small_shard == "It is record 2 of p-train-00020-of-00030."
+    assert of_test.endswith(f"record 290 of p-train-00001-of-00030.{FIX}")
 
 
 def test_records_that_share_a_prompt_and_padding_are_told_apart(tmp_path, scanner):
@@ -152,7 +157,7 @@ def test_records_so_short_that_they_match_by_chance_are_not_compared(tmp_path, s
     assert not overlaps(tmp_path) and not copies(tmp_path)
 
     write_all(tmp_path / "a", {"dev.tfrecord": [thanks, *documents(1, 0)]})
-    assert overlaps(tmp_path)[0][2].endswith("Of the others, 1 is too short to compare.")
+    assert overlaps(tmp_path)[0][2].endswith(f"Of the others, 1 is too short to compare.{FIX}")
 
 
 PAIRED = [
@@ -180,7 +185,7 @@ APART = [
 @pytest.mark.parametrize("names", PAIRED + APART, ids="+".join)
 def test_names_say_what_is_compared(tmp_path, names):
     write_all(tmp_path, {f"{name}.tfrecord": documents(10, 0) for name in names})
-    assert audit(tmp_path, **FLAGS).counts == ({"split_overlap": 1} if names in PAIRED else {})
+    assert audit(tmp_path, **FLAGS).counts == ({"split_overlap": 10} if names in PAIRED else {})
 
 
 def test_a_backup_is_only_a_stray_file(tmp_path):
@@ -243,7 +248,7 @@ def test_splits_in_memory_are_read_once(scanner):
 
     assert [one.name for one in report.datasets] == ["train", "validation"]
     message = "1 of 4 records of validation (25%) is also in training, with the same inputs and targets."
-    assert found(report, "split_overlap") == [("validation", 3, f"{message} This one is record 2999 of train.")]
+    assert found(report, "split_overlap") == [("validation", 3, f"{message} This one is record 2999 of train.{FIX}")]
 
 
 @pytest.mark.parametrize("flags", [{"exclude": "dev*"}, {"ignore": "split_overlap"}], ids=str)
@@ -262,7 +267,7 @@ def test_the_audit_of_a_repaired_copy_shows_both(tmp_path):
     report = audit(write_all(tmp_path / "data", files), repair_dir=tmp_path / "out", repair_mode="drop", **FLAGS)
 
     assert report.counts == {"duplicate_shard": 1, "split_overlap": 1}
-    assert found(report, "split_overlap")[0][2].endswith("record 3 of train-0.tfrecord.")
+    assert found(report, "split_overlap")[0][2].endswith(f"record 3 of train-0.tfrecord.{FIX}")
 
 
 @pytest.mark.parametrize("held_out", ["bytes", "integers"])
@@ -275,11 +280,43 @@ def test_ids_in_bytes_are_compared_as_ids(tmp_path, scanner, held_out):
     assert overlaps(tmp_path, dtype="int32")[0][2].startswith("3 of 4 records")
 
 
-@pytest.mark.parametrize("store", ["tfrecord", "megatron", "arrow stream"])
-def test_no_copy_is_lost_among_many_short_records(tmp_path, scanner, store):
+@pytest.mark.parametrize("store", ["tfrecord", "megatron", "arrow stream", "jsonl"])
+@pytest.mark.parametrize("odd_length", [None, 2, 300], ids=["all short", "some tiny", "some long"])
+def test_no_copy_is_lost_among_many_short_records(tmp_path, scanner, store, odd_length):
     chance, own = random.Random(0), EVERY_STORE[store]
-    train = [{"tokens": ids(chance, chance.randrange(14, 40))} for _ in range(6000)]
+    lengths = [odd_length if odd_length and n % 450 == 7 else chance.randrange(14, 40) for n in range(6000)]
+    train = [{"tokens": ids(chance, length)} for length in lengths]
+    copied = [n for n in range(5999, 0, -61) if len(train[n]["tokens"]) > 12]
     own.write(tmp_path / own.name, train)
-    own.write(tmp_path / own.name.replace("train", "dev"), [*documents(30, 1, 20), *train[::-600]])
-    ((_, record, message),) = overlaps(tmp_path)
-    assert record == 30 and message.startswith("10 of 40 records") and "record 5999 of" in message
+    own.write(tmp_path / own.name.replace("train", "dev"), [*documents(30, 1, 20), *(train[n] for n in copied)])
+    named = [(record, int(re.findall(r"record (\d+) of", text)[0])) for _, record, text in overlaps(tmp_path)]
+    assert named == list(enumerate(copied, 30))
+
+
+def test_ids_of_every_size_hash_alike_as_varints_and_in_columns(tmp_path, scanner):
+    chance = random.Random(0)
+    sizes = [sign * (2**bits - less) for bits in range(1, 63) for less in (0, 1) for sign in (1, -1)]
+    rows = [{"tokens": chance.choices(sizes, k=length)} for length in (*range(20, 90), 700, 3000)]
+    stores.write_tfrecord(tmp_path / "dev.tfrecord", rows)
+    stores.write_jsonl(tmp_path / "train.jsonl", rows)
+    assert audit(tmp_path, **FLAGS).counts["split_overlap"] == len(rows)
+
+
+def test_leaving_out_the_records_that_are_named_ends_the_overlap(tmp_path):
+    train, dev = documents(300, 0), [*documents(5, 1), *documents(300, 0)[::2]]
+    report = audit(write_all(tmp_path, {"train.tfrecord": train, "dev.tfrecord": dev}), max_findings=0, **FLAGS)
+    named = {one.record for one in report.findings}
+    write_all(tmp_path, {"dev.tfrecord": [one for number, one in enumerate(dev) if number not in named]})
+    assert (report.counts, audit(tmp_path, **FLAGS).counts) == ({"split_overlap": 150}, {})
+
+
+def test_many_records_in_training_crowd_out_no_other_finding(tmp_path):
+    same = documents(150, 0)
+    report = audit(write_all(tmp_path, {f"{n}.tfrecord": same for n in ("dev", "train-0", "train-1")}), **FLAGS)
+    assert len(report.findings) == 100 and "train-1.tfrecord  duplicate_shard" in str(report)
+
+
+def test_a_held_out_split_without_a_train_is_said_not_to_be_compared(tmp_path):
+    files = {f"{name}_text_document.bin": documents(9, 0) for name in ("pile", "pile_valid")}
+    report = audit(write_all(tmp_path / "corpus", files, stores.write_megatron), **FLAGS)
+    assert any("of pile_valid_text_document were sought in pile_text_document." in note for note in report.notes)

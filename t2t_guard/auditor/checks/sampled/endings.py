@@ -143,7 +143,8 @@ def _masked_eos(sample: Sample, endings: Endings) -> Optional[Symptom]:
         f"{name} is always {-100 if is_by_labels else 0} there, so a model cannot learn to stop. "
     )
     if is_by_labels and endings.special.pad in (None, eos):
-        message += "The EOS is also the pad token, and labels were masked by id: mask by place, or add a pad token."
+        message += "The EOS is also the pad token, and labels were masked by id: mask by place, or add a pad token "
+        message += "and a row for it to the model's table."
     else:
         message += "Count it as part of the answer."
     may_be_early = not labels and loss.may_be_one_place_early(name) and row.marks[row.start] == LEARNED

@@ -45,5 +45,7 @@ def _truncated(sample: Sample, texts: Dict[str, List[Marked]], endings: Sequence
     can_tell = endings or (has_varied_lengths and any(name in sample.special for name in texts))
     if None in cut or not can_tell or is_packed(sample):
         return None
-    rows = [row for own in (*cut, *map(piled_up, texts.values())) for row in own or ()]
+    lose_eos = {one.lesson.text.name for one, own in zip(endings, cut) if own}  # There, a record with one is whole.
+    piles = (piled_up(rows) for name, rows in texts.items() if name not in lose_eos)
+    rows = [row for own in (*cut, *piles) for row in own or ()]
     return len({id(row.record) for row in rows}) / len(sample.records)

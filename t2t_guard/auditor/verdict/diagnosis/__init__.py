@@ -15,6 +15,8 @@ def diagnose(
 ) -> List[Diagnosis]:
     """`troubled` are the scans that met a fault, and `findings` are those about whole shards or features."""
     of_files = list(diagnose_files(troubled, findings))
-    explains_all_ids = any(diagnosis.cause == "wrong_dtype" for diagnosis in of_files)
-    diagnoses = [*(() if explains_all_ids else diagnose_ids(result, fits)), *of_files]
+    causes = {diagnosis.cause for diagnosis in of_files}
+    of_ids = () if "wrong_dtype" in causes else diagnose_ids(result, fits)
+    said_already = "vocab_too_small" if "wrong_checkpoint" in causes else None
+    diagnoses = [*(one for one in of_ids if one.cause != said_already), *of_files]
     return sorted(diagnoses, key=lambda diagnosis: diagnosis.cause == "unknown")

@@ -48,15 +48,17 @@ _CAUSES = {
     ),
     "vocabulary_changed": (
         "another vocabulary than the one that the manifest recorded",
-        "Restore the old vocabulary, or delete the shards and generate again. A repair cannot help.",
+        "Restore the old vocabulary, or delete the shards and their manifest and generate again. A repair cannot help.",
     ),
     "wrong_checkpoint": (
         "ids of a vocabulary that does not fit the checkpoint",
-        "Use the model's own vocabulary, or a model that was built for this one. A repair cannot help.",
+        "Use the model's own vocabulary. If you added tokens to it, give the model's table rows for them, "
+        "as resize_token_embeddings does. A repair cannot help.",
     ),
     "shards_changed": (
         "fewer or more records than the manifest lists",
-        "Copy the missing or changed shards again, or delete them all and generate again.",
+        "Copy the missing or changed shards again. If you changed them on purpose, delete the manifest, "
+        "and write a new one with --write_manifest.",
     ),
     "index_mismatch": (
         "data or an index that is missing, or that does not fit the other",

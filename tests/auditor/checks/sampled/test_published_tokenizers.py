@@ -85,9 +85,11 @@ def test_what_a_weak_model_sampled_gets_a_note_and_no_finding(tokenizer):
     assert (report.counts, any("a model sampled" in note for note in report.notes)) == ({}, True)
 
 
-def test_without_the_extra_the_check_is_a_note_with_the_pip_command(tmp_path, tokenizer, monkeypatch):
+def test_without_the_extra_foreign_ids_are_not_called_clean(tmp_path, tokenizer, monkeypatch):
     records, path = written_by(T5), tokenizer(GPT2)
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     report = report_on(tmp_path, records, path)
-    assert (report.status, report.counts) == ("clean", {})
-    assert any("the tokenizers extra: pip install " in note for note in report.notes)
+    (gap,) = report.unchecked
+    assert (report.status, report.counts, gap.flag) == ("incomplete", {}, "--ignore vocab_mismatch")
+    assert "the tokenizers extra: pip install " in gap.reason
+    assert audit(tmp_path, vocab_file=path, ignore="vocab_mismatch").status == "clean"
