@@ -122,6 +122,18 @@ def test_a_pad_that_is_the_eos_is_found_and_blamed_on_the_collator(tmp_path):
     }
     assert set(blame(report)) == {"collator"}
     assert "DataCollatorForLanguageModeling made the masked_eos" in str(report)
+    assert "train batches:0 reads" in str(report) and "<eos>]]" not in str(report)
+
+
+def test_a_new_pad_token_without_a_row_gets_one_fix_which_works(tmp_path):
+    trainer = stock(tmp_path)
+    trainer.processing_class.add_special_tokens({"pad_token": "<new>"})
+    trainer.data_collator.tokenizer = trainer.processing_class
+    report = audit(trainer)
+    (fix,) = {one.fix for one in report.diagnoses}
+    assert "id_too_large" in report.counts and "resize_token_embeddings" in fix
+    trainer.model.resize_token_embeddings(len(trainer.processing_class), mean_resizing=False)
+    assert_clean(audit(trainer))
 
 
 def with_last_id(value, count=3000, row=2500):
@@ -243,4 +255,4 @@ def test_evaluation_rows_that_are_in_training_are_found(tmp_path):
 
     assert (overlap.file, overlap.record) == ("eval", 0)
     assert overlap.message.startswith("1 of 4 records of eval (25%)")
-    assert overlap.message.endswith("record 16 of train.")
+    assert "record 16 of train." in overlap.message

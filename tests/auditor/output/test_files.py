@@ -85,3 +85,12 @@ def test_a_written_manifest_shows_later_changes_and_is_not_overwritten(recorded,
 
     assert (set(causes(report)), contents(recorded)) == ({cause}, before)
     assert report.notes[0] == "No manifest was written, since the data is faulty."
+
+
+def test_the_advice_for_a_corpus_that_was_meant_to_change_works(recorded):
+    (recorded / "dev.tfrecord").unlink()
+    assert "delete the manifest" in audit(recorded).diagnoses[0].fix
+    for path in recorded.glob("manifest.*.json"):
+        path.unlink()
+    assert audit(recorded, vocab_file=recorded.parent / "tok", allow="label_ids=-1", write_manifest=True).ok
+    assert audit(recorded).ok

@@ -1,5 +1,6 @@
 """The report is the same however the work is divided."""
 
+import dataclasses
 import gzip
 import random
 
@@ -73,3 +74,18 @@ def test_a_small_shard_that_has_grown_or_gone_gets_no_shortcut(tmp_path, scanner
     shards = [Shard(str(tmp_path / name), len(good), None, "tfrecord") for name in ("same", "grown", "gone")]
     scans = FORMATS["tfrecord"].scan_small(shards, ScanSpec((ScanRule("inputs", 100),)))
     assert [scan and scan.records for scan in scans] == [None if scanner == FALLBACK else 5, None, None]
+
+
+@pytest.mark.parametrize("obstacle", ["none", "a long record", "damage", "a cut"])
+def test_a_file_of_many_pieces_reads_alike_wherever_the_c_stops(tmp_path, monkeypatch, obstacle):
+    records = [framed([2 + n % 90] * (200 + n % 50) + [-1 if n % 1500 == 7 else 1]) for n in range(6000)]
+    middle = {"a long record": framed([5] * 700_000), "damage": b"junk" * 9}.get(obstacle, b"")
+    content = b"".join([*records[:4000], middle, *records[4000:]])
+    write(tmp_path / SHARD, content[:-9] if obstacle == "a cut" else content)
+    monkeypatch.setattr(tasks, "MIN_PART_BYTES", 600_000)
+    quick = [audit(tmp_path, vocab_size=100, workers=workers) for workers in (1, 2)]
+    monkeypatch.setenv("T2T_GUARD_SCANNER", "python")
+    expected = audit(tmp_path, vocab_size=100, workers=1)
+
+    assert expected.counts["padding_leak"] == 4
+    assert [dataclasses.replace(report, scanner="python") for report in quick] == [expected] * 2

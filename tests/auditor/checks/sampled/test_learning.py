@@ -10,6 +10,7 @@ from tests.auditor.checks.sampled.helpers import (
     BOS,
     EOS,
     PAD,
+    TURN,
     WITH_PAD,
     WITHOUT_PAD,
     chat,
@@ -127,6 +128,13 @@ def test_where_no_answer_has_an_eos_only_a_pile_at_one_length_is_truncated(tmp_p
     records = [{name: ids[:-1][:limit] for name, ids in chat(answer).items()} for answer in answers]
     at_limit = sum(len(record["labels"]) == limit for record in records)
     assert audited(tmp_path, records).datasets[0].truncated == (at_limit / len(records) or None)
+
+
+def test_a_record_that_just_fits_the_limit_is_not_truncated(tmp_path):
+    records = [chat(answer, 14) for answer in sentences(200)]
+    cut = sum(record["input_ids"][-1] != TURN for record in records)
+    assert 0 < cut < sum(len(record["labels"]) == 14 for record in records)
+    assert audited(tmp_path, records).datasets[0].truncated == cut / len(records)
 
 
 def test_the_masked_eos_is_marked_and_the_padding_after_it_is_not_shown(tmp_path):
