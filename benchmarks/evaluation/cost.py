@@ -15,7 +15,7 @@ from t2t_guard.auditor.verdict import conclude, sampled
 from t2t_guard.vocab import read_vocabulary
 from t2t_guard.vocab.encoders import library_encoder
 
-_ROUNDS = 3
+_ROUNDS = 7
 _TIMED = ("gpt2", "t5", "bert-cased", "xlm-r", "subwords", "sentencepiece-bpe")  # Each way to encode, and the largest.
 _SHARE_OF_SCAN, _SECONDS_PER_VOCABULARY = 0.1, 0.3
 
