@@ -9,11 +9,13 @@ from t2t_guard.auditor.formats.tfrecord.walk import Listener, Walk
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan
 
+_CHUNK_BYTES = 2**19  # With larger ones, malloc gives each chunk's copies back to the system, and maps them again.
+
 
 def rewrite_shard(shard: Shard, spec: ScanSpec, destination: Destination, on_read: OnRead) -> FileScan:
     with storage.open_file(shard.path) as source:
         writer = _Writer(shard, spec, destination, on_read)
-        scan = Walk(source, writer.scanner, writer, max_damage=0).whole()
+        scan = Walk(source, writer.scanner, writer, max_damage=0, chunk=_CHUNK_BYTES).whole()
     writer.finish()
     return scan
 
