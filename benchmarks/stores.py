@@ -50,7 +50,7 @@ STORES = {
     "word_ids_jsonl": Store("jsonl", 6, is_short=True, beside=_WORD_IDS),
     "offsets_jsonl": Store("jsonl", 3, is_short=True, beside={**_WORD_IDS, **_OFFSETS}),
 }
-_KNOWN_GAPS = ("short_megatron", "short_arrow", "chat_arrow: auditor", "array_record: speed-up")
+_KNOWN_GAPS = ("short_megatron: auditor", "array_record: speed-up")
 _DTYPES = {"flat": "uint16", "megatron": "uint16", "arrow": "int32", "chat_arrow": "int32"}
 
 

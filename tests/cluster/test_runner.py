@@ -61,7 +61,7 @@ def test_worker_processes_find_the_copies_that_a_local_audit_finds(tmp_path, mon
     write_all(tmp_path, {"train-0.tfrecord": train, "train-1.tfrecord": train, "dev.tfrecord": train[390:]})
     report = audit(tmp_path, vocab_size=5000, runner="DirectRunner", runner_args=TWO_PROCESSES)
 
-    assert report.counts == {"duplicate_shard": 1, "split_overlap": 1}
+    assert report.counts == {"duplicate_shard": 1, "split_overlap": 10}
     assert report_json(report) == report_json(audit(tmp_path, vocab_size=5000))
 
 

@@ -16,7 +16,7 @@ from t2t_guard.auditor.formats.jsonl.parsing import HAS_BOOLEAN, HAS_FLOAT, HAS_
 from t2t_guard.auditor.formats.jsonl.writer import JsonlWriter
 from t2t_guard.formatting import plural
 
-_BLOCK_BYTES = 2**19
+_BLOCK_BYTES = 2**20
 _END = 2**62
 _NOT_INTEGERS = HAS_FLOAT | HAS_BOOLEAN | HAS_OTHER
 
@@ -35,8 +35,8 @@ class JsonlReader(Reader):
         expected, (start, stop) = self._ruled_features(lines.HEAD_BYTES if self.may_guess else _END), part or (0, _END)
         position = start
         for offset, block in self.text.blocks(start, stop, self.batch_bytes(_BLOCK_BYTES)):
-            self.on_read(max(0, self.stream.tell() - position))
-            position = self.stream.tell()
+            before, position = position, offset + len(block) if self.text.can_seek else self.stream.tell()
+            self.on_read(max(0, position - before))
             if block.isspace():
                 continue
             parsed = self._parse(block)

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { WORD = 8, MAX_DEPTH = 32, MAX_NUMBER_BYTES = 40, MAX_CELLS = 1 << 21, ADDITIVE_DIGITS = 4 };
+enum { WORD = 8, MAX_DEPTH = 32, MAX_NUMBER_BYTES = 40, MAX_CELLS = 1 << 21, ADDITIVE_DIGITS = 4, LONG_LIST = 6 };
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
 static bool grow(numbers_list *list, size_t capacity) {
@@ -139,7 +139,7 @@ static const uint8_t *past_list(json_table *t, const uint8_t *at, const uint8_t 
     if (*(at = past_space(at + 1)) == ']') c->held |= HAS_EMPTY_LIST;
     for (bool more = *at != ']'; more; at = more ? past_space(at + 1) : at) {
         const uint8_t *past = at;
-        if (t->decimals) past = t->decimals((span){at, end}, values->at, &values->size, values->capacity);
+        if (t->decimals && c->is_long) past = t->decimals((span){at, end}, values->at, &values->size, values->capacity);
         if (past == at) past = past_short_integers(at, end, values);
         has_nested |= *at == '[' || *at == '{';
         has_single |= *at != '[' && *at != '{' && *at != 'n';
@@ -148,6 +148,7 @@ static const uint8_t *past_list(json_table *t, const uint8_t *at, const uint8_t 
         more = *(at = past_space(past)) == ',';
     }
     int64_t length = (int64_t)(values->size - first);
+    c->is_long = has_single && length >= LONG_LIST;
     if (has_single && length > c->longest) c->longest = length;
     return *at == ']' && !(has_single && has_nested) ? at + 1 : NULL;
 }

@@ -23,6 +23,7 @@ typedef struct {
     numbers_list rows;   /* Three numbers for each: where its values end, its longest list, and what it holds. */
     int64_t ever_held, most_values;
     int64_t held, longest, object; /* In the current line; the last object that had the key. */
+    bool is_long;                  /* Its last list was, so `decimals` may pay for the next. */
 } json_column;
 
 typedef struct {
