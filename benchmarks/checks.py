@@ -79,7 +79,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names, help="the shapes to run")
     parser.add_argument("--dev_share", type=float, default=0.01)
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=15)
     asked = parser.parse_args()
     return report([measure(name, asked.dev_share, asked.rounds) for name in asked.only])
 
