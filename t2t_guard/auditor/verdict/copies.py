@@ -95,7 +95,7 @@ def _unpaired(results: Sequence[DatasetResult], held_out: Split) -> Iterator[str
     beside = [(index, one) for index, one in enumerate(results) if one.plan.dataset.folder.path == folder]
     splits = (Split(index, name) for index, one in beside for name in one.scans_by_split if not one.plan.is_t2t_problem)
     unnamed = [_name(results, one) for one in splits if not side_of("", one.name)]
-    if unnamed:
+    if unnamed and side_of("", held_out.name):  # In a folder named `test`, all splits are held out.
         yield (
             f"No records of {_name(results, held_out)} were sought in {listed(unnamed)}. "
             "Only a split with `train` in its name is taken for training."

@@ -320,3 +320,5 @@ def test_a_held_out_split_without_a_train_is_said_not_to_be_compared(tmp_path):
     files = {f"{name}_text_document.bin": documents(9, 0) for name in ("pile", "pile_valid")}
     report = audit(write_all(tmp_path / "corpus", files, stores.write_megatron), **FLAGS)
     assert any("of pile_valid_text_document were sought in pile_text_document." in note for note in report.notes)
+    files = {f"{name}.tfrecord": documents(9, name) for name in ("web", "books")}
+    assert not any("sought" in note for note in audit(write_all(tmp_path / "test", files), **FLAGS).notes)
