@@ -42,7 +42,7 @@ STORES = {
     "parquet": Store("parquet", 12),
     "short_parquet": Store("parquet", 12, is_short=True),
     "array_record": Store("array_record", 10),
-    "tensors": Store("tensors", 12),
+    "tensors": Store("tensors", 60),
     "short_tensors": Store("tensors", 2, is_short=True),
     "jsonl": Store("jsonl", 24),
     "short_jsonl": Store("jsonl", 16, is_short=True),

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, BinaryIO, Callable, Dict, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Tuple, Union
 
+from t2t_guard.auditor.formats.compiled import acyclic
 from t2t_guard.auditor.formats.file_names import ShardName, parse_name
 from t2t_guard.auditor.formats.listing import Listing
 from t2t_guard.auditor.results.files import PassedOver, Unchecked
@@ -92,7 +93,8 @@ class Format(ABC):
 
     def shard(self, listing: Listing, name: str, **fields: Any) -> Shard:
         size = listing.entries[name].size if name in listing.entries else 0
-        return Shard(listing.path_of(name), size, parse_name(name, listing.problems), self.name, **fields)
+        parsed = acyclic(parse_name(name, listing.problems))
+        return acyclic(Shard(listing.path_of(name), size, parsed, self.name, **fields))
 
     def split(self, shard: Shard, count: int) -> Sequence[Part]:
         """About `count` parts that can be scanned at once. None at all, if the shard must be read whole."""

@@ -3,7 +3,7 @@
 import importlib
 import os
 from functools import lru_cache
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Any, Callable, Dict, List, Optional, Tuple, TypeVar
 
 from t2t_guard.auditor.results.kinds import BIT_OF_KIND, KINDS, Fault
 from t2t_guard.auditor.results.spec import ScanRule, ScanSpec, Sign
@@ -24,7 +24,8 @@ from t2t_guard.formatting import feature_name, stored_name
 from t2t_guard.schema import roles
 
 FALLBACK = "python"
-# Every shard's tally is kept, so they share what they can, and the garbage collector is spared them.
+_Kept = TypeVar("_Kept")
+# Every shard's tally is kept, so they share what they can.
 _NONE: Dict[Any, Any] = {}
 _C_REPAIR_MODES = {None: 0, "drop": 1, "unknown": 1, "pad": 2, "strip": 3}
 
@@ -35,6 +36,11 @@ def native() -> Any:
         return importlib.import_module("t2t_guard.auditor.formats._native")
     except ImportError:
         return None
+
+
+# For the named tuples that are kept for every shard. With 50,000 shards, the garbage collector would take a third of
+# the time to search them for cycles, and they have none.
+acyclic: Callable[[_Kept], _Kept] = native().untracked if native() else lambda kept: kept
 
 
 @lru_cache(maxsize=1)
@@ -79,7 +85,7 @@ class CompiledScanner:
         if len(stats) < len(features):  # A SequenceExample may use one name both in its context and in its lists.
             stats = merge_by_key((feature_name(feature[0]), _stats(self._step, feature)) for feature in features)
         if not counts:
-            return native().acyclic(Tally, (_NONE, 0, stats, (), overflowed))
+            return acyclic(Tally(_NONE, 0, stats, (), overflowed))
         faults = self._faults.by_number
         found = tuple(
             RawFinding(faults[fault], record, offset, None if name is None else feature_name(name), *rest)
@@ -114,4 +120,4 @@ def _stats(step: int, feature: Tuple[Any, ...]) -> FeatureStats:
         drawn = [Histogram._make(bins) if bins else EMPTY_HISTOGRAM for bins in histograms[:3]]
         histograms = Histograms._make([*drawn, *histograms[3:], step])
     counted = {Sign(sign): SignCount(*rest) for sign, *rest in signs} if signs else _NONE
-    return native().acyclic(FeatureStats, (*totals, evidence, counted, histograms))
+    return acyclic(tuple.__new__(FeatureStats, totals + (evidence, counted, histograms)))  # noqa: RUF005

@@ -6,6 +6,7 @@ from typing import Iterator, List, Sequence
 from t2t_guard import storage
 from t2t_guard.auditor.formats import FORMATS, chosen_scanner
 from t2t_guard.auditor.formats.base import OnRead
+from t2t_guard.auditor.formats.compiled import acyclic
 from t2t_guard.auditor.run.copies import Sieves
 from t2t_guard.auditor.run.tasks import Outcome, Task, run_task
 
@@ -30,7 +31,7 @@ def run_bundle(tasks: List[Task], on_read: OnRead, sieves: Sieves) -> List[Outco
     scans, found = FORMATS[shards[0].format].scan_small(shards, spec), spec.finder and spec.finder.found()
     on_read(sum(scan.end for scan in scans if scan))
     return [
-        Outcome(task, scanner, scan, None, found) if scan else run_task(task, on_read, sieves)
+        acyclic(Outcome(task, scanner, scan, None, found)) if scan else run_task(task, on_read, sieves)
         for task, scan in zip(tasks, scans)
     ]
 

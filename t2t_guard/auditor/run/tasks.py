@@ -13,6 +13,7 @@ from typing import Any, Dict, Iterable, Iterator, List, Mapping, NamedTuple, Opt
 from t2t_guard import storage
 from t2t_guard.auditor.formats import FORMATS, chosen_scanner
 from t2t_guard.auditor.formats.base import Format, OnRead, Part, Shard
+from t2t_guard.auditor.formats.compiled import acyclic
 from t2t_guard.auditor.formats.finder import Finder, Found
 from t2t_guard.auditor.plan.copies import Split, held_out_shards, searches_for_overlap
 from t2t_guard.auditor.plan.planner import DatasetPlan, Plan
@@ -117,7 +118,8 @@ def tasks_after(plan: Plan, results: List[DatasetResult], round_: int, part_byte
         searches = {split: sought.get(Split(index, split)) for split in specs}
         for shard in _to_read_again(results[index], specs) if results else shards:
             for part in _parts(shard, part_bytes, workers) if round_ == 0 else [None]:
-                tasks.append(Task(round_, index, shard, specs[shard.name.split], part, searches[shard.name.split]))
+                split = shard.name.split
+                tasks.append(acyclic(Task(round_, index, shard, specs[split], part, searches[split])))
     return sorted(tasks, key=attrgetter("shard.path"))
 
 
@@ -145,7 +147,7 @@ def _dataset_result(dataset: DatasetPlan, outcomes: Dict[str, Outcome], scanners
     shards, specs, found, failures = [], {}, {}, {}
     for shard in dataset.dataset.shards:
         task, _, scan, failure, own = outcomes[shard.path]
-        shards.append(ShardResult(shard, scan))
+        shards.append(acyclic(ShardResult(shard, scan)))
         specs[shard.path], found[shard.path] = task.spec, own
         if failure:
             failures[shard.path] = failure

@@ -414,17 +414,11 @@ static PyObject *decode_entries(PyObject *module, PyObject *args) {
 }
 
 /* Python stops tracking a plain tuple that can be in no cycle, but never a named one. */
-static PyObject *acyclic(PyObject *module, PyObject *args) {
+static PyObject *untracked(PyObject *module, PyObject *tuple) {
     (void)module;
-    PyTypeObject *type;
-    PyObject *fields;
-    if (!PyArg_ParseTuple(args, "O!O!", &PyType_Type, &type, &PyTuple_Type, &fields)) return NULL;
-    if (!PyType_IsSubtype(type, &PyTuple_Type)) return PyErr_Format(PyExc_TypeError, "it is no tuple");
-    PyObject *arguments = PyTuple_Pack(1, fields);
-    PyObject *made = arguments ? PyTuple_Type.tp_new(type, arguments, NULL) : NULL;
-    Py_XDECREF(arguments);
-    if (made) PyObject_GC_UnTrack(made);
-    return made;
+    if (PyTuple_Check(tuple)) PyObject_GC_UnTrack(tuple);
+    Py_INCREF(tuple);
+    return tuple;
 }
 
 static PyMethodDef module_methods[] = {
@@ -435,7 +429,7 @@ static PyMethodDef module_methods[] = {
     {"word_rows", word_rows_function, METH_VARARGS, "The lines of a repair's log."},
     {"make_sieve", make_sieve_function, METH_VARARGS, "Of these fingerprints."},
     {"search_columns", search_columns_function, METH_VARARGS, "See fingerprints.h. The fingerprints, as bytes."},
-    {"acyclic", acyclic, METH_VARARGS, "A named tuple of all these fields, none of which can lead back to it."},
+    {"untracked", untracked, METH_O, "This named tuple. None of its fields may lead back to it."},
     {"kernels", kernels, METH_NOARGS, "The instruction sets that this machine runs, best first."},
     {NULL, NULL, 0, NULL},
 };

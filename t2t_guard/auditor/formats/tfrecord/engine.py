@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING, List, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.checks.ids import fault_of
-from t2t_guard.auditor.formats.compiled import FALLBACK, CompiledScanner, Faults, chosen_scanner, native
+from t2t_guard.auditor.formats.compiled import FALLBACK, CompiledScanner, Faults, acyclic, chosen_scanner
 from t2t_guard.auditor.formats.masks import takes_floats
 from t2t_guard.auditor.formats.tfrecord.faults import IN_RECORDS
 from t2t_guard.auditor.formats.tfrecord.packing import Form, Packing, Packings
@@ -90,4 +90,4 @@ class _NativeScanner(CompiledScanner):
         paths, sizes = zip(*files)
         found = self._c.scan_files(tuple(zip(os.fsencode("\0".join(paths)).split(b"\0"), sizes)))
         scans = (one and FileScan(one[0], self.tally_of(one[1]), {}, end=size) for one, size in zip(found, sizes))
-        return [scan and native().acyclic(FileScan, scan) for scan in scans]
+        return [acyclic(scan) for scan in scans]
