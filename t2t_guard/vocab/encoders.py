@@ -14,7 +14,7 @@ class CannotEncode(Exception):
 
 
 class LacksLibrary(CannotEncode):
-    """It is only not installed."""
+    """It is not installed, or not in a release that loads the file."""
 
 
 def library_encoder(vocabulary: Vocabulary) -> Optional[Encoder]:
@@ -29,12 +29,12 @@ def library_encoder(vocabulary: Vocabulary) -> Optional[Encoder]:
     try:
         content = source if isinstance(source, bytes) else storage.read_bytes(source, MAX_FILE_BYTES)
         return _sentencepiece(module, content) if library == "sentencepiece" else _tokenizers(module, content)
-    except (KeyboardInterrupt, MemoryError):
+    except (KeyboardInterrupt, MemoryError, CannotEncode):
         raise
     except BaseException as error:  # A panic in Rust is no Exception.
         reason = " ".join(str(error).split())[:200]
         name = vocabulary.source if isinstance(source, bytes) else storage.basename(source)
-        raise CannotEncode(f"{library} cannot load {name} ({reason})") from None
+        raise LacksLibrary(f"{library} cannot load {name} ({reason})") from None
 
 
 def _sentencepiece(module: Any, content: bytes) -> Encoder:
@@ -46,7 +46,7 @@ def _sentencepiece(module: Any, content: bytes) -> Encoder:
 def _tokenizers(module: Any, content: bytes) -> Encoder:
     tokenizer = module.Tokenizer.from_str(decode_text(content))
     if getattr(tokenizer.model, "dropout", None):
-        raise ValueError("it splits words at random")
+        raise CannotEncode("it splits words at random")
     if hasattr(tokenizer, "compile"):  # From 1.0 on.
         compiled = tokenizer.compile()
         return lambda text: list(compiled.encode(text, add_special_tokens=False, padding=None, truncation=None).ids)

@@ -1,3 +1,4 @@
+import json
 import pydoc_data.topics
 import random
 import sys
@@ -93,3 +94,12 @@ def test_without_the_extra_foreign_ids_are_not_called_clean(tmp_path, tokenizer,
     assert (report.status, report.counts, gap.flag) == ("incomplete", {}, "--ignore vocab_mismatch")
     assert "the tokenizers extra: pip install " in gap.reason
     assert audit(tmp_path, vocab_file=path, ignore="vocab_mismatch").status == "clean"
+
+
+def test_foreign_ids_are_not_called_clean_if_the_library_cannot_load_the_file(tmp_path, tokenizer):
+    changed = tmp_path / "changed.json"
+    content = json.loads(Path(tokenizer(GPT2)).read_text("utf-8"))
+    changed.write_text(json.dumps({**content, "normalizer": {"type": "NoSuchStep"}}), "utf-8")
+    report = report_on(tmp_path / "data", written_by(T5), str(changed))
+    (gap,) = report.unchecked
+    assert report.status == "incomplete" and "tokenizers cannot load changed.json" in gap.reason
