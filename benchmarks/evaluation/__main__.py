@@ -1,6 +1,7 @@
 """False alarms and misses of the checks for ids that are in range and still wrong. See docs/wrong-ids.md."""
 
 import contextlib
+import shutil
 import sys
 import tempfile
 from collections import Counter
@@ -17,6 +18,8 @@ from benchmarks.evaluation.texts import load_texts
 from benchmarks.evaluation.writers import Writer
 from benchmarks.timing import python_of
 from t2t_guard import audit
+from t2t_guard.vocab import read_vocabulary
+from tests.support.bare_bpe import as_tiktoken, with_merges
 
 # The signs and thresholds were chosen by what these vocabularies make of ids. The others are held out.
 TUNED_ON = ("gpt2", "roberta", "t5", "bert-uncased", "bert-cased", "bert-multilingual", "wmt")
@@ -46,6 +49,7 @@ def main() -> int:
             _false_alarms(by_name, datasets),
             _false_alarms_on_real_files(by_name),
             _wrong_pairs(by_name, datasets),
+            _bare_files(by_name, datasets, root),
             _rebuilt(rebuilt, datasets),
             cost.is_within_limits(by_name, datasets, root),
         ]
@@ -122,6 +126,25 @@ def _wrong_pairs(by_name: Dict[str, Writer], datasets: Sequence[Dataset]) -> boo
         share = f"{found[group]:,} of {count:,} ({found[group] / count:.1%})"
         print(f"Found, {group}: {share}; as an error: {errors[group]:,}")
     return found["held out"] >= _TARGET * pairs["held out"]
+
+
+def _bare_files(by_name: Dict[str, Writer], datasets: Sequence[Dataset], root: Path) -> bool:
+    print("\nRead from a vocab.json with its merges, or from tiktoken's ranks")
+    has_alarms = False
+    for name, write in (*((name, with_merges) for name in ("roberta", "smollm2", "whisper")), ("gpt2", as_tiktoken)):
+        (root / f"{name}-bare").mkdir()
+        path = write(by_name[name].path, root / f"{name}-bare")
+        for settings in by_name[name].path.parent.glob("*token*_*.json") if write is with_merges else ():
+            shutil.copy(settings, Path(path).parent)
+        reader = by_name[name]._replace(path=Path(path), size=read_vocabulary(path).size)
+        own = kinds_found([each for each in datasets if each.writer == name], reader.path)
+        alarms = [dataset for dataset, kinds in own.items() if kinds]
+        others = [each for each in datasets if each.writer != name and each.shape in _READ_WRONGLY]
+        missed, count, as_error = _missed(others, reader)
+        found = f"{count - len(missed)} of {count} wrong sets found, {as_error} as an error"
+        print(f"  {name:24}{len(alarms)} of {len(own)} good sets have a finding; {found}")
+        has_alarms |= bool(alarms)
+    return not has_alarms
 
 
 def _rebuilt(rebuilt: Dict[str, Writer], datasets: Sequence[Dataset]) -> bool:

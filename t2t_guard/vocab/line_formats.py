@@ -72,7 +72,7 @@ def _parse_tiktoken(text: str, name: str) -> Vocabulary:
                 tokens[int(rank)] = detokenize.byte_level_token(binascii.a2b_base64(token))
             except ValueError:
                 raise FormatError(f"line {number:,} is not a token in base64 and its rank") from None
-    vocabulary = Vocabulary.of(tokens, name, detokenize.join_byte_level)
+    vocabulary = Vocabulary.of(tokens, name, detokenize.join_byte_level, merges_by_id=True)
     reason = "tiktoken's special tokens are not in the file, so pass --vocab_size if the data has any"
     vocabulary.doubt = Doubt(vocabulary.size, vocabulary.size + _MOST_SPECIAL_TOKENS, reason)
     return vocabulary

@@ -6,13 +6,12 @@ again often gives other pieces. The unit is the word, so that joins and cuts bet
 
 import re
 import weakref
-from typing import Dict, FrozenSet, Iterable, Iterator, List, Optional, Sequence, Tuple, Union
+from typing import Dict, FrozenSet, Iterable, Iterator, List, Optional, Sequence, Union
 
 from t2t_guard.vocab import detokenize
 from t2t_guard.vocab.encoders import CannotEncode, library_encoder
+from t2t_guard.vocab.merging import Merger, Word, merger_of
 from t2t_guard.vocab.vocabulary import Encoder, Vocabulary
-
-Word = Tuple[str, ...]
 
 _MAX_PIECES = 8  # Of a word. Chinese has no spaces, and its sentences would each count as one word.
 _REPLACEMENT = "\ufffd"
@@ -31,7 +30,7 @@ _made: "weakref.WeakKeyDictionary[Vocabulary, Union[RoundTrip, CannotEncode, Non
 
 
 def round_trip_of(vocabulary: Vocabulary) -> Optional["RoundTrip"]:
-    """None for a vocabulary of whole words, in which any ids come back the same.
+    """None for a vocabulary of whole words or of characters, in which any ids come back the same.
 
     Raises:
         CannotEncode: A library or a file is missing.
@@ -51,8 +50,10 @@ def _make(vocabulary: Vocabulary) -> Optional["RoundTrip"]:
     join = vocabulary.join
     if join is detokenize.join_subwords:
         return RoundTrip(vocabulary, None)
-    if join not in _MARK_OF_JOINER:
+    if join in (" ".join, "".join, detokenize.join_bytes):
         return None
+    if join not in _MARK_OF_JOINER:
+        raise CannotEncode("the audit cannot split words as it does, so read the record")
     try:
         encode = library_encoder(vocabulary)
         if encode is None:
@@ -61,9 +62,10 @@ def _make(vocabulary: Vocabulary) -> Optional["RoundTrip"]:
         if not round_trip.gets_back(_PROBE):
             raise CannotEncode(f"{vocabulary.source} does not get its own ids back from their text")
     except CannotEncode:
-        if join is not detokenize.join_wordpieces:
+        merger = merger_of(vocabulary)
+        if join is not detokenize.join_wordpieces and not merger:
             raise
-        return RoundTrip(vocabulary, None)
+        return RoundTrip(vocabulary, None, merger)
     return round_trip
 
 
@@ -76,16 +78,16 @@ _MARK_OF_JOINER: Dict[detokenize.Joiner, str] = {
 
 
 class RoundTrip:
-    """Without `encode`, a word is split by taking the longest piece first, as tensor2tensor and BERT do."""
+    """Without `encode` or `merger`, the longest piece is taken first, as by tensor2tensor and BERT."""
 
-    def __init__(self, vocabulary: Vocabulary, encode: Optional[Encoder]) -> None:
-        self._tokens, self._join, self._encode = vocabulary.tokens, vocabulary.join, encode
+    def __init__(self, vocabulary: Vocabulary, encode: Optional[Encoder], merger: Optional[Merger] = None) -> None:
+        self._tokens, self._join, self._encode, self._merger = vocabulary.tokens, vocabulary.join, encode, merger
         self._mark = _MARK_OF_JOINER.get(self._join, "_")
         self._not_text = vocabulary.special.all if vocabulary.special else frozenset()
         self._markers = self._not_text - {vocabulary.special and vocabulary.special.unknown}
         self._first_word_length = len(encode("a")) if encode else 0
         self._first_added = vocabulary.first_added
-        self._pieces: FrozenSet[str] = frozenset(() if encode else self._tokens.values())
+        self._pieces: FrozenSet[str] = frozenset(() if encode or merger else self._tokens.values())
         self._places: Dict[int, int] = {}
         # tensor2tensor ends every word with a mark, so whole texts cannot meet inside a word.
         self.ignores_joins = self._mark == "_"
@@ -132,6 +134,8 @@ class RoundTrip:
 
     def again(self, word: Word) -> Word:
         """The pieces into which the tokenizer splits that word's text: `word` itself, if it could have written it."""
+        if self._merger:
+            return self._merger.again(word)
         if self._encode is None:
             return self._as_subwords(word) if self._mark == "_" else self._longest_first(word)
         whole = word

@@ -29,4 +29,4 @@ def parse_tekken(document: Dict[str, Any], name: str) -> Vocabulary:
     except (KeyError, TypeError, ValueError):
         raise FormatError("it is a Tekken tokenizer whose sizes or tokens are damaged") from None
     special = SpecialIds(ids.get("<pad>"), ids.get("</s>"), ids.get("<s>"), ids.get("<unk>"), frozenset(range(first)))
-    return Vocabulary(size, name, tokens, join_byte_level, special=special)
+    return Vocabulary(size, name, tokens, join_byte_level, special=special, merges_by_id=True)

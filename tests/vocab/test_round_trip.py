@@ -6,12 +6,14 @@ import pydoc_data.topics
 import random
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
 from t2t_guard.vocab import read_vocabulary
 from t2t_guard.vocab.encoders import CannotEncode
 from t2t_guard.vocab.round_trip import round_trip_of
+from tests.support.bare_bpe import as_tiktoken, with_merges
 from tests.support.installed import import_or_skip
 from tests.support.published import encoder, published_file
 
@@ -44,12 +46,65 @@ def test_a_tokenizers_own_words_come_back_wherever_they_are_cut_and_shuffled_one
     assert len(changed(round_trip, random.Random(0).choices(ids, k=20_000))) > 10
 
 
-def test_a_map_of_tokens_needs_the_tokenizer_beside_it(tmp_path):
+def test_a_map_of_tokens_needs_its_merges_or_the_tokenizer_beside_it(tmp_path):
     path = published_file(FILES[0][0], "vocab.json", tmp_path)
     with pytest.raises(CannotEncode, match=r"vocab\.json does not say how to encode"):
         round_trip_of(read_vocabulary(path))
     published_file(*FILES[0], tmp_path)
     assert changed(round_trip_of(read_vocabulary(path)), encoder(FILES[0][0])(TEXT)) == []
+
+
+@pytest.fixture
+def gpt2(tmp_path_factory):
+    return published_file(*FILES[0], tmp_path_factory.mktemp("whole"))
+
+
+@pytest.mark.parametrize("save", [lambda text: text, lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n")])
+def test_merges_give_the_pieces_that_the_library_gives(tmp_path, gpt2, save):
+    path, merges = with_merges(gpt2, tmp_path), tmp_path / "merges.txt"
+    merges.write_bytes(save(merges.read_bytes()))
+    ours, theirs = round_trip_of(read_vocabulary(path)), round_trip_of(read_vocabulary(gpt2))
+    ids = encoder(FILES[0][0])(TEXT)
+    assert changed(ours, ids) == []
+    odd = changed(ours, random.Random(0).choices(ids, k=20_000))
+    of_letters = [word for word in odd if ours.text(word).isalpha() and ours.text(word).islower()]
+    assert len(of_letters) > 10 and list(map(ours.again, of_letters)) == list(map(theirs.again, of_letters))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [r" ?\p{L}+| ?\p{N}+|[\s\S]", r"'s|[^\p{L}]?\p{L}+|\p{N}|[\s\S]", r" ?\p{Lu}*\p{Ll}+| ?\p{Lu}|[\s\S]", r"[\s\S]+"],
+)
+def test_ranks_fit_tiktokens_ids_however_it_cuts_the_text(tmp_path, gpt2, pattern):
+    path = as_tiktoken(gpt2, tmp_path)
+    lines = map(str.split, Path(path).read_text().splitlines())
+    ranks = {base64.b64decode(token): int(rank) for token, rank in lines}
+    real = import_or_skip("tiktoken").Encoding("gpt2", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
+    ids = real.encode_ordinary(TEXT + " camelCase HTTPServer o'sullivan 123456 достопримечательности")
+    assert changed(round_trip_of(read_vocabulary(path)), ids) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda text: text[:9000], "too few merges"),
+        (str.upper, "another tokenizer's"),
+        (lambda _: "", "cannot be read"),
+    ],
+)
+def test_merges_that_do_not_belong_to_their_tokens_judge_nothing(tmp_path, gpt2, change, reason):
+    path, merges = with_merges(gpt2, tmp_path), tmp_path / "merges.txt"
+    merges.write_text(change(merges.read_text("utf-8")), "utf-8")
+    with pytest.raises(CannotEncode, match=reason):
+        round_trip_of(read_vocabulary(path))
+
+
+def test_subwords_that_cannot_be_split_again_do_not_pass_for_whole_words(tmp_path):
+    (tmp_path / "vocab.txt").write_text("the\nun@@\nre@@\nable\n")
+    with pytest.raises(CannotEncode, match="cannot split words"):
+        round_trip_of(read_vocabulary(str(tmp_path / "vocab.txt")))
+    (tmp_path / "vocab.txt").write_text("the\nun\nre\nable\n")
+    assert round_trip_of(read_vocabulary(str(tmp_path / "vocab.txt"))) is None
 
 
 @pytest.mark.parametrize(("file", "library"), [(FILES[0], "tokenizers"), (FILES[-1], "sentencepiece")])

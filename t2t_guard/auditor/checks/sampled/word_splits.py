@@ -11,7 +11,8 @@ from t2t_guard.auditor.checks.sampled.lessons import Lesson
 from t2t_guard.auditor.checks.sampled.marks import Marked, ShownBy
 from t2t_guard.auditor.checks.sampled.sample import GAP, Ids, SampledRecord
 from t2t_guard.auditor.results.report import LEARNED, PADDING
-from t2t_guard.vocab.round_trip import RoundTrip, Word
+from t2t_guard.vocab.merging import Word
+from t2t_guard.vocab.round_trip import RoundTrip
 
 MIN_WORDS = 10
 _MAX_WORDS, _WORDS_OF_A_SHARD = 2000, 30

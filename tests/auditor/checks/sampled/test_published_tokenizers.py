@@ -8,6 +8,7 @@ import pytest
 
 from t2t_guard import audit
 from tests.auditor.checks.sampled.helpers import report_on
+from tests.support.bare_bpe import BARE_FORMS
 from tests.support.installed import import_or_skip
 from tests.support.published import encoder, published_file
 from tests.support.records import write
@@ -17,7 +18,7 @@ import_or_skip("tokenizers")
 sentencepiece = import_or_skip("sentencepiece")
 
 CASED, UNCASED = "google-bert/bert-base-cased", "google-bert/bert-base-uncased"
-GPT2, T5 = "openai-community/gpt2", "google-t5/t5-small"
+GPT2, T5, SMOLLM = "openai-community/gpt2", "google-t5/t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"
 PARAGRAPHS = [" ".join(block.split()) for block in pydoc_data.topics.topics["specialnames"].split("\n\n")]
 PARAGRAPHS = [paragraph for paragraph in PARAGRAPHS if len(paragraph) > 100][:150]
 
@@ -48,6 +49,20 @@ def test_a_tokenizer_tells_its_own_ids_from_anothers(tmp_path, tokenizer, own, o
     (finding,) = report.findings
     assert (report.status, finding.kind) == ("faulty", "vocab_mismatch")
     assert finding.context
+
+
+@pytest.mark.parametrize("form", BARE_FORMS)
+def test_byte_level_files_tell_their_own_ids_from_anothers_without_a_library(tmp_path, tmp_path_factory, form):
+    own, other = written_by(GPT2), written_by(SMOLLM)
+    path = BARE_FORMS[form](
+        published_file(GPT2, "tokenizer.json", tmp_path_factory.mktemp("whole")), tmp_path_factory.mktemp("bare")
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "tokenizers", None)
+        good, bad = report_on(tmp_path, own, path), report_on(tmp_path, other, path)
+    assert (good.status, good.counts) == ("clean", {}) and not any("Skipped" in note for note in good.notes)
+    assert (bad.status, bad.counts) == ("faulty", {"vocab_mismatch": 1})
+    assert "tokenizing again" in bad.findings[0].message
 
 
 def test_berts_real_masked_inputs_fit_only_their_own_vocabulary(tokenizer):

@@ -1,0 +1,80 @@
+"""Byte-level BPE from files that no library loads alone: tiktoken's ranks, or a map of tokens with its merges.
+
+They do not say where a text is cut before merging. But no tokenizer cuts before a small letter that follows a letter,
+and the first pieces of a word merge as they would alone. So those are judged.
+"""
+
+import re
+from typing import Callable, Dict, Optional, Tuple
+
+from t2t_guard import storage
+from t2t_guard.rules import INT64_MAX
+from t2t_guard.vocab.detokenize import join_byte_level
+from t2t_guard.vocab.encoders import CannotEncode
+from t2t_guard.vocab.single_file import MAX_FILE_BYTES
+from t2t_guard.vocab.text import FormatError, decode_text
+from t2t_guard.vocab.vocabulary import Vocabulary
+
+Word = Tuple[str, ...]
+_Rank = Callable[[str, str], int]  # Of two neighbours. The lowest merge first, and INT64_MAX never.
+
+
+class Merger:
+    def __init__(self, rank: _Rank) -> None:
+        self._rank = rank
+        self._reachable: Dict[str, bool] = {}
+
+    def again(self, word: Word) -> Word:
+        """`word` itself, if the tokenizer could have written it."""
+        stop = next((stop for stop in range(len(word), 1, -1) if _is_never_cut(word[:stop])), 0)
+        if not all(map(self._is_reachable, word[:stop])):
+            return word
+        return self._merged("".join(word[:stop])) + word[stop:]
+
+    def _is_reachable(self, piece: str) -> bool:
+        """An added token is not, and may stand anywhere."""
+        if piece not in self._reachable:
+            self._reachable[piece] = self._merged(piece) == (piece,)
+        return self._reachable[piece]
+
+    def _merged(self, characters: str) -> Word:
+        pieces = list(characters)
+        while len(pieces) > 1:
+            ranks = list(map(self._rank, pieces, pieces[1:]))
+            if min(ranks) == INT64_MAX:
+                break
+            at = ranks.index(min(ranks))
+            pieces[at : at + 2] = [pieces[at] + pieces[at + 1]]
+        return tuple(pieces)
+
+
+def merger_of(vocabulary: Vocabulary) -> Optional[Merger]:
+    """None if nothing gives the order of its merges.
+
+    Raises:
+        CannotEncode: The merges beside it are unreadable, or are another tokenizer's.
+    """
+    if vocabulary.merges_by_id:
+        ids = {token: id_ for id_, token in vocabulary.tokens.items() if id_ < vocabulary.first_added}
+        return Merger(lambda left, right: ids.get(left + right, INT64_MAX))
+    name = re.sub(r"vocab\.json$", "merges.txt", vocabulary.source).replace("encoder.json", "vocab.bpe")
+    if vocabulary.join is not join_byte_level or not vocabulary.files or name == vocabulary.source:
+        return None
+    try:
+        text = decode_text(storage.read_bytes(storage.join(storage.dirname(vocabulary.files[0]), name), MAX_FILE_BYTES))
+    except FileNotFoundError:
+        return None
+    except (OSError, FormatError):
+        raise CannotEncode(f"{name} cannot be read; pass a tokenizer.json") from None
+    ranks = {tuple(line.split()): rank for rank, line in enumerate(text.split("\n"))}
+    made, tokens = set(map("".join, ranks)), set(vocabulary.tokens.values())
+    if 10 * len(made & tokens) < 9 * len(made):
+        raise CannotEncode(f"{name} has another tokenizer's merges; pass a tokenizer.json")
+    if 2 * len(made) < len(tokens) - 256:
+        raise CannotEncode(f"{name} has too few merges for its tokens; pass a tokenizer.json")
+    return Merger(lambda left, right: ranks.get((left, right), INT64_MAX))
+
+
+def _is_never_cut(pieces: Word) -> bool:
+    text = join_byte_level(list(pieces)).lstrip(" ")
+    return text.isalpha() and text[1:] == text[1:].lower()
