@@ -10,6 +10,7 @@ from t2t_guard.auditor.run.tasks import DatasetResult
 
 MOST_SHARDS = 128
 _PLACES = 16
+_BLOB_BYTES = 4096
 _WINDOW = 512  # About the ids that a stream gives as one record.
 
 
@@ -34,11 +35,14 @@ def draw_from(result: DatasetResult, labels: Sequence[int], records: int, ids: i
     places = 1 if is_small else max(1, min(_PLACES, wanted // 4) // max(1, len(labels)))
     fewest = min(max(2 * ids // MOST_SHARDS // length, 1), 4)
     sample = []
+    blobs = {name for name, stats in result.features.items() if stats.bytes_records}
     for label in labels:
         shard, scan = result.scans[label]
         count = scan.records if is_small else max(wanted // (places * len(labels)), fewest)
-        with suppress(OSError):  # As when only a cluster's workers can read the data. The sample is then smaller.
+        with suppress(OSError):  # The sample is then smaller. With none at all, the verdict is incomplete.
             for number, features in FORMATS[shard.format].sample(shard, scan, places, count):
                 is_cut = max(map(len, features.values()), default=0) >= MAX_SAMPLED_VALUES
+                for name in blobs.intersection(features):  # Each may be a whole video.
+                    features[name] = [one[:_BLOB_BYTES] if isinstance(one, bytes) else one for one in features[name]]
                 sample.append(SampledRecord(features, label, number, is_cut))
     return sample

@@ -45,8 +45,10 @@ def check_a_sample(result: DatasetResult, vocabularies: Vocabularies, datasets: 
     size = max(_FEWEST_RECORDS, 0 if shows_only_lengths else min(_RECORDS, _RECORDS_IN_ALL // datasets))
     records = draw_sample(result, size, _IDS if has_tokenizer else _IDS_WITHOUT_TOKENIZER) if sequences else []
     if not records:
-        notes = [f"No sample of {label} could be read here, so its checks were skipped."] * has_tokenizer
-        return SampleVerdict(stated_summary(label, sample), notes)
+        is_intact = not any(scan.damage or scan.unread or scan.tally.bad_records for _, scan in result.scans)
+        reason = f"what {label} teaches, since no sample of its records could be read after the scan. Audit it again"
+        gaps = [Unchecked(reason=reason)] if sequences and result.records and is_intact else []
+        return SampleVerdict(stated_summary(label, sample), gaps)
     filled = _filled(sample, records)
     examined = check_sample(filled)
     remarks, fits = _with_odd_shards(result, filled, examined)

@@ -1,6 +1,7 @@
 """Reads a few records from places spread over a file."""
 
 from bisect import bisect_right
+from contextlib import closing
 from typing import Any, Iterator, List, Optional, Tuple
 
 from t2t_guard import storage
@@ -40,28 +41,35 @@ class LandmarkListener(Listener):
 
 
 def sample_records(shard: Shard, scan: Optional[FileScan], places: int, count: int) -> Iterator[Sampled]:
-    with storage.open_file(shard.path) as raw:
+    with storage.open_file(shard.path) as raw, closing(_Cursor(shard)) as cursor:
         compression = compression_of(raw.read(HEAD_BYTES))
         if compression != "none":  # It can be read only from its start.
-            yield from _Cursor(shard, Inflater(raw, compression), 0).take(0, places * count)
+            cursor.jump(Inflater(raw, compression), 0)
+            yield from cursor.take(0, places * count)
             return
         records, landmarks = (scan.records, [(0, 0), *scan.landmarks]) if scan else (0, [(0, 0)])
         is_small = records <= places * count
-        cursor = None
         for first in [0] if is_small else [records * i // places for i in range(places)]:
             number, offset = landmarks[bisect_right(landmarks, (first, 2**63)) - 1]
-            if cursor is None or cursor.number < number:
+            if cursor.number < number:
                 raw.seek(offset)
-                cursor = _Cursor(shard, raw, number)
+                cursor.jump(raw, number)
             yield from cursor.take(first, places * count if is_small else count)
 
 
 class _Cursor:
     """Steps from record to record, and stops at damage."""
 
-    def __init__(self, shard: Shard, stream: Any, number: int) -> None:
-        self._shard, self.number = shard, number
-        self._window = Window(stream, 0, lambda: None, _CHUNK_BYTES)
+    def __init__(self, shard: Shard) -> None:
+        self._shard, self.number = shard, -1
+        self._window = Window(None, 0, lambda: None, 0)
+
+    def jump(self, stream: Any, number: int) -> None:
+        self.close()
+        self._window, self.number = Window(stream, 0, lambda: None, _CHUNK_BYTES), number
+
+    def close(self) -> None:
+        self._window.close()
 
     def take(self, first: int, count: int) -> Iterator[Sampled]:
         window, taken = self._window, 0
@@ -69,7 +77,7 @@ class _Cursor:
             if self.number < first:
                 self._pass_buffered(first)
             length = payload_length(window.peek(HEADER_BYTES)) if window.fill(HEADER_BYTES) else None
-            if length is None or length > MAX_RECORD_BYTES // 16 or not window.fill(length + FRAME_BYTES):
+            if length is None or length > MAX_RECORD_BYTES or not window.fill(length + FRAME_BYTES):
                 return
             record = window.peek(length + FRAME_BYTES)
             window.advance(len(record))

@@ -6,10 +6,17 @@ import random
 import pytest
 
 from t2t_guard import audit
+from t2t_guard.auditor.options import make_options
+from t2t_guard.auditor.plan.planner import make_plan
+from t2t_guard.auditor.plan.sources import Vocabularies
+from t2t_guard.auditor.request import Request
+from t2t_guard.auditor.run.threads import scan_locally
+from t2t_guard.auditor.verdict import conclude
 from tests.auditor.checks.sampled.helpers import (
     BOS,
     EOS,
     PAD,
+    SHARD,
     TURN,
     WITH_PAD,
     WITHOUT_PAD,
@@ -208,3 +215,25 @@ def test_a_megatron_shard_that_is_gone_gets_one_finding(tmp_path):
     (tmp_path / "web_text_document.bin").unlink()
     report = audit(tmp_path)
     assert (report.counts, ["missing" in one.evidence for one in report.diagnoses]) == ({"bad_index": 1}, [True])
+
+
+def shifted_once(count):
+    return [{"input_ids": ids[:-1], "labels": ids[1:]} for ids in ([*one, *one[::-1], 1] for one in sentences(count))]
+
+
+def test_records_of_many_megabytes_are_sampled_too(tmp_path):
+    video = {"video": [bytes(17 * 2**20)]}
+    records = shifted_once(4)
+    plain = report_on(tmp_path, records, vocab_size=100)
+    large = report_on(tmp_path, [{**one, **video} for one in records], vocab_size=100)
+    assert large.ok and large.datasets[0].learned == pytest.approx(plain.datasets[0].learned, abs=0.05)
+
+
+def test_data_that_vanishes_before_its_sample_is_not_clean(tmp_path):
+    write(tmp_path / SHARD, shifted_once(40))
+    plan = make_plan(make_options(Request(tmp_path, vocab_size=100)), Vocabularies())
+    results = scan_locally(plan, None)
+    assert conclude.report_on(plan, results, Vocabularies()).status == "clean"
+    (tmp_path / SHARD).unlink()
+    report = conclude.report_on(plan, results, Vocabularies())
+    assert report.status == "incomplete" and "no sample" in report.unchecked[0].reason
