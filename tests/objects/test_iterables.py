@@ -174,6 +174,21 @@ def test_a_mask_of_floats_that_may_be_additive_is_still_checked(form):
     assert audit(records, **FLAGS).counts == {"nothing_to_learn": 1}
 
 
+@pytest.mark.parametrize("blank", [slice(None), slice(1, 2)])
+def test_a_batch_whose_mask_of_floats_is_all_zeros_is_not_passed_over(blank):
+    loader = [{**one, "attention_mask": one["attention_mask"].astype(np.float32)} for one in batches(chats())]
+    assert_clean(audit(loader, **FLAGS))
+    for batch in loader[blank]:
+        batch["attention_mask"][:] = 0
+    assert "nothing_to_learn" in audit(loader, **FLAGS).counts
+
+
+def test_an_additive_mask_in_a_batch_shows_a_loss_on_padding():
+    loader = [{**one, "labels": one["input_ids"]} for one in batches(chats())]
+    additive = [{**one, "attention_mask": np.where(one["attention_mask"], 0, -1e9)} for one in loader]
+    assert audit(additive, **FLAGS).counts == audit(loader, **FLAGS).counts == {"loss_on_padding": 1}
+
+
 def test_a_token_at_fault_may_be_only_in_the_last_of_shifted_labels(tmp_path):
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *(f"w{n}" for n in range(995))]
     (tmp_path / "vocab.txt").write_text("\n".join(words))
@@ -193,7 +208,7 @@ def test_what_collators_add_is_no_fault():
         additive = np.where(batch["attention_mask"], 0, -np.inf)
         extras = [
             {"attention_mask": additive},
-            {"attention_mask": np.zeros_like(additive)},
+            {"attention_mask": np.zeros_like(additive)[:, None, None, :]},
             {"attention_mask": additive[:, None, None, :]},
             {"attention_mask": np.tril(np.ones((1, 1, width, width), bool))},
             {"attention_mask": batch["attention_mask"] > 0},

@@ -26,6 +26,14 @@ def as_integer(value: Any) -> int:
     return 1 if value > 0 or value <= ADDITIVE else 0 if value == 0 else -1
 
 
+def as_integers(values: Any) -> Any:
+    """As `as_integer`, for a NumPy array."""
+    if values.dtype.kind == "f":
+        is_set = (values > 0) | (values <= ADDITIVE)
+        return 2 * is_set.view("i1") - (values != 0).view("i1")
+    return values.view("u1") if values.dtype.kind == "b" else values
+
+
 def as_checked(name: str, values: List[Any]) -> List[Any]:
     """One record's values as a scan counts them."""
     first = type(values[0]) if values else None

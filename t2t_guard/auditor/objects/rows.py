@@ -80,7 +80,7 @@ class RowsBuilder:
                     value = np.moveaxis(value, 0, 1)
                 elif value.ndim > ids.ndim and roles.role_of(name) == roles.MASK:  # Of attention, not of padding.
                     continue
-            if not rank(value) or _is_additive_mask(name, value):
+            if not rank(value) or (_is_additive_mask(name, value) and np.shape(value) != getattr(ids, "shape", None)):
                 continue
             if _is_grid(name):
                 value = _grids_by_record(value, ids, self._asked.image_id if name.startswith("image") else None)
@@ -170,7 +170,9 @@ class _ColumnBuilder:
             return
         kind, first = rows.dtype.kind, len(self.lengths)
         if kind == "f" and masks.takes_floats(self.name):
-            rows = np.where((rows > 0) | (rows <= masks.ADDITIVE), 1, -(rows != 0).astype(np.int64))
+            if _is_additive_mask(self.name, rows):
+                self.additive.update(range(first, first + len(rows)))
+            rows = masks.as_integers(rows)
         elif kind in "iu":
             self.dtype = rows.dtype
             rows = np.minimum(rows, np.uint64(INT64_MAX)) if rows.dtype == np.uint64 else rows

@@ -69,9 +69,7 @@ class Feature:
         values = stored.values
         if values.dtype.kind == "f" and not self.is_mask:
             return Column.of_other(stop - start, Other.FLOATS), stored
-        if values.dtype.kind == "f":
-            values = np.where((values > 0) | (values <= masks.ADDITIVE), 1, np.where(values == 0, 0, -1))
-        return stored._replace(values=values.view(np.int8) if values.dtype.kind == "b" else values), stored
+        return stored._replace(values=masks.as_integers(values)), stored
 
 
 class Table(NamedTuple):

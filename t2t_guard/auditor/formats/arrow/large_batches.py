@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from t2t_guard.auditor.checks.columns import Column
 from t2t_guard.auditor.formats.arrow.messages import Message
-from t2t_guard.auditor.formats.arrow.tables import Features, Leaf, as_integers, is_list, plain_type
+from t2t_guard.auditor.formats.arrow.tables import Features, Leaf, is_list, plain_type
 from t2t_guard.auditor.formats.base import OnRead
 from t2t_guard.auditor.formats.columnar.faults import MAX_RECORD_IDS, Unread
 from t2t_guard.auditor.formats.columnar.reader import BATCH_BYTES, BATCH_ROWS, Batch, Window, row_ranges
+from t2t_guard.auditor.formats.masks import as_integers
 
 
 class _Array(NamedTuple):

@@ -146,15 +146,8 @@ def _rows(array: Any, leaf: Leaf) -> List[Any]:
 
 def _values(array: Any, leaf: Leaf) -> Any:
     if pa.types.is_boolean(leaf.type):
-        return as_integers(array.fill_null(False).to_numpy(zero_copy_only=False))
-    return as_integers(_numbers(array, leaf.dtype, len(array)))
-
-
-def as_integers(values: Any) -> Any:
-    """As `masks.as_integer`, for an array."""
-    if values.dtype.kind == "f":
-        return np.where((values > 0) | (values <= masks.ADDITIVE), np.int8(1), -(values != 0).view(np.int8))
-    return values.view(np.uint8) if values.dtype.kind == "b" else values
+        return masks.as_integers(array.fill_null(False).to_numpy(zero_copy_only=False))
+    return masks.as_integers(_numbers(array, leaf.dtype, len(array)))
 
 
 def validate(source: Any) -> None:
