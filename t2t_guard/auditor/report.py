@@ -47,7 +47,7 @@ class Report(ReportData):
         return text.getvalue().rstrip("\n")
 
     def __repr__(self) -> str:
-        scope = f"{plural(self.records, 'record')} in {plural(len(self.files), 'file')}"
+        scope = f"{terminal.amount_read(self)} in {plural(len(self.files), terminal.unit_of(self))}"
         return f"<Report {self.status}: {self.bad_records:,} bad of {scope}>"
 
     def _repr_html_(self) -> str:

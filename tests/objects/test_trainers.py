@@ -122,6 +122,7 @@ def test_a_pad_that_is_the_eos_is_found_and_blamed_on_the_collator(tmp_path):
     }
     assert set(blame(report)) == {"collator"}
     assert "DataCollatorForLanguageModeling made the masked_eos" in str(report)
+    assert "60 records and 60 collated rows" in str(report).partition("\n")[0]
     assert "train batches:0 reads" in str(report) and "<eos>]]" not in str(report)
 
 
@@ -144,8 +145,9 @@ def with_last_id(value, count=3000, row=2500):
 
 
 def test_one_bad_record_is_found_by_its_index_and_blamed_on_the_data(tmp_path):
-    report = audit(stock(tmp_path, with_last_id(100)))
-    assert ("id_too_large", "train", 2500) in [one[:3] for one in found(report)]
+    report = audit(stock(tmp_path, with_last_id(150)))
+    assert [one[:3] for one in found(report)] == [("id_too_large", "train", 2500)]
+    assert str(report).startswith("FAULTY: 1 bad of 3,000 records in 1 split (1 id_too_large).")
     assert blame(report) == ["dataset"]
 
 

@@ -66,6 +66,7 @@ def audit_object(request: Request, options: Options, vocabularies: Vocabularies)
         report,
         notes=tuple(dict.fromkeys((*notes, *(note for part in parts for note in part.notes), *report.notes))),
         diagnoses=(*(one for part in parts for one in part.diagnoses), *report.diagnoses),
+        _collated_rows=sum(part.collated_rows for part in parts),
     )
 
 

@@ -33,6 +33,7 @@ class Audited(NamedTuple):
     notes: Sequence[str] = ()
     diagnoses: Sequence[Diagnosis] = ()
     unchecked: Sequence[Unchecked] = ()
+    collated_rows: int = 0  # Those that were made of records which are among the results too.
 
 
 # Takes a name, a source, and whether it yields batches.
@@ -123,9 +124,12 @@ class _TrainerSplit:
         mended &= warnings & _MENDABLE
         # What both show is told once: of the dataset, unless only the batches make it an error.
         worse = {found.kind for found in after.findings if found.severity == "error"} & warnings
+        blame = list(self._blame(collator, set(before.counts), set(after.counts)))
+        if before.bad_records and not worse and set(after.counts) <= set(before.counts):
+            return Audited([_ignoring(stored, mended)], diagnoses=blame)
         stored, batches = _ignoring(stored, mended | worse), _ignoring(batches, set(before.counts) - worse - mended)
         notes = [f"{name} batches are {plural(batches.records, 'row')} that {collator} made from records of {name}."]
-        return Audited([stored, batches], notes, list(self._blame(collator, set(before.counts), set(after.counts))))
+        return Audited([stored, batches], notes, blame, collated_rows=batches.records)
 
     def _blame(self, collator: str, stored: Set[str], collated: Set[str]) -> Iterator[Diagnosis]:
         name = self._name

@@ -137,8 +137,13 @@ def badge(report: ReportData) -> str:
     return "warnings" if report.status == "clean" and report.counts else report.status
 
 
+def amount_read(report: ReportData) -> str:
+    rows = report._collated_rows
+    return plural(report.records - rows, "record") + f" and {plural(rows, 'collated row')}" * bool(rows)
+
+
 def verdict(report: ReportData) -> str:
-    scope = f"{plural(report.records, 'record')} in {plural(len(report.files), unit_of(report))}"
+    scope = f"{amount_read(report)} in {plural(len(report.files), unit_of(report))}"
     counts = ", ".join(f"{count:,} {kind}" for kind, count in report.counts.items())
     if report.status == "faulty":
         return f"{report.bad_records:,} bad of {scope} ({counts})." if report.bad_records else f"{counts}; {scope}."

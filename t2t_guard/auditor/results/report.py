@@ -162,6 +162,7 @@ class ReportData:
     passed_over: Tuple[PassedOver, ...] = ()
     samples: Tuple[SampleSummary, ...] = ()
     datasets: Tuple[DatasetSummary, ...] = ()
+    _collated_rows: int = field(default=0, repr=False)  # Of `records`, those that a trainer's collator made of others.
 
     def to_dict(self) -> Dict[str, Any]:
         """The JSON report."""

@@ -30,6 +30,7 @@ def render_page(report: ReportData) -> str:
     return environment.get_template("page.html").render(
         report=report,
         badge=terminal.badge(report),
+        amount_read=terminal.amount_read(report),
         unit=terminal.unit_of(report),
         keyword_help=terminal.keyword_help(report),
         kinds=KINDS,
