@@ -121,6 +121,44 @@ AVX512 static ptrdiff_t count_within(const uint8_t *run, size_t size, const id_w
     return count_in_form(run, size, window, ANY_WINDOW);
 }
 
+/* Copies all of a run but its ignored values, and returns the end of the copy. It may write 64 bytes more.
+   A step leaves room for the ten bytes of a value that starts in it. */
+AVX512 HOT uint8_t *without_ignored(const uint8_t *run, size_t size, uint8_t ignored, uint8_t *out) {
+    enum { STEP = 64 - (MAX_VARINT_BYTES - 1) };
+    const __m512i first = _mm512_set1_epi8((char)ignored), last = _mm512_set1_epi8(1), top = _mm512_set1_epi8(-128);
+    for (uint64_t spelled = 0;; run += STEP, size -= STEP) {
+        unsigned step = size < STEP ? (unsigned)size : STEP;
+        __m512i bytes = load(run), differs = (bytes ^ first) | (load(run + 9) ^ last) | (load(run - 1) & top);
+        uint64_t starts = _mm512_cmpeq_epi8_mask(load(run + 1), _mm512_set1_epi8(-1));
+        for (int length = 1; length < 8; length *= 2) starts &= starts >> length;
+        starts = _bzhi_u64(starts & _mm512_testn_epi8_mask(differs, differs), step);
+        spelled = spelled >> STEP | ((starts << MAX_VARINT_BYTES) - starts);
+        uint64_t kept = _bzhi_u64(~spelled, step);
+        _mm512_storeu_si512(out, _mm512_maskz_compress_epi8(kept, bytes));
+        out += _mm_popcnt_u64(kept);
+        if (size <= STEP) return out;
+    }
+}
+
+/* Ignored values are most of the bytes, so the others are gathered before they are compared. */
+AVX512 static label_count count_labels(const uint8_t *run, size_t size, const id_window *window, uint8_t ignored) {
+    enum { PIECE = 8192 };
+    uint8_t room[1 + PIECE + KERNEL_OVERREAD], *words = room + 1;
+    label_count count = {0, 0};
+    room[0] = 0;
+    for (size_t piece; size; run += piece, size -= piece) {
+        piece = size < PIECE ? size : PIECE;
+        while (piece && run[piece - 1] >= 0x80) piece--;
+        size_t kept = (size_t)(without_ignored(run, piece, ignored, words) - words);
+        ptrdiff_t within = kept ? count_within(words, kept, window) : 0;
+        if (!piece || within < 0) return (label_count){-1, 0};
+        count.values += within;
+        count.ignored += (ptrdiff_t)(piece - kept) / MAX_VARINT_BYTES;
+    }
+    count.values += count.ignored;
+    return count;
+}
+
 AVX512 FLATTEN static size_t scan_records(scanner *s, const uint8_t *data, size_t size, size_t stop) {
     return scan_records_with(crc32c, matches, count_within, s, data, size, stop);
 }
@@ -130,11 +168,11 @@ AVX512 FLATTEN static size_t skim_records(scanner *s, const uint8_t *data, size_
 }
 
 const kernel *kernel_avx512(void) {
-    static kernel avx512 = {"avx512", crc32c, count_within, NULL, extremes_avx512, lengths_avx512, hash_avx512,
-                            sift_avx512, scan_records, skim_records, hash_varints_avx512, decimals_avx512};
+    static const kernel avx512 = {"avx512", crc32c, count_within, count_labels, extremes_avx512, lengths_avx512,
+                                  hash_avx512, sift_avx512, scan_records, skim_records, hash_varints_avx512,
+                                  decimals_avx512};
     if (!supported()) return NULL;
     fill_tables();
-    avx512.count_labels = kernel_avx2()->count_labels;
     return &avx512;
 }
 

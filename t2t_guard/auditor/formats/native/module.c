@@ -137,78 +137,6 @@ static PyObject *frame(PyObject *self, PyObject *payloads) {
     return framed;
 }
 
-/* Steals `item`. On any failure, clears `*sequence`. */
-static void append(PyObject **sequence, PyObject *item) {
-    if (*sequence && (!item || PyList_Append(*sequence, item) < 0)) Py_CLEAR(*sequence);
-    Py_XDECREF(item);
-}
-
-static PyObject *numbers(const int64_t *values, size_t count) {
-    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
-    for (size_t i = 0; tuple && i < count; i++) {
-        PyObject *number = PyLong_FromLongLong(values[i]);
-        if (number) PyTuple_SET_ITEM(tuple, i, number);
-        else Py_CLEAR(tuple);
-    }
-    return tuple;
-}
-
-static PyObject *name_of(const feature *f) {
-    if (!f) Py_RETURN_NONE;
-    return PyBytes_FromStringAndSize((const char *)f->name, (Py_ssize_t)f->name_size);
-}
-
-/* None if it is empty, as most are where shards are small. */
-static PyObject *bins_of(const histogram *h) {
-    static const histogram empty;
-    if (!memcmp(h->bins, empty.bins, sizeof empty.bins)) Py_RETURN_NONE;
-    return Py_BuildValue("iN", h->shift, numbers(h->bins, HISTOGRAM_BINS));
-}
-
-static PyObject *histograms_of(const histograms *h) {
-    if (!h) Py_RETURN_NONE;
-    return Py_BuildValue("NNNLL", bins_of(&h->lengths), bins_of(&h->good), bins_of(&h->past_bound),
-                         (long long)h->negative, (long long)h->far_past_bound);
-}
-
-static PyObject *stats_of(const feature *f) {
-    PyObject *groups = PyList_New(0);
-    for (int g = 0; groups && g < GROUPS; g++) {
-        const evidence *e = &f->evidence[g];
-        int64_t row[] = {g, e->records, e->ids, e->low, e->high};
-        if (e->records) append(&groups, numbers(row, 5));
-    }
-    int64_t totals[] = {f->records, f->ids, f->min, f->max, f->min_length, f->max_length, f->bytes_records,
-                        f->float_records, f->min_non_negative};
-    PyObject *signs = PyList_New(0);
-    for (int sign = 0; signs && sign < SIGNS; sign++) {
-        const sign_count *seen = &f->signs[sign];
-        size_t kept = seen->records < SIGN_EXAMPLES ? (size_t)seen->records : SIGN_EXAMPLES;
-        if (kept) append(&signs, Py_BuildValue("iLN", sign, (long long)seen->records, numbers(seen->examples, kept)));
-    }
-    return Py_BuildValue("NNNNN", name_of(f), numbers(totals, 9), groups, signs, histograms_of(f->histograms));
-}
-
-/* It has no counts if nothing at all was found. */
-static PyObject *result_of(const results *r) {
-    static const int64_t none[MAX_KINDS];
-    size_t kinds = memcmp(r->counts, none, sizeof none) || r->events.size || r->bad_records ? MAX_KINDS : 0;
-    PyObject *features = PyList_New(0), *events = PyList_New(0);
-    for (size_t i = 0; features && i < r->feature_count; i++) {
-        const feature *f = r->features[i];
-        if (f->records || f->bytes_records || f->float_records) append(&features, stats_of(f));
-    }
-    for (size_t i = 0; events && i < r->events.size / sizeof(event); i++) {
-        const event *e = (const event *)r->events.bytes + i;
-        append(&events, Py_BuildValue("iLLNLLLLN", (int)e->fault, (long long)e->record, (long long)e->offset,
-                                      name_of(e->feature), (long long)e->position, (long long)e->value,
-                                      (long long)e->limit, (long long)e->context_start,
-                                      numbers(e->context, (size_t)e->context_size)));
-    }
-    return Py_BuildValue("NLNNN", numbers(r->counts, kinds), (long long)r->bad_records, features, events,
-                         PyBool_FromLong(r->features_overflowed));
-}
-
 static PyObject *result(PyObject *self, PyObject *unused) {
     (void)unused;
     results found = results_of(((ScannerObject *)self)->scanner);
@@ -240,7 +168,7 @@ static PyObject *scan_file(PyObject *self, PyObject *args) {
         counts[count++] = s->record - record;
     }
     Py_END_ALLOW_THREADS
-    return s->out_of_memory ? PyErr_NoMemory() : numbers(counts, count);
+    return s->out_of_memory ? PyErr_NoMemory() : tuple_of(counts, count);
 }
 
 typedef struct {
@@ -337,82 +265,6 @@ static PyObject *kernels(PyObject *module, PyObject *unused) {
     return names;
 }
 
-static PyObject *decode_varints(PyObject *module, PyObject *args) {
-    (void)module;
-    Py_buffer data;
-    if (!PyArg_ParseTuple(args, "y*", &data)) return NULL;
-    span run = {data.buf, (const uint8_t *)data.buf + data.len};
-    PyObject *values = PyList_New(0);
-    for (uint64_t bits; values && take_varint(&run, &bits);) append(&values, PyLong_FromLongLong((int64_t)bits));
-    PyBuffer_Release(&data);
-    return values;
-}
-
-static PyObject *pass_records(PyObject *module, PyObject *args) {
-    (void)module;
-    Py_buffer data;
-    Py_ssize_t most, count = 0;
-    if (!PyArg_ParseTuple(args, "y*n", &data, &most)) return NULL;
-    span rest = bytes_of(&data);
-    for (; count < most && span_size(rest) >= HEADER_BYTES + FOOTER_BYTES; count++) {
-        if (load64(rest.at) > span_size(rest) - HEADER_BYTES - FOOTER_BYTES) break;
-        rest.at += HEADER_BYTES + load64(rest.at) + FOOTER_BYTES;
-    }
-    Py_ssize_t used = data.len - (Py_ssize_t)span_size(rest);
-    PyBuffer_Release(&data);
-    return Py_BuildValue("nn", used, count);
-}
-
-/* None for a value that is odd in any way. */
-static PyObject *decode_value(span value, Py_ssize_t limit) {
-    bool is_odd = false;
-    list l = open_feature(value, &is_odd);
-    if (is_odd || l.fault != NO_FAULT || (l.tagged && l.kind != BYTES)) Py_RETURN_NONE;
-    PyObject *items = PyList_New(0);
-    int64_t last = 0;
-    while (items && !span_empty(l.values) && PyList_GET_SIZE(items) < limit) {
-        int64_t id;
-        float real;
-        span text;
-        if (l.kind == INTEGERS && next_id(&l, &id)) {
-            Py_ssize_t count = PyList_GET_SIZE(items);
-            PyObject *same = count && id == last ? PyList_GET_ITEM(items, count - 1) : NULL;
-            Py_XINCREF(same); /* Runs of -100 are long. */
-            append(&items, same ? same : PyLong_FromLongLong(last = id));
-        } else if (l.kind == BYTES && take_field(&l.values, TAG_1, &text, &is_odd)) {
-            append(&items, PyBytes_FromStringAndSize((const char *)text.at, (Py_ssize_t)span_size(text)));
-        } else if (l.kind == FLOATS && skip_bytes(&l.values, sizeof real)) {
-            memcpy(&real, l.values.at - sizeof real, sizeof real);
-            append(&items, PyFloat_FromDouble(real));
-        } else {
-            Py_DECREF(items);
-            Py_RETURN_NONE;
-        }
-    }
-    return items;
-}
-
-static PyObject *decode_entries(PyObject *module, PyObject *args) {
-    (void)module;
-    const char *bytes;
-    Py_ssize_t size, limit;
-    if (!PyArg_ParseTuple(args, "y#n", &bytes, &size, &limit)) return NULL;
-    span payload = {(const uint8_t *)bytes, (const uint8_t *)bytes + size}, map, name, value;
-    bool is_odd = false;
-    if (!take_field(&payload, TAG_1, &map, &is_odd) || !span_empty(payload)) Py_RETURN_NONE;
-    PyObject *entries = PyList_New(0);
-    while (entries && !span_empty(map)) {
-        Py_ssize_t start = (const char *)map.at - bytes;
-        if (!take_entry(&map, &name, &value, &is_odd, &is_odd) || is_odd) {
-            Py_DECREF(entries);
-            Py_RETURN_NONE;
-        }
-        append(&entries, Py_BuildValue("y#Nnn", name.at, (Py_ssize_t)span_size(name), decode_value(value, limit),
-                                       start, (Py_ssize_t)((const char *)map.at - bytes)));
-    }
-    return entries;
-}
-
 /* Python stops tracking a plain tuple that can be in no cycle, but never a named one. */
 static PyObject *untracked(PyObject *module, PyObject *tuple) {
     (void)module;
@@ -422,9 +274,9 @@ static PyObject *untracked(PyObject *module, PyObject *tuple) {
 }
 
 static PyMethodDef module_methods[] = {
-    {"decode_entries", decode_entries, METH_VARARGS, "Each name, its values, start and end; None if it is odd."},
-    {"decode_varints", decode_varints, METH_VARARGS, "The integers of a packed run, up to any that is malformed."},
-    {"pass_records", pass_records, METH_VARARGS, "The bytes and number of at most so many whole records, unchecked."},
+    {"decode_entries", decode_entries_function, METH_VARARGS, "Each name, its values, start and end; None if odd."},
+    {"decode_varints", decode_varints_function, METH_VARARGS, "A packed run's, up to any that is malformed."},
+    {"pass_records", pass_records_function, METH_VARARGS, "The bytes and number of up to so many records, unchecked."},
     {"parse_json", parse_json_function, METH_VARARGS, "See json.h. The lines' starts and the columns, or None."},
     {"word_rows", word_rows_function, METH_VARARGS, "The lines of a repair's log."},
     {"make_sieve", make_sieve_function, METH_VARARGS, "Of these fingerprints."},

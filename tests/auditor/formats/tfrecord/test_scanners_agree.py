@@ -137,6 +137,16 @@ def test_a_value_that_is_nearly_the_ignored_one_is_seen_at_every_position(scanne
         assert tally.features["labels"].ids == 161
 
 
+@pytest.mark.parametrize("odd", [-101, 33708])
+def test_an_odd_label_is_seen_anywhere_in_a_very_long_list(scanner, odd):
+    usual = [[2, 200, 33707][i % 3] if i % 7 == 3 else -100 for i in range(2000)]
+    for position in (*range(920, 945), 1999):
+        lists = [usual, usual, [*usual[:position], odd, *usual[position + 1 :]], usual]
+        tally = scan(scanner, framed(*({"labels": ids} for ids in lists)), spec_for(33708))[0].tally
+        assert [(found.record, found.position, found.value) for found in tally.findings] == [(2, position, odd)]
+        assert tally.features["labels"].ids == 8000
+
+
 @pytest.mark.parametrize("bound", [100, 128, 300, 16384, 33708, 2**21])
 def test_one_odd_id_is_seen_at_every_position_of_a_familiar_list(scanner, bound):
     for odd in (bound, 1, -1, 2**28 + 5):
