@@ -23,6 +23,7 @@ from t2t_guard.auditor.formats.columnar.reader import (
     Reader,
     Window,
     Writer,
+    WrongGuess,
     even_parts,
 )
 from t2t_guard.auditor.formats.columnar.scan import Columns
@@ -33,6 +34,8 @@ from t2t_guard.schema import roles
 
 WHOLE_BATCH_BYTES = 16 * 2**20  # A larger batch is read in pieces.
 _SAMPLED_ROWS = 64
+_SMALL_BATCH_BYTES = 2**19
+_ALIKE_BYTES = 24  # The headers of a stream's batches begin with the same ones.
 _MAX_REMOTE_HOPS = 2000  # Finding each batch of a stream costs a request.
 
 
@@ -93,6 +96,9 @@ class ArrowReader(Reader):
 
         def to_next_edge(message: Message, stop: int) -> Message:
             edge = -(-self.size * len(edges) // count)
+            guess = self._likely_start(message, edge)
+            if guess:
+                return message._replace(body_size=message.body_size + guess - message.end)
             return spanning(message, hopper.count(0, message, edge)) if hopper else message
 
         for hops, (_, message) in enumerate(self._messages(None, to_next_edge)):
@@ -101,6 +107,14 @@ class ArrowReader(Reader):
             if message.start * count >= self.size * len(edges):
                 edges.append(message.start)
         return list(zip(edges, [*edges[1:], self.size + 1]))
+
+    def _likely_start(self, message: Message, edge: int) -> Optional[int]:
+        """Of a batch past `edge`, where they are too small to step over quickly. The part before it must end there."""
+        if message.kind != messages.RECORD_BATCH or message.body_size > _SMALL_BATCH_BYTES or message.end >= edge:
+            return None
+        self.stream.seek(edge)
+        found = self.stream.read(2 * (message.end - message.start)).find(message.head[:_ALIKE_BYTES])
+        return edge + found if found >= 0 else None
 
     def batches(self, part: Optional[Part], is_wanted: IsWanted) -> Iterator[Union[Batch, Damage]]:
         features = tables.Features(self.schema, is_wanted)
@@ -223,6 +237,8 @@ class ArrowReader(Reader):
             message = skim(message, stop)
             yield position, message
             position = message.end
+        if position > stop:
+            raise WrongGuess
 
     def _check_end(self, end: int) -> None:
         if self.is_file:

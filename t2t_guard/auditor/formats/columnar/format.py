@@ -68,7 +68,7 @@ class StoreFormat(Format):
         return self.verbs(shard).scan(shard, part, spec, on_read)
 
     def join(self, parts: Iterator[Tuple[Part, FileScan]], spec: ScanSpec) -> Optional[FileScan]:
-        """Parts are cut at known places, so they always line up."""
+        """They line up, since a part that does not end where the next one starts gives no scan."""
         _, joined = next(parts)
         for _, scan in parts:
             joined = joined.followed_by(scan, spec.max_findings)

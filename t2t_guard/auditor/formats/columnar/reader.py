@@ -65,7 +65,7 @@ class Writer(ABC):
 
 
 class WrongGuess(Exception):
-    """A reader took a file's start for all of it. The file is read again, without `may_guess`."""
+    """A reader took a file's start for all of it, or misplaced a part. The file is read again, whole and warily."""
 
 
 class Reader(ABC):

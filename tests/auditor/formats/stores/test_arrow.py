@@ -423,3 +423,17 @@ def test_encrypted_columns_under_a_plain_footer_are_unchecked(tmp_path):
     pyarrow().parquet.write_table(table, tmp_path / "a.parquet", encryption_properties=properties)
     report = audit(tmp_path, vocab_size=100)
     assert (report.status, report.unchecked[0].reason) == ("incomplete", "has encrypted columns")
+
+
+@pytest.mark.parametrize("workers", [2, 5])
+def test_batches_that_lie_inside_a_column_do_not_mislead_workers(tmp_path, small_pieces, workers):
+    """From the middle of such a column, a reader would find good batches up to the end of the file."""
+
+    def table_with(blob):
+        return pa.table({"input_ids": pa.array(ROWS * 31, IDS), "blob": [blob] * 930})
+
+    table = table_with(table_with(b"").to_batches(3)[0].serialize().to_pybytes())
+    with pa.ipc.new_stream(str(tmp_path / "train.arrow"), table.schema) as writer:
+        writer.write_table(table, max_chunksize=8)  # So many need no padding.
+    one, many = (audit(tmp_path, vocab_size=100, workers=count) for count in (1, workers))
+    assert (many.records, many.counts) == (930, {"id_too_large": 31, "padding_leak": 31}) and many == one
