@@ -43,7 +43,7 @@ def size_of(name: str) -> int:
 
 def against_peers(name: str, at_least: float, *others: Contestant) -> Iterator[Target]:
     ours = [entry("reading", name), entry("auditor", name), entry("with_page", name)]
-    times = race_on(name, [*ours, entry("tf_data", name, _BATCH_SIZES[name], rounds=3), *others], 9)
+    times = race_on(name, [*ours, entry("tf_data", name, _BATCH_SIZES[name]), *others], 9)
     peer = fastest(*(times[peer] for peer in ("tf_data", "tfx_bsl", "tfrecord") if peer in times))
     yield Target(f"{name}: fastest peer / auditor", ratio(peer.cpu, times["auditor"].cpu), at_least=at_least)
     yield Target(f"{name}: with --html / without", ratio(times["with_page"].cpu, times["auditor"].cpu), at_most=3)
