@@ -72,12 +72,10 @@ def _overlap(results: Sequence[DatasetResult], held_out: Split, trainings: List[
             f"training. An audit compares at most {MAX_HELD_OUT:,} held-out records."
         )
     hashes = ((path, *one) for path, found in (own if in_training else ()) for one in found.hashes())
-    matches = ((path, record, in_training[hash_]) for path, hash_, record, _ in hashes if hash_ in in_training)
-    first_match = next(matches, None)
-    if not first_match:
+    matches = [(path, record, in_training[hash_]) for path, hash_, record, _ in hashes if hash_ in in_training]
+    if not matches:
         return
-    (path, record, (other, other_record)), later = first_match, list(matches)
-    count = 1 + len(later)
+    (path, record, (other, other_record)), count = matches[0], len(matches)
     short = compared - sum(1 for _, found in own for _ in found.hashes())
     message = (
         f"{count:,} of {'the first ' * is_capped}{plural(compared, 'record')} of {name} "
@@ -85,7 +83,7 @@ def _overlap(results: Sequence[DatasetResult], held_out: Split, trainings: List[
         f"{listed(own[0][1].search.features)}. This one is record {other_record} of {_beside(path, other)}."
     ) + (f" Of the others, {short:,} {'is' if short == 1 else 'are'} too short to compare." if short else "")
     yield Located.at(result.plan, path, Fault("split_overlap", f"{message} {_LEAVE_OUT}"), record=record)
-    for path, record, (other, other_record) in later:
+    for path, record, (other, other_record) in matches[1:]:
         fault = Fault("split_overlap", f"It is record {other_record} of {_beside(path, other)}.")
         yield Located.at(result.plan, path, fault, record=record)._replace(is_repeat=True)
 
