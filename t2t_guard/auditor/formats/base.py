@@ -65,8 +65,8 @@ class Destination(ABC):
         """The file for dropped `records`, or for `damaged` bytes."""
 
     @abstractmethod
-    def log_changes(self, rows: Sequence[int]) -> None:
-        """Four numbers for each change; see checks/mend/batch.py. A drop's offset and size are -1 where unknown."""
+    def log_changes(self, rows: Any) -> None:
+        """An array of four numbers for each change; see checks/mend/batch.py. Unknown ones are -1."""
 
     @abstractmethod
     def log_damage(self, kind: str, record: Optional[int], offset: int, size: int) -> None: ...

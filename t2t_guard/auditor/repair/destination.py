@@ -1,7 +1,7 @@
 """Has a format rewrite one shard, and takes what it writes."""
 
 from contextlib import ExitStack
-from typing import BinaryIO, Dict, NamedTuple, Optional, Sequence
+from typing import Any, BinaryIO, Dict, NamedTuple, Optional
 
 import numpy as np
 
@@ -90,7 +90,7 @@ class _Destination(Destination):
             self._quarantines[content] = self._files.enter_context(self._staging.create(self._job.quarantine(content)))
         return self._quarantines[content]
 
-    def log_changes(self, rows: Sequence[int]) -> None:
+    def log_changes(self, rows: Any) -> None:
         table = np.ascontiguousarray(rows, np.int64).reshape(-1, _ROW)
         self._log.write(self._lines.format(table))
         sizes = table[table[:, 0] < 0, -1].clip(0).tolist()

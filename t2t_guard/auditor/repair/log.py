@@ -1,7 +1,9 @@
 """The repair log: a header, then one JSON object a line for each change. See docs/formats.md."""
 
 import json
+import os
 import threading
+from contextlib import suppress
 from typing import Any, BinaryIO, Dict, Sequence, Tuple
 
 from t2t_guard import __version__
@@ -12,6 +14,7 @@ from t2t_guard.auditor.repair.jobs import ShardJob
 from t2t_guard.auditor.results.kinds import BIT_OF_KIND
 
 FORMAT_VERSION = 1
+_CACHED_BYTES = 4 * 2**20
 
 
 def _line(entry: Dict[str, Any]) -> bytes:
@@ -20,7 +23,7 @@ def _line(entry: Dict[str, Any]) -> bytes:
 
 class RepairLog:
     def __init__(self, stream: BinaryIO, sources: Sequence[str], repair: RepairOptions) -> None:
-        self._stream = stream
+        self._stream, self._cached = stream, 0
         self._lock = threading.Lock()
         settings = {"sources": list(sources), "mode": repair.mode, "unknown_id": repair.unknown_id}
         self.write(_line({"format_version": FORMAT_VERSION, "t2t_guard": __version__, **settings}))
@@ -30,7 +33,11 @@ class RepairLog:
 
     def write(self, lines: bytes) -> None:
         with self._lock:
-            self._stream.write(lines)
+            self._cached += self._stream.write(lines)
+            if self._cached > _CACHED_BYTES and hasattr(os, "posix_fadvise"):
+                self._cached = 0  # It can be as large as the data, and is not read back as the copy is.
+                with suppress(OSError):
+                    os.posix_fadvise(self._stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 class ChangeLines(Dict[int, Tuple[bytes, ...]]):

@@ -32,7 +32,9 @@ def change_code(rule_index: int, action: int) -> int:
 
 def worth_mending(errors: Mapping[int, int], spec: ScanSpec) -> List[int]:
     """`errors` has the bits of each bad row's kinds."""
-    return [row for row, kinds in errors.items() if spec.parallels and not kinds & ~_MENDABLE]
+    keeps_large_ids = spec.unknown_id is None and spec.repair_mode != "strip"
+    hopeless = ~_MENDABLE | BIT_OF_KIND["id_too_large"] * keeps_large_ids
+    return [row for row, kinds in errors.items() if spec.parallels and not kinds & hopeless]
 
 
 def mend(features: Mapping[str, Sequences], errors: Mapping[int, int], spec: ScanSpec) -> Mended:

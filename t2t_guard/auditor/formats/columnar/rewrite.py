@@ -22,7 +22,7 @@ def repair_batch(
     places = [(-1, -1) if edges is None else (edges[row], edges[row + 1] - edges[row]) for row in mended.dropped]
     changes = with_drops(mended, errors, places)
     changes[:, 1] += first
-    destination.log_changes(changes.ravel().tolist())
+    destination.log_changes(changes)
     writer.write(batch, first, mended.edits, mended.dropped)
 
 

@@ -9,7 +9,7 @@ from t2t_guard.auditor.formats.tfrecord.walk import Listener, Walk
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan
 
-_CHUNK_BYTES = 2**19  # With larger ones, malloc gives each chunk's copies back to the system, and maps them again.
+_CHUNK_BYTES = 2**18  # With larger ones, malloc gives each chunk's copies back to the system, and maps them again.
 
 
 def rewrite_shard(shard: Shard, spec: ScanSpec, destination: Destination, on_read: OnRead) -> FileScan:
