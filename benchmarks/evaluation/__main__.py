@@ -19,7 +19,7 @@ from benchmarks.evaluation.writers import Writer
 from benchmarks.timing import python_of
 from t2t_guard import audit
 from t2t_guard.vocab import read_vocabulary
-from tests.support.bare_bpe import as_tiktoken, with_merges
+from tests.support.bare_bpe import as_tiktoken, with_merges, without_merges
 
 # The signs and thresholds were chosen by what these vocabularies make of ids. The others are held out.
 TUNED_ON = ("gpt2", "roberta", "t5", "bert-uncased", "bert-cased", "bert-multilingual", "wmt")
@@ -129,12 +129,13 @@ def _wrong_pairs(by_name: Dict[str, Writer], datasets: Sequence[Dataset]) -> boo
 
 
 def _bare_files(by_name: Dict[str, Writer], datasets: Sequence[Dataset], root: Path) -> bool:
-    print("\nRead from a vocab.json with its merges, or from tiktoken's ranks")
+    print("\nRead from a vocab.json with or without its merges, or from tiktoken's ranks")
     has_alarms = False
-    for name, write in (*((name, with_merges) for name in ("roberta", "smollm2", "whisper")), ("gpt2", as_tiktoken)):
+    forms = {"roberta": with_merges, "gpt2": as_tiktoken, **dict.fromkeys(("smollm2", "whisper"), without_merges)}
+    for name, write in forms.items():
         (root / f"{name}-bare").mkdir()
         path = write(by_name[name].path, root / f"{name}-bare")
-        for settings in by_name[name].path.parent.glob("*token*_*.json") if write is with_merges else ():
+        for settings in by_name[name].path.parent.glob("*token*_*.json") if write is not as_tiktoken else ():
             shutil.copy(settings, Path(path).parent)
         reader = by_name[name]._replace(path=Path(path), size=read_vocabulary(path).size)
         own = kinds_found([each for each in datasets if each.writer == name], reader.path)

@@ -1,4 +1,4 @@
-"""Byte-level BPE from files that no library loads alone: tiktoken's ranks, or a map of tokens with its merges.
+"""Byte-level BPE from files that no library loads alone: tiktoken's ranks, or a map of tokens and its merges.
 
 They do not say where a text is cut before merging. But no tokenizer cuts before a small letter that follows a letter,
 and the first pieces of a word merge as they would alone. So those are judged.
@@ -16,6 +16,7 @@ from t2t_guard.vocab.text import FormatError, decode_text
 from t2t_guard.vocab.vocabulary import Vocabulary
 
 Word = Tuple[str, ...]
+_TRIED_TOKENS = 300
 _Rank = Callable[[str, str], int]  # Of two neighbours. The lowest merge first, and INT64_MAX never.
 
 
@@ -29,15 +30,15 @@ class Merger:
         stop = next((stop for stop in range(len(word), 1, -1) if _is_never_cut(word[:stop])), 0)
         if not all(map(self._is_reachable, word[:stop])):
             return word
-        return self._merged("".join(word[:stop])) + word[stop:]
+        return self.merged("".join(word[:stop])) + word[stop:]
 
     def _is_reachable(self, piece: str) -> bool:
         """An added token is not, and may stand anywhere."""
         if piece not in self._reachable:
-            self._reachable[piece] = self._merged(piece) == (piece,)
+            self._reachable[piece] = self.merged(piece) == (piece,)
         return self._reachable[piece]
 
-    def _merged(self, characters: str) -> Word:
+    def merged(self, characters: str) -> Word:
         pieces = list(characters)
         while len(pieces) > 1:
             ranks = list(map(self._rank, pieces, pieces[1:]))
@@ -54,11 +55,27 @@ def merger_of(vocabulary: Vocabulary) -> Optional[Merger]:
     Raises:
         CannotEncode: The merges beside it are unreadable, or are another tokenizer's.
     """
-    if vocabulary.merges_by_id:
-        ids = {token: id_ for id_, token in vocabulary.tokens.items() if id_ < vocabulary.first_added}
-        return Merger(lambda left, right: ids.get(left + right, INT64_MAX))
+    if vocabulary.join is not join_byte_level:
+        return None
+    return (None if vocabulary.merges_by_id else _from_merges(vocabulary)) or _from_ids(vocabulary)
+
+
+def _from_ids(vocabulary: Vocabulary) -> Optional[Merger]:
+    """Most tokenizers number each token as they learn it, so that two earlier ones make it. RoBERTa does not."""
+    ids = {token: id_ for id_, token in vocabulary.tokens.items() if id_ < vocabulary.first_added}
+
+    def before(limit: int) -> Merger:
+        return Merger(lambda left, right: ids[left + right] if ids.get(left + right, limit) < limit else INT64_MAX)
+
+    words = [token for token in ids if len(token) > 2 and token.isalpha()]
+    tried = [] if vocabulary.merges_by_id else words[:: 1 + len(words) // _TRIED_TOKENS]
+    late = sum(len(before(ids[token]).merged(token)) > 2 for token in tried)
+    return before(INT64_MAX) if vocabulary.merges_by_id or (len(words) > _TRIED_TOKENS and not late) else None
+
+
+def _from_merges(vocabulary: Vocabulary) -> Optional[Merger]:
     name = re.sub(r"vocab\.json$", "merges.txt", vocabulary.source).replace("encoder.json", "vocab.bpe")
-    if vocabulary.join is not join_byte_level or not vocabulary.files or name == vocabulary.source:
+    if not vocabulary.files or name == vocabulary.source:
         return None
     try:
         text = decode_text(storage.read_bytes(storage.join(storage.dirname(vocabulary.files[0]), name), MAX_FILE_BYTES))

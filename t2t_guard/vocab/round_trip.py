@@ -56,16 +56,18 @@ def _make(vocabulary: Vocabulary) -> Optional["RoundTrip"]:
         raise CannotEncode("the audit cannot split words as it does, so read the record")
     try:
         encode = library_encoder(vocabulary)
+        merger = None if encode else merger_of(vocabulary)
+        if merger:
+            return RoundTrip(vocabulary, None, merger)
         if encode is None:
-            raise CannotEncode(f"{vocabulary.source} does not say how to encode; pass a tokenizer.json or a .model")
+            raise CannotEncode(f"{vocabulary.source} does not say how to encode; pass its tokenizer's whole folder")
         round_trip = RoundTrip(vocabulary, encode)
         if not round_trip.gets_back(_PROBE):
             raise CannotEncode(f"{vocabulary.source} does not get its own ids back from their text")
     except CannotEncode:
-        merger = merger_of(vocabulary)
-        if join is not detokenize.join_wordpieces and not merger:
+        if join is not detokenize.join_wordpieces:
             raise
-        return RoundTrip(vocabulary, None, merger)
+        return RoundTrip(vocabulary, None)
     return round_trip
 
 

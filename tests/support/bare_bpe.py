@@ -22,6 +22,11 @@ def with_merges(path, folder, names=("vocab.json", "merges.txt")):
     return str(folder / names[0])
 
 
+def without_merges(path, folder):
+    (folder / "vocab.json").write_text(json.dumps(_model(path)["vocab"]))
+    return str(folder / "vocab.json")
+
+
 def _in_base64(path):
     vocab = _model(path)["vocab"]
     return [base64.b64encode(bytes(map(_BYTE_OF.get, token))).decode() for token in sorted(vocab, key=vocab.get)]
@@ -44,6 +49,7 @@ BARE_FORMS = {
     "transformers": with_merges,
     "Megatron": partial(with_merges, names=("gpt2-vocab.json", "gpt2-merges.txt")),
     "OpenAI": partial(with_merges, names=("encoder.json", "vocab.bpe")),
+    "alone": without_merges,
     "tiktoken": as_tiktoken,
     "Tekken": as_tekken,
 }

@@ -46,12 +46,13 @@ def test_a_tokenizers_own_words_come_back_wherever_they_are_cut_and_shuffled_one
     assert len(changed(round_trip, random.Random(0).choices(ids, k=20_000))) > 10
 
 
-def test_a_map_of_tokens_needs_its_merges_or_the_tokenizer_beside_it(tmp_path):
-    path = published_file(FILES[0][0], "vocab.json", tmp_path)
+def test_a_map_whose_ids_are_not_in_the_order_of_its_merges_needs_the_tokenizer_beside_it(tmp_path):
+    model = "FacebookAI/roberta-base"
+    path = published_file(model, "vocab.json", tmp_path)
     with pytest.raises(CannotEncode, match=r"vocab\.json does not say how to encode"):
         round_trip_of(read_vocabulary(path))
-    published_file(*FILES[0], tmp_path)
-    assert changed(round_trip_of(read_vocabulary(path)), encoder(FILES[0][0])(TEXT)) == []
+    published_file(model, "tokenizer.json", tmp_path)
+    assert changed(round_trip_of(read_vocabulary(path)), encoder(model)(TEXT)) == []
 
 
 @pytest.fixture
