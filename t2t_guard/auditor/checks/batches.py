@@ -83,11 +83,14 @@ class BatchCounter:
     def check_values(self, columns: Mapping[FeatureTotals, Column], is_drawn: Any = None) -> Iterator[Faulty]:
         """`is_drawn` chooses the rows that histograms show, where the store has a way of its own."""
         for feature, column in columns.items():
-            lengths = np.diff(column.offsets)
             if column.odd or column.other:
                 yield from _check_odd_rows(feature, column, self._may_lack_answers and roles.is_predicted(feature.name))
+            if column.other:
+                continue
+            lengths = np.diff(column.offsets)
+            if column.odd:
                 lengths = np.delete(lengths, [row for row, odd in column.odd.items() if type(odd) is Other])
-            if column.other or not len(lengths):
+            if not len(lengths):
                 continue
             feature.count(len(lengths), len(column.values), int(lengths.min()), int(lengths.max()))
             within = feature.check_range(column.values)

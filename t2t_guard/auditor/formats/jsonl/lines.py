@@ -56,9 +56,11 @@ class Text:
         descriptor = storage.descriptor_of(stream) if self.can_seek and hasattr(os, "pread") else None
         while offset < stop:
             wanted = max(size, len(pending))
-            if descriptor is not None:  # A read that ends with a line spares two copies of it.
+            if descriptor is None:
+                more = read_lines(wanted)
+            else:  # A read that ends with a line spares two copies of it.
                 wanted += os.pread(descriptor, size // 32, offset + len(pending) + wanted).find(b"\n") + 1
-            more = read_lines(wanted)
+                more = os.pread(descriptor, wanted, offset + len(pending))
             pending += more
             if not offset and pending.startswith(codecs.BOM_UTF8):
                 offset, pending = len(codecs.BOM_UTF8), pending[len(codecs.BOM_UTF8) :]

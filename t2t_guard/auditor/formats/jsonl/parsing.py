@@ -6,6 +6,7 @@ It needs no NumPy, so that choosing files is quick.
 import json
 from array import array
 from collections import defaultdict
+from functools import lru_cache
 from itertools import accumulate, chain
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
 
@@ -34,6 +35,7 @@ class Cells(NamedTuple):
     rows: Any
     ever_held: int
     most_values: int
+    offsets: Any = None  # Likewise, if the C has seen that each row is one list of integers.
 
 
 class Parsed(NamedTuple):
@@ -59,6 +61,7 @@ def _object(pairs: List[Tuple[str, Any]]) -> Dict[str, Any]:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_object)
+_decoded = lru_cache(maxsize=256)(json.loads)  # Every block has the same keys.
 
 
 def features_of(record: Any) -> Tuple[Features, Dict[str, int]]:
@@ -99,11 +102,12 @@ def _parse_in_c(kernel: str, block: bytes, is_bare: bool) -> Optional[Parsed]:
     if not found:
         return None
     names, features = [BARE_FEATURE], {}
-    for parent, key, *cells in found[1]:
+    for parent, key, *fields in found[1]:
+        cells = Cells(*fields)
         if key:
-            names.append(f"{names[parent]}.{json.loads(key)}" if parent or is_bare else json.loads(key))
-        if Cells(*cells).ever_held:
-            features[names[-1]] = Cells(*cells)
+            names.append(f"{names[parent]}.{_decoded(key)}" if parent or is_bare else _decoded(key))
+        if cells.ever_held:
+            features[names[-1]] = cells
     named = names if is_bare else names[1:]
     return Parsed(found[0], features, {}) if len(set(named)) == len(named) else None  # A key has many spellings.
 

@@ -1,5 +1,6 @@
 """Reads lines as rows."""
 
+from array import array
 from contextlib import suppress
 from typing import Any, Dict, Iterator, List, Optional, Sequence, Set, Union
 
@@ -44,7 +45,7 @@ class JsonlReader(Reader):
                 raise cut(f"The file ends {plural(len(block), 'byte')} into a line.", offset)
             if self.ruled.intersection(parsed.features) - expected:
                 raise WrongGuess if self.may_guess else OSError("it changed while it was being read")
-            edges = offset + np.concatenate((np.frombuffer(parsed.starts, np.int64), [len(block)]))
+            edges = offset + np.frombuffer(b"".join([parsed.starts, array("q", [len(block)])]), np.int64)
             place = offset if self.places_vary else None
             batch = Batch(len(edges) - 1, {}, edges, parsed.faults, (offset, block), place)
             names = () if self.is_sampled else dict.fromkeys([*parsed.features, *sorted(expected)])
@@ -74,6 +75,8 @@ class JsonlReader(Reader):
 
     def _column(self, name: str, parsed: Parsed, batch: Batch) -> Column:
         cells = parsed.features.get(name) or Cells(b"", bytes(24 * batch.rows), 0, 0)
+        if cells.offsets is not None:
+            return Column(np.frombuffer(cells.values, np.int64), np.frombuffer(cells.offsets, np.int64))
         is_ruled = name in self.ruled
         foreign = _NOT_INTEGERS & ~(HAS_FLOAT * masks.takes_floats(name) | HAS_BOOLEAN * masks.takes_booleans(name))
         if not is_ruled and not cells.ever_held & (HAS_INTEGER | HAS_FLOAT | HAS_BOOLEAN) & ~foreign:
