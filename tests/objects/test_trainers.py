@@ -145,6 +145,12 @@ def with_last_id(value, count=3000, row=2500):
 
 
 def test_one_bad_record_is_found_by_its_index_and_blamed_on_the_data(tmp_path):
+    report = audit(stock(tmp_path, with_last_id(100)))
+    assert ("id_too_large", "train", 2500) in [one[:3] for one in found(report)]
+    assert blame(report) == ["dataset"]
+
+
+def test_a_bad_record_is_not_counted_again_in_its_batch(tmp_path):
     report = audit(stock(tmp_path, with_last_id(150)))
     assert [one[:3] for one in found(report)] == [("id_too_large", "train", 2500)]
     assert str(report).startswith("FAULTY: 1 bad of 3,000 records in 1 split (1 id_too_large).")
