@@ -13,8 +13,8 @@ class CannotEncode(Exception):
     """The message is a clause that says what is missing."""
 
 
-class LacksLibrary(CannotEncode):
-    """It is not installed, or not in a release that loads the file."""
+class FaultySetup(CannotEncode):
+    """The user can mend it: the library is missing or cannot load the file, or a file of merges is wrong."""
 
 
 def library_encoder(vocabulary: Vocabulary) -> Optional[Encoder]:
@@ -25,7 +25,7 @@ def library_encoder(vocabulary: Vocabulary) -> Optional[Encoder]:
     try:
         module = importlib.import_module(library)
     except ImportError:
-        raise LacksLibrary(f"it needs the tokenizers extra: pip install {library}") from None
+        raise FaultySetup(f"it needs the tokenizers extra: pip install {library}") from None
     try:
         content = source if isinstance(source, bytes) else storage.read_bytes(source, MAX_FILE_BYTES)
         return _sentencepiece(module, content) if library == "sentencepiece" else _tokenizers(module, content)
@@ -34,7 +34,7 @@ def library_encoder(vocabulary: Vocabulary) -> Optional[Encoder]:
     except BaseException as error:  # A panic in Rust is no Exception.
         reason = " ".join(str(error).split())[:200]
         name = vocabulary.source if isinstance(source, bytes) else storage.basename(source)
-        raise LacksLibrary(f"{library} cannot load {name} ({reason})") from None
+        raise FaultySetup(f"{library} cannot load {name} ({reason})") from None
 
 
 def _sentencepiece(module: Any, content: bytes) -> Encoder:

@@ -10,7 +10,8 @@ from typing import Callable, Dict, Optional, Tuple
 from t2t_guard import storage
 from t2t_guard.rules import INT64_MAX
 from t2t_guard.vocab.detokenize import join_byte_level
-from t2t_guard.vocab.encoders import CannotEncode
+from t2t_guard.vocab.encoders import FaultySetup
+from t2t_guard.vocab.folder import Folder
 from t2t_guard.vocab.single_file import MAX_FILE_BYTES
 from t2t_guard.vocab.text import FormatError, decode_text
 from t2t_guard.vocab.vocabulary import Vocabulary
@@ -53,7 +54,7 @@ def merger_of(vocabulary: Vocabulary) -> Optional[Merger]:
     """None if nothing gives the order of its merges.
 
     Raises:
-        CannotEncode: The merges beside it are unreadable, or are another tokenizer's.
+        FaultySetup: The merges beside it are unreadable, or are another tokenizer's.
     """
     if vocabulary.join is not join_byte_level:
         return None
@@ -77,18 +78,20 @@ def _from_merges(vocabulary: Vocabulary) -> Optional[Merger]:
     name = re.sub(r"vocab\.json$", "merges.txt", vocabulary.source).replace("encoder.json", "vocab.bpe")
     if not vocabulary.files or name == vocabulary.source:
         return None
-    try:
-        text = decode_text(storage.read_bytes(storage.join(storage.dirname(vocabulary.files[0]), name), MAX_FILE_BYTES))
-    except FileNotFoundError:
+    folder = Folder(storage.dirname(vocabulary.files[0]))
+    if not folder.has(name):
         return None
+    try:
+        text = decode_text(storage.read_bytes(folder.join(name), MAX_FILE_BYTES))
     except (OSError, FormatError):
-        raise CannotEncode(f"{name} cannot be read; pass a tokenizer.json") from None
+        raise FaultySetup(f"{name} cannot be read; pass a tokenizer.json") from None
     ranks = {tuple(line.split()): rank for rank, line in enumerate(text.split("\n"))}
-    made, tokens = set(map("".join, ranks)), set(vocabulary.tokens.values())
+    made = set(map("".join, ranks))
+    tokens = {token for id_, token in vocabulary.tokens.items() if id_ < vocabulary.first_added}
     if 10 * len(made & tokens) < 9 * len(made):
-        raise CannotEncode(f"{name} has another tokenizer's merges; pass a tokenizer.json")
+        raise FaultySetup(f"{name} has another tokenizer's merges; pass a tokenizer.json")
     if 2 * len(made) < len(tokens) - 256:
-        raise CannotEncode(f"{name} has too few merges for its tokens; pass a tokenizer.json")
+        raise FaultySetup(f"{name} has too few merges for its tokens; pass a tokenizer.json")
     return Merger(lambda left, right: ranks.get((left, right), INT64_MAX))
 
 

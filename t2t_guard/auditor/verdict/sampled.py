@@ -157,7 +157,7 @@ def _skipped(sample: Sample, examined: Examined, ignored: Sequence[str]) -> Iter
         yield f"Skipped the search for {also}another tokenizer's ids in {names}: it needs a tokenizer as --vocab_file."
     for name, fit in examined.fits.items() if "vocab_mismatch" not in ignored else ():
         what = f"{sample.vocabularies[name].source} wrote the ids"
-        if fit.lacks_library:
+        if fit.has_faulty_setup:
             reason = f"whether {what}; {fit.skipped}. You may also do without this check"
             yield Unchecked(reason=reason, flag=flag("ignore", "vocab_mismatch"))
         elif fit.skipped:

@@ -12,7 +12,7 @@ from t2t_guard.auditor.checks.sampled.word_splits import Splits, Text
 from t2t_guard.schema import loss
 from t2t_guard.schema.feature import Feature
 from t2t_guard.vocab import SpecialIds, Vocabulary
-from t2t_guard.vocab.encoders import CannotEncode, LacksLibrary
+from t2t_guard.vocab.encoders import CannotEncode, FaultySetup
 from t2t_guard.vocab.round_trip import RoundTrip, round_trip_of
 
 
@@ -21,7 +21,7 @@ class Fit(NamedTuple):
     shift: Optional[Shift] = None  # They look like this vocabulary's own, plus a number.
     skipped: Optional[str] = None  # Why words were not encoded again, as a clause.
     odd_shards: Sequence[int] = ()
-    lacks_library: bool = False  # That is why.
+    has_faulty_setup: bool = False  # That is why.
 
 
 def check_fit(sample: Sample, learning: Learning, feature: Feature) -> Fit:
@@ -33,9 +33,9 @@ def check_fit(sample: Sample, learning: Learning, feature: Feature) -> Fit:
     counts = Counter(ids)
     high, stated = sample.seen[feature.name].high, sample.special.get(feature.name, SpecialIds())
     try:
-        round_trip, skipped, lacks_library = round_trip_of(vocabulary), None, False
+        round_trip, skipped, has_faulty_setup = round_trip_of(vocabulary), None, False
     except CannotEncode as error:
-        round_trip, skipped, lacks_library = None, str(error), isinstance(error, LacksLibrary)
+        round_trip, skipped, has_faulty_setup = None, str(error), isinstance(error, FaultySetup)
     splits, evidence, shift = Splits(0, {}), [], None
     is_model_output = any(map(loss.may_be_model_output, (feature.name, *sample.seen.keys() - sample.schema.ids.keys())))
 
@@ -60,7 +60,7 @@ def check_fit(sample: Sample, learning: Learning, feature: Feature) -> Fit:
         clauses.append(id_ranges.word_in_place_of_eos(counts, texts, stated, vocabulary))
     of_ranges = [clause for clause in clauses if clause]
     if not evidence and not of_ranges:
-        return Fit(None, None, skipped, splits.odd_shards, lacks_library)
+        return Fit(None, None, skipped, splits.odd_shards, has_faulty_setup)
     # A weak model writes both odd words and mixed scripts, so they count as one sign.
     is_error = bool(splits.is_strong or shift or spare or bool(evidence) + len(of_ranges) > 1)
     verb = "did not write" if is_error else "may not have written"
@@ -72,7 +72,7 @@ def check_fit(sample: Sample, learning: Learning, feature: Feature) -> Fit:
             " A weak model's samples look so too." * bool(evidence) + " See whether the decoded text makes sense."
         )
     symptom = Symptom("vocab_mismatch", feature.name, message, example.record, is_error=is_error)
-    is_open = lacks_library and not is_error
+    is_open = has_faulty_setup and not is_error
     return Fit(symptom, shift, skipped if is_open else None, splits.odd_shards, is_open)
 
 

@@ -118,3 +118,12 @@ def test_foreign_ids_are_not_called_clean_if_the_library_cannot_load_the_file(tm
     report = report_on(tmp_path / "data", written_by(T5), str(changed))
     (gap,) = report.unchecked
     assert report.status == "incomplete" and "tokenizers cannot load changed.json" in gap.reason
+
+
+@pytest.mark.parametrize("change", [lambda text: text[:9000], str.upper, lambda text: ""])
+def test_foreign_ids_are_not_called_clean_beside_damaged_merges(tmp_path, tokenizer, change):
+    path, merges = BARE_FORMS["transformers"](tokenizer(GPT2), tmp_path), tmp_path / "merges.txt"
+    merges.write_text(change(merges.read_text("utf-8")), "utf-8")
+    report = report_on(tmp_path / "data", written_by(T5), path)
+    (gap,) = report.unchecked
+    assert report.status == "incomplete" and "merges.txt" in gap.reason
