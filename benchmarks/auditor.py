@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Dict, Iterator, List, Sequence
 
 from benchmarks.corpus import VOCAB_SIZE, corpus, shards
-from benchmarks.timing import WORK, Contestant, Target, Timings, fastest, interval, race, ratio, report
+from benchmarks.timing import WORK, Contestant, Target, Timings, copy_of, fastest, interval, race, ratio, report
 from t2t_guard.auditor.formats.compiled import chosen_scanner
 
 _STACK_OF = {"tf_data": "tf222", "example_loop": "tf222", "tfx_bsl": "peers", "tfrecord": "peers"}
@@ -83,12 +83,13 @@ def repair() -> Iterator[Target]:
 def workers() -> Iterator[Target]:
     """On `short`, an eighth of the time is the plan, the sample and the report, which no second worker shares."""
     for name in ("short", "large", "one_file"):
-        contestants = [
-            entry("auditor", name, 1, label="one worker"),
-            entry("auditor", name, 2, label="two workers"),
-            entry("auditor", name, 1, label="two processes", processes=2),
-        ]
-        one, two, separate = (timings.wall for timings in race_on(name, contestants, 21).values())
+        with copy_of(corpus(name)) as copy:
+            contestants = [
+                entry("auditor", name, 1, label="one worker"),
+                entry("auditor", name, 2, label="two workers"),
+                entry("auditor", name, 1, label="two processes", twin=[copy, 1]),
+            ]
+            one, two, separate = (timings.wall for timings in race_on(name, contestants, 21).values())
         machine = ratio(one, separate).times(2)
         least = float("-inf") if name == "short" else min(1.7, machine.low)
         yield Target(f"{name}: speed-up of two workers", ratio(one, two), at_least=least)

@@ -13,7 +13,7 @@ from typing import Any, Callable, Dict, Iterator, List, NamedTuple
 
 import numpy as np
 
-from benchmarks.timing import WORK, Contestant, Target, Work, interval, race, ratio, report, slowest
+from benchmarks.timing import WORK, Contestant, Target, Work, copy_of, interval, race, ratio, report, slowest
 
 VOCAB_SIZE = 50257
 _BATCH_ROWS, _NUMPY_BLOCK = 1000, 2**16
@@ -308,9 +308,10 @@ def measure(name: str, rounds: int) -> Iterator[Target]:
         *(Contestant(peer, f"benchmarks.stores:{peer}", [path, *rest], stack, slow) for peer, *rest in peers),
         Contestant("one block", "benchmarks.stores:auditor", [corpus(name, 1), 1], is_compared=False),
         Contestant("two workers", "benchmarks.stores:auditor", [path, 2]),
-        Contestant("two processes", "benchmarks.stores:auditor", [path, 1], processes=2),
     ]
-    times = race(name, contestants, rounds, list(path.parent.iterdir()))
+    with copy_of(path.parent) as copy:
+        pair = Contestant("two processes", "benchmarks.stores:auditor", [path, 1], twin=[copy / path.name, 1])
+        times = race(name, [*contestants, pair], rounds, list(path.parent.iterdir()))
     shutil.rmtree(path.parent)  # Together they would fill a disk.
     ours, small = times["auditor"], times["one block"]
     scan = _less_fixed_cost(ours.cpu, ours.cpu, small.cpu, blocks)

@@ -9,12 +9,14 @@ import importlib
 import json
 import math
 import os
+import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
-from typing import Any, Callable, Dict, Iterable, List, NamedTuple, Optional, Sequence
+from typing import Any, Callable, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 WORK = REPOSITORY / ".work/bench"
@@ -28,7 +30,7 @@ class Contestant(NamedTuple):
     arguments: Sequence[Any] = ()  # Numbers, or text; a path arrives as text.
     stack: Optional[str] = None  # Its environment under .venvs, if not this one.
     rounds: Optional[int] = None  # For one too slow to run in every round. It gets no warm-up.
-    processes: int = 1  # So many do the same work at once, and the slowest counts.
+    twin: Optional[Sequence[Any]] = None  # The arguments of a second process that works at once. The slower counts.
     is_compared: bool = True  # False for one that reads other data than the rest, and so gives another count.
 
 
@@ -97,10 +99,11 @@ def slowest(*timings: Timings) -> Timings:
 def race(title: str, contestants: Sequence[Contestant], rounds: int, files: Sequence[Path] = ()) -> Dict[str, Timings]:
     """Prints and returns each contestant's timings. `files` are brought into the cache first."""
     size = sum(_read_through(path) for path in files)
+    os.sync()  # Writing them back would take a core from a contestant.
     timings = {contestant.name: Timings([], []) for contestant in contestants}
     counts: Dict[Optional[int], str] = {}
     with contextlib.ExitStack() as running:
-        teams = [[running.enter_context(_start(each)) for _ in range(each.processes)] for each in contestants]
+        teams = [list(map(running.enter_context, _start(each))) for each in contestants]
         for contestant, team in zip(contestants, teams):
             _answers(contestant, team)  # All are set up before any is timed.
         for round_ in range(-1, rounds):
@@ -131,6 +134,16 @@ def report(targets: Sequence[Target]) -> int:
     return int(any(target.is_missed and not target.is_known_gap for target in targets))
 
 
+@contextlib.contextmanager
+def copy_of(folder: Path) -> Iterator[Path]:
+    """For a twin. Two processes that read one file in step share the processor's cache, as two workers cannot."""
+    with tempfile.TemporaryDirectory(dir=WORK) as copy:
+        for path in folder.iterdir():
+            with open(path, "rb") as source, open(Path(copy, path.name), "wb") as target:
+                shutil.copyfileobj(source, target, 2**24)  # Small writes leave pages that are slower to read.
+        yield Path(copy)
+
+
 def python_of(stack: Optional[str]) -> str:
     return str(REPOSITORY / ".venvs" / stack / "bin/python") if stack else sys.executable
 
@@ -140,12 +153,13 @@ def _read_through(path: Path) -> int:
         return sum(map(len, iter(lambda: stream.read(2**22), b"")))
 
 
-def _start(contestant: Contestant) -> "subprocess.Popen[str]":
-    arguments = json.dumps(list(contestant.arguments), default=str)
-    command = [python_of(contestant.stack), "-m", "benchmarks.timing", contestant.function, arguments]
+def _start(contestant: Contestant) -> Iterator["subprocess.Popen[str]"]:
+    command = [python_of(contestant.stack), "-m", "benchmarks.timing", contestant.function]
     environment = {**os.environ, **_ONE_THREAD, "TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
     pipe = subprocess.PIPE
-    return subprocess.Popen(command, cwd=REPOSITORY, env=environment, stdin=pipe, stdout=pipe, text=True)
+    for arguments in (contestant.arguments, *([contestant.twin] if contestant.twin else [])):
+        line = [*command, json.dumps(list(arguments), default=str)]
+        yield subprocess.Popen(line, cwd=REPOSITORY, env=environment, stdin=pipe, stdout=pipe, text=True)
 
 
 def _answers(contestant: Contestant, team: Sequence[Any]) -> List[Any]:
