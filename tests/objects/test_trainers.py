@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import pytest
 
 from t2t_guard import audit
@@ -148,6 +149,7 @@ def test_one_bad_record_is_found_by_its_index_and_blamed_on_the_data(tmp_path):
     report = audit(stock(tmp_path, with_last_id(100)))
     assert ("id_too_large", "train", 2500) in [one[:3] for one in found(report)]
     assert blame(report) == ["dataset"]
+    assert "shifted_ids" not in [one.cause for one in report.diagnoses]
 
 
 def test_a_bad_record_is_not_counted_again_in_its_batch(tmp_path):
@@ -155,6 +157,15 @@ def test_a_bad_record_is_not_counted_again_in_its_batch(tmp_path):
     assert [one[:3] for one in found(report)] == [("id_too_large", "train", 2500)]
     assert str(report).startswith("FAULTY: 1 bad of 3,000 records in 1 split (1 id_too_large).")
     assert blame(report) == ["dataset"]
+
+
+def test_the_page_does_not_call_collated_rows_records(tmp_path):
+    def with_a_leak(rows):
+        return {"input_ids": np.array([[*row["input_ids"][:4], -1] for row in rows])}
+
+    page = tmp_path / "page.html"
+    audit(stock(tmp_path, collator=with_a_leak), html=str(page))
+    assert "60 bad of 60 records and 60 collated rows" in page.read_text(encoding="utf-8")
 
 
 def test_a_fault_that_the_collator_mends_is_no_alarm(tmp_path):

@@ -105,7 +105,7 @@ def _refuse_what_it_cannot_mend(survey: ReportData, results: Sequence[DatasetRes
     signs += [kind for kind in _KINDS_BEYOND_REPAIR if kind in survey.counts]
     if signs and not repair.force:
         raise AuditError(
-            f"a repair would hide {signs[0]}: the ids that are in range are probably wrong too. "
+            f"a repair would hide {signs[0]}: the ids that are in range may be wrong too. "
             "Audit without --repair_dir to see why, or pass --force"
         )
 

@@ -19,6 +19,7 @@ _OWN_EOS = re.compile(r"(?i).*(eos|end|stop|eot|sep).*")
 class Shift(NamedTuple):
     by: int
     evidence: str  # A clause.
+    is_sure: bool = True  # Or else the first words may be unused, and the ids past the end strays.
 
     def __str__(self) -> str:
         return f"{abs(self.by)} too {'high' if self.by > 0 else 'low'}"
@@ -49,7 +50,14 @@ def find_shift(
         return None
     names = ", ".join(repr(vocabulary.tokens[id_][:20]) for id_ in first_words[: min(unused, 3)])
     by = unused if expected >= 5 * past_end else past_end
-    return Shift(by, f"its first words ({names}) never occur, and {beyond}")
+    return Shift(by, f"its first words ({names}) never occur, and {beyond}", not _are_strays(counts, vocabulary.size))
+
+
+def _are_strays(counts: "Counter[int]", size: int) -> bool:
+    """If the ids past the end were its last words, they should be about as common as the highest ids before them."""
+    highest = sorted(id_ for id_ in counts if id_ < size)[-16:]
+    past_end = sum(count for id_, count in counts.items() if id_ >= size)
+    return sorted(counts[id_] for id_ in highest)[len(highest) // 2] >= 5 * (past_end + 1)
 
 
 def ceiling(counts: "Counter[int]", high: int, vocabulary: Vocabulary) -> Optional[str]:

@@ -62,11 +62,11 @@ def check_fit(sample: Sample, learning: Learning, feature: Feature) -> Fit:
     if not evidence and not of_ranges:
         return Fit(None, None, skipped, splits.odd_shards, has_faulty_setup)
     # A weak model writes both odd words and mixed scripts, so they count as one sign.
-    is_error = bool(splits.is_strong or shift or spare or bool(evidence) + len(of_ranges) > 1)
+    is_error = bool(splits.is_strong or (shift and shift.is_sure) or spare or bool(evidence) + len(of_ranges) > 1)
     verb = "did not write" if is_error else "may not have written"
     message = f"{vocabulary.source} {verb} the ids of {feature.name}: {'; '.join(evidence + of_ranges)}."
     if shift:
-        message += f" They look {shift}."
+        message += f" They look {shift}." if shift.is_sure else f" They may be {shift}."
     if not is_error:
         message += (
             " A weak model's samples look so too." * bool(evidence) + " See whether the decoded text makes sense."

@@ -31,6 +31,7 @@ def render_page(report: ReportData) -> str:
         report=report,
         badge=terminal.badge(report),
         amount_read=terminal.amount_read(report),
+        has_collated_rows=bool(report._collated_rows),
         unit=terminal.unit_of(report),
         keyword_help=terminal.keyword_help(report),
         kinds=KINDS,

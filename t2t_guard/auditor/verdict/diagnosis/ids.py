@@ -36,6 +36,8 @@ _FIXES = {
     "wrong_vocab": "Train with the vocabulary that wrote the data (at least {needed} ids), or regenerate the data.",
     "shifted_ids": "{undo} every word's id where the data is written, and regenerate: reserved ids were probably "
     "counted {counted}. A larger size or a repair would only hide this.",
+    "stray_or_shift": "Read a decoded record. If it makes sense, --repair_dir OUT --force leaves out the bad records. "
+    "If it does not, shift the ids back where the data is written, and regenerate.",
     "bad_cast": causes.CAST_FIX,
     "labels_from_one": causes.LABELS_FROM_ONE_FIX,
     "ids_not_renumbered": causes.RENUMBER_FIX,
@@ -70,7 +72,7 @@ def diagnose_ids(result: DatasetResult, fits: Mapping[str, Fit]) -> Iterator[Dia
         # Features share parts of their fixes.
         sentences = dict.fromkeys(sentence for fix in fixes for sentence in re.split(r"(?<=\.) ", fix))
         yield Diagnosis(cause, evidence, " ".join(sentences) + allow_hint, forbids_repair)
-    shifts = {name: fit.shift for name, fit in fits.items() if fit.shift}
+    shifts = {name: fit.shift for name, fit in fits.items() if fit.shift and fit.shift.is_sure}
     foreign = [name for name, fit in fits.items() if fit.symptom and fit.symptom.is_error]
     if "vocab_mismatch" in result.plan.options.ignore:
         return
@@ -191,7 +193,10 @@ class _FeatureGuesses:
 
     def _foreign(self, seen: Evidence, what: str) -> _Guess:
         shift = self._fit.shift
-        if shift:
+        if shift and not shift.is_sure:
+            remark = f": either a stray, or a sign that all its words are {shift}"
+            guess = self._guess("stray_or_shift", seen, what, remark)
+        elif shift:
             guess = self._guess("shifted_ids", seen, what, f", and all its words look {shift}", _shift_fix(shift.by))
         else:
             guess = self._guess("wrong_vocab", seen, what, ", and its other ids look foreign too", _FOREIGN_FIX)

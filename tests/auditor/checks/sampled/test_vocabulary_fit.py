@@ -51,6 +51,32 @@ def test_shifted_ids_are_repaired_only_by_force(tmp_path, ignore):
     assert report_on(data, shifted(2), repair_dir=out, ignore=ignore, force=True).repair.quarantined > 0
 
 
+@pytest.mark.parametrize("count", [200, 3000])
+def test_one_id_past_the_end_beside_an_unused_first_word_is_not_called_a_shift(tmp_path, count):
+    data, out, generator = tmp_path / "data", str(tmp_path / "out"), random.Random(0)
+    data.mkdir()
+    word_list(data / "vocab.p.tokens", RESERVED, 60)
+    records = [{"targets": [*generator.choices(range(3, 60), k=12), 1]} for _ in range(count)]
+    records[150]["targets"][4] = 60
+    report = report_on(data, records)
+    assert [(one.kind, one.severity) for one in report.findings if one.kind != "id_too_large"] == [
+        ("vocab_mismatch", "warning")
+    ]
+    (diagnosis,) = report.diagnoses
+    assert "either a stray, or a sign that all its words are 1 too high" in diagnosis.evidence
+    with pytest.raises(AuditError, match=r"stray_or_shift.*--force"):
+        report_on(data, records, repair_dir=out)
+    repaired = report_on(data, records, repair_dir=out, force=True)
+    assert (repaired.status, repaired.repair.quarantined) == ("clean", 1)
+
+
+def test_a_shift_of_a_few_common_words_is_sure(tmp_path):
+    word_list(tmp_path / "vocab.p.tokens", RESERVED, 60)
+    generator = random.Random(0)
+    report = report_on(tmp_path, [{"targets": [*generator.choices(range(3, 61), k=12), 1]} for _ in range(200)])
+    assert causes(report) == ["shifted_ids"]
+
+
 def test_ids_added_past_the_end_do_not_look_shifted(tmp_path):
     word_list(tmp_path / "vocab.p.tokens", RESERVED, 1503)
     report = report_on(tmp_path, [{"targets": [*ids, 1]} for ids in zipf_sentences(1505)])

@@ -39,7 +39,7 @@ def test_a_file_that_is_cut_short_is_named_although_it_has_no_bad_record(tab, tm
     shard.write_bytes(shard.read_bytes()[:-3])
     audit(shard, vocab_size=5, html=tmp_path / "report.html")
     tab.open(tmp_path / "report.html")
-    assert tab.texts("h1") == ["No bad record in the 2 read, but the data has faults"]
+    assert tab.texts("h1") == ["None of 2 records is bad, but the data has faults"]
     assert tab.texts("#shards td") == [f"{shard} truncated_file", "0", "2"]
 
 
