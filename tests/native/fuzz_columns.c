@@ -20,7 +20,7 @@ typedef struct {
 static column column_of(scanner *s, const uint8_t *types, size_t index, span bytes) {
     const char *name = ID_FEATURES[index ? 2 + (types[1] >> 5 & 1) : types[0] >> 5 & 1];
     feature *f = scanner_feature(s, (span){(const uint8_t *)name, (const uint8_t *)name + strlen(name)}, false);
-    return (column){f, 1 << (types[index] & 3), types[index] & 16, {IN_MEMORY, bytes}, 0, NULL};
+    return (column){f, 1 << (types[index] & 3), types[index] & 16, {IN_MEMORY, bytes}, 0, NULL, false};
 }
 
 static totals totals_of(const feature *f) { return (totals){f->records, f->ids, f->min, f->max, f->min_non_negative}; }
@@ -78,7 +78,7 @@ static void check_batches(scanner *s, const uint8_t *types, span file) {
                            {row_nodes, row_nodes + NODES}, places, columns, COLUMNS};
     require(is_sound_layout(&layout));
     const source from = {IN_MEMORY, file};
-    for (arrow_batch batch = {1, 0}; batch.rows;) {
+    for (counted_run batch = {1, 0}; batch.rows;) {
         totals before[] = {totals_of(columns[0].feature), totals_of(columns[1].feature)};
         uint64_t unchanged = digest(s);
         batch = count_arrow_batch(s, &layout, &from, batch.end, (int64_t)span_size(file));

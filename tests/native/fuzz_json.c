@@ -1,7 +1,8 @@
 /* Reads the fuzzer's input as JSON lines. It aborts when the columns do not have a row for each line, when a line
-   starts at no line break, or when integers are not those that the C library reads. */
+   starts at no line break, when integers are not those that the C library reads, or when lines that are counted piece
+   by piece have other totals than when they are parsed at once. */
 #include "fuzz_scanner.h"
-#include "json.h"
+#include "json_rows.h"
 
 static void require_rows(const json_column *c, size_t lines, uint64_t *hash) {
     require(c->rows.size == 3 * lines);
@@ -23,6 +24,37 @@ static void require_same_integers(const json_column *c, span text) {
     require(count == c->values.size);
 }
 
+/* One key of `whole` is counted, whatever it holds. */
+static void require_same_in_pieces(const kernel *k, const uint8_t *settings, span input, const json_table *whole) {
+    uint8_t is_usual[HELD_VALUES];
+    memset(is_usual, 1, sizeof is_usual);
+    scanner *s = new_scanner(k, settings);
+    const char *name = settings[2] & 1 ? ID_FEATURES[0] : "other";
+    const span spelled = {(const uint8_t *)name, (const uint8_t *)name + strlen(name)};
+    column c = {.feature = scanner_feature(s, spelled, false)};
+    json_layout *l = calloc(1, sizeof *l);
+    l->columns = &c, l->column_count = 1, l->opening = settings[1] & 1 ? '[' : '{', l->table.decimals = k->decimals;
+    const size_t counted = settings[0] % whole->count;
+    for (; l->table.count < whole->count; l->table.count++) {
+        const json_column *seen = &whole->columns[l->table.count];
+        l->table.columns[l->table.count] = (json_column){.key = seen->key, .parent = seen->parent};
+        l->keys[l->table.count] = (json_key){l->table.count == counted, is_usual};
+    }
+    const source from = {IN_MEMORY, input};
+    const int64_t size = (int64_t)span_size(input), stop = size - size * settings[2] / 512;
+    size_t rows = 0;
+    for (counted_run run = {1, 0}; run.rows; rows += (size_t)run.rows) {
+        run = count_json_lines(s, l, &from, run.end, stop, size);
+        require(run.end <= size && (!run.end || input.at[run.end - 1] == '\n'));
+    }
+    require(rows <= whole->starts.size && c.feature->records == (int64_t)rows);
+    require(!rows || whole->starts.at[rows - 1] < stop);
+    require(!rows || c.feature->ids == whole->columns[counted].rows.at[3 * rows - 3]);
+    json_table_free(&l->table);
+    free(l);
+    scanner_free(s);
+}
+
 static uint64_t check_with(const kernel *k, const uint8_t *settings, span input) {
     json_table *t = calloc(1, sizeof *t);
     t->decimals = k->decimals;
@@ -32,6 +64,7 @@ static uint64_t check_with(const kernel *k, const uint8_t *settings, span input)
         for (size_t i = 0; i < t->count; i++) require_rows(&t->columns[i], t->starts.size, &hash);
         bool has_others = t->count > 1 || t->columns->ever_held & (HAS_FLOAT | HAS_BOOLEAN | HAS_OTHER);
         if (!has_others) require_same_integers(t->columns, input);
+        require_same_in_pieces(k, settings, input, t);
     }
     json_table_free(t);
     free(t);

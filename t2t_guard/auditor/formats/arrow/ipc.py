@@ -1,6 +1,5 @@
 """Reads and writes Arrow streams, as `datasets` saves them, and Arrow files (Feather)."""
 
-from itertools import accumulate
 from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tuple, Union
 
 import pyarrow as pa
@@ -157,8 +156,7 @@ class ArrowReader(Reader):
         def skim(message: Message, stop: int) -> Message:
             counted = lookalikes.count(ledger.records, message, min(stop, message.start + self.batch_bytes(SKIM_BYTES)))
             if counted.rows:
-                starts = (message.start, *counted.ends[:-1]) if self._listed is None else ()
-                ledger.landmarks += zip(accumulate((ledger.records, *counted.rows)), starts)
+                ledger.landmarks += counted.landmarks(ledger.records, message.start) if self._listed is None else ()
                 self.on_read(counted.ends[-1] - message.start)
             return spanning(message, counted)
 

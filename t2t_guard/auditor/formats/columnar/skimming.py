@@ -5,7 +5,8 @@ It only ever saves work. Rows that it leaves, for any reason, go to checks/batch
 
 from array import array
 from functools import lru_cache
-from typing import Any, BinaryIO, Iterable, Mapping, NamedTuple, Optional, Sequence, Tuple
+from itertools import accumulate
+from typing import Any, BinaryIO, Iterable, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -22,10 +23,19 @@ ColumnType = Tuple[bytes, int, bool]  # Its name, the width of a value, and whet
 
 
 class Counted(NamedTuple):
-    """Of each Arrow batch."""
+    """Of each Arrow batch, or each piece of JSON."""
 
     rows: Sequence[int] = ()
     ends: Sequence[int] = ()
+
+    @staticmethod
+    def of(runs: bytes) -> "Counted":
+        numbers = array("q", runs)
+        return Counted(numbers[::2], numbers[1::2])
+
+    def landmarks(self, first: int, start: int) -> List[Tuple[int, int]]:
+        """The first record of each, and its place."""
+        return list(zip(accumulate((first, *self.rows)), (start, *self.ends[:-1])))
 
 
 @lru_cache(maxsize=256)
@@ -35,7 +45,7 @@ def column_type(name: str, dtype: Any) -> Optional[ColumnType]:
 
 
 class ColumnScanner(CompiledScanner):
-    """Each method numbers its rows from `first`. See columns.h, index.h and arrow.h in native/."""
+    """Each method numbers its rows from `first`. See columns.h, index.h, arrow.h and json_rows.h in native/."""
 
     def __init__(self, kernel: str, spec: ScanSpec) -> None:
         super().__init__(kernel, spec, Faults())
@@ -78,8 +88,13 @@ class ColumnScanner(CompiledScanner):
         self, first: int, layout: Tuple[Any, ...], stream: BinaryIO, start: int, stop: int, size: int
     ) -> Counted:
         """Batches from `start` on. None of them begins past `stop`."""
-        numbers = array("q", self._c.count_arrow(first, layout, descriptor_of(stream), start, stop, size))
-        return Counted(numbers[::2], numbers[1::2])
+        return Counted.of(self._c.count_arrow(first, layout, descriptor_of(stream), start, stop, size))
+
+    def count_json(
+        self, first: int, layout: Tuple[Any, ...], stream: BinaryIO, start: int, stop: int, size: int
+    ) -> Counted:
+        """Likewise for lines."""
+        return Counted.of(self._c.count_json(first, layout, descriptor_of(stream), start, stop, size))
 
 
 class Skimmer:

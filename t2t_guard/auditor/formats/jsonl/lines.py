@@ -1,11 +1,9 @@
 """Cuts a file of JSON rows into blocks of whole lines, however it is compressed or laid out."""
 
 import codecs
-import os
 import re
 from typing import Any, BinaryIO, Callable, Iterator, Optional, Tuple
 
-from t2t_guard import storage
 from t2t_guard.auditor.formats.columnar.faults import Unread, corrupt, cut, trailing
 from t2t_guard.auditor.formats.compression import Ending, Inflater, codec_of, deflater_for, inflater_for
 
@@ -53,14 +51,8 @@ class Text:
             return more
 
         read_lines = _reading_array(read, size) if self.is_array else read
-        descriptor = storage.descriptor_of(stream) if self.can_seek and hasattr(os, "pread") else None
         while offset < stop:
-            wanted = max(size, len(pending))
-            if descriptor is None:
-                more = read_lines(wanted)
-            else:  # A read that ends with a line spares two copies of it.
-                wanted += os.pread(descriptor, size // 32, offset + len(pending) + wanted).find(b"\n") + 1
-                more = os.pread(descriptor, wanted, offset + len(pending))
+            more = read_lines(max(size, len(pending)))
             pending += more
             if not offset and pending.startswith(codecs.BOM_UTF8):
                 offset, pending = len(codecs.BOM_UTF8), pending[len(codecs.BOM_UTF8) :]

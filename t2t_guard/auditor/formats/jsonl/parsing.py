@@ -8,7 +8,7 @@ from array import array
 from collections import defaultdict
 from functools import lru_cache
 from itertools import accumulate, chain
-from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.formats.compiled import FALLBACK, chosen_scanner, native
 from t2t_guard.auditor.formats.masks import as_integer
@@ -35,13 +35,13 @@ class Cells(NamedTuple):
     rows: Any
     ever_held: int
     most_values: int
-    offsets: Any = None  # Likewise, if the C has seen that each row is one list of integers.
 
 
 class Parsed(NamedTuple):
     starts: Any  # Of each line that is not blank, likewise.
     features: Dict[str, Cells]
     faults: Dict[int, Fault]
+    keys: Sequence[Tuple[int, bytes, Optional[str]]] = ()  # Of the C's table: each one's parent, spelling and feature.
 
 
 class _KeyTwice(ValueError):
@@ -101,15 +101,16 @@ def _parse_in_c(kernel: str, block: bytes, is_bare: bool) -> Optional[Parsed]:
     found = native().parse_json(kernel, block if block.endswith(b"\n") else block + b"\n", b"[" if is_bare else b"{")
     if not found:
         return None
-    names, features = [BARE_FEATURE], {}
+    names, features, keys = [BARE_FEATURE], {}, []
     for parent, key, *fields in found[1]:
         cells = Cells(*fields)
         if key:
             names.append(f"{names[parent]}.{_decoded(key)}" if parent or is_bare else _decoded(key))
         if cells.ever_held:
             features[names[-1]] = cells
+        keys.append((parent, key or b"", names[-1] if cells.ever_held else None))
     named = names if is_bare else names[1:]
-    return Parsed(found[0], features, {}) if len(set(named)) == len(named) else None  # A key has many spellings.
+    return Parsed(found[0], features, {}, keys) if len(set(named)) == len(named) else None  # A key has many spellings.
 
 
 def _parse_in_python(block: bytes, is_bare: bool, is_needed: Callable[[str], bool]) -> Parsed:

@@ -2,22 +2,26 @@
 
 from array import array
 from contextlib import suppress
-from typing import Any, Dict, Iterator, List, Optional, Sequence, Set, Union
+from typing import Any, Dict, Generator, Iterator, List, Mapping, Optional, Sequence, Set, Union
 
 import numpy as np
 
+from t2t_guard import storage
 from t2t_guard.auditor.checks.columns import Column, Other
 from t2t_guard.auditor.formats import masks
 from t2t_guard.auditor.formats.base import Destination, Part
 from t2t_guard.auditor.formats.columnar.faults import Damage, Unread, cut
 from t2t_guard.auditor.formats.columnar.reader import Batch, IsWanted, Reader, Writer, WrongGuess, even_parts
 from t2t_guard.auditor.formats.columnar.scan import Columns
+from t2t_guard.auditor.formats.columnar.skimming import SKIM_BYTES
 from t2t_guard.auditor.formats.jsonl import lines, parsing
+from t2t_guard.auditor.formats.jsonl.lookalikes import layout_of
 from t2t_guard.auditor.formats.jsonl.parsing import HAS_BOOLEAN, HAS_FLOAT, HAS_INTEGER, HAS_OTHER, Cells, Parsed
 from t2t_guard.auditor.formats.jsonl.writer import JsonlWriter
 from t2t_guard.formatting import plural
 
 _BLOCK_BYTES = 2**20
+_PIECES_PER_LANDMARK = 8
 _END = 2**62
 _NOT_INTEGERS = HAS_FLOAT | HAS_BOOLEAN | HAS_OTHER
 
@@ -34,8 +38,13 @@ class JsonlReader(Reader):
     def batches(self, part: Optional[Part], is_wanted: IsWanted) -> Iterator[Union[Batch, Damage]]:
         """A line without a feature that the file has elsewhere is loaded with a null in its place."""
         expected, (start, stop) = self._ruled_features(lines.HEAD_BYTES if self.may_guess else _END), part or (0, _END)
-        position = start
-        for offset, block in self.text.blocks(start, stop, self.batch_bytes(_BLOCK_BYTES)):
+        position: Optional[int] = start
+        while position is not None:
+            position = yield from self._batches_from(position, stop, expected)
+
+    def _batches_from(self, position: int, stop: int, expected: Set[str]) -> Generator[Batch, None, Optional[int]]:
+        """Returns where to go on, if the C has counted some lines."""
+        for offset, block in self.text.blocks(position, stop, self.batch_bytes(_BLOCK_BYTES)):
             before, position = position, offset + len(block) if self.text.can_seek else self.stream.tell()
             self.on_read(max(0, position - before))
             if block.isspace():
@@ -49,7 +58,31 @@ class JsonlReader(Reader):
             place = offset if self.places_vary else None
             batch = Batch(len(edges) - 1, {}, edges, parsed.faults, (offset, block), place)
             names = () if self.is_sampled else dict.fromkeys([*parsed.features, *sorted(expected)])
-            yield batch._replace(columns={name: self._column(name, parsed, batch) for name in names})
+            columns = {name: self._column(name, parsed, batch) for name in names}
+            yield batch._replace(columns=columns)
+            end = yield from self._lookalikes(parsed, columns, position, stop)
+            if end > position:
+                return end
+        return None
+
+    def _lookalikes(
+        self, parsed: Parsed, columns: Mapping[str, Column], start: int, stop: int
+    ) -> Generator[Batch, None, int]:
+        """The lines like these that follow, without the columns that the C has counted. Returns where they end."""
+        skimmer, stop = self.skimmer, min(stop, self.size)
+        if not (skimmer and start < stop and self.text.can_seek and storage.descriptor_of(self.stream) is not None):
+            return start
+        layout = layout_of(parsed, columns, self.text.is_bare) if skimmer.admits(columns) else None
+        while layout:
+            first, until = skimmer.ledger.records, min(stop, start + SKIM_BYTES)
+            counted = skimmer.scanner.count_json(first, layout, self.stream, start, until, self.size)
+            if not counted.rows:
+                break
+            skimmer.ledger.landmarks += counted.landmarks(first, start)[::_PIECES_PER_LANDMARK]
+            self.on_read(counted.ends[-1] - start)
+            rows, start = sum(counted.rows), counted.ends[-1]
+            yield Batch(rows, {name: Column.of_other(rows, one.other) for name, one in columns.items() if one.other})
+        return start
 
     def record(self, batch: Batch, row: int, limit: Optional[int] = None) -> Dict[str, List[Any]]:
         line = lines.lines_of(batch, row, row + 1)
@@ -75,8 +108,6 @@ class JsonlReader(Reader):
 
     def _column(self, name: str, parsed: Parsed, batch: Batch) -> Column:
         cells = parsed.features.get(name) or Cells(b"", bytes(24 * batch.rows), 0, 0)
-        if cells.offsets is not None:
-            return Column(np.frombuffer(cells.values, np.int64), np.frombuffer(cells.offsets, np.int64))
         is_ruled = name in self.ruled
         foreign = _NOT_INTEGERS & ~(HAS_FLOAT * masks.takes_floats(name) | HAS_BOOLEAN * masks.takes_booleans(name))
         if not is_ruled and not cells.ever_held & (HAS_INTEGER | HAS_FLOAT | HAS_BOOLEAN) & ~foreign:

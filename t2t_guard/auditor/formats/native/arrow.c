@@ -86,8 +86,8 @@ static bool locate(scanner *s, const arrow_layout *l, size_t index, const uint8_
     return offsets[rows] <= value_node.first;
 }
 
-arrow_batch count_arrow_batch(scanner *s, const arrow_layout *l, const source *from, int64_t start, int64_t size) {
-    const arrow_batch none = {0, start};
+counted_run count_arrow_batch(scanner *s, const arrow_layout *l, const source *from, int64_t start, int64_t size) {
+    const counted_run none = {0, start};
     size_t header_size = span_size(l->blank);
     const uint8_t *stored = start <= size && size <= MAX_POSITION ? bytes_at(s, from, start, header_size) : NULL;
     uint8_t *header = stored ? buffer_reserve(s, &s->header, 2 * header_size) : NULL;
@@ -108,5 +108,5 @@ arrow_batch count_arrow_batch(scanner *s, const arrow_layout *l, const source *f
         if (!locate(s, l, i, header, body, offsets + i * each)) return none;
     }
     bool is_counted = count_batch(s, l->columns, l->column_count, (size_t)rows, false);
-    return is_counted ? (arrow_batch){rows, body + body_size} : none;
+    return is_counted ? (counted_run){rows, body + body_size} : none;
 }

@@ -21,14 +21,10 @@ typedef struct {
     size_t column_count;
 } arrow_layout;
 
-typedef struct {
-    int64_t rows, end;
-} arrow_batch;
-
 /* Whether every place lies inside the header. Only such a layout may be used. */
 bool is_sound_layout(const arrow_layout *layout);
 /* Counts the batch whose header lies at `start`, in a file of `size` bytes. With no rows if it did not.
    It may set s->held.ahead, which must be cleared before another file is read. */
-arrow_batch count_arrow_batch(scanner *s, const arrow_layout *layout, const source *from, int64_t start, int64_t size);
+counted_run count_arrow_batch(scanner *s, const arrow_layout *layout, const source *from, int64_t start, int64_t size);
 
 #endif

@@ -149,7 +149,7 @@ static bool search_piece(scanner *s, const piece *p, int64_t record) {
 
 static size_t count_column(scanner *s, const column *c, const int64_t *partner, size_t rows) {
     feature *f = c->feature;
-    const bool is_searched = s->search && f == s->sought[0] && c->from.descriptor != IN_MEMORY;
+    const bool is_searched = s->search && f == s->sought[0] && !c->is_pythons;
     size_t done = 0;
     while (done < rows && c->position >= 0 && c->position <= MAX_POSITION) {
         piece p = {.column = c, .offsets = c->offsets + done, .rows = rows - done};

@@ -13,7 +13,13 @@ typedef struct {
     source from;
     int64_t position;
     const int64_t *offsets; /* They are not trusted. */
+    bool is_pythons;        /* Python holds these rows, and searches them for copies itself. */
 } column;
+
+/* So many rows of a file, and where the last one ends. */
+typedef struct {
+    int64_t rows, end;
+} counted_run;
 
 /* Both number the rows from s->record, and move it on. */
 /* For a store of one feature. Returns how many of the first rows it counted. */

@@ -215,7 +215,11 @@ static void make_room(json_table *t, size_t times) {
 
 bool parse_json_lines(json_table *t, span text, uint8_t opening) {
     if (span_empty(text) || text.end[-1] != '\n') return false;
-    t->count = 1;
+    t->count = t->count ? t->count : 1, t->starts.size = 0;
+    for (json_column *c = t->columns; c < t->columns + t->count; c++) {
+        c->values.size = c->rows.size = 0;
+        c->ever_held = c->most_values = 0;
+    }
     const uint8_t *sixteenth = text.at + span_size(text) / 16;
     for (const uint8_t *start = text.at, *at; start < text.end; start = at + 1) {
         if (*(at = past_space(start)) == '\n') continue;

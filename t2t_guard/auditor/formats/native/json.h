@@ -34,7 +34,8 @@ typedef struct {
     numbers_list starts; /* Of each line that is not blank. */
 } json_table;
 
-/* `table` starts as zeros, and must be freed whatever the result. Every line must begin with `opening`. */
+/* `table` starts as zeros but for any keys, and must be freed whatever the result. After a success it may be used
+   again, while its keys' text lasts. Every line must begin with `opening`. */
 bool parse_json_lines(json_table *table, span text, uint8_t opening);
 void json_table_free(json_table *table);
 

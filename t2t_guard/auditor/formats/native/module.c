@@ -240,6 +240,7 @@ static PyMethodDef scanner_methods[] = {
     {"count_batch", count_batch_method, METH_VARARGS, NULL},
     {"count_indexed", count_indexed_method, METH_VARARGS, NULL},
     {"count_arrow", count_arrow_method, METH_VARARGS, NULL},
+    {"count_json", count_json_method, METH_VARARGS, NULL},
     {"search", search_method, METH_O, NULL},
     {"take_found", take_found, METH_NOARGS, NULL},
     {"result", result, METH_NOARGS, NULL},

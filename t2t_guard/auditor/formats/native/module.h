@@ -41,6 +41,7 @@ PyObject *pass_records_function(PyObject *module, PyObject *args);
 PyObject *count_rows_method(PyObject *self, PyObject *args);
 PyObject *count_batch_method(PyObject *self, PyObject *args);
 PyObject *count_arrow_method(PyObject *self, PyObject *args);
+PyObject *count_json_method(PyObject *self, PyObject *args);
 PyObject *count_indexed_method(PyObject *self, PyObject *args);
 /* In module_fingerprints.c. */
 PyObject *search_method(PyObject *self, PyObject *args);

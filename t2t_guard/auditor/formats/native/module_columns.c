@@ -1,8 +1,9 @@
-/* The binding of columns.h, arrow.h and index.h. */
+/* The binding of columns.h, arrow.h, json_rows.h and index.h. */
 #include "module.h"
 
 #include "arrow.h"
 #include "index.h"
+#include "json_rows.h"
 
 enum { MAX_COLUMNS = 64, MAX_BATCHES = 1024, ENOUGH_ROWS = 1 << 18, ENOUGH_FOUND_BYTES = 1 << 19 };
 
@@ -74,6 +75,7 @@ PyObject *count_batch_method(PyObject *self, PyObject *args) {
         ok = PyArg_ParseTuple(item, "O!y*y*", &PyTuple_Type, &type, &values[held], &offsets[held]);
         if (!ok) break;
         columns[held] = (column){.from = {IN_MEMORY, bytes_of(&values[held])}, .offsets = offsets[held].buf};
+        columns[held].is_pythons = true;
         ok = parse_column(s, type, &columns[held]) && holds_offsets(&offsets[held], rows);
     }
     if (ok) {
@@ -119,10 +121,10 @@ PyObject *count_arrow_method(PyObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "LO!iLLL", &record, &PyTuple_Type, &tuple, &from.descriptor, &start, &stop, &size)) {
         return NULL;
     }
-    column columns[MAX_COLUMNS];
+    column columns[MAX_COLUMNS] = {0};
     arrow_column places[MAX_COLUMNS];
     arrow_layout layout = {.columns = columns};
-    arrow_batch counted[MAX_BATCHES];
+    counted_run counted[MAX_BATCHES];
     Py_ssize_t count = 0;
     if (parse_layout(s, tuple, &layout, places)) {
         s->record = record;
@@ -135,6 +137,56 @@ PyObject *count_arrow_method(PyObject *self, PyObject *args) {
         s->held.ahead = 0;
         Py_END_ALLOW_THREADS
     }
+    return unless_failed(s, PyBytes_FromStringAndSize((const char *)counted, count * (Py_ssize_t)sizeof *counted));
+}
+
+static bool parse_keys(scanner *s, PyObject *keys, json_layout *l) {
+    json_table *t = &l->table;
+    if (PyTuple_GET_SIZE(keys) < 1 || PyTuple_GET_SIZE(keys) > MAX_JSON_COLUMNS) return false;
+    for (; t->count < (size_t)PyTuple_GET_SIZE(keys); t->count++) {
+        const uint8_t *key, *is_usual;
+        Py_ssize_t parent, key_size, values;
+        PyObject *type;
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(keys, t->count), "ny#y#O", &parent, &key, &key_size, &is_usual, &values,
+                              &type) || values != HELD_VALUES) {
+            return false;
+        }
+        t->columns[t->count] = (json_column){.key = {key, key + key_size}, .parent = (size_t)parent};
+        l->keys[t->count] = (json_key){type != Py_None, is_usual};
+        if (type == Py_None) continue;
+        if (l->column_count == MAX_COLUMNS || !parse_column(s, type, &l->columns[l->column_count++])) return false;
+    }
+    return true;
+}
+
+PyObject *count_json_method(PyObject *self, PyObject *args) {
+    scanner *s = ((ScannerObject *)self)->scanner;
+    long long record, start, stop, size;
+    PyObject *keys;
+    char opening;
+    source from = {0};
+    if (!PyArg_ParseTuple(args, "L(cO!)iLLL", &record, &opening, &PyTuple_Type, &keys, &from.descriptor, &start, &stop,
+                          &size)) {
+        return NULL;
+    }
+    json_layout *layout = PyMem_Calloc(1, sizeof *layout);
+    if (!layout) return PyErr_NoMemory();
+    column columns[MAX_COLUMNS] = {0};
+    layout->columns = columns, layout->opening = (uint8_t)opening, layout->table.decimals = s->options.kernel->decimals;
+    counted_run counted[MAX_BATCHES];
+    Py_ssize_t count = 0;
+    if (parse_keys(s, keys, layout)) {
+        s->record = record;
+        Py_BEGIN_ALLOW_THREADS
+        while (count < MAX_BATCHES && !has_done_enough(s, record)) {
+            counted[count] = count_json_lines(s, layout, &from, start, stop, size);
+            if (!counted[count].rows) break;
+            start = counted[count++].end;
+        }
+        json_table_free(&layout->table);
+        Py_END_ALLOW_THREADS
+    }
+    PyMem_Free(layout);
     return unless_failed(s, PyBytes_FromStringAndSize((const char *)counted, count * (Py_ssize_t)sizeof *counted));
 }
 

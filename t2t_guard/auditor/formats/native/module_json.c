@@ -38,33 +38,13 @@ static PyObject *taken_from(numbers_list *list) {
     return (PyObject *)numbers;
 }
 
-/* If each row is one list of integers, where they start and end; else None. NumPy would let go of the GIL for each
-   step of this, and workers would wait for each other. */
-static PyObject *plain_offsets(const json_column *c) {
-    size_t rows = c->rows.size / 3;
-    if (c->ever_held != HAS_INTEGER) Py_RETURN_NONE;
-    numbers_list offsets = {malloc((rows + 1) * sizeof(int64_t)), rows + 1, rows + 1};
-    if (!offsets.at) return PyErr_NoMemory();
-    bool is_plain = true;
-    offsets.at[0] = 0;
-    for (size_t i = 0; i < rows; i++) {
-        const int64_t *row = c->rows.at + 3 * i;
-        offsets.at[i + 1] = row[0];
-        is_plain &= row[1] == row[0] - offsets.at[i] && row[2] == HAS_INTEGER;
-    }
-    PyObject *taken = is_plain ? taken_from(&offsets) : Py_BuildValue("");
-    free(offsets.at);
-    return taken;
-}
-
 static PyObject *starts_and_columns(json_table *t) {
     PyObject *columns = PyTuple_New((Py_ssize_t)t->count);
     for (size_t i = 0; columns && i < t->count; i++) {
         json_column *c = &t->columns[i];
-        PyObject *offsets = plain_offsets(c);
-        PyObject *one = Py_BuildValue("ny#NNLLN", (Py_ssize_t)c->parent, c->key.at,
+        PyObject *one = Py_BuildValue("ny#NNLL", (Py_ssize_t)c->parent, c->key.at,
                                       (Py_ssize_t)(i ? span_size(c->key) : 0), taken_from(&c->values),
-                                      taken_from(&c->rows), (long long)c->ever_held, (long long)c->most_values, offsets);
+                                      taken_from(&c->rows), (long long)c->ever_held, (long long)c->most_values);
         if (one) PyTuple_SET_ITEM(columns, i, one);
         else Py_CLEAR(columns);
     }

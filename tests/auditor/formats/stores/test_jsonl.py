@@ -250,11 +250,6 @@ def test_a_repair_changes_only_the_ids_of_a_line(tmp_path):
 
 def comparable(parsed):
     features = {name: (bytes(one.values), bytes(one.rows), *one[2:4]) for name, one in parsed.features.items()}
-    for one in (one for one in parsed.features.values() if one.offsets is not None):
-        ends, longest, held = np.frombuffer(one.rows, np.int64).reshape(-1, 3).T
-        offsets = np.frombuffer(one.offsets, np.int64)
-        assert offsets.tolist() == [0, *ends] and set(held) == {parsing.HAS_INTEGER}
-        assert np.diff(offsets).tolist() == longest.tolist()
     for name, (values, rows, ever_held, most) in features.items():  # The C also notes an empty list among others.
         rows = np.frombuffer(rows, np.int64).reshape(-1, 3).tolist()
         rows = [(end, longest, held & ~parsing.HAS_EMPTY_LIST or held) for end, longest, held in rows]

@@ -1,5 +1,6 @@
 """What the C extension counts straight from a file against what NumPy and pyarrow make of the same file."""
 
+import json
 import os
 import struct
 from random import Random
@@ -165,3 +166,90 @@ def test_a_wrong_entry_in_a_long_megatron_index_is_seen_alike(sequence, table, c
     entries.flush()
     (status, records, counts, *_), _ = both_ways(lambda: essence(tmp_path))
     assert (status, counts) == ("faulty", {"bad_index": 1}) and sequence - 1 <= records <= sequence
+
+
+def chat_line(random, length=None):
+    ids = [random.randrange(2, 100) for _ in range(length or random.randrange(3, 9))]
+    row = {"input_ids": ids, "attention_mask": [True] * len(ids), "labels": [-100, *ids[1:]], "word_ids": [None, 0, 1]}
+    return json.dumps({**row, "spans": [[0, 4], [5, 9]], "meta": {"source": "web", "score": 0.5}})
+
+
+@pytest.fixture
+def lines_in_c(monkeypatch):
+    """The rows of each run of lines that the C reads by itself, after a short first block."""
+    runs, count_json = [], ColumnScanner.count_json
+
+    def watched(*arguments):
+        counted = count_json(*arguments)
+        runs.append(sum(counted.rows))
+        return counted
+
+    monkeypatch.setattr(ColumnScanner, "count_json", watched)
+    monkeypatch.setattr("t2t_guard.auditor.formats.jsonl.reader._BLOCK_BYTES", 2**12)
+    return runs
+
+
+@pytest.mark.parametrize(
+    "old, new, status",
+    [
+        ("", "", "clean"),
+        ("[-100, ", "[100, ", "faulty"),
+        ("[-100, ", "[null, ", "faulty"),
+        ("[-100, ", "[1.5, ", "faulty"),
+        ("[-100, ", "[true, ", "faulty"),
+        ("[-100, ", '["7", ', "faulty"),
+        ("[-100, ", f"[{2**70}, ", "faulty"),
+        ("[-100, ", "[", "faulty"),
+        ("[true, ", "[", "faulty"),
+        ('"labels"', '"other"', "faulty"),
+        ('"labels"', '"l\\u0061bels"', "clean"),
+        ('"word_ids"', '"labels"', "faulty"),
+        ('"word_ids": [null, 0, 1]', '"word_ids": null', "clean"),
+        ('"spans"', '"decoder_input_ids": [100], "spans"', "faulty"),
+        ('"web"', "[]", "clean"),
+        ('{"input', '\n \n{"input', "clean"),
+        ('{"input', '["input', "faulty"),
+        ("}}", "}", "faulty"),
+    ],
+)
+@pytest.mark.parametrize("place", [1200, 1999])
+def test_an_odd_line_among_lookalikes_is_seen_alike(old, new, status, place, tmp_path, both_ways, lines_in_c):
+    random = Random(0)
+    lines = [chat_line(random) for _ in range(2000)]
+    assert old in lines[place]
+    lines[place] = lines[place].replace(old, new, 1)
+    (tmp_path / "train.jsonl").write_text("\n".join(lines) + "\n")
+    found, _ = both_ways(lambda: essence(tmp_path, workers=1))
+    assert found[:2] == (status, 2000) and sum(lines_in_c) > 1000
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", ""])
+def test_lines_of_any_length_are_each_counted_once(workers, ending, tmp_path, both_ways, lines_in_c, monkeypatch):
+    monkeypatch.setattr("t2t_guard.auditor.run.tasks.MIN_PART_BYTES", 2**17)
+    random = Random(1)
+    lines = [chat_line(random, {300: 9000, 301: 30_000, 900: 12_000}.get(number)) for number in range(3000)]
+    lines[-1] = lines[-1].replace("[-100", "[100")
+    (tmp_path / "train.jsonl").write_bytes(((ending or "\n").join(lines) + ending).encode())
+    (_, records, _, findings, _), _ = both_ways(lambda: essence(tmp_path, workers=workers))
+    assert (records, [one.record for one in findings if one.kind == "id_too_large"]) == (3000, [2999])
+    assert sum(lines_in_c) > 1500
+
+
+def test_lists_of_lists_are_too_long_only_by_their_longest(tmp_path, both_ways, lines_in_c):
+    rows = [{"input_ids": [[2, 3 + number % 90, 4]]} for number in range(9000)]
+    rows[7000], rows[8000] = {"input_ids": [[2, 3, 4], [5, 6, 7]]}, {"input_ids": [[2, 3, 4, 5, 6]]}
+    (tmp_path / "train.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (*_, findings, _), _ = both_ways(lambda: essence(tmp_path, max_length=4))
+    assert [one.record for one in findings if one.kind == "too_long"] == [8000] and sum(lines_in_c)
+
+
+@pytest.mark.parametrize("names", [["input_ids"], ["inputs", "targets"]])
+def test_a_held_out_record_is_found_among_lookalikes(names, tmp_path, both_ways, lines_in_c):
+    random = Random(2)
+    rows = [{name: [random.randrange(2, 100) for _ in range(40)] for name in names} for _ in range(3010)]
+    for split, own in {"train": rows[:3000], "dev": [*rows[3000:], rows[2000]]}.items():
+        (tmp_path / f"{split}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in own))
+    (*_, findings, _), _ = both_ways(lambda: essence(tmp_path))
+    (overlap,) = [one for one in findings if one.kind == "split_overlap"]
+    assert "record 2000 of train.jsonl" in overlap.message and sum(lines_in_c) > 1000
