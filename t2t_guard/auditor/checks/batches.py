@@ -200,8 +200,8 @@ def _check_odd_rows(feature: FeatureTotals, column: Column, may_be_null: bool) -
     if not rule or not rule.role:
         return
     faults: Dict[Any, Optional[Fault]] = {None: NULL_ID, Other.NULL: None if may_be_null else NULL_ROW}
-    if rule.holds_ids:
-        faults.update({Other.FLOATS: FLOATS, Other.BYTES: NOT_NUMBERS if rule.bytes_are_wrong else None})
+    faults[Other.FLOATS] = FLOATS if rule.holds_ids else None
+    faults[Other.BYTES] = NOT_NUMBERS if rule.bytes_are_wrong else None
 
     def first_null(row: int) -> List[RawFinding]:
         position = column.odd[row].index(None)

@@ -46,7 +46,7 @@ def scan_rules(schema: Schema, preview: Preview, stats: Stats, unit: str) -> Ite
             feature.size or NO_BOUND,
             feature.allow,
             feature.role,
-            bytes_are_wrong=name in stats and bool(stats[name].records and stats[name].bytes_records),
+            bytes_are_wrong=name in stats and _mixes_bytes_with_numbers(stats[name]),
             eos=feature.special.eos if feature.role in (roles.TOKEN, roles.LABEL) else None,
             partner=None if feature.picks_choice else feature.partner,
             token_count=feature.token_count,
@@ -62,6 +62,7 @@ def scan_rules(schema: Schema, preview: Preview, stats: Stats, unit: str) -> Ite
                 NO_BOUND,
                 feature.allow,
                 feature.role,
+                bytes_are_wrong=_mixes_bytes_with_numbers(stats[name]),
                 eos=None,
                 partner=feature.partner,
                 fillers=(0,) if feature.partner and not roles.is_of_packing(name) else (),
@@ -70,6 +71,10 @@ def scan_rules(schema: Schema, preview: Preview, stats: Stats, unit: str) -> Ite
             )
         elif feature.role == roles.LENGTHS:
             yield ScanRule(name, NO_BOUND, role=feature.role)
+
+
+def _mixes_bytes_with_numbers(stats: FeatureStats) -> bool:
+    return bool(stats.records and stats.bytes_records)
 
 
 def _fillers(feature: Feature) -> Tuple[int, ...]:

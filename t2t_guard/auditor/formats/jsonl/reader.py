@@ -118,7 +118,8 @@ class JsonlReader(Reader):
         column = Column(values, offsets, longest=None if (longest == lengths).all() else longest)
         if (held == HAS_INTEGER).all():
             return column
-        foreign = held & np.where(held & HAS_INTEGER, foreign | HAS_BOOLEAN, foreign)
+        beside_integers = foreign if masks.takes_floats(name) else foreign | HAS_BOOLEAN  # A mask may be [true, 0].
+        foreign = held & np.where(held & HAS_INTEGER, beside_integers, foreign)
         needs_line = parsing.HAS_NULL | parsing.HAS_HUGE if is_ruled else 0
         rows = np.flatnonzero(foreign | held & (parsing.IS_NULL | needs_line) | (held == 0))
         if not len(rows):

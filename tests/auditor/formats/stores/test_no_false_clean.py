@@ -20,7 +20,7 @@ import pytest
 from t2t_guard import AuditError, audit
 from tests.auditor.formats.stores.test_named_arrays import good_arrays, torch, written
 from tests.support import stores
-from tests.support.records import framed, write
+from tests.support.records import framed, places, write
 from tests.support.stores import STORES, TFRECORD, token_records
 
 
@@ -308,3 +308,29 @@ def test_an_ordinary_project_folder_stays_clean(store, tmp_path):
             write(folder / name, files[name])
         report = audit(folder, vocab_size=100, dtype="uint16" if store == "bare" else None)
         assert (report.unchecked, report.findings, report.status) == ((), (), "clean")
+
+
+def with_one_mask(mask):
+    records = [{"input_ids": [2 + number, 7, 1], "attention_mask": [1, 1, 1]} for number in range(50)]
+    records[30]["attention_mask"] = mask
+    return records
+
+
+def test_one_mask_of_bytes_among_masks_of_integers_is_an_error(tmp_path, scanner):
+    write(tmp_path / "p-train-00000-of-00001", with_one_mask([b"1 1 1"]))
+    assert places(audit(tmp_path, vocab_size=100)) == [("wrong_kind", 30)]
+
+
+@pytest.mark.parametrize(
+    "mask, kinds",
+    [
+        ("1 1 1", ["wrong_kind"]),
+        (["1", "1", "1"], ["wrong_kind"]),
+        ([True, 0], ["length_mismatch"]),
+        ([True, True, -1], ["padding_leak"]),
+        ([True, True, 0], []),
+    ],
+)
+def test_no_spelling_of_a_mask_in_json_goes_unchecked(mask, kinds, tmp_path, scanner):
+    (tmp_path / "train.jsonl").write_text("".join(json.dumps(record) + "\n" for record in with_one_mask(mask)))
+    assert places(audit(tmp_path, vocab_size=100)) == [(kind, 30) for kind in kinds]

@@ -51,7 +51,7 @@ def decode_ordinary(
         packing = packings.get(feature.name)
         if packing:
             ordinary[records[kinds == FLOATS] if packing.form is Form.FLOATS else records] = False
-        if feature.rule and feature.rule.holds_ids:
+        if feature.rule and (feature.rule.holds_ids or feature.rule.bytes_are_wrong):
             ordinary[records[kinds != INTEGERS]] = False
         chosen = chosen[kinds == INTEGERS]
         chosen = chosen[np.argsort(entries.start[chosen], kind="stable")]
