@@ -121,23 +121,35 @@ AVX512 static ptrdiff_t count_within(const uint8_t *run, size_t size, const id_w
     return count_in_form(run, size, window, ANY_WINDOW);
 }
 
+/* For each byte, the four after it, joined by "and". */
+AVX512 HOT __m512i next_four(const uint8_t *at) { return load(at + 1) & load(at + 2) & load(at + 3) & load(at + 4); }
+
+/* A bit for each byte of the ignored values that start in these 64, given each byte's next eight and its ninth. */
+AVX512 HOT unsigned __int128 ignored_bytes(const uint8_t *at, uint8_t ignored, __m512i next_eight, __m512i ninth) {
+    __m512i differs = (load(at) ^ _mm512_set1_epi8((char)ignored)) | ~next_eight | (ninth ^ _mm512_set1_epi8(1)) |
+                      (load(at - 1) & _mm512_set1_epi8(-128));
+    return (unsigned __int128)_mm512_testn_epi8_mask(differs, differs) * ((1 << MAX_VARINT_BYTES) - 1);
+}
+
+AVX512 HOT uint8_t *keep(const uint8_t *at, uint64_t kept, uint8_t *out) {
+    _mm512_storeu_si512(out, _mm512_maskz_compress_epi8(kept, load(at)));
+    return out + _mm_popcnt_u64(kept);
+}
+
 /* Copies all of a run but its ignored values, and returns the end of the copy. It may write 64 bytes more.
-   A step leaves room for the ten bytes of a value that starts in it. */
+   Loads set the pace, so what lies four or eight bytes on is shifted in from the next step's. */
 AVX512 HOT uint8_t *without_ignored(const uint8_t *run, size_t size, uint8_t ignored, uint8_t *out) {
-    enum { STEP = 64 - (MAX_VARINT_BYTES - 1) };
-    const __m512i first = _mm512_set1_epi8((char)ignored), last = _mm512_set1_epi8(1), top = _mm512_set1_epi8(-128);
-    for (uint64_t spelled = 0;; run += STEP, size -= STEP) {
-        unsigned step = size < STEP ? (unsigned)size : STEP;
-        __m512i bytes = load(run), differs = (bytes ^ first) | (load(run + 9) ^ last) | (load(run - 1) & top);
-        uint64_t starts = _mm512_cmpeq_epi8_mask(load(run + 1), _mm512_set1_epi8(-1));
-        for (int length = 1; length < 8; length *= 2) starts &= starts >> length;
-        starts = _bzhi_u64(starts & _mm512_testn_epi8_mask(differs, differs), step);
-        spelled = spelled >> STEP | ((starts << MAX_VARINT_BYTES) - starts);
-        uint64_t kept = _bzhi_u64(~spelled, step);
-        _mm512_storeu_si512(out, _mm512_maskz_compress_epi8(kept, bytes));
-        out += _mm_popcnt_u64(kept);
-        if (size <= STEP) return out;
+    unsigned __int128 spelled = 0;
+    __m512i four = next_four(run), first = load(run + 1);
+    for (; size > 64; run += 64, size -= 64) {
+        __m512i later_four = next_four(run + 64), later_first = load(run + 65);
+        __m512i eight = four & _mm512_alignr_epi32(later_four, four, 1);
+        spelled = spelled >> 64 | ignored_bytes(run, ignored, eight, _mm512_alignr_epi32(later_first, first, 2));
+        out = keep(run, ~(uint64_t)spelled, out);
+        four = later_four, first = later_first;
     }
+    spelled = spelled >> 64 | ignored_bytes(run, ignored, four & next_four(run + 4), load(run + 9));
+    return keep(run, _bzhi_u64(~(uint64_t)spelled, (unsigned)size), out);
 }
 
 /* Ignored values are most of the bytes, so the others are gathered before they are compared. */
