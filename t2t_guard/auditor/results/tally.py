@@ -8,6 +8,7 @@ from operator import add
 from typing import Any, Dict, Iterable, NamedTuple, Optional, Tuple
 
 from t2t_guard.auditor.results.kinds import Fault
+from t2t_guard.auditor.results.landmarks import Landmarks
 from t2t_guard.auditor.results.spec import Sign
 
 CONTEXT_RADIUS = 6
@@ -172,7 +173,7 @@ class FileScan(NamedTuple):
     remarks: Tuple[Fault, ...] = ()  # Faults of the whole file that lose no data.
     unread: Optional[str] = None  # Why some of it was not checked.
     lost_bytes: int = 0  # In damage; in the same unit as `end`, which includes them.
-    landmarks: Tuple[Tuple[int, int], ...] = ()  # Records and their offsets, for a format's own sampling.
+    landmarks: Landmarks = Landmarks()
 
     @property
     def is_foreign(self) -> bool:
@@ -201,7 +202,7 @@ class FileScan(NamedTuple):
             remarks=tuple(dict.fromkeys(self.remarks + later.remarks)),
             unread=self.unread or later.unread,
             lost_bytes=self.lost_bytes + later.lost_bytes,
-            landmarks=(*self.landmarks, *((self.records + record, offset) for record, offset in later.landmarks)),
+            landmarks=self.landmarks.followed_by(later.landmarks, self.records),
         )
 
 

@@ -26,7 +26,7 @@ from t2t_guard.auditor.formats.columnar.reader import (
     even_parts,
 )
 from t2t_guard.auditor.formats.columnar.scan import Columns
-from t2t_guard.auditor.formats.columnar.skimming import SKIM_BYTES, ColumnScanner
+from t2t_guard.auditor.formats.columnar.skimming import SKIM_BYTES, ColumnScanner, Counted
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.formatting import plural
 from t2t_guard.schema import roles
@@ -93,18 +93,23 @@ class ArrowReader(Reader):
             return even_parts(len(self._listed), count)
         edges, hopper = [self._first], self._lookalikes(ColumnScanner.of(ScanSpec(())), ())
 
-        def to_next_edge(message: Message, stop: int) -> Message:
-            edge = -(-self.size * len(edges) // count)
-            guess = self._likely_start(message, edge)
+        def offer(start: int) -> None:
+            if start * count >= self.size * len(edges):
+                edges.append(start)
+
+        def hop(message: Message, stop: int) -> Message:
+            offer(message.start)
+            guess = self._likely_start(message, -(-self.size * len(edges) // count))
             if guess:
                 return message._replace(body_size=message.body_size + guess - message.end)
-            return spanning(message, hopper.count(0, message, edge)) if hopper else message
+            counted = hopper.count(0, message, stop) if hopper else Counted()
+            for start in counted.ends[:-1]:
+                offer(start)
+            return spanning(message, counted)
 
-        for hops, (_, message) in enumerate(self._messages(None, to_next_edge)):
+        for hops, (_, message) in enumerate(self._messages(None, hop)):
             if hops * self.size > _MAX_REMOTE_HOPS * message.end and storage.is_url(self.shard.path):
                 return ()
-            if message.start * count >= self.size * len(edges):
-                edges.append(message.start)
         return list(zip(edges, [*edges[1:], self.size + 1]))
 
     def _likely_start(self, message: Message, edge: int) -> Optional[int]:
@@ -156,7 +161,8 @@ class ArrowReader(Reader):
         def skim(message: Message, stop: int) -> Message:
             counted = lookalikes.count(ledger.records, message, min(stop, message.start + self.batch_bytes(SKIM_BYTES)))
             if counted.rows:
-                ledger.landmarks += counted.landmarks(ledger.records, message.start) if self._listed is None else ()
+                if self._listed is None:
+                    skimmer.mark(counted, message.start)
                 self.on_read(counted.ends[-1] - message.start)
             return spanning(message, counted)
 

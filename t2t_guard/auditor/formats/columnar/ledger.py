@@ -2,12 +2,13 @@
 
 from collections import Counter
 from contextlib import contextmanager
-from typing import Dict, Iterator, List, Mapping, Optional, Tuple
+from typing import Dict, Iterator, List, Mapping, Optional
 
 from t2t_guard.auditor.checks.dtypes import narrow_dtypes
 from t2t_guard.auditor.formats.base import Destination, Record, Shard
 from t2t_guard.auditor.formats.columnar.faults import Damage, Unread
 from t2t_guard.auditor.results.kinds import Fault
+from t2t_guard.auditor.results.landmarks import Landmarks
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan, RawFinding, Tally
 from t2t_guard.errors import AuditError
@@ -20,7 +21,7 @@ class Ledger:
     def __init__(self, shard: Shard, spec: ScanSpec, destination: Optional[Destination] = None) -> None:
         self.records, self.compression, self.has_stopped = 0, "none", False
         self.dtypes: Mapping[str, str] = {}
-        self.landmarks: List[Tuple[int, int]] = []
+        self.landmarks = Landmarks.new()
         self.remarks: List[Fault] = []
         self.last_damage: Optional[RawFinding] = None
         self.unread: Optional[str] = None
@@ -79,7 +80,7 @@ class Ledger:
             remarks=(*self.remarks, *narrow_dtypes(self.dtypes, tally.features, self._spec)),
             unread=self.unread,
             lost_bytes=self._lost_bytes,
-            landmarks=tuple(self.landmarks),
+            landmarks=self.landmarks,
         )
 
     def _refusal(self, reason: str) -> AuditError:

@@ -1,9 +1,8 @@
 """Drives any reader of columns through a scan, a repair, a sample, or the search for one record."""
 
-from bisect import bisect_right
 from collections import Counter
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import Any, Dict, Iterator, List, Mapping, Optional, Sequence, Tuple, Type
+from typing import Any, Dict, Iterator, Mapping, Optional, Sequence, Tuple, Type
 
 from t2t_guard import storage
 from t2t_guard.auditor.checks.batches import BatchCounter
@@ -16,6 +15,7 @@ from t2t_guard.auditor.formats.columnar.rewrite import repair_batch
 from t2t_guard.auditor.formats.columnar.skimming import ColumnScanner, Skimmer
 from t2t_guard.auditor.formats.file_names import is_test_split
 from t2t_guard.auditor.formats.masks import as_checked
+from t2t_guard.auditor.results.landmarks import Landmarks
 from t2t_guard.auditor.results.spec import ScanSpec
 from t2t_guard.auditor.results.tally import FileScan, RawFinding
 
@@ -107,13 +107,12 @@ class Columns:
 
     def sample(self, shard: Shard, scan: Optional[FileScan], places: int, count: int) -> Iterator[Sampled]:
         records = scan.records if scan and scan.records > places * count else 0
-        landmarks: List[Tuple[int, Any]] = [(0, None), *(scan.landmarks if scan else ())]
+        landmarks = scan.landmarks if scan else Landmarks()
         with suppress(Damage, Unread, MemoryError), self._open(shard) as reader:
             reader.is_sampled = True
             runs: Dict[Tuple[int, int, Any], int] = Counter()
-            numbers = [number for number, _ in landmarks]
             for wanted in (records * index // places for index in range(places)):
-                number, place = landmarks[bisect_right(numbers, wanted) - 1]
+                number, place = landmarks.before(wanted)
                 if reader.parts_count_records:
                     number = place = wanted
                 runs[wanted if reader.places_vary else number, number, place] += count
@@ -135,7 +134,7 @@ def _counted(reader: Reader, items: Iterator[Any], ledger: Ledger) -> Iterator[T
                 ledger.add_damage(item)
                 continue
             if item.place is not None:
-                ledger.landmarks.append((ledger.records, item.place))
+                ledger.landmarks.add([ledger.records], [item.place])
             ledger.records += item.rows
             yield ledger.records - item.rows, item
     finally:

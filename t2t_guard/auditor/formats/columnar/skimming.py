@@ -6,7 +6,7 @@ It only ever saves work. Rows that it leaves, for any reason, go to checks/batch
 from array import array
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any, BinaryIO, Iterable, List, Mapping, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, BinaryIO, Iterable, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -32,10 +32,6 @@ class Counted(NamedTuple):
     def of(runs: bytes) -> "Counted":
         numbers = array("q", runs)
         return Counted(numbers[::2], numbers[1::2])
-
-    def landmarks(self, first: int, start: int) -> List[Tuple[int, int]]:
-        """The first record of each, and its place."""
-        return list(zip(accumulate((first, *self.rows)), (start, *self.ends[:-1])))
 
 
 @lru_cache(maxsize=256)
@@ -113,6 +109,11 @@ class Skimmer:
         if integers and self.admits(columns) and self.scanner.count_batch(first, rows, integers):
             return {name: column for name, column in columns.items() if column.other}
         return columns
+
+    def mark(self, counted: Counted, start: int, step: int = 1) -> None:
+        """Makes landmarks of what was counted from `start` on, before its rows are yielded."""
+        firsts = list(accumulate((self.ledger.records, *counted.rows[:-1])))
+        self.ledger.landmarks.add(firsts[::step], (start, *counted.ends[:-1])[::step])
 
     def tally(self) -> Tally:
         return self._counter.tally(also=self.scanner.tally().features)

@@ -78,7 +78,7 @@ class JsonlReader(Reader):
             counted = skimmer.scanner.count_json(first, layout, self.stream, start, until, self.size)
             if not counted.rows:
                 break
-            skimmer.ledger.landmarks += counted.landmarks(first, start)[::_PIECES_PER_LANDMARK]
+            skimmer.mark(counted, start, _PIECES_PER_LANDMARK)
             self.on_read(counted.ends[-1] - start)
             rows, start = sum(counted.rows), counted.ends[-1]
             yield Batch(rows, {name: Column.of_other(rows, one.other) for name, one in columns.items() if one.other})

@@ -43,7 +43,7 @@ class MegatronReader(Reader):
         window, width = Window(self.stream, self.on_read), self.dtype.itemsize
         start, stop = part or (0, self.index.sequences)
         stop, step = min(stop, self.index.sequences), self.batch_bytes(8 * BATCH_ROWS) // 8
-        name, skimmer = self.shard.details.feature, self.skimmer
+        first, name, skimmer = start, self.shard.details.feature, self.skimmer
         while start < stop:
             if skimmer and skimmer.admits([name]):
                 rows, size = skimmer.scanner.count_indexed(
@@ -69,6 +69,7 @@ class MegatronReader(Reader):
             start += step
         if stop == self.index.sequences:
             self._check_end()
+        self._check_documents(min(first, stop), stop)
 
     def writer(self, destination: Destination) -> Writer:
         return MegatronWriter(self, destination)
@@ -105,16 +106,18 @@ class MegatronReader(Reader):
         end = int(offsets[-1]) * self.dtype.itemsize
         if end != self.size:
             raise bad_index(f"The file has {plural(self.size, 'byte')}, but its index accounts for {end:,}.")
-        if not index.boundaries:
-            return
+
+    def _check_documents(self, start: int, stop: int) -> None:
+        """These sequences' share of the table, and the entry after it."""
+        index, total, sequences = self.index, self.index.boundaries or 0, self.index.sequences
+        first, end = (total * start // sequences, total * stop // sequences + 1) if sequences else (0, total)
         last, is_ordered = None, True
-        for piece in self.numbers(index.boundaries_at, "<i8", index.boundaries):
-            is_ordered &= bool(
-                (piece[0] == 0 if last is None else piece[0] >= last) and (piece[1:] >= piece[:-1]).all()
-            )
+        for piece in self.numbers(index.boundaries_at + 8 * first, "<i8", min(end, total) - first):
+            opens_well = (first or piece[0] == 0) if last is None else piece[0] >= last
+            is_ordered &= bool(opens_well and (piece[1:] >= piece[:-1]).all())
             last = int(piece[-1])
-        if not is_ordered or last != index.sequences:
-            raise bad_index(f"The index's documents do not run in order from sequence 0 to {index.sequences:,}.")
+        if not is_ordered or (stop == sequences and last not in (None, sequences)):
+            raise bad_index(f"The index's documents do not run in order from sequence 0 to {sequences:,}.")
 
 
 VERBS = Columns(MegatronReader)

@@ -76,7 +76,7 @@ class TFRecord(Format):
         with io.BytesIO(content) if content else storage.open_file(shard.path) as raw:
             walk = Walk(raw, new_scanner(spec, packings=shard.packings), listener, spec.max_findings, chunk)
             scan = walk.part(*part) if part else walk.whole()
-        return scan and with_remarks(self, shard, part, spec, scan._replace(landmarks=tuple(listener.landmarks)))
+        return scan and with_remarks(self, shard, part, spec, scan._replace(landmarks=listener.landmarks))
 
     def scan_small(self, shards: Sequence[Shard], spec: ScanSpec) -> Sequence[Optional[FileScan]]:
         if any(shard.packings for shard in shards):

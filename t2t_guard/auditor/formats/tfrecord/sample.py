@@ -1,8 +1,7 @@
 """Reads a few records from places spread over a file."""
 
-from bisect import bisect_right
 from contextlib import closing
-from typing import Any, Iterator, List, Optional, Tuple
+from typing import Any, Iterator, Optional
 
 from t2t_guard import storage
 from t2t_guard.auditor.formats.base import Sampled, Shard
@@ -19,6 +18,7 @@ from t2t_guard.auditor.formats.tfrecord.inflate import HEAD_BYTES, compression_o
 from t2t_guard.auditor.formats.tfrecord.values import sampled_features
 from t2t_guard.auditor.formats.tfrecord.walk import Listener
 from t2t_guard.auditor.formats.tfrecord.window import Window
+from t2t_guard.auditor.results.landmarks import Landmarks
 from t2t_guard.auditor.results.tally import FileScan
 
 _CHUNK_BYTES = 2**15
@@ -27,49 +27,51 @@ _MAX_RUN_BYTES = 2**22
 
 
 class LandmarkListener(Listener):
-    """Notes where some records start, so that a sample can jump near any record."""
-
     needs_records = False
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.landmarks: List[Tuple[int, int]] = []
+        self.landmarks, self._last = Landmarks.new(), 0
 
     def on_records(self, first_record: int, count: int, records: memoryview, offset: int) -> None:
-        if offset >= (self.landmarks[-1][1] if self.landmarks else 0) + _LANDMARK_BYTES:
-            self.landmarks.append((first_record, offset))
+        if offset >= self._last + _LANDMARK_BYTES:
+            self.landmarks.add([first_record], [offset])
+            self._last = offset
 
 
 def sample_records(shard: Shard, scan: Optional[FileScan], places: int, count: int) -> Iterator[Sampled]:
-    with storage.open_file(shard.path) as raw, closing(_Cursor(shard)) as cursor:
+    with storage.open_file(shard.path) as raw:
         compression = compression_of(raw.read(HEAD_BYTES))
-        if compression != "none":  # It can be read only from its start.
-            cursor.jump(Inflater(raw, compression), 0)
-            yield from cursor.take(0, places * count)
-            return
-        records, landmarks = (scan.records, [(0, 0), *scan.landmarks]) if scan else (0, [(0, 0)])
-        is_small = records <= places * count
-        for first in [0] if is_small else [records * i // places for i in range(places)]:
-            number, offset = landmarks[bisect_right(landmarks, (first, 2**63)) - 1]
-            if cursor.number < number:
-                raw.seek(offset)
-                cursor.jump(raw, number)
-            yield from cursor.take(first, places * count if is_small else count)
+        raw.seek(0)
+        records, landmarks = (scan.records, scan.landmarks) if scan else (0, Landmarks())
+        with closing(_Cursor(shard, raw if compression == "none" else Inflater(raw, compression))) as cursor:
+            if compression != "none" or records <= places * count:  # A compressed file is read from its start.
+                yield from cursor.take(0, places * count)
+                return
+            for first in (records * i // places for i in range(places)):
+                number, offset = landmarks.before(first)
+                if offset and cursor.number < number:
+                    cursor.jump(offset, number)
+                yield from cursor.take(first, count)
 
 
 class _Cursor:
     """Steps from record to record, and stops at damage."""
 
-    def __init__(self, shard: Shard) -> None:
-        self._shard, self.number = shard, -1
-        self._window = Window(None, 0, lambda: None, 0)
+    def __init__(self, shard: Shard, stream: Any) -> None:
+        self._shard, self._stream, self.number = shard, stream, 0
+        self._window = self._new_window()
 
-    def jump(self, stream: Any, number: int) -> None:
+    def jump(self, offset: int, number: int) -> None:
         self.close()
-        self._window, self.number = Window(stream, 0, lambda: None, _CHUNK_BYTES), number
+        self._stream.seek(offset)
+        self._window, self.number = self._new_window(), number
 
     def close(self) -> None:
         self._window.close()
+
+    def _new_window(self) -> Window:
+        return Window(self._stream, 0, lambda: None, _CHUNK_BYTES)
 
     def take(self, first: int, count: int) -> Iterator[Sampled]:
         window, taken = self._window, 0

@@ -86,7 +86,7 @@ LIST_TYPES = {
 def test_only_the_batch_with_a_bad_id_is_left_to_pyarrow(name, as_file, tmp_path, both_ways):
     path = stores.write_arrow(tmp_path / "train.arrow", chat_table(LIST_TYPES[name], bad=[17]), as_file, rows=5)
     scan, counted = both_ways(lambda: scan_of(path))
-    assert ([finding.record for finding in scan.tally.findings], len(scan.landmarks)) == ([17], 6)
+    assert ([finding.record for finding in scan.tally.findings], len(scan.landmarks.places)) == ([17], 6)
     assert counted == 25 * (3 + 3 + 1)
 
 
@@ -94,7 +94,7 @@ def test_only_the_batch_with_a_bad_id_is_left_to_pyarrow(name, as_file, tmp_path
 def test_no_change_to_a_batch_is_seen_differently(name, tmp_path, both_ways):
     table = chat_table(LIST_TYPES[name], rows=6)
     path = stores.write_arrow(tmp_path / "train.arrow", table, rows=2)
-    content, (_, start), (_, stop) = path.read_bytes(), *scan_of(path).landmarks[1:]
+    content, (_, start, stop) = path.read_bytes(), scan_of(path).landmarks.places
     changes = [(at, bytes([content[at] ^ bit])) for at in range(start, stop) for bit in (1, 8)]
     changes += [(at, struct.pack("<i", value)) for at in range(start, stop, 4) for value in (0, -1, 2**31 - 1)]
     faulty = 0
@@ -109,7 +109,7 @@ def test_no_change_to_a_batch_is_seen_differently(name, tmp_path, both_ways):
 @pytest.mark.parametrize("at, value", [(34, 9), (33, 2)], ids=["a wrong version", "the kind of a dictionary"])
 def test_a_damaged_header_costs_its_own_batch_and_no_other(place, at, value, tmp_path, both_ways):
     path = stores.write_arrow(tmp_path / "train.arrow", chat_table(LIST_TYPES["list"], rows=6), rows=2)
-    content, start = bytearray(path.read_bytes()), scan_of(path).landmarks[place][1]
+    content, start = bytearray(path.read_bytes()), scan_of(path).landmarks.places[place]
     content[start + at] = value
     path.write_bytes(content)
     scan, _ = both_ways(lambda: scan_of(path))
@@ -253,3 +253,17 @@ def test_a_held_out_record_is_found_among_lookalikes(names, tmp_path, both_ways,
     (*_, findings, _), _ = both_ways(lambda: essence(tmp_path))
     (overlap,) = [one for one in findings if one.kind == "split_overlap"]
     assert "record 2000 of train.jsonl" in overlap.message and sum(lines_in_c) > 1000
+
+
+@pytest.mark.parametrize("documents", [2, 7, 61])
+def test_every_wrong_boundary_of_a_megatron_index_is_found_in_any_part(documents, tmp_path, monkeypatch):
+    monkeypatch.setattr("t2t_guard.auditor.run.tasks.MIN_PART_BYTES", 16)
+    stores.write_megatron(tmp_path / "train.bin", [{"tokens": [2, 3 + n, 1]} for n in range(60)])
+    index = tmp_path / "train.idx"
+    head = index.read_bytes()[:26] + struct.pack("<Q", documents) + index.read_bytes()[34 : 34 + 12 * 60]
+    good = np.linspace(0, 60, documents).astype("<i8")
+    index.write_bytes(head + good.tobytes())
+    assert essence(tmp_path, workers=3)[0] == "clean"
+    for place, value in ((place, value) for place in range(documents) for value in (-1, 61)):
+        index.write_bytes(head + np.where(np.arange(documents) == place, value, good).astype("<i8").tobytes())
+        assert essence(tmp_path, workers=3)[:3] == ("faulty", 60, {"bad_index": 1})
