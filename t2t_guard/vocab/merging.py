@@ -4,14 +4,12 @@ They do not say where a text is cut before merging. But no tokenizer cuts before
 and the first pieces of a word merge as they would alone. So those are judged.
 """
 
-import re
 from typing import Callable, Dict, Optional, Tuple
 
 from t2t_guard import storage
 from t2t_guard.rules import INT64_MAX
 from t2t_guard.vocab.detokenize import join_byte_level
 from t2t_guard.vocab.encoders import FaultySetup
-from t2t_guard.vocab.folder import Folder
 from t2t_guard.vocab.single_file import MAX_FILE_BYTES
 from t2t_guard.vocab.text import FormatError, decode_text
 from t2t_guard.vocab.vocabulary import Vocabulary
@@ -75,14 +73,11 @@ def _from_ids(vocabulary: Vocabulary) -> Optional[Merger]:
 
 
 def _from_merges(vocabulary: Vocabulary) -> Optional[Merger]:
-    name = re.sub(r"vocab\.json$", "merges.txt", vocabulary.source).replace("encoder.json", "vocab.bpe")
-    if not vocabulary.files or name == vocabulary.source:
+    if not vocabulary.merges:
         return None
-    folder = Folder(storage.dirname(vocabulary.files[0]))
-    if not folder.has(name):
-        return None
+    name = storage.basename(vocabulary.merges)
     try:
-        text = decode_text(storage.read_bytes(folder.join(name), MAX_FILE_BYTES))
+        text = decode_text(storage.read_bytes(vocabulary.merges, MAX_FILE_BYTES))
     except (OSError, FormatError):
         raise FaultySetup(f"{name} cannot be read; pass a tokenizer.json") from None
     ranks = {tuple(line.split()): rank for rank, line in enumerate(text.split("\n"))}

@@ -37,6 +37,7 @@ class Vocabulary:
     target: Optional["Vocabulary"] = None  # That of the labels, if a translation model has a second one.
     first_added: int = INT64_MAX  # Ids from here on were added by the files beside it.
     is_by_frequency: bool = False  # Its tokens are in order of how common they are.
+    merges: Optional[str] = None  # The path of the file of merges beside it.
     merges_by_id: bool = False  # As in tiktoken, the two pieces that make the lowest id are merged first.
 
     def __post_init__(self) -> None:

@@ -1,6 +1,7 @@
 """The vocabulary at a path, completed from the files beside it, with a note where they suggest another size."""
 
 import errno
+import re
 from typing import Iterator, List, Optional
 
 from t2t_guard import storage
@@ -70,6 +71,7 @@ def _completed(base: Vocabulary, folder: Folder) -> Vocabulary:
             vocabulary.files += vocabulary.target.files
     else:
         base.special = special_ids.resolve(base, {}, None)
+        _add_merges(base, folder)
     doubt = vocabulary.doubt.reason if vocabulary.doubt else None
     remarks = [base.note, *remarks, doubt, None if counting else _renumbering_hint(base)]
     if counting or any(remarks):
@@ -121,9 +123,16 @@ def _complete_tokenizer(additions: Additions, folder: Folder, table: Optional[Vo
     tokenizer.special = special_ids.resolve(tokenizer, additions.settings, from_table) if from_table else alone
     if table and tokenizer.special != alone:
         files += table.files
-    if tokenizer.source == "vocab.json" and folder.has("merges.txt"):
-        files.append(folder.join("merges.txt"))
     tokenizer.files = tuple(dict.fromkeys(files))
+    _add_merges(tokenizer, folder)
+
+
+def _add_merges(tokenizer: Vocabulary, folder: Folder) -> None:
+    """As transformers, Megatron and OpenAI name them."""
+    name = re.sub(r"vocab\.json$", "merges.txt", tokenizer.source).replace("encoder.json", "vocab.bpe")
+    if name != tokenizer.source and folder.has(name):
+        tokenizer.merges = folder.join(name)
+        tokenizer.files += (tokenizer.merges,)
 
 
 def _complete_table(table: Vocabulary, folder: Folder) -> Optional[str]:

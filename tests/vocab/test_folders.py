@@ -41,6 +41,13 @@ def test_a_folder_of_several_vocabularies_asks_for_one(tmp_path):
         read_vocabulary(str(tmp_path))
 
 
+@pytest.mark.parametrize("files", [["gpt2-vocab.json", "gpt2-merges.txt"], ["encoder.json", "vocab.bpe"]])
+def test_merges_are_part_of_a_vocabulary_under_each_of_their_names(tmp_path, files):
+    write(tmp_path, files[0], numbered(["a", "b", "<|endoftext|>"]))
+    write(tmp_path, files[1], "a b\n")
+    assert names(read_vocabulary(str(tmp_path / files[0]))) == files
+
+
 def test_the_files_of_a_vocabulary_are_those_that_it_depends_on(tmp_path):
     write(tmp_path, "vocab.json", numbered(["a", "b", "<|endoftext|>"]))
     write(tmp_path, "merges.txt", "a b\n")

@@ -19,7 +19,7 @@ from t2t_guard.schema.feature import Feature
 from t2t_guard.storage.writing import replace_file
 
 _GATHERED = ("arrow", "parquet", "jsonl")
-_PART_OF_VOCABULARY = ("added_tokens.json", "merges.txt")
+_PART_OF_VOCABULARY = ("added_tokens.json", "merges.txt", "vocab.bpe")
 
 
 def write_manifests(results: Sequence[DatasetResult], status: str, vocabularies: Vocabularies) -> Iterator[str]:
