@@ -55,7 +55,7 @@ class MegatronReader(Reader):
                     start += rows
                     continue
             # One more is checked than is read, since a wrong length shows only in the next one's start.
-            listed, fault = self._offsets(start, min(start + step + 1, self.index.sequences))
+            listed, fault = self._offsets(start, min(start + step + 1, stop + 1, self.index.sequences))
             listed = listed[: min(step, stop - start) + 1]
             offsets = listed[: listed.searchsorted(self.size // width, "right")]
             yield from self.rows_in_file(window, name, self.dtype, 0, offsets)
