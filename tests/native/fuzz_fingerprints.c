@@ -22,7 +22,9 @@ static search search_of(const uint8_t *settings) {
 /* The caller frees it. */
 static uint8_t *add_sieve(search *q, const fingerprint *found, size_t count) {
     uint8_t *words = calloc(1, sieve_bytes(count));
-    fill_sieve(words, (span){(const uint8_t *)found, (const uint8_t *)(found + count)});
+    const uint8_t *middle = (const uint8_t *)(found + count / 2);
+    fill_sieve(words, count, 0, (span){(const uint8_t *)found, middle});
+    fill_sieve(words, count, count / 2, (span){middle, (const uint8_t *)(found + count)});
     require(open_sieve(&q->sieve, (span){words, words + sieve_bytes(count)}));
     return words;
 }

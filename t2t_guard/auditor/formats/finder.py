@@ -1,7 +1,8 @@
 """Collects the fingerprints that a Search finds in one scan. With the C extension, TFRecords need no NumPy."""
 
 import struct
-from typing import Any, Dict, Iterator, Mapping, NamedTuple, Sequence, Tuple, Union
+from itertools import chain
+from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Sequence, Tuple
 
 from t2t_guard.auditor.formats.compiled import FALLBACK, chosen_scanner, native
 from t2t_guard.auditor.results.spec import Purpose, Search
@@ -9,40 +10,37 @@ from t2t_guard.formatting import stored_name
 
 _FINGERPRINT = struct.Struct("<16x16sQQ")  # Its hash, record and content. See native/fingerprints.h.
 _CONTENT_FROM = 64  # Of a shard's first distinct records.
-Fingerprints = Union[bytes, bytearray]
 
 
 class Found(NamedTuple):
     search: Search  # Without its sieve.
-    fingerprints: Fingerprints = b""
+    fingerprints: Tuple[bytes, ...] = ()  # In pieces, none empty. Joining them would copy many megabytes.
     records: int = 0  # That were searched.
     sums: Tuple[int, int] = (0, 0)  # In place of the fingerprints, for a whole shard.
     content: int = 0
 
     def hashes(self) -> Iterator[Tuple[bytes, int, int]]:
         """Each with its record and its content."""
-        return _FINGERPRINT.iter_unpack(self.fingerprints)
+        return chain.from_iterable(map(_FINGERPRINT.iter_unpack, self.fingerprints))
 
     def followed_by(self, later: "Found") -> "Found":
-        renumbered = (
+        renumbered = b"".join(
             _FINGERPRINT.pack(hash_, self.records + record, content) for hash_, record, content in later.hashes()
         )
-        return self._replace(
-            fingerprints=b"".join([self.fingerprints, *renumbered]), records=self.records + later.records
-        )
+        pieces = (*self.fingerprints, renumbered) if renumbered else self.fingerprints
+        return self._replace(fingerprints=pieces, records=self.records + later.records)
 
 
 class Enough(Exception):
     """Ends a scan that has shown as many records as were asked for."""
 
 
-def make_sieve(pieces: Sequence[Fingerprints]) -> bytes:
-    fingerprints = pieces[0] if len(pieces) == 1 else b"".join(pieces)
+def make_sieve(pieces: Sequence[bytes]) -> bytes:
     if chosen_scanner() != FALLBACK:
-        return native().make_sieve(fingerprints)
+        return native().make_sieve(tuple(pieces))
     from t2t_guard.auditor.checks import fingerprints as reference
 
-    return reference.make_sieve(fingerprints)
+    return reference.make_sieve(b"".join(pieces))
 
 
 class Finder:
@@ -55,13 +53,13 @@ class Finder:
 
     def clear(self) -> None:
         """For a scan that starts again."""
-        self._kept = bytearray()
+        self._kept: List[bytes] = []
         self._contents: Dict[bytes, int] = {}  # By hash.
         self.records, self._sums = 0, (0, 0)
 
     def found(self) -> Found:
         search, content = self.search._replace(sieve=None), sum(self._contents.values())
-        return Found(search, self._kept, self.records, self._sums, content)
+        return Found(search, tuple(filter(None, self._kept)), self.records, self._sums, content)
 
     def add_columns(self, first: int, rows: int, columns: Mapping[str, Any], found: bytes = b"") -> None:
         """A batch that the C has read by itself comes without its columns, and with what the C `found` in it."""
@@ -84,7 +82,7 @@ class Finder:
         self.records, most = records, self.search.most_records
         if most is not None and records > most:
             self.records, count = most, sum(record < most for _, record, _ in _FINGERPRINT.iter_unpack(fingerprints))
-            self._kept += fingerprints[: count * _FINGERPRINT.size]
+            self._kept.append(fingerprints[: count * _FINGERPRINT.size])
             raise Enough
         if self.search.purpose is Purpose.WHOLE_SHARD:
             words = memoryview(fingerprints).cast("Q")
@@ -97,6 +95,6 @@ class Finder:
             for index, (hash_, _, content) in enumerate(_FINGERPRINT.iter_unpack(fingerprints)):
                 if hash_ not in self._contents:
                     self._contents[hash_] = content
-                    self._kept += fingerprints[index * _FINGERPRINT.size : (index + 1) * _FINGERPRINT.size]
+                    self._kept.append(fingerprints[index * _FINGERPRINT.size : (index + 1) * _FINGERPRINT.size])
         else:
-            self._kept += fingerprints
+            self._kept.append(fingerprints)

@@ -7,7 +7,7 @@ import zlib
 from collections import Counter, defaultdict
 from contextlib import suppress
 from itertools import chain
-from typing import TYPE_CHECKING, Iterable, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Tuple
+from typing import TYPE_CHECKING, Dict, Iterable, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from t2t_guard.auditor.formats import FORMATS
 from t2t_guard.auditor.formats.base import OnRead, Shard
@@ -47,10 +47,10 @@ def read_for(search: Search, shard: Shard, on_read: OnRead) -> Found:
 
 
 def sieves_of(held_out: Iterable[Optional[Found]]) -> Sieves:
-    by_features = defaultdict(list)
+    by_features: Dict[Tuple[str, ...], List[bytes]] = defaultdict(list)
     for found in filter(None, held_out):
-        by_features[found.search.features].append(found.fingerprints)
-    return {features: make_sieve(pieces) for features, pieces in by_features.items() if any(pieces)}
+        by_features[found.search.features].extend(found.fingerprints)
+    return {features: make_sieve(pieces) for features, pieces in by_features.items() if pieces}
 
 
 def totals_of(plan: DatasetPlan, features: Stats, scans: Iterable[Tuple[Shard, FileScan]]) -> Iterator[Optional[int]]:

@@ -214,7 +214,7 @@ def _largest_first(format_: Format, parts: Sequence[Part], workers: int) -> Iter
     """Each part has a cost of its own, and only the last ones need be small to keep every worker busy."""
     start = 0
     while start < len(parts):
-        stop = start + -(-(len(parts) - start) // (2 * workers))
+        stop = start + -(-2 * (len(parts) - start) // (3 * workers))
         yield format_.spanning(parts[start], parts[stop - 1])
         start = stop
 

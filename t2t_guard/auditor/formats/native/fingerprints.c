@@ -31,14 +31,14 @@ static size_t key_words_for(size_t fingerprints) {
 
 size_t sieve_bytes(size_t fingerprints) { return 8 * (1 + 3 * key_words_for(fingerprints)); }
 
-void fill_sieve(uint8_t *words, span fingerprints) {
+void fill_sieve(uint8_t *words, size_t all, size_t done, span fingerprints) {
     enum { AHEAD = 64, PROBES = 5 }; /* A word is asked for, and gets its bits so many probes later. */
-    size_t count = span_size(fingerprints) / sizeof(fingerprint), key_words = key_words_for(count), next = 0;
+    size_t count = span_size(fingerprints) / sizeof(fingerprint), key_words = key_words_for(all), next = 0;
     uint64_t places[AHEAD] = {0}, bits[AHEAD] = {0};
     for (size_t i = 0; i < count; i++) {
         fingerprint p;
         memcpy(&p, fingerprints.at + i * sizeof p, sizeof p);
-        *words = !i || *words == (p.key & KIND_BITS) ? p.key & KIND_BITS : NO_KEY;
+        *words = !(done + i) || *words == (p.key & KIND_BITS) ? p.key & KIND_BITS : NO_KEY;
         uint64_t probes[PROBES] = {p.key, p.first_feature, p.first_feature * GOLDEN, p.hash[0], p.hash[0] * GOLDEN};
         for (int h = 0; h < PROBES; h++, next = (next + 1) % AHEAD) {
             set_bits(words + places[next], bits[next]);

@@ -17,8 +17,8 @@ typedef struct search {
 } search;
 
 size_t sieve_bytes(size_t fingerprints);
-/* `words` has that many bytes, all zero. */
-void fill_sieve(uint8_t *words, span fingerprints);
+/* `words` has the bytes for `all`, which start as zeros. It has got `done` fingerprints before these. */
+void fill_sieve(uint8_t *words, size_t all, size_t done, span fingerprints);
 /* False if it has no sieve's size. */
 bool open_sieve(sieve *s, span words);
 

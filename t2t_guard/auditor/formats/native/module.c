@@ -280,7 +280,7 @@ static PyMethodDef module_methods[] = {
     {"pass_records", pass_records_function, METH_VARARGS, "The bytes and number of up to so many records, unchecked."},
     {"parse_json", parse_json_function, METH_VARARGS, "See json.h. The lines' starts and the columns, or None."},
     {"word_rows", word_rows_function, METH_VARARGS, "The lines of a repair's log."},
-    {"make_sieve", make_sieve_function, METH_VARARGS, "Of these fingerprints."},
+    {"make_sieve", make_sieve_function, METH_O, "Of these fingerprints."},
     {"search_columns", search_columns_function, METH_VARARGS, "See fingerprints.h. The fingerprints, as bytes."},
     {"untracked", untracked, METH_O, "This named tuple. None of its fields may lead back to it."},
     {"kernels", kernels, METH_NOARGS, "The instruction sets that this machine runs, best first."},

@@ -42,14 +42,22 @@ PyObject *search_method(PyObject *self, PyObject *tuple) {
     return object->scanner->search ? Py_BuildValue("") : PyErr_NoMemory();
 }
 
-PyObject *make_sieve_function(PyObject *module, PyObject *args) {
+/* Takes a tuple of bytes. */
+PyObject *make_sieve_function(PyObject *module, PyObject *pieces) {
     (void)module;
-    Py_buffer data;
-    if (!PyArg_ParseTuple(args, "y*", &data)) return NULL;
-    size_t size = sieve_bytes((size_t)data.len / sizeof(fingerprint));
-    PyObject *words = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
-    if (words) fill_sieve(memset(PyBytes_AS_STRING(words), 0, size), bytes_of(&data));
-    PyBuffer_Release(&data);
+    Py_ssize_t count = PyTuple_Size(pieces);
+    size_t all = 0, done = 0;
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++) {
+        all += (size_t)PyBytes_Size(PyTuple_GET_ITEM(pieces, i)) / sizeof(fingerprint);
+    }
+    PyObject *words = PyErr_Occurred() ? NULL : PyBytes_FromStringAndSize(NULL, (Py_ssize_t)sieve_bytes(all));
+    if (words) memset(PyBytes_AS_STRING(words), 0, sieve_bytes(all));
+    for (Py_ssize_t i = 0; words && i < count; i++) {
+        const uint8_t *at = (const uint8_t *)PyBytes_AS_STRING(PyTuple_GET_ITEM(pieces, i));
+        size_t size = (size_t)PyBytes_GET_SIZE(PyTuple_GET_ITEM(pieces, i));
+        fill_sieve((uint8_t *)PyBytes_AS_STRING(words), all, done, (span){at, at + size});
+        done += size / sizeof(fingerprint);
+    }
     return words;
 }
 
