@@ -18,6 +18,7 @@ AVX512 HOT __m512i repeat64(uint64_t word) { return _mm512_set1_epi64((int64_t)w
 
 extremes_function extremes_avx512;
 lengths_function lengths_avx512;
+follow_function follow_avx512;
 hash_function hash_avx512;
 hash_varints_function hash_varints_avx512;
 sift_function sift_avx512;

@@ -2,10 +2,11 @@
 
 #include "index.h"
 
+#include "avx512.h"
+
 enum { MAX_INDEXED_ROWS = 4096 + 2 };
 
-/* Fills in `count` + 1 offsets, in ids, of which each has 1 << shift bytes. */
-static bool follow(const uint32_t *lengths, const uint8_t *starts, size_t count, unsigned shift, uint64_t *offsets) {
+HOT bool follow(const uint32_t *lengths, const uint8_t *starts, size_t count, unsigned shift, uint64_t *offsets) {
     const uint64_t first = load64(starts), last = load64(starts + 8 * (count - 1));
     uint64_t gaps = first & ((UINT64_C(1) << shift) - 1);
     uint32_t any_length = lengths[count - 1];
@@ -19,6 +20,17 @@ static bool follow(const uint32_t *lengths, const uint8_t *starts, size_t count,
     return !gaps && (first | last) < (uint64_t)MAX_POSITION && any_length <= INT32_MAX;
 }
 
+bool follow_portable(const uint32_t *lengths, const uint8_t *starts, size_t count, unsigned shift, uint64_t *offsets) {
+    return follow(lengths, starts, count, shift, offsets);
+}
+
+#if HAS_AVX512
+AVX512 bool follow_avx512(const uint32_t *lengths, const uint8_t *starts, size_t count, unsigned shift,
+                          uint64_t *offsets) {
+    return follow(lengths, starts, count, shift, offsets);
+}
+#endif
+
 size_t count_indexed(scanner *s, column c, const sequence_index *index, int64_t first, int64_t stop, int64_t *size) {
     /* The sequences on either side must fit too. A wrong length shows only in the next one's start. */
     if (stop - first < 2) return 0;
@@ -30,7 +42,8 @@ size_t count_indexed(scanner *s, column c, const sequence_index *index, int64_t 
     if (!offsets || !stored) return 0;
     memcpy(lengths, stored, 4 * count);
     stored = bytes_at(s, &index->from, index->starts_at + 8 * from, 8 * count);
-    if (!stored || !follow(lengths, stored, count, lowest_bit((uint64_t)c.width), offsets)) return 0;
+    const unsigned shift = lowest_bit((uint64_t)c.width);
+    if (!stored || !s->options.kernel->follow(lengths, stored, count, shift, offsets)) return 0;
     if (!before && offsets[0]) return 0;
     c.offsets = (const int64_t *)offsets + before;
     size_t done = count_rows(s, &c, count - 1 - (size_t)before);

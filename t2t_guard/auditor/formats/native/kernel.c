@@ -61,7 +61,8 @@ static size_t skim_records(scanner *s, const uint8_t *data, size_t size, size_t 
 }
 
 static const kernel portable = {"portable", crc32c_portable, count_within, count_labels, extremes_portable,
-                                lengths_portable, hash_portable, sift_portable, scan_records, skim_records, NULL, NULL};
+                                lengths_portable, follow_portable, hash_portable, sift_portable, scan_records,
+                                skim_records, NULL, NULL};
 enum { KERNELS = 4 };
 static const kernel *available[KERNELS];
 

@@ -45,6 +45,12 @@ typedef void hash_varints_function(hasher *h, span *run);
 /* Appends what it can of a JSON list's integers, and returns the comma or bracket after the last; else `text.at`. */
 typedef const uint8_t *decimals_function(span text, int64_t *values, size_t *count, size_t room);
 
+/* Whether each sequence of an index starts where the one before ends. Fills in `count` + 1 offsets, in ids, of which
+   each has 1 << shift bytes. */
+typedef bool follow_function(const uint32_t *lengths, const uint8_t *starts, size_t count, unsigned shift,
+                             uint64_t *offsets);
+follow_function follow_portable;
+
 struct scanner;
 typedef size_t scan_function(struct scanner *s, const uint8_t *data, size_t size, size_t stop);
 
@@ -55,6 +61,7 @@ typedef struct {
     label_function *count_labels;
     extremes_function *extremes;
     lengths_function *lengths;
+    follow_function *follow;
     hash_function *hash;
     sift_function *sift;
     /* framing.h's loops, with the checksum and the count compiled into them. */

@@ -203,7 +203,8 @@ AVX2 FLATTEN static size_t skim_records(scanner *s, const uint8_t *data, size_t 
 
 const kernel *kernel_avx2(void) {
     static const kernel avx2 = {"avx2", crc32c, count_within, count_labels, extremes_avx2,
-                                lengths_portable, hash_portable, sift_portable, scan_records, skim_records, NULL, NULL};
+                                lengths_portable, follow_portable, hash_portable, sift_portable, scan_records,
+                                skim_records, NULL, NULL};
     if (!supported()) return NULL;
     if (!past_words[0]) fill_table();
     return &avx2;

@@ -181,8 +181,8 @@ AVX512 FLATTEN static size_t skim_records(scanner *s, const uint8_t *data, size_
 
 const kernel *kernel_avx512(void) {
     static const kernel avx512 = {"avx512", crc32c, count_within, count_labels, extremes_avx512, lengths_avx512,
-                                  hash_avx512, sift_avx512, scan_records, skim_records, hash_varints_avx512,
-                                  decimals_avx512};
+                                  follow_avx512, hash_avx512, sift_avx512, scan_records, skim_records,
+                                  hash_varints_avx512, decimals_avx512};
     if (!supported()) return NULL;
     fill_tables();
     return &avx512;

@@ -115,7 +115,8 @@ WITH_CRC FLATTEN static size_t skim_records(scanner *s, const uint8_t *data, siz
 
 const kernel *kernel_neon(void) {
     static const kernel neon = {"neon", crc32c, count_within, count_labels, extremes_portable,
-                                lengths_portable, hash_portable, sift_portable, scan_records, skim_records, NULL, NULL};
+                                lengths_portable, follow_portable, hash_portable, sift_portable, scan_records,
+                                skim_records, NULL, NULL};
     return supported() ? &neon : NULL;
 }
 
