@@ -51,6 +51,8 @@ def check_fit(sample: Sample, learning: Learning, feature: Feature) -> Fit:
     example = next(iter(splits.changed.values())) if evidence else texts[0]
     if not is_confirmed and not shift:
         shift = id_ranges.find_shift(counts, texts, high, stated, vocabulary)
+    if shift and (feature.size is None or high < feature.size or high in feature.allow):
+        shift = shift._replace(is_sure=True)  # A stray would be no error here, so doubt would end in clean.
     spare = gibberish.spare_ids(ids, counts, vocabulary)
     if not splits.is_strong and not is_confirmed:
         evidence += filter(None, [gibberish.mixed_scripts(texts, vocabulary)])

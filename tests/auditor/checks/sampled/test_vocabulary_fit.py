@@ -70,6 +70,16 @@ def test_one_id_past_the_end_beside_an_unused_first_word_is_not_called_a_shift(t
     assert (repaired.status, repaired.repair.quarantined) == ("clean", 1)
 
 
+@pytest.mark.parametrize("flags", [{"vocab_size": 64}, {"allow": {"targets": 60}}])
+def test_a_shift_with_a_rare_last_word_is_not_clean_where_that_id_is_no_error(tmp_path, flags):
+    word_list(tmp_path / "vocab.p.tokens", RESERVED, 60)
+    generator = random.Random(0)
+    records = [{"targets": [*generator.choices(range(3, 60), k=12), 1]} for _ in range(200)]
+    records[150]["targets"][4] = 60
+    report = report_on(tmp_path, records, **flags)
+    assert (report.status, causes(report)) == ("faulty", ["shifted_ids"])
+
+
 def test_a_shift_of_a_few_common_words_is_sure(tmp_path):
     word_list(tmp_path / "vocab.p.tokens", RESERVED, 60)
     generator = random.Random(0)
